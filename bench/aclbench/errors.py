@@ -1,0 +1,64 @@
+"""Failures that are told to the user in a sentence, each with its exit code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+FINE, FINDING, BAD_INPUT, NOTHING, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+class AclbenchError(Exception):
+    """Printed without a traceback."""
+
+    exit_code = NOTHING
+
+
+class InputError(AclbenchError, ValueError):
+    """The user gave something unusable. The message has the place, the value and the remedy."""
+
+    exit_code = BAD_INPUT
+
+
+class NothingToDo(AclbenchError):
+    """Nothing could be measured or judged."""
+
+
+class DeviceError(NothingToDo):
+    """The device cannot be opened."""
+
+
+class RunStopped(AclbenchError):
+    """A run ended early; what it finished is stored and it can be resumed."""
+
+    def __init__(self, message: str, run_id: str, measured: bool) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+        self.exit_code = FINDING if measured else NOTHING
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Put `place` in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def quote(value: object) -> str:
+    """A user's value for a message: quoted, on one line, and cut if it is long."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[:200])
+    return f'"{text[:77]}..."' if len(text) > 80 else f'"{text}"'
+
+
+def unknown(kind: str, value: object, choices: Iterable[str], otherwise: str = "") -> InputError:
+    """The error for a name that is none of `choices`, with the nearest one if there is any."""
+    by_key = {choice.lower(): choice for choice in choices}
+    near = get_close_matches(str(value).lower(), by_key, n=1)
+    if near:
+        remedy = f'did you mean "{by_key[near[0]]}"?'
+    else:
+        remedy = otherwise or f"use one of {', '.join(by_key.values())}"
+    return InputError(f"unknown {kind} {quote(value)}; {remedy}")

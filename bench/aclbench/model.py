@@ -1,0 +1,119 @@
+"""The records that every layer shares: a case, what became of it, and the device it ran on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Shape = tuple[int, ...]
+Number = int | float
+AttrValue = int | float | str
+
+LAYOUTS = ("contiguous", "transposed", "strided")
+CACHES = ("cold", "warm")
+STATUSES = ("ok", "unsupported", "skipped", "wrong", "error", "oom", "crashed", "timeout")
+FAILURES = ("wrong", "error", "oom", "crashed", "timeout")
+FILLERS = ("fill", "read")
+
+# Raised whenever a change to the way of measuring moves the figures; runs of two versions are not pooled.
+METHOD_VERSION = 1
+
+
+def format_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One thing to measure. `dtypes` and `shapes` have one entry where the inputs agree."""
+
+    op: str
+    dtypes: tuple[str, ...]
+    shapes: tuple[Shape, ...]
+    inplace: bool = False
+    layout: str = "contiguous"
+    attrs: tuple[tuple[str, AttrValue], ...] = ()  # sorted, without defaults
+    cache: str = "cold"
+
+    @property
+    def dtype_text(self) -> str:
+        return "+".join(self.dtypes)
+
+    @property
+    def shape_text(self) -> str:
+        return "+".join(map(format_shape, self.shapes))
+
+    @property
+    def attrs_text(self) -> str:
+        return ",".join(f"{name}={value}" for name, value in self.attrs)
+
+    @property
+    def id(self) -> str:
+        parts = (
+            self.op + "_" * self.inplace,
+            self.dtype_text,
+            self.shape_text,
+            "" if self.layout == "contiguous" else self.layout,
+            self.attrs_text,
+            "warm" if self.cache == "warm" else "",
+        )
+        return "/".join(filter(None, parts))
+
+
+class Sample(NamedTuple):
+    """One timed batch of launches. Times are per launch."""
+
+    round: int
+    device_us: float
+    query_us: float | None = None
+    launch_us: float | None = None
+    host_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a case. `figures` holds the measured columns of its row."""
+
+    case: Case
+    status: str
+    reason: str | None = None
+    figures: dict[str, Any] = field(default_factory=dict)
+    cautions: dict[str, str] = field(default_factory=dict)  # flag: what it means and what to try
+    samples: tuple[Sample, ...] = ()
+
+
+@dataclass(frozen=True)
+class Health:
+    """A device's state at one moment; None where it cannot be read."""
+
+    clock_mhz: float | None = None
+    rated_mhz: float | None = None
+    temperature_c: float | None = None
+    other_processes: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """An opened device and the software that drives it."""
+
+    backend: str
+    soc: str
+    family: str | None
+    index: int | None
+    count: int
+    l2_bytes: int  # the last-level cache, on a CPU
+    memory_bytes: int
+    versions: dict[str, str | None]
+    method: str
+    settings: dict[str, Any]
+    libraries: dict[str, str | None] = field(default_factory=dict)  # entry point: the file that has it
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `doctor`. `level` is ok, info, warning or problem."""
+
+    check: str
+    level: str
+    detail: str
+    remedy: str | None = None

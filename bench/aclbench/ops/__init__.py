@@ -1,0 +1,1 @@
+"""The catalogue: an operator is data plus a CPU reference."""

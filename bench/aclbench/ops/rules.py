@@ -1,0 +1,61 @@
+"""Which calls aclnn accepts, by SoC family. A family of None stands for "any of them"."""
+
+from __future__ import annotations
+
+from aclbench.dtypes import can_cast, is_exact
+from aclbench.model import Case
+from aclbench.ops.calls import Malformed, resolve
+from aclbench.ops.operator import Call, Operator
+from aclbench.socs import BFLOAT16_FAMILIES
+
+MAX_RANK = 8
+_LEAST_RANK = {"contiguous": 0, "strided": 1, "transposed": 2}
+
+
+def _on_family(dtype: str, family: str | None) -> bool:
+    return dtype != "bfloat16" or family is None or family in BFLOAT16_FAMILIES
+
+
+def accepted_dtypes(op: Operator, inplace: bool, family: str | None) -> tuple[str, ...]:
+    """The dtypes that an entry point takes when all its inputs have the same one."""
+    return tuple(d for d in op.dtypes if _on_family(d, family) and (not inplace or op.result([d]) == d))
+
+
+def _dtype_rule(call: Call, family: str | None) -> str | None:
+    op, out, result = call.op, call.output.dtype, call.result_dtype
+    for spec in call.inputs:
+        if spec.dtype not in op.dtypes:
+            return f"{op.name} takes {', '.join(op.dtypes)}; not {spec.dtype}"
+    if not all(_on_family(spec.dtype, family) for spec in call.tensors):
+        return f"bfloat16 needs one of the families {', '.join(BFLOAT16_FAMILIES)}; this is {family}"
+    if call.case.inplace and "out" in dict(call.case.attrs):
+        return "in place, the output is the first input and cannot have another dtype"
+    if call.case.inplace and not can_cast(result, out):
+        return f"the result is {result}, which cannot be written in place to {out}"
+    if out not in op.out_dtypes:
+        return f"{op.name} writes {', '.join(op.out_dtypes)}; not {out}"
+    if not can_cast(result, out):
+        return f"the result is {result}, which cannot be cast to {out}"
+    for name in op.typed_scalars:
+        if isinstance(call.scalars[name], float) and is_exact(result):
+            return f"{name}={call.scalars[name]} is a float, which cannot be cast to {result}"
+    return None
+
+
+def broken_rule(case: Case, family: str | None) -> str | None:
+    """The rule that the case breaks, as a sentence, or None."""
+    try:
+        call = resolve(case)
+    except Malformed as error:
+        return str(error)
+    rank = len(call.output.shape)
+    if rank > MAX_RANK:
+        return f"rank {rank} is above aclnn's limit of {MAX_RANK}"
+    if rank < _LEAST_RANK[case.layout]:
+        return f"the {case.layout} layout needs an input of rank {_LEAST_RANK[case.layout]} or more"
+    return _dtype_rule(call, family) or call.op.rule(call)
+
+
+def is_documented(call: Call, family: str | None) -> bool:
+    """Whether the vendor's API page lists this call for the family, so that a refusal may be our bug."""
+    return family in call.op.documented and call.output.dtype in call.op.dtypes

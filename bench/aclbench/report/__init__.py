@@ -1,0 +1,1 @@
+"""Frames as tables, pictures and pages."""

@@ -1,0 +1,95 @@
+"""What is known about each Ascend SoC without asking a device.
+
+Cache sizes are from the platform files of hicann/runtime. Peaks are from Ascend/msopprof (A2), the ops-math
+migration guide (950PR_9589) and press reports (other 950 parts). A name does not fix the memory type, so a
+peak from here is the last resort, after the user's figure and a measured one.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from aclbench.errors import unknown
+
+FAMILIES = ("310P", "910", "310B", "A2", "A3", "950")
+BFLOAT16_FAMILIES = ("A2", "A3", "950")
+
+_FAMILY_PATTERNS = {
+    "310P": r"310P\d*",
+    "910": r"910(Pro|Premium)?[AB]",  # Ascend910B with no digit is first generation, not A2
+    "310B": r"310B\d*",
+    "A2": r"910B\d.*",
+    "A3": r"910_93.*",
+    "950": r"950((PR|DT).*)?",
+}
+
+
+@dataclass(frozen=True)
+class Soc:
+    name: str
+    l2_bytes: int | None
+    peak_gbps: float | None
+
+
+def _group(prefix: str, suffixes: str, l2_mib: int | None, peak_gbps: float | None = None) -> list[Soc]:
+    l2_bytes = l2_mib and l2_mib * 2**20
+    return [Soc(f"Ascend{prefix}{suffix}", l2_bytes, peak_gbps) for suffix in suffixes.split()]
+
+
+SOCS = {
+    soc.name: soc
+    for soc in (
+        *_group("310P", "1 3 5 7", 16),
+        *_group("310P", "2 4", None),
+        *_group("910", "A B PremiumA ProA ProB", 32),
+        *_group("310B", "1 2 3 4", 4),
+        *_group("910B", "1", 192, 1800),
+        *_group("910B", "2 3", 192, 1750),
+        *_group("910B", "2C", 192),
+        *_group("910B", "4", 96, 800),
+        *_group("910B", "4-1", 168, 800),
+        *_group("910_93", "62 63", 168),
+        *_group("910_93", "72 81 82 91 92", 192),
+        *_group("950DT_95", "0x 0y", 32),
+        *_group("950DT_95", "73 74 77 78 83 84 87 88", 112),
+        *_group("950DT_95", "72 75 76 82 82x 85 86 92 95 96 A2", 128),
+        *_group("950DT_95", "71 81 81x 91 A1", 128, 4000),
+        *_group("950PR_95", "0z", 16),
+        *_group("950PR_95", "7d", 96),
+        *_group("950PR_95", "7b 7bx 7c 8b", 112),
+        *_group("950PR_95", "79 89 99", 128, 1600),
+    )
+}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"^ascend[\s_-]*", "", name.strip().lower())
+
+
+_BY_KEY = {_key(name): name for name in (*SOCS, "Ascend950PR", "Ascend950DT")}
+
+
+def family_of(soc: str) -> str | None:
+    """The family that a SoC's name puts it in, or None."""
+    for family, pattern in _FAMILY_PATTERNS.items():
+        if re.fullmatch(pattern, _key(soc), re.IGNORECASE):
+            return family
+    return None
+
+
+def canonical_soc(name: str) -> str:
+    """The vendor's spelling of a known name (`910b3` is `Ascend910B3`); any other name as it is."""
+    return _BY_KEY.get(_key(name), name.strip())
+
+
+def parse_soc(text: str) -> tuple[str, str | None]:
+    """The name and family for `--soc`, which takes a family too. Any `Ascend...` name is accepted."""
+    for family in FAMILIES:
+        if text.strip().upper() == family:
+            return family, family
+    name = canonical_soc(text)
+    family = family_of(name)
+    if family is None and not name.lower().startswith("ascend"):
+        raise unknown("SoC", text, SOCS, f"give a name such as Ascend910B3, or one of {', '.join(FAMILIES)}")
+    return name, family

@@ -1,0 +1,1 @@
+"""Runs on disk: one folder each, with a manifest, rows and samples."""

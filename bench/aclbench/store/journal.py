@@ -1,0 +1,60 @@
+"""The journal of an unfinished run: a line of JSON for each row with its samples."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from aclbench.model import Sample
+from aclbench.store.schema import Row
+
+FILE_NAME = "journal.jsonl"
+Entry = tuple[Row, Sequence[Sample]]
+
+log = logging.getLogger(__name__)
+
+
+def append(path: Path, entries: Iterable[Entry]) -> None:
+    """On disk when this returns."""
+    lines = (
+        json.dumps({"row": row, "samples": samples}, default=datetime.isoformat) for row, samples in entries
+    )
+    with path.open("ab") as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _parse(line: bytes) -> Entry | None:
+    try:
+        entry = json.loads(line)
+        row = {**entry["row"], "time": datetime.fromisoformat(entry["row"]["time"])}
+        whole = isinstance(row["case_id"], str) and isinstance(row["status"], str)
+        return (row, [Sample(*sample) for sample in entry["samples"]]) if whole else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def read(path: Path, quiet: bool = False) -> Iterator[Entry]:
+    """The whole entries. A cut-off or damaged line costs a warning."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if entry := _parse(line):
+                yield entry
+            elif line.strip() and not quiet:
+                log.warning("%s:%d: left out a cut-off line; --resume measures its case again", path, number)
+
+
+def end_last_line(path: Path) -> None:
+    """Keep new entries from being glued to a line that was cut off."""
+    if path.exists() and path.stat().st_size:
+        with path.open("rb+") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":
+                file.write(b"\n")

@@ -1,0 +1,105 @@
+"""A run's manifest: what was measured, how, and on what."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from aclbench.errors import InputError
+from aclbench.version import __version__
+
+# Format 1: manifest.json, results.parquet, samples.parquet; plan.jsonl and journal.jsonl until complete.
+FORMAT_VERSION = 1
+FILE_NAME = "manifest.json"
+
+
+class Damaged(InputError):
+    """A run's folder cannot be read."""
+
+
+class NewerFormat(InputError):
+    """A run was stored by a later release."""
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    time: AwareDatetime
+    finished: AwareDatetime | None = None
+    complete: bool = False
+    source: str = "measured"
+    labels: dict[str, str] = Field(default_factory=dict)
+    cases: int = 0
+    statuses: dict[str, int] = Field(default_factory=dict)  # rows by status, once complete
+    sweep: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    backend: str | None = None
+    soc: str
+    family: str | None = None
+    device: int | None = None
+    l2_bytes: int | None = None
+    memory_bytes: int | None = None
+    peak_gbps: float | None = None
+    peak_source: str | None = None
+    measured_peak_gbps: float | None = None
+
+    method: str | None = None
+    method_version: int | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+    aclbench: str = __version__
+    cann: str | None = None
+    driver: str | None = None
+    cuda: str | None = None
+    torch: str | None = None
+    torch_npu: str | None = None
+    python: str | None = None
+    libraries: dict[str, str | None] = Field(default_factory=dict)
+    host: dict[str, Any] = Field(default_factory=dict)
+    environment: dict[str, str] = Field(default_factory=dict)
+    health: dict[str, dict[str, Any]] = Field(default_factory=dict)  # at "start" and "end"
+    resumed: list[AwareDatetime] = Field(default_factory=list)
+    stopped: str | None = None  # why an incomplete run ended, where it could still be written
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def slug(text: str) -> str:
+    """Text made fit for a file name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", re.sub(r"\((R|TM)\)|@.*", "", text))[:32].strip("-") or "device"
+
+
+def new_run_id(time: datetime, soc: str, suffix: str | None = None) -> str:
+    """Sorts by time, and does not collide when two hosts' stores are joined."""
+    return f"{time.astimezone(timezone.utc):%Y%m%d-%H%M%S}-{slug(soc)}-{suffix or secrets.token_hex(3)}"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields["format_version"]
+        if version <= FORMAT_VERSION:
+            return Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Damaged(f"{path}: {'.'.join(map(str, first['loc']))} is damaged ({first['msg']})") from None
+    except OSError as error:
+        raise Damaged(f"{path}: cannot be read ({error.strerror})") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise Damaged(f"{path}: is not a manifest ({type(error).__name__}: {error})") from None
+    raise NewerFormat(
+        f"{path}: has store format {version}, and aclbench {__version__} reads up to format "
+        f"{FORMAT_VERSION}; upgrade aclbench"
+    )

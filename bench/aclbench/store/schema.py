@@ -1,0 +1,63 @@
+"""The columns of stored rows and samples, and their types in pandas."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+
+
+def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
+    return [pa.field(name, kind) for name in names.split()]
+
+
+ROWS = pa.schema(
+    [
+        *_fields(pa.string(), "run_id"),
+        *_fields(pa.timestamp("us", tz="UTC"), "time"),
+        *_fields(pa.string(), "source backend soc family"),
+        *_fields(pa.int64(), "device"),
+        *_fields(pa.string(), "case_id op api"),
+        *_fields(pa.bool_(), "inplace"),
+        *_fields(pa.string(), "dtype out_dtype shape"),
+        *_fields(pa.int64(), "numel"),
+        *_fields(pa.string(), "layout attrs cache status reason flags"),
+        *_fields(pa.float64(), "query_us query_lo_us query_hi_us query_miss_us"),
+        *_fields(pa.float64(), "launch_us launch_lo_us launch_hi_us query_event_us launch_event_us"),
+        *_fields(pa.float64(), "device_us device_lo_us device_hi_us device_min_us"),
+        *_fields(pa.int64(), "rounds samples launches workspace_bytes bytes"),
+        *_fields(pa.float64(), "gbps peak_gbps"),
+        *_fields(pa.string(), "peak_source"),
+        *_fields(pa.float64(), "peak_share"),
+        *_fields(pa.int64(), "calls"),
+        *_fields(pa.float64(), "total_us"),
+    ]
+)
+
+SAMPLES = pa.schema(
+    [
+        *_fields(pa.string(), "case_id"),
+        *_fields(pa.int64(), "round"),
+        *_fields(pa.float64(), "device_us query_us launch_us"),
+        *_fields(pa.bool_(), "host_bound"),
+    ]
+)
+
+
+def to_table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema = ROWS) -> pa.Table:
+    """Columns that a row lacks are null."""
+    return pa.Table.from_pylist(list(rows), schema=schema)
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """Counts stay integers beside nulls, which NumPy's integers cannot hold."""
+    import pandas as pd
+
+    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return frame

@@ -1,0 +1,101 @@
+"""A sweep: a product of axes, single cases beside it, and exclusions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from aclbench.errors import InputError, quote, unknown
+from aclbench.model import AttrValue, Shape
+from aclbench.ops.catalogue import CATALOGUE, find
+from aclbench.sweep import values
+
+Attrs = Mapping[str, tuple[AttrValue, ...]]
+EVERY_OP = "*"
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Values for some of the axes. An empty axis was not given."""
+
+    ops: tuple[tuple[str, bool], ...] = ()  # the name, and whether it was spelled as the in-place form
+    dtypes: tuple[tuple[str, ...], ...] = ()
+    shapes: tuple[tuple[Shape, ...], ...] = ()
+    inplace: tuple[bool, ...] = ()
+    layouts: tuple[str, ...] = ()
+    caches: tuple[str, ...] = ()
+    attrs: Mapping[str, Attrs] = field(default_factory=dict)  # by operator, or EVERY_OP
+
+    def attrs_of(self, op: str) -> Attrs:
+        takes = attr_names([op])
+        shared = {name: v for name, v in self.attrs.get(EVERY_OP, {}).items() if name in takes}
+        return {**shared, **self.attrs.get(op, {})}
+
+    def over(self, base: Axes) -> Axes:
+        """These axes, with `base` for those not given."""
+        given = {name: value for name, value in vars(self).items() if value and name != "attrs"}
+        ops = {op for op, _ in self.ops or base.ops} | (set(self.attrs) | set(base.attrs)) - {EVERY_OP}
+        attrs = {op: {**base.attrs_of(op), **self.attrs_of(op)} for op in ops}
+        shared = {**base.attrs.get(EVERY_OP, {}), **self.attrs.get(EVERY_OP, {})}
+        return replace(base, **given, attrs={**attrs, EVERY_OP: shared})
+
+    def add(self, key: str, text: str) -> Axes:
+        """These axes with the values in `text` added to the one that `key` of READERS feeds."""
+        axis, read = READERS[key]
+        merged: dict[str, Any] = {axis: tuple(dict.fromkeys((*getattr(self, axis), *read(text))))}
+        return replace(self, **merged)
+
+    def add_attr(self, op: str, name: str, more: Iterable[AttrValue]) -> Axes:
+        attrs = self.attrs.get(op, {})
+        return replace(self, attrs={**self.attrs, op: {**attrs, name: (*attrs.get(name, ()), *more)}})
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    axes: Axes = field(default_factory=Axes)
+    cases: tuple[Axes, ...] = ()
+    exclude: tuple[Axes, ...] = ()
+    flags: Axes = field(default_factory=Axes)
+    """Replaces axes of the product and filters `cases`."""
+    preset: bool = False
+
+    @property
+    def tries_undocumented(self) -> bool:
+        """An operator that the user names is tried where the vendor does not document it."""
+        return not self.preset or bool(self.flags.ops)
+
+
+def _parse_ops(text: str) -> list[tuple[str, bool]]:
+    return [(op.name, inplace) for op, inplace in map(find, values.split_list(text))]
+
+
+READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
+    "op": ("ops", _parse_ops),
+    "dtype": ("dtypes", values.parse_dtypes),
+    "shape": ("shapes", lambda text: [values.parse_shapes(text)]),
+    "numel": ("shapes", values.parse_numels),
+    "inplace": ("inplace", values.parse_inplace),
+    "layout": ("layouts", values.parse_layouts),
+    "cache": ("caches", values.parse_caches),
+}
+
+
+def attr_names(ops: Iterable[str]) -> list[str]:
+    return [*dict.fromkeys(name for op in ops for name in CATALOGUE[op].scalars), "out"]
+
+
+def check_attr(name: str, ops: Iterable[str]) -> None:
+    """Refuse an attribute that none of `ops` takes."""
+    ops = list(dict.fromkeys(ops))
+    takes = attr_names(ops)
+    if name in takes:
+        return
+    owners = [op.name for op in CATALOGUE.values() if name in op.scalars]
+    if owners:
+        raise InputError(
+            f"{quote(name)} is not an attribute of {', '.join(ops[:5])}; "
+            f"remove it, or measure an operator that has it, such as {owners[0]}"
+        )
+    raise unknown("attribute", name, takes)

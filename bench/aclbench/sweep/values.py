@@ -1,0 +1,153 @@
+"""The values of each axis, from text. Flags, sweep files and imported tables share these spellings."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+
+from aclbench.dtypes import parse_dtype
+from aclbench.errors import InputError, quote, unknown
+from aclbench.model import CACHES, LAYOUTS, AttrValue, Shape
+
+ALL = ("all",)
+
+# With 16-byte elements, strides of two and three tensors, every byte count still fits in an int64.
+_MAX_NUMEL = 2**56
+_MAX_AXES = 64
+_YES, _NO = ("yes", "true", "y", "on", "1"), ("no", "false", "n", "off", "0")
+
+
+def _plain(text: str) -> str:
+    """Full-width digits and punctuation, as a Chinese keyboard types them, become ASCII."""
+    superscripts_kept = re.sub("[\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+", r"^\g<0>", text)
+    plain = unicodedata.normalize("NFKC", superscripts_kept)
+    return plain.replace("\u00d7", "x").replace("\u2212", "-").strip().lower()
+
+
+def split_list(text: str) -> list[str]:
+    items = [item.strip() for item in re.split("[,\uff0c\u3001]", text) if item.strip()]
+    if not items:
+        raise InputError(f"{quote(text)} holds no value; give at least one")
+    return items
+
+
+def parse_size(text: str) -> int:
+    """A count written as `4096`, `1_000_000` or `2^20`."""
+    plain = _plain(text).replace("**", "^")
+    if re.fullmatch(r"-\s*[\d_^]+", plain):
+        raise InputError(f"the size {quote(text)} is negative; sizes are 0 or more")
+    match = re.fullmatch(r"(\d+(?:_\d+)*)(?:\s*\^\s*(\d+))?", plain, re.ASCII)
+    if match is None:
+        raise InputError(f"{quote(text)} is not a size; write a whole number such as 4096 or 2^20")
+    size = math.inf if len(plain) > 40 else int(match[1]) ** min(int(match[2] or 1), 64)
+    if size > _MAX_NUMEL:
+        raise InputError(f"the size {quote(text)} is too large; the limit is 2^56")
+    return int(size)
+
+
+def _parse_shape(text: str) -> Shape:
+    inner = re.sub(r"^[(\[]\s*|\s*,?\s*[)\]]$", "", text.strip())
+    if inner == "scalar" or (text.strip() and not inner):
+        return ()
+    sizes = re.split(r"[x,]|(?<!\*)\*(?!\*)", inner)
+    if not all(size.strip() for size in sizes) or len(sizes) > _MAX_AXES:
+        raise InputError("it is not a list of sizes; write it like 1024x1024, 8x1x16+4x16 or scalar")
+    shape = tuple(parse_size(size) for size in sizes)
+    if math.prod(size or 1 for size in shape) > _MAX_NUMEL:
+        raise InputError("it has too many elements; the limit is 2^56")
+    return shape
+
+
+def parse_shapes(text: str) -> tuple[Shape, ...]:
+    """One shape, or one for each input joined by `+`."""
+    try:
+        shapes = tuple(_parse_shape(part) for part in _plain(text).split("+"))
+        longest = max(map(len, shapes))
+        padded = [(1,) * (longest - len(shape)) + shape for shape in shapes]
+        if math.prod(max(*axis, 1) for axis in zip(*padded, strict=True)) > _MAX_NUMEL:
+            raise InputError("it broadcasts to too many elements; the limit is 2^56")
+    except InputError as error:
+        raise InputError(f"shape {quote(text)}: {error}") from None
+    return shapes
+
+
+def parse_numels(text: str) -> list[tuple[Shape, ...]]:
+    """One-dimensional shapes from `4096,65536` or `2^10..2^26` (each power of two between)."""
+    sizes = []
+    for item in split_list(text):
+        first, dots, last = item.partition("..")
+        if not dots:
+            if re.fullmatch(r"0\d+", item):
+                raise InputError(f"{quote(text)}: commas part sizes; write one size without them, as 1000000")
+            sizes.append(parse_size(item))
+            continue
+        low, high = parse_size(first), parse_size(last)
+        powers = [2**power for power in range(57) if low <= 2**power <= high]
+        if not powers:
+            raise InputError(f"the range {quote(item)} holds no power of two; write it like 2^10..2^26")
+        sizes += powers
+    return [((size,),) for size in sizes]
+
+
+def parse_dtypes(text: str) -> list[tuple[str, ...]]:
+    """Each item is one dtype, one for each input joined by `+`, or ALL."""
+    return [
+        ALL if item.lower() == "all" else tuple(parse_dtype(part) for part in item.split("+"))
+        for item in split_list(text)
+    ]
+
+
+def parse_inplace(text: str) -> list[bool]:
+    forms = []
+    for item in split_list(_plain(text)):
+        if item not in (*_YES, *_NO, "both"):
+            raise unknown("in-place form", item, ("no", "yes", "both"))
+        forms += [False, True] if item == "both" else [item in _YES]
+    return forms
+
+
+def _choices(kind: str, text: str, choices: tuple[str, ...], every: str) -> list[str]:
+    chosen: list[str] = []
+    for item in split_list(_plain(text)):
+        if item not in (*choices, every):
+            raise unknown(kind, item, (*choices, every))
+        chosen += choices if item == every else [item]
+    return chosen
+
+
+def parse_layouts(text: str) -> list[str]:
+    return _choices("layout", text, LAYOUTS, "all")
+
+
+def parse_caches(text: str) -> list[str]:
+    return _choices("cache state", text, CACHES, "both")
+
+
+def parse_attr_value(name: str, text: str) -> AttrValue:
+    """A dtype for `out`; otherwise a number, which keeps its type: `1` is an integer and `1.0` is not."""
+    if name == "out":
+        return parse_dtype(text)
+    plain = _plain(text).replace(".inf", "inf")
+    try:
+        value = int(plain) if re.fullmatch(r"[+-]?\d+", plain) else float(plain)
+    except ValueError:
+        value = math.nan
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise InputError(f"{name}: {quote(text)} does not fit in 64 bits; write it as a float, such as 1e19")
+    if math.isnan(value):
+        raise InputError(f"{name}: {quote(text)} is not a number; write it like 1, -0.5 or inf")
+    return value
+
+
+def parse_attrs(text: str) -> dict[str, list[AttrValue]]:
+    """`alpha=1,1.2` or `min=0,max=6`."""
+    attrs: dict[str, list[AttrValue]] = {}
+    name = ""
+    for item in split_list(text):
+        before, equals, value = item.rpartition("=")
+        name = before.strip().lower() if equals else name
+        if not name:
+            raise InputError(f"{quote(text)} is not NAME=VALUE; write it like alpha=1,1.2")
+        attrs.setdefault(name, []).append(parse_attr_value(name, value))
+    return attrs

@@ -1,0 +1,49 @@
+"""Quantities as people write and read them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from aclbench.errors import InputError, quote
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|s|min|m|h)\s*"
+
+
+def parse_duration(value: str | float) -> float:
+    """Seconds, from a number of them or from text such as `90s`, `10m` or `1h30m`."""
+    text = str(value).strip().lower()
+    if re.fullmatch(f"(?:{_PART})+", text):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+    else:
+        try:
+            seconds = float(text)
+        except ValueError:
+            seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise InputError(f"{quote(value)} is not a positive duration; write it like 90s, 10m or 1h30m")
+    return seconds
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """`value` to some significant digits, without an exponent."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def format_bytes(count: float) -> str:
+    """A size in binary units: `512 B`, `1.5 MiB`."""
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
+        if abs(count) < 1024 or unit == "PiB":
+            break
+        count /= 1024
+    return f"{count:.0f} {unit}" if abs(count) >= 100 else f"{count:.3g} {unit}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -1,0 +1,13 @@
+# For a regression gate: every size class, and the shapes, layouts and attributes that take other kernels.
+ops: [Tanh, Sinh, Hardtanh, AddRelu, Sigmoid]
+dtypes: [float16, bfloat16, float32]
+numel: 2^8..2^24
+shapes: [1000003, 1024x1024, 8x512x4096]  # a prime length leaves a tail in every tiling
+inplace: both
+cases:
+  - {op: [Tanh, Sinh, Hardtanh, AddRelu], shape: 1024x1024, layout: [transposed, strided]}
+  - {op: [Tanh, Sinh, Hardtanh, AddRelu], shape: 1024x1024, cache: warm}
+  - {op: [Tanh, Sinh, Hardtanh, AddRelu], dtype: [int8, int32, int64], shape: 1024x1024}
+  - {op: AddRelu, shapes: [1024x1024+1024, 1024x1024+1024x1, 1024x1024+scalar]}
+  - {op: AddRelu, shape: 1024x1024, attrs: {alpha: 1.2}}
+  - {op: AddRelu, dtype: [float32+float16, float32+bfloat16], shape: 1024x1024}
