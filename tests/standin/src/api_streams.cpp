@@ -1,0 +1,139 @@
+// libascendcl.so: streams and events.
+#include <acl/acl.h>
+
+#include <cmath>
+
+#include "call.h"
+#include "device.h"
+#include "settings.h"
+
+using namespace standin;
+
+namespace {
+
+struct Event {
+    uint32_t flags;
+    Handle stream = nullptr;  // null until it is recorded
+    double time_us = 0;
+};
+
+Handles<Event>& events() {
+    static auto& table = *new Handles<Event>("events", "bad_event", kRtInvalidParam);
+    return table;
+}
+
+Event& event_at(Handle handle) { return events().at(handle, "the event"); }
+
+void create_stream(aclrtStream* stream) { required(stream) = streams().add({&current_device()}); }
+
+void create_event(aclrtEvent* event, uint32_t flags) {
+    current_device();
+    if (events().size() >= settings().max_events)
+        reject(kRtNoEvents, "too_many_events", "the device has only " + std::to_string(events().size()) + " events");
+    required(event) = events().add({flags});
+}
+
+// A timeout of 0 or less means none.
+void synchronize(Call& call, double end_us, int32_t timeout_ms) {
+    double limit_us = timeout_ms > 0 ? call.entry_us + timeout_ms * 1e3 : INFINITY;
+    call.return_us = std::min(end_us, limit_us);
+    surface_device_fault();
+    if (end_us > limit_us) throw Failure{kRtSyncTimeout, "The wait timed out."};
+}
+
+double device_end_us() {
+    double end_us = 0;
+    for (auto& [handle, stream] : streams())
+        if (stream.device == &current_device()) end_us = std::max(end_us, stream.end_us);
+    return end_us;
+}
+
+double timestamp_us(Handle handle) {
+    const Event& event = event_at(handle);
+    require_healthy();
+    if (!(event.flags & ACL_EVENT_TIME_LINE))
+        reject(kRtNoTimestamp, "event_time", "the event was made without ACL_EVENT_TIME_LINE");
+    if (!event.stream) reject(kRtNoTimestamp, "event_time", "the event was never recorded");
+    if (event.time_us > now_us()) reject(kRtNoTimestamp, "event_time", "the event has not finished");
+    double tick_us = settings().tick_ns / 1e3;
+    return std::floor(event.time_us / tick_us) * tick_us;
+}
+
+}  // namespace
+
+aclError aclrtCreateStream(aclrtStream* stream) { STATUS_OF { create_stream(stream); }; }
+aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t, uint32_t) { STATUS_OF { create_stream(stream); }; }
+aclError aclrtDestroyStreamForce(aclrtStream stream) { STATUS_OF { streams().take(stream, "the stream"); }; }
+
+aclError aclrtDestroyStream(aclrtStream stream) {
+    STATUS_OF { call.return_us = streams().take(stream, "the stream").end_us; };
+}
+
+aclError aclrtSetStreamFailureMode(aclrtStream, uint64_t) { STATUS_OF{}; }
+aclError aclrtSetStreamOverflowSwitch(aclrtStream, uint32_t) { STATUS_OF{}; }
+
+aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
+    STATUS_OF {
+        bool done = stream_at(stream).end_us <= now_us();
+        required(status) = done ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
+    };
+}
+
+aclError aclrtSynchronizeStream(aclrtStream stream) { STATUS_OF { synchronize(call, stream_at(stream).end_us, 0); }; }
+
+aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout_ms) {
+    STATUS_OF { synchronize(call, stream_at(stream).end_us, timeout_ms); };
+}
+
+aclError aclrtSynchronizeDevice() { STATUS_OF { synchronize(call, device_end_us(), 0); }; }
+
+aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout_ms) {
+    STATUS_OF { synchronize(call, device_end_us(), timeout_ms); };
+}
+
+aclError aclrtCreateEvent(aclrtEvent* event) { STATUS_OF { create_event(event, ACL_EVENT_TIME_LINE); }; }
+aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flags) { STATUS_OF { create_event(event, flags); }; }
+aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flags) { STATUS_OF { create_event(event, flags); }; }
+aclError aclrtDestroyEvent(aclrtEvent event) { STATUS_OF { events().take(event, "the event"); }; }
+aclError aclrtResetEvent(aclrtEvent event, aclrtStream) { STATUS_OF { event_at(event) = {event_at(event).flags}; }; }
+
+aclError aclrtRecordEvent(aclrtEvent handle, aclrtStream on) {
+    STATUS_OF {
+        Event& event = event_at(handle);
+        Stream& stream = stream_at(on);
+        require_healthy();
+        event.stream = &stream;
+        event.time_us = stream.queue_marker(call.return_us, settings().event_us);
+    };
+}
+
+aclError aclrtStreamWaitEvent(aclrtStream on, aclrtEvent event) {
+    STATUS_OF {
+        Stream& stream = stream_at(on);
+        stream.end_us = std::max(stream.end_us, event_at(event).time_us);
+    };
+}
+
+aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
+    STATUS_OF {
+        require_healthy();
+        bool done = event_at(event).time_us <= now_us();
+        required(status) = done ? ACL_EVENT_RECORDED_STATUS_COMPLETE : ACL_EVENT_RECORDED_STATUS_NOT_READY;
+    };
+}
+
+aclError aclrtSynchronizeEvent(aclrtEvent event) { STATUS_OF { synchronize(call, event_at(event).time_us, 0); }; }
+
+aclError aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t timeout_ms) {
+    STATUS_OF { synchronize(call, event_at(event).time_us, timeout_ms); };
+}
+
+aclError aclrtEventElapsedTime(float* ms, aclrtEvent start, aclrtEvent end) {
+    STATUS_OF {
+        required(ms) = (timestamp_us(end) - timestamp_us(start)) / 1e3;
+        if (event_at(start).stream != event_at(end).stream)
+            violation("event_time", "the two events were recorded on different streams");
+    };
+}
+
+aclError aclrtEventGetTimestamp(aclrtEvent event, uint64_t* us) { STATUS_OF { required(us) = timestamp_us(event); }; }
