@@ -1,4 +1,4 @@
-"""A stand-in for CANN: host-backed libraries that torch_npu and aclnn callers run on. See docs/stand-in.md."""
+"""A stand-in for CANN: host-backed libraries for torch_npu and aclnn callers. See docs/stand-in.md."""
 
 from .build import unavailable
 from .card import Card, Launch, Settings
