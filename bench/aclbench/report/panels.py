@@ -71,7 +71,7 @@ def _of_operator(op: str, series: list[Series]) -> Iterator[Panel]:
     yield from _pack(op, rest)
     for size in crowded:
         cut = (replace(one, rows=tuple(row for row in one.rows if row["numel"] == size)) for one in series)
-        yield from _pack(op, [one for one in cut if one.rows], [f"{count_label(size)} elements"])
+        yield from _pack(op, [one for one in cut if one.rows], [f"at {count_label(size)}"])
 
 
 def pages(series: list[Series], most: int) -> list[list[Panel]]:

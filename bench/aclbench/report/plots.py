@@ -85,9 +85,11 @@ def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
     axes.set_xlim(-0.5 - spare, len(xs) - 0.5 + spare)
     gap = _TICK_WIDTH / width_of(axes) * (len(xs) + 2 * spare)
     ticks: dict[float, str] = {}
-    for label, places in grouped(range(len(xs)), lambda place: chart.x_label(xs[place])).items():
+    groups = grouped(range(len(xs)), lambda place: chart.x_label(xs[place]))
+    # Where there is no room for every label, the widest groups keep theirs.
+    for label, places in sorted(groups.items(), key=lambda group: -len(group[1])):
         middle = (places[0] + places[-1]) / 2
-        if not ticks or middle - max(ticks) >= gap:
+        if all(abs(middle - tick) >= gap for tick in ticks):
             ticks[middle] = label
         if places[0]:
             axes.axvline(places[0] - 0.5, color=style.GRID, linewidth=0.7, zorder=1)
@@ -97,8 +99,8 @@ def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
 
 
 def _write(axes: Axes, text: str, at: tuple[float, float], right: bool, **place: Any) -> None:
-    look = style.font(8.5) | {"bbox": _BOX, "va": "bottom", "ha": "right" if right else "left", "zorder": 2.5}
-    axes.annotate(text, at, (-4 if right else 4, 3.5), textcoords="offset points", **look, **place)
+    place.update(style.font(8.5), bbox=_BOX, va="bottom", ha="right" if right else "left", zorder=2.5)
+    axes.annotate(text, at, (-4 if right else 4, 3.5), textcoords="offset points", **place)
 
 
 def _mark_roof(axes: Axes, peak: float, label: str) -> None:
