@@ -96,3 +96,8 @@ def resolve(case: Case) -> Call:
         output = inputs[0]
     given = {name: value for name, value in attrs.items() if not isinstance(value, str)}
     return Call(case, op, inputs, output, {name: given.get(name, v) for name, v in op.scalars.items()})
+
+
+def effort(case: Case) -> float:
+    """What a case costs to measure, roughly, in units of a small one. Making and checking data dominate."""
+    return 1 + min(resolve(case).bytes, 2**33) / 2**23

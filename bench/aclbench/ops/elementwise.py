@@ -142,5 +142,5 @@ OPERATORS = (
         undefined=lambda call: _outside_integers(call, call.result_dtype),
         cancellation=lambda call: abs(call.scalars["alpha"]),
     ),
-    _real_function("Sigmoid", "1 / (1 + exp(-x))", 6, _INEXACT, ("910", "A2", "A3", "950")),
+    _real_function("Sigmoid", "1 / (1 + exp(-x))", 6, _INEXACT, ("310P", "910", "A2", "A3", "950")),
 )

@@ -1,0 +1,52 @@
+"""`doctor`: can this machine measure, and will the numbers be good?"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import pandas as pd
+
+from aclbench.errors import DeviceError
+from aclbench.model import Finding
+from aclbench.runner import checkup
+from aclbench.runner.options import Device, Options, parse_device
+from aclbench.runner.process import WorkerLost
+from aclbench.runner.supervisor import Supervisor
+
+
+def _examine_device(device: Device) -> Iterator[Finding]:
+    npus = 0
+    try:
+        with Supervisor(device, Options()) as supervisor:
+            ready = supervisor.start()
+            npus = ready.info.count if ready.info.backend == "npu" else 0
+            if not npus and "npu" in supervisor.passed_over and os.environ.get("ASCEND_HOME_PATH"):
+                detail, _, remedy = supervisor.passed_over["npu"].partition("; ")
+                yield Finding("NPU", "problem", detail, remedy or "repair the CANN install")
+            yield from checkup.check_device(ready)
+            yield from supervisor.self_test()
+    except DeviceError as error:
+        first, *last_words = str(error).splitlines()
+        detail, _, remedy = (
+            first.rpartition("; ") if "; " in first else (first, "", "check the driver and CANN")
+        )
+        yield Finding("device", "problem", "\n".join([detail, *last_words]), remedy)
+    except WorkerLost as lost:
+        yield Finding(
+            "self-test", "problem", str(lost), "check the card with `npu-smi info`, and report this output"
+        )
+    if device.backend in ("auto", "npu"):
+        yield from checkup.check_visible_devices(os.environ, npus)
+
+
+def doctor(device: str | None = None) -> pd.DataFrame:
+    """A row for each finding, with its `check`, `level` (ok, info, warning, problem), `detail` and `remedy`."""
+    chosen = Device() if device is None else parse_device(device)
+    findings = [
+        *checkup.check_software(os.environ, wants_npu=chosen.backend == "npu"),
+        *checkup.check_switches(os.environ),
+        *_examine_device(chosen),
+    ]
+    return pd.DataFrame(map(asdict, findings))

@@ -1,0 +1,1 @@
+"""Devices behind the Backend protocol. Only the worker imports these."""

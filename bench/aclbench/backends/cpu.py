@@ -1,0 +1,215 @@
+"""Eager torch on the host's CPU, timed by the wall clock.
+
+Other work on a host only ever adds time, so each round keeps its fastest sample.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import platform
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import accumulate
+from pathlib import Path
+from time import perf_counter_ns
+
+import psutil
+import torch
+from torch import Tensor
+
+from aclbench.measure.data import POISON_BYTE, padded_bytes, view
+from aclbench.measure.hostmemory import available_bytes
+from aclbench.measure.protocol import CaseFailure, Visit
+from aclbench.model import DeviceInfo, Health, Sample
+from aclbench.ops.operator import Call
+from aclbench.units import GIB, KIB, MIB
+
+_SAMPLE_US = 50
+_VISIT_US = 1500
+_MOST_CALLS = 16
+_MOST_SAMPLES = {"cold": 4, "warm": 16}
+_WARM_BYTES = 16 * KIB  # copies of a warm in-place input stay in the cache level that one would be in
+_HUGE_PAGE = 2 * MIB
+
+
+def _model_name() -> str:
+    with suppress(OSError):
+        if match := re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return " ".join(match[1].split())
+    return f"{platform.processor() or platform.machine()} CPU"
+
+
+def _last_level_cache_bytes() -> int:
+    sizes = []
+    for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
+        with suppress(OSError, ValueError):
+            sizes.append(int(path.read_text().strip().removesuffix("K")) * KIB)
+    return max(sizes, default=32 * MIB)
+
+
+def _allocate(size: int) -> Tensor:
+    """Bytes that start on a huge page, so that buffers fall on the same cache sets in every run."""
+    memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    whole = torch.frombuffer(memory, dtype=torch.uint8)
+    start = -whole.data_ptr() % _HUGE_PAGE
+    return whole[start : start + size]
+
+
+def _time_us(calls: Sequence[Callable[[], object]]) -> float:
+    began = perf_counter_ns()
+    for call in calls:
+        call()
+    return (perf_counter_ns() - began) / 1000 / len(calls)
+
+
+class CpuBench:
+    """A slot is one set of the case's buffers. A cold call has a slot that nothing touched since the eviction."""
+
+    query_miss_us: float | None = None
+    workspace_bytes: int | None = None
+
+    def __init__(self, call: Call, storages: Sequence[Tensor]) -> None:
+        self._call = call
+        self._starts = [0, *accumulate(map(padded_bytes, call.tensors))]
+        self._original = storages[0] if call.case.inplace else None
+        self.launches = self._samples = 1
+        self._slots = _allocate(self._starts[-1]).view(1, -1)
+        for position, storage in enumerate(storages):
+            self._buffers(position).copy_(storage)
+        if not call.case.inplace:
+            self._buffers(len(storages)).fill_(POISON_BYTE)
+        self._functions = [self._bind(0)]
+
+    @property
+    def held_bytes(self) -> int:
+        return self._slots.numel() + _HUGE_PAGE + (0 if self._original is None else self._original.numel())
+
+    def _buffers(self, position: int) -> Tensor:
+        """One tensor's bytes in every slot."""
+        return self._slots[:, self._starts[position] : self._starts[position + 1]]
+
+    def _tensors(self, slot: int) -> list[Tensor]:
+        return [view(self._buffers(position)[slot], spec) for position, spec in enumerate(self._call.tensors)]
+
+    def _bind(self, slot: int) -> Callable[[], object]:
+        call, tensors = self._call, self._tensors(slot)
+        return call.op.eager(
+            torch, call, tensors[: len(call.inputs)], tensors[0 if call.case.inplace else -1]
+        )
+
+    def _restore(self) -> None:
+        if self._original is not None:
+            self._buffers(0).copy_(self._original)
+
+    def result(self, room_bytes: int) -> Tensor:
+        try:
+            self._functions[0]()
+        except RuntimeError as error:
+            if "memory" in str(error):
+                raise
+            raise CaseFailure("error", f"torch: {error}") from None
+        return self._tensors(0)[0 if self._call.case.inplace else -1]
+
+    def tune(self, spare_bytes: int) -> float:
+        pilots: list[float] = []
+        while len(pilots) < 4 and sum(pilots) < _VISIT_US:
+            self._restore()
+            pilots.append(_time_us(self._functions))
+        call_us, case, slot_bytes = min(pilots), self._call.case, self._starts[-1]
+        most_slots = 1 + max(0, spare_bytes) // slot_bytes
+        if case.cache == "warm":
+            most_slots = min(most_slots, max(1, _WARM_BYTES // slot_bytes)) if case.inplace else _MOST_CALLS
+        self.launches = min(max(1, round(_SAMPLE_US / call_us)), _MOST_CALLS, most_slots)
+        self._samples = min(max(1, round(_VISIT_US / call_us / self.launches)), _MOST_SAMPLES[case.cache])
+        if case.cache == "cold":
+            self._samples = min(self._samples, most_slots // self.launches)
+            self._multiply(self._samples * self.launches)
+        elif case.inplace:
+            self._multiply(self.launches)
+        else:
+            self._functions *= self.launches
+        self._restore()
+        return call_us
+
+    def _multiply(self, count: int) -> None:
+        if count > 1:
+            self._slots = _allocate(count * self._starts[-1]).view(count, -1).copy_(self._slots)
+            # Neighbours are not called in turn, or the prefetcher would fetch each slot ahead of its call.
+            order = sorted(range(count), key=lambda slot: f"{slot:016b}"[::-1])
+            self._functions = [self._bind(slot) for slot in order]
+
+    def visit(self, round_index: int) -> Visit:
+        times = []
+        if self._call.case.cache == "cold":
+            for start in range(0, len(self._functions), self.launches):
+                times.append(_time_us(self._functions[start : start + self.launches]))
+            self._restore()
+        else:
+            _time_us(self._functions)
+            for _ in range(self._samples):
+                self._restore()
+                times.append(_time_us(self._functions))
+            self._restore()
+        return Visit(min(times), tuple(Sample(round_index, time) for time in times))
+
+    def close(self) -> None:
+        self._functions.clear()
+
+
+class CpuBackend:
+    block_bytes = GIB
+
+    def __init__(self) -> None:
+        # Threads that wait for one another make times depend on whatever else the host is doing.
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(1)
+        cache_bytes = _last_level_cache_bytes()
+        self._arena = _allocate(min(2 * cache_bytes, 256 * MIB)).fill_(0)
+        self.info = DeviceInfo(
+            backend="cpu",
+            soc=_model_name(),
+            family=None,
+            index=None,
+            count=1,
+            l2_bytes=cache_bytes,
+            memory_bytes=psutil.virtual_memory().total,
+            versions={"torch": str(torch.__version__), "python": platform.python_version()},
+            method="wall_clock",
+            settings={"threads": torch.get_num_threads(), "filler": "read", "filler_bytes": len(self._arena)},
+        )
+
+    def free_bytes(self) -> int:
+        return available_bytes()
+
+    def least_bytes(self, call: Call) -> int:
+        return sum(map(padded_bytes, (*call.inputs, *call.tensors)))
+
+    def open(self, call: Call, storages: Sequence[Tensor]) -> CpuBench:
+        return CpuBench(call, storages)
+
+    def settle(self) -> None:
+        """Checking the block's cases has just kept the core busy."""
+
+    def begin_round(self, any_cold: bool) -> None:
+        if any_cold:
+            self._arena.view(torch.float32).sum()
+
+    def release(self) -> None:
+        """A bench's memory is unmapped as soon as it is dropped."""
+
+    def copy_gbps(self) -> float | None:
+        if len(self._arena) > available_bytes() // 2:
+            return None
+        target = _allocate(len(self._arena))
+        fastest_us = min(_time_us([lambda: target.copy_(self._arena)]) for _ in range(6))
+        return 2 * len(target) / fastest_us / 1000
+
+    def health(self) -> Health:
+        with suppress(OSError, AttributeError, NotImplementedError, ValueError):
+            clock = psutil.cpu_freq()
+            return Health(clock_mhz=clock.current or None, rated_mhz=clock.max or None)
+        return Health()

@@ -1,0 +1,54 @@
+"""A card's clock, temperature and processes, from the driver's management interface where it answers."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import byref, c_int, c_uint, c_ulong, c_void_p
+from typing import Any
+
+from aclbench.backends.npu.libraries import Libraries, declare
+from aclbench.model import Health
+
+_LIBRARIES = ("libdcmi.so", "/usr/local/dcmi/libdcmi.so")
+_CURRENT_CORE_CLOCK, _RATED_CORE_CLOCK = 7, 9
+_MOST_PROCESSES = 1024
+
+
+class _Process(ctypes.Structure):
+    _fields_ = (("pid", c_int), ("memory", c_ulong))
+
+
+class Dcmi:
+    def __init__(self, libraries: Libraries, card_id: int) -> None:
+        self._libraries = libraries
+        card, chip = c_int(), c_int()
+        self._answers = self._call("dcmi_init") and self._call(
+            "dcmi_get_card_id_device_id_from_logicid", byref(card), byref(chip), card_id
+        )
+        self._place = card.value, chip.value
+
+    def _call(self, name: str, *arguments: Any) -> bool:
+        found = self._libraries.find([name], _LIBRARIES)
+        parameters = (c_int if isinstance(argument, int) else c_void_p for argument in arguments)
+        return found is not None and declare(found[0], c_int, *parameters)(*arguments) == 0
+
+    def _clock(self, kind: int) -> int | None:
+        mhz = c_uint()
+        return mhz.value if self._call("dcmi_get_device_frequency", *self._place, kind, byref(mhz)) else None
+
+    def health(self) -> Health:
+        if not self._answers:
+            return Health()
+        degrees, processes, count = c_int(), (_Process * _MOST_PROCESSES)(), c_int()
+        has_degrees = self._call("dcmi_get_device_temperature", *self._place, byref(degrees))
+        listed = self._call("dcmi_get_device_resource_info", *self._place, byref(processes), byref(count))
+        pids = [process.pid for process in processes[: count.value]]
+        # In a container the driver gives the host's ids, so ours is there under a number we do not know.
+        others = tuple(pid for pid in pids if pid != os.getpid())
+        return Health(
+            clock_mhz=self._clock(_CURRENT_CORE_CLOCK),
+            rated_mhz=self._clock(_RATED_CORE_CLOCK),
+            temperature_c=degrees.value if has_degrees else None,
+            other_processes=others if listed else None,
+        )

@@ -1,0 +1,98 @@
+"""The two phases of one aclnn call, timed apart."""
+
+from __future__ import annotations
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from ctypes import addressof, c_int32, c_uint64, c_void_p
+from time import perf_counter_ns
+
+from torch import Tensor
+
+from aclbench.backends.npu.acl import Acl, EntryPoint
+from aclbench.backends.npu.libraries import declare
+from aclbench.ops.operator import Call
+
+_MISSES = 16
+
+
+class AclnnKernel:
+    """Owns a case's descriptors and executors. An executor is good for one launch, which frees it."""
+
+    def __init__(
+        self, acl: Acl, entry: EntryPoint, call: Call, stream: int, documented: bool, misses: dict[int, float]
+    ) -> None:
+        self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
+        pointers = [c_void_p] * (len(call.tensors) + len(call.scalars) + 2)
+        self._query = declare(entry.query_address, c_int32, *pointers)
+        self._launch = declare(entry.launch_address, c_int32, c_void_p, c_uint64, c_void_p, c_void_p)
+        self._refusal = "error" if documented else "unsupported"
+        self._size, self._executor = c_uint64(), c_void_p()
+        self._scalars: list[c_void_p] = []
+        self._tensors: list[c_void_p] = []
+        self._slots: list[tuple[c_void_p, ...]] = []
+        self._planned: deque[tuple[c_uint64, c_void_p]] = deque()
+        self.workspace_bytes: int | None = None
+        self.miss_us: float | None = None
+
+    def bind(self, buffers: Sequence[Tensor]) -> None:
+        call = self._call
+        for value in () if self._slots else call.scalars.values():
+            self._scalars.append(self._acl.create_scalar(value))
+        for spec, buffer in zip(call.tensors, buffers, strict=True):
+            self._tensors.append(self._acl.create_tensor(spec, buffer.data_ptr()))
+        tensors, inputs = self._tensors[-len(buffers) :], len(call.inputs)
+        answers = c_void_p(addressof(self._size)), c_void_p(addressof(self._executor))
+        self._slots.append((*tensors[:inputs], *self._scalars, *tensors[inputs:], *answers))
+
+    def query_misses(self) -> int:
+        """A key misses CANN's executor cache only until its first launch, so cases with one key share a figure.
+
+        The median leaves out an operator's very first query, which loads its kernels' metadata.
+        """
+        call = self._call
+        key = hash((call.api, call.tensors, repr(call.scalars)))
+        if key in self._misses:
+            self.query(0)
+        else:
+            self._misses[key] = statistics.median(self.query(0) for _ in range(_MISSES))
+        self.miss_us = self._misses[key]
+        return len(self._planned)
+
+    def query(self, slot: int) -> float:
+        function, arguments = self._query, self._slots[slot]
+        began = perf_counter_ns()
+        code = function(*arguments)
+        ended = perf_counter_ns()
+        if code:
+            raise self._acl.failure(f"{self._call.api}GetWorkspaceSize", code, self._refusal)
+        self._refusal = "error"  # what was accepted once is supported
+        self.workspace_bytes = max(self.workspace_bytes or 0, self._size.value)
+        self._planned.append((c_uint64(self._size.value), c_void_p(self._executor.value)))
+        return (ended - began) / 1000
+
+    def launch(self, workspace: int | None) -> float:
+        size, executor = self._planned.popleft()
+        function, address, stream = self._launch, c_void_p(workspace), self._stream
+        began = perf_counter_ns()
+        code = function(address, size, executor, stream)
+        ended = perf_counter_ns()
+        if code:
+            raise self._acl.failure(self._call.api, code)
+        return (ended - began) / 1000
+
+    def abandon(self, workspace: int | None) -> None:
+        """Launching is the documented way to free an executor; destroying it serves where that cannot be."""
+        while self._planned:
+            size, executor = self._planned.popleft()
+            if size.value and workspace is None:
+                self._acl.destroy_executor(executor)
+            elif self._launch(workspace, size, executor, self._stream):
+                self._acl.error_text()  # or it would be taken for the next case's
+
+    def close(self) -> None:
+        while self._tensors:
+            self._acl.destroy_tensor(self._tensors.pop())
+        while self._scalars:
+            self._acl.destroy_scalar(self._scalars.pop())

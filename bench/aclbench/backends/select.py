@@ -1,0 +1,33 @@
+"""Backends by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from aclbench.backends.cpu import CpuBackend
+from aclbench.backends.cuda import CudaBackend, require_cuda
+from aclbench.backends.npu.backend import NpuBackend, require_npu
+from aclbench.errors import DeviceError
+from aclbench.measure.protocol import Backend
+
+
+def first_present(names: Sequence[str]) -> tuple[str, list[str]]:
+    """The first backend that has a device, and why each one before it has none."""
+    reasons = []
+    for name in names:
+        try:
+            if name == "npu":
+                require_npu()
+            elif name == "cuda":
+                require_cuda()
+        except DeviceError as error:
+            reasons.append(str(error))
+        else:
+            return name, reasons
+    raise DeviceError("; ".join(reasons))
+
+
+def open_backend(name: str, index: int, filler: str) -> Backend:
+    if name == "npu":
+        return NpuBackend(index, filler)
+    return CudaBackend(index, filler) if name == "cuda" else CpuBackend()

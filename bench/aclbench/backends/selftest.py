@@ -1,0 +1,187 @@
+"""Experiments that show whether the method's assumptions hold on the device at hand."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from aclbench.backends.streambench import MOST_LAUNCHES, StreamBench
+from aclbench.backends.streamdevice import StreamDevice
+from aclbench.backends.timeline import Filler
+from aclbench.measure.data import make_storages, view
+from aclbench.measure.protocol import Backend, Bench, CaseFailure, NoRoom
+from aclbench.measure.stopping import is_noisy
+from aclbench.measure.verify import mismatch
+from aclbench.model import Finding
+from aclbench.ops.calls import make_case, resolve
+from aclbench.stats import estimate
+from aclbench.units import format_bytes
+
+_OPS = ("Hardtanh", "Tanh", "Sinh")  # single kernels; the first that this install can run is the probe
+_REPEATS = 21
+_HOST_DELAY_S = 200e-6
+_AGREE, _AGREE_US = 0.05, 0.1
+_REPORT = "please report this output, with your card and CANN"
+
+
+@contextmanager
+def _probe(backend: Backend, op: str, size: int, cache: str) -> Iterator[Any]:
+    """A checked bench that moves `size` bytes."""
+    call = resolve(make_case(op, ["float32"], [(size // 8,)], cache=cache))
+    if (least := backend.least_bytes(call)) > (room := backend.free_bytes() // 2):
+        raise NoRoom(least)
+    storages = make_storages(call, seed=0)
+    bench = backend.open(call, storages)
+    try:
+        if difference := mismatch(call, [view(storages[0], call.inputs[0])], bench.result(room)):
+            raise CaseFailure("wrong", f"{call.case.id}: {difference}")
+        bench.tune(room // 2)
+        backend.settle()
+        yield bench
+    finally:
+        bench.close()
+        backend.release()
+
+
+def _in_turn(*ways: Callable[[], float]) -> list[float]:
+    """The median of each way of timing, taken alternately so that drift hits all alike."""
+    rounds = [[way() for way in ways] for _ in range(_REPEATS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def _agreement(
+    check: str, times: Sequence[float], detail: str, remedy: str, level: str = "problem"
+) -> Finding:
+    if max(times) - min(times) <= max(_AGREE * min(times), _AGREE_US):
+        return Finding(check, "ok", detail)
+    return Finding(check, level, detail, remedy)
+
+
+def _rounds(backend: Backend, bench: Bench, count: int) -> list[float]:
+    times = []
+    for index in range(count):
+        backend.begin_round(any_cold=True)
+        times.append(bench.visit(index).device_us)
+    return times
+
+
+def _event_pair(device: StreamDevice) -> Finding:
+    pair_us = device.line.empty_pair_us
+    detail = f"an empty pair on a busy stream takes {pair_us:.2f} us, which is taken off each sample"
+    if 0 <= pair_us <= 10:
+        return Finding("event pair", "ok", detail)
+    return Finding(
+        "event pair", "warning", detail, "its noise will swamp kernels of a few us; measure larger sizes"
+    )
+
+
+def _queueing(device: StreamDevice, op: str) -> Iterator[Finding]:
+    bench: StreamBench
+    with _probe(device, op, 2**15, "warm") as bench:
+        counts = (MOST_LAUNCHES // 4, MOST_LAUNCHES // 2, MOST_LAUNCHES)
+        times = _in_turn(*(lambda count=count: bench.sample(0, count).device_us for count in counts))  # type: ignore[misc]
+        told = ", ".join(f"{time:.2f} us at {count}" for time, count in zip(times, counts, strict=True))
+        remedy = f"each sample carries a cost that the empty pair does not explain; {_REPORT}"
+        yield _agreement("launch count", times, f"a small {op} takes {told} launches a sample", remedy)
+
+        delayed = [bench.sample(0, 8, _HOST_DELAY_S) for _ in range(_REPEATS)]
+        times = [times[1], statistics.median(sample.device_us for sample in delayed)]
+        detail = f"{times[0]:.2f} us, and {times[1]:.2f} us with {_HOST_DELAY_S * 1e6:.0f} us of sleep after each launch"
+        remedy = f"host time leaks into device_us; unset any launch-blocking or dump switch, else {_REPORT}"
+        yield _agreement("host delay", times, detail, remedy)
+
+
+def _fillers(device: StreamDevice, op: str) -> Finding:
+    line, size = device.line, device.info.l2_bytes // 4
+    own = line.filler
+    bench: StreamBench
+    with _probe(device, op, size, "cold") as bench:
+
+        def behind(filler: Filler) -> float:
+            line.filler = filler
+            return bench.sample(0, bench.launches).device_us
+
+        try:
+            fill, read = (
+                own if own.kind == kind else Filler(kind, own.size, line.device) for kind in ("fill", "read")
+            )
+            times = _in_turn(lambda: behind(fill), lambda: behind(read))
+        finally:
+            line.filler = own
+    detail = f"a cold {op} of {format_bytes(size)} takes {times[0]:.2f} us after a fill and {times[1]:.2f} us after a read"
+    remedy = "what a fill leaves dirty in L2 is written back during the kernel; measure with --filler read"
+    return _agreement(
+        "filler",
+        times,
+        detail,
+        remedy if times[0] > times[1] else "a read does not evict L2; keep --filler fill",
+        "warning",
+    )
+
+
+def _under_the_roof(backend: Backend, op: str, roof_gbps: float | None) -> Finding:
+    """Small enough for L2, so that it would beat the roof if it were not cold."""
+    size = backend.info.l2_bytes // 4
+    with _probe(backend, op, size, "cold") as bench:
+        gbps = size / statistics.median(_rounds(backend, bench, 9)) / 1000
+    detail = f"a cold {op} of {format_bytes(size)} moves {gbps:,.1f} GB/s"
+    if roof_gbps is None:
+        return Finding(
+            "cold cache", "warning", f"{detail}; no roof was measured", "free memory on the device"
+        )
+    detail += f", {gbps / roof_gbps:.0%} of a large copy's {roof_gbps:,.1f}"
+    if gbps <= (1 + _AGREE) * roof_gbps:
+        return Finding("cold cache", "ok", detail)
+    remedy = (
+        "some data comes from the cache or stays there, so trust cold bandwidth only at sizes well above it"
+    )
+    return Finding("cold cache", "warning", detail, remedy)
+
+
+def _steadiness(backend: Backend, op: str) -> Finding:
+    with _probe(backend, op, 2**19, "warm") as bench:
+        level = estimate(_rounds(backend, bench, 41))
+    detail = f"41 rounds of {op} give {level.value:.2f} us +-{level.half_width:.2f}"
+    if is_noisy(level):
+        return Finding("steadiness", "warning", detail, "stop other work on the host and the device")
+    return Finding("steadiness", "ok", detail)
+
+
+def _working_op(backend: Backend) -> tuple[str | None, list[CaseFailure]]:
+    failures = []
+    for op in _OPS:
+        try:
+            with _probe(backend, op, 2**15, "warm"):
+                return op, failures
+        except CaseFailure as failure:
+            failures.append(failure)
+    return None, failures
+
+
+def self_test(backend: Backend, roof_gbps: float | None) -> Iterator[Finding]:
+    try:
+        op, failures = _working_op(backend)
+        for failure in failures:
+            if op is None or failure.status != "unsupported":
+                yield Finding(
+                    "operator",
+                    "problem",
+                    failure.reason,
+                    "check that the kernels package fits this SoC and CANN",
+                )
+        if op is None:
+            return
+        yield Finding("operator", "ok", f"{op} runs and agrees with the CPU reference")
+        if isinstance(backend, StreamDevice):
+            yield _event_pair(backend)
+            yield from _queueing(backend, op)
+            yield _fillers(backend, op)
+        yield _under_the_roof(backend, op, roof_gbps)
+        yield _steadiness(backend, op)
+    except CaseFailure as failure:
+        yield Finding("self-test", "problem", failure.reason, _REPORT)
+    except NoRoom as lack:
+        detail = f"a probe needs {format_bytes(lack.needed_bytes)}, which is not free"
+        yield Finding("self-test", "warning", detail, "free memory on the device")

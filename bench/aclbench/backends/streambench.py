@@ -1,0 +1,217 @@
+"""One case on an asynchronous device, cold or warm."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from aclbench.backends.timeline import Pace, Timeline
+from aclbench.measure.data import POISON_BYTE, padded_bytes, view
+from aclbench.measure.protocol import NoRoom, Visit
+from aclbench.model import Sample
+from aclbench.ops.operator import Call
+
+MOST_LAUNCHES = 16
+_SAMPLE_US = 100
+_TWO_SAMPLES_BELOW_US = 1000
+_IDLE_ROUNDS = 5  # the rounds that also time each phase on an idle stream
+
+
+class Kernel(Protocol):
+    """An operator bound to sets of buffers, called slots. Each query is followed by one launch, in order."""
+
+    workspace_bytes: int | None
+    """The most that any query has asked for."""
+    miss_us: float | None
+
+    def bind(self, buffers: Sequence[Tensor]) -> None:
+        """Add a slot: a buffer for each of the call's tensors."""
+
+    def query_misses(self) -> int:
+        """Make the first queries, on slot 0, and return how many now await their launch."""
+
+    def query(self, slot: int) -> float | None:
+        """Plan a launch. Returns the host's time in us, where the device has such a phase."""
+
+    def launch(self, workspace: int | None) -> float:
+        """Queue the oldest planned launch, given its workspace's address. Returns the host's time in us."""
+
+    def abandon(self, workspace: int | None) -> None:
+        """Free whatever is planned and not launched."""
+
+    def close(self) -> None: ...
+
+
+def _median(times: Sequence[float | None]) -> float | None:
+    known = [value for value in times if value is not None]
+    return statistics.median(known) if known else None
+
+
+class StreamBench:
+    def __init__(
+        self, call: Call, storages: Sequence[Tensor], kernel: Kernel, line: Timeline, l2: int
+    ) -> None:
+        self._call, self._kernel, self._line, self._l2_bytes = call, kernel, line, l2
+        self._cold, self._inplace = call.case.cache == "cold", call.case.inplace
+        self._sizes = [padded_bytes(spec) for spec in call.tensors]
+        self._pace = Pace()
+        self._workspaces: list[Tensor] = []
+        self._addresses: list[int] = []
+        self._samples = self.launches = 1
+        self.query_miss_us: float | None = None
+
+        first = [line.allocate(size) for size in self._sizes]
+        for buffer, storage in zip(first, storages, strict=False):
+            buffer.copy_(storage.view(torch.int32))
+        self._original = line.allocate(self._sizes[0]).copy_(first[0]) if self._inplace else None
+        self._slots = [first]
+
+    @property
+    def workspace_bytes(self) -> int | None:
+        return self._kernel.workspace_bytes
+
+    @property
+    def _slot_bytes(self) -> int:
+        """What each further launch of a sample takes."""
+        if self._cold:
+            return sum(self._sizes) + (self.workspace_bytes or 0)
+        return self._sizes[0] if self._inplace else 0
+
+    @property
+    def held_bytes(self) -> int:
+        first = sum(self._sizes) + self._sizes[0] * self._inplace + (self.workspace_bytes or 0)
+        return first + (len(self._slots) - 1) * self._slot_bytes
+
+    def _provide_workspaces(self) -> None:
+        """Cold launches have one each, since a shared workspace would stay in L2."""
+        size, count = self.workspace_bytes or 0, len(self._slots) if self._cold else 1
+        if size and (len(self._workspaces) < count or 4 * self._workspaces[0].numel() < size):
+            self._line.synchronize()
+            self._workspaces.clear()
+            self._workspaces += [self._line.allocate(size) for _ in range(count)]
+            self._addresses = [workspace.data_ptr() for workspace in self._workspaces]
+
+    def _workspace(self, launch: int) -> int | None:
+        return self._addresses[launch % len(self._addresses)] if self._addresses else None
+
+    def _restore(self, launches: int) -> None:
+        if self._original is not None:
+            for slot in self._slots[:launches]:
+                slot[0].copy_(self._original)
+
+    def _query(self, launches: int) -> list[float | None]:
+        times = [self._kernel.query(launch % len(self._slots)) for launch in range(launches)]
+        self._provide_workspaces()
+        return times
+
+    def result(self, room_bytes: int) -> Tensor:
+        self._kernel.bind(self._slots[0])
+        planned = self._kernel.query_misses()
+        self.query_miss_us = self._kernel.miss_us
+        if self.held_bytes > room_bytes:
+            raise NoRoom(self.held_bytes)
+        self._provide_workspaces()
+        for _ in range(planned):
+            self._restore(1)
+            self._kernel.launch(self._workspace(0))
+        self._restore(1)
+        output = self._slots[0][0 if self._inplace else -1]
+        if not self._inplace:
+            output.fill_(POISON_BYTE * 0x01010101)
+        # This launch comes from the executor cache, as the timed ones will.
+        self._query(1)
+        self._kernel.launch(self._workspace(0))
+        self._line.synchronize()
+        return view(output.cpu().view(torch.uint8), self._call.output)
+
+    def tune(self, spare_bytes: int) -> float:
+        launch_us = self.sample(0, 1).device_us
+        launches = min(max(1, round(_SAMPLE_US / max(launch_us, 1))), MOST_LAUNCHES)
+        if self._slot_bytes:
+            launches = min(launches, 1 + max(0, spare_bytes) // self._slot_bytes)
+            if not self._cold:
+                launches = min(
+                    launches, 1 + max(0, self._l2_bytes // 2 - self.held_bytes) // self._slot_bytes
+                )
+            while len(self._slots) < launches:
+                self._add_slot()
+        self.launches = launches
+        self._samples = 2 if launch_us < _TWO_SAMPLES_BELOW_US else 1
+        self._pace.lead_us *= (launches + 1) / 2
+        self._line.synchronize()
+        return launch_us
+
+    def _add_slot(self) -> None:
+        slot = list(self._slots[0])
+        for position in range(len(slot) if self._cold else 1):
+            slot[position] = self._line.allocate(self._sizes[position])
+            if position < len(self._call.inputs):
+                slot[position].copy_(self._slots[0][position])
+        self._slots.append(slot)
+        self._kernel.bind(slot)
+
+    def _warm(self, launches: int) -> None:
+        """Bring everything that the launches touch into L2."""
+        self._kernel.launch(self._workspace(0))
+        self._restore(launches)
+
+    def sample(self, round_index: int, launches: int, between: float = 0) -> Sample:
+        """Time some launches behind the filler. `between` is a host delay after each, in seconds."""
+        query_us: list[float | None] = []
+        launch_us: list[float] = []
+
+        def prepare() -> None:
+            if self._cold:
+                self._restore(launches)
+            else:
+                self._query(1)
+            query_us[:] = self._query(launches)
+            launch_us.clear()
+
+        def prime() -> None:
+            if not self._cold:
+                self._warm(launches)
+
+        def work() -> None:
+            for launch in range(launches):
+                launch_us.append(self._kernel.launch(self._workspace(launch)))
+                if between:
+                    time.sleep(between)
+
+        reading = self._line.busy(work, self._pace, prepare, prime)
+        device_us = max(0.0, reading.elapsed_us / launches)  # an empty tensor launches no kernel
+        return Sample(round_index, device_us, _median(query_us), _median(launch_us), reading.host_bound)
+
+    def _stalls(self) -> tuple[float | None, float]:
+        """Event time around the query alone and the launch alone, on an idle stream."""
+        if self._cold:
+            self._restore(1)
+            self._line.filler.queue(1)
+        else:
+            self._query(1)
+            self._warm(1)
+        times: list[float | None] = []
+        query_us = self._line.idle(lambda: times.append(self._kernel.query(0)))
+        self._provide_workspaces()
+        launch_us = self._line.idle(lambda: self._kernel.launch(self._workspace(0)))
+        return (None if times[0] is None else query_us), launch_us
+
+    def visit(self, round_index: int) -> Visit:
+        stalls = self._stalls() if round_index < _IDLE_ROUNDS else ()
+        samples = tuple(self.sample(round_index, self.launches) for _ in range(self._samples))
+        return Visit(statistics.fmean(sample.device_us for sample in samples), samples, *stalls)
+
+    def close(self) -> None:
+        # torch's allocator cannot see direct launches, so nothing is dropped before they have finished.
+        fits = self._workspaces and 4 * self._workspaces[0].numel() >= (self.workspace_bytes or 0)
+        self._kernel.abandon(self._workspace(0) if fits else None)
+        self._line.synchronize()
+        self._kernel.close()
+        self._slots.clear()
+        self._workspaces.clear()
+        self._original = None

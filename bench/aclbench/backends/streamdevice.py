@@ -1,0 +1,73 @@
+"""What the NPU and CUDA backends share: memory, warm-up and the roof of an asynchronous device."""
+
+from __future__ import annotations
+
+import platform
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from aclbench.backends.streambench import Kernel, StreamBench
+from aclbench.backends.timeline import Pace, Timeline
+from aclbench.measure.data import padded_bytes
+from aclbench.model import DeviceInfo, Health
+from aclbench.ops.operator import Call
+from aclbench.units import GIB, MIB
+
+
+class StreamDevice(ABC):
+    block_bytes = 4 * GIB
+    info: DeviceInfo
+
+    def __init__(self, api: Any, device: torch.device, l2_bytes: int, filler: str) -> None:
+        self.api, self._l2_bytes = api, l2_bytes
+        self.line = Timeline(api, device, l2_bytes, filler)
+        self.settle()
+
+    @abstractmethod
+    def kernel(self, call: Call) -> Kernel: ...
+
+    @abstractmethod
+    def health(self) -> Health: ...
+
+    def _versions(self) -> dict[str, str | None]:
+        return {"torch": str(torch.__version__), "python": platform.python_version()}
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "filler": self.line.filler.kind,
+            "filler_bytes": self.line.filler.size,
+            "empty_pair_us": self.line.empty_pair_us,
+            "deterministic": torch.are_deterministic_algorithms_enabled(),
+        }
+
+    def free_bytes(self) -> int:
+        return int(self.api.mem_get_info()[0])
+
+    def least_bytes(self, call: Call) -> int:
+        return sum(map(padded_bytes, (*call.inputs, call.output)))
+
+    def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:
+        return StreamBench(call, storages, self.kernel(call), self.line, self._l2_bytes)
+
+    def settle(self) -> None:
+        self.line.settle(self.health)
+
+    def begin_round(self, any_cold: bool) -> None:  # noqa: B027
+        """Every sample has its own filler."""
+
+    def release(self) -> None:
+        self.api.empty_cache()
+
+    def copy_gbps(self) -> float | None:
+        # What L2 still holds of the target when the copy ends is not yet written, so the copy dwarfs L2.
+        size = min(max(8 * self._l2_bytes, 512 * MIB), self.free_bytes() // 4, self.block_bytes // 2)
+        if size < 2 * self._l2_bytes:
+            return None
+        source, target, pace = self.line.allocate(size).fill_(1), self.line.allocate(size), Pace()
+        readings = [self.line.busy(lambda: target.copy_(source), pace) for _ in range(9)]
+        return 2 * size / statistics.median(reading.elapsed_us for reading in readings) / 1000

@@ -1,0 +1,60 @@
+"""Flags that several commands have, and printing rows in the format asked for."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Format(str, Enum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    md = "md"
+
+
+class ImageFormat(str, Enum):
+    png = "png"
+    svg = "svg"
+    pdf = "pdf"
+
+
+RUN_HELP = "latest, latest~N, an id or its prefix, soc:NAME, label:KEY=VALUE, or a run's folder."
+
+Results = Annotated[
+    str | None, Option("--results", metavar="DIR", help="The store.  [default: results, or ACLBENCH_RESULTS]")
+]
+Plots = Annotated[str, Option("--plots", metavar="DIR", help="Where pictures go.")]
+OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="How rows are printed.")]
+PictureFormat = Annotated[
+    ImageFormat, Option("--image-format", case_sensitive=False, help="The pictures' type.")
+]
+OpFilter = Annotated[list[str] | None, Option("--op", metavar="OP", help="Only these operators.")]
+DtypeFilter = Annotated[list[str] | None, Option("--dtype", metavar="DTYPE", help="Only these dtypes.")]
+CaseFilter = Annotated[list[str] | None, Option("--case", metavar="GLOB", help="Only cases whose id fits.")]
+
+
+def emit(
+    frame: pd.DataFrame, output: Format, for_people: Callable[[], None], markdown: str | None = None
+) -> None:
+    """Print rows. `markdown` replaces the plain Markdown table."""
+    from aclbench.report import formats
+
+    try:
+        if output is Format.table:
+            for_people()
+        elif output is Format.md:
+            sys.stdout.write(formats.to_markdown(frame) if markdown is None else markdown)
+        else:
+            sys.stdout.write(formats.to_csv(frame) if output is Format.csv else formats.to_json(frame))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has seen enough; the command's other work and exit code stand
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,1 @@
+"""Rounds, stopping and checking. Knows devices only through the Backend protocol."""

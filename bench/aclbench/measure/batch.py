@@ -1,0 +1,105 @@
+"""Cases to outcomes: plan memory, check each case, and cut the cases into blocks that fit."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Iterator, Sequence
+
+from aclbench.measure.block import Block, Member
+from aclbench.measure.data import make_storages, padded_bytes, view
+from aclbench.measure.hostmemory import available_bytes
+from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
+from aclbench.measure.verify import mismatch
+from aclbench.messages import Beacon
+from aclbench.model import Case, Outcome
+from aclbench.ops.calls import effort, resolve
+from aclbench.ops.operator import Call
+from aclbench.units import format_bytes
+
+_HEADROOM = 0.9  # allocators round up, and torch takes temporaries
+_BLOCK_SECONDS = 4  # what a killed process can lose
+_SPARE_SHARE = 4  # a case may take a quarter of a block's memory for further launches
+
+
+def _no_room(needed: int, free: int, where: str) -> CaseFailure:
+    return CaseFailure(
+        "skipped",
+        f"needs {needed:,} bytes ({format_bytes(needed)}) of {where} memory, and {free:,} "
+        f"({format_bytes(free)}) are free, of which {_HEADROOM:.0%} may be used",
+    )
+
+
+class Measurer:
+    def __init__(self, backend: Backend, beacon: Beacon, seed: int) -> None:
+        self._backend, self._beacon, self._seed = backend, beacon, seed
+        self.block = Block(backend, beacon, random.Random(seed))
+        self._free_bytes = 0
+
+    def _prepare(self, index: int, call: Call, room: int, spare: int) -> Member:
+        if (least := self._backend.least_bytes(call)) > room:
+            raise NoRoom(least)
+        on_host = sum(map(padded_bytes, (*call.inputs, call.output)))
+        if on_host > _HEADROOM * (free := available_bytes()):
+            raise _no_room(on_host, free, "host")
+        storages = make_storages(call, self._seed)
+        bench = self._backend.open(call, storages)
+        try:
+            self._beacon.set(index, "checking")
+            inputs = [view(storage, spec) for storage, spec in zip(storages, call.inputs, strict=True)]
+            cautions = {}
+            if difference := mismatch(call, inputs, bench.result(room)):
+                if not (why := call.op.undefined(call)):
+                    raise CaseFailure("wrong", difference)
+                cautions["unchecked"] = f"{why}, and the result is not the one we expected: {difference}"
+            self._beacon.set(index, "timing")
+            launch_us = bench.tune(min(spare, room - bench.held_bytes))
+        except (CaseFailure, NoRoom):
+            bench.close()
+            raise
+        return Member(index, call.case, bench, launch_us, cautions)
+
+    def admit(self, index: int, case: Case) -> bool:
+        """Add a case to the block, or return False if it must wait for an empty one."""
+        self._beacon.set(index, "preparing")
+        alone = not self.block.members
+        if alone:
+            self._backend.release()
+            self._free_bytes = self._backend.free_bytes()
+        budget = min(self._backend.block_bytes, self._free_bytes // 2)
+        spare = budget // _SPARE_SHARE
+        call = resolve(case)
+        room = int(_HEADROOM * self._free_bytes) if alone else budget - self.block.held_bytes
+        # Its whole spare share is kept for each case, so that its launches do not depend on its neighbours.
+        crowded = self._backend.least_bytes(call) + spare > room or self.block.least_seconds > _BLOCK_SECONDS
+        if crowded and not alone:
+            return False
+        try:
+            self.block.members.append(self._prepare(index, call, room, spare))
+        except NoRoom as lack:
+            if alone:
+                where = "host" if self._backend.info.backend == "cpu" else "device"
+                raise _no_room(lack.needed_bytes, self._free_bytes, where) from None
+            return False
+        return True
+
+    def measure(
+        self, cases: Sequence[Case], seconds: float | None, case_seconds: float
+    ) -> Iterator[list[Outcome]]:
+        """Outcomes as they are settled: a failure at once, the others when their block ends."""
+        began, weights = time.monotonic(), [effort(case) for case in cases]
+        index = 0
+        while index < len(cases):
+            try:
+                while index < len(cases) and self.admit(index, cases[index]):
+                    index += 1
+            except CaseFailure as failure:
+                yield [Outcome(cases[index], failure.status, failure.reason)]
+                index += 1
+                if index < len(cases):
+                    continue
+            if self.block.members:
+                share = sum(weights[:index]) / sum(weights)
+                self.block.sample(math.inf if seconds is None else began + seconds * share, case_seconds)
+                yield self.block.close()

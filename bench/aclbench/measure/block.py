@@ -1,0 +1,119 @@
+"""A block: cases that are on the device together and are visited in shuffled rounds, so drift hits all alike."""
+
+from __future__ import annotations
+
+import gc
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from aclbench.measure import stopping
+from aclbench.measure.protocol import Backend, Bench, CaseFailure, Visit
+from aclbench.measure.summary import summarise, usable
+from aclbench.messages import Beacon
+from aclbench.model import Case, Outcome
+
+
+@dataclass
+class Member:
+    """A checked case, ready to be timed."""
+
+    index: int
+    case: Case
+    bench: Bench
+    launch_us: float
+    cautions: dict[str, str]
+    visits: list[Visit] = field(default_factory=list)
+    seconds: float = 0.0
+    cut_by: str | None = None
+    failure: CaseFailure | None = None
+
+    @property
+    def wants_more(self) -> bool:
+        if self.failure or self.cut_by or len(self.visits) >= stopping.LOOKS[-1]:
+            return False
+        return not stopping.is_enough([visit.device_us for visit in usable(self.visits)])
+
+    def outcome(self) -> Outcome:
+        if self.failure:
+            return Outcome(self.case, self.failure.status, self.failure.reason)
+        figures, cautions = summarise(self.visits, self.cut_by)
+        figures.update(
+            launches=self.bench.launches,
+            workspace_bytes=self.bench.workspace_bytes,
+            query_miss_us=self.bench.query_miss_us,
+        )
+        samples = tuple(sample for visit in self.visits for sample in visit.samples)
+        return Outcome(self.case, "ok", None, figures, {**cautions, **self.cautions}, samples)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A collection in the middle of a sample would stall the host for milliseconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@dataclass
+class Block:
+    backend: Backend
+    beacon: Beacon
+    shuffler: random.Random
+    members: list[Member] = field(default_factory=list)
+
+    @property
+    def held_bytes(self) -> int:
+        return sum(member.bench.held_bytes for member in self.members)
+
+    @property
+    def least_seconds(self) -> float:
+        """Roughly the device time of the rounds that every case gets."""
+        return 3 * stopping.LOOKS[0] * sum(m.launch_us * m.bench.launches for m in self.members) / 1e6
+
+    def settle(self) -> None:
+        self.beacon.set(Beacon.NO_CASE, "warming up")
+        self.backend.settle()
+
+    def round(self, members: list[Member]) -> None:
+        self.backend.begin_round(any(member.case.cache == "cold" for member in members))
+        with _no_garbage_collection():
+            for member in self.shuffler.sample(members, len(members)):
+                self.beacon.set(member.index, "timing")
+                began = time.monotonic()
+                try:
+                    member.visits.append(member.bench.visit(len(member.visits)))
+                except CaseFailure as failure:
+                    member.failure = failure
+                member.seconds += time.monotonic() - began
+        self.beacon.set(Beacon.NO_CASE, "timing")
+
+    def sample(
+        self, deadline: float, case_seconds: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        """Rounds until every case has enough. Each gets one, however late it is."""
+        self.settle()
+        while active := [member for member in self.members if member.wants_more]:
+            began = clock()
+            self.round(active)
+            next_ends = 2 * clock() - began
+            for member in active:
+                if next_ends > deadline:
+                    member.cut_by = "--budget" if member.wants_more else None
+                elif member.seconds * (1 + 1 / max(1, len(member.visits))) > case_seconds:
+                    member.cut_by = "--timeout" if member.wants_more else None
+
+    def close(self) -> list[Outcome]:
+        """The outcomes. The block is then empty, and its memory free."""
+        outcomes = [member.outcome() for member in self.members]
+        for member in self.members:
+            self.beacon.set(member.index, "releasing")
+            member.bench.close()
+        self.members.clear()
+        self.beacon.set(Beacon.NO_CASE, "releasing")
+        self.backend.release()
+        return outcomes

@@ -1,0 +1,100 @@
+"""What measuring needs from a device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from aclbench.model import DeviceInfo, Health, Sample
+from aclbench.ops.operator import Call
+
+
+class CaseFailure(Exception):
+    """Ends one case with a status. The process can go on with others."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status, self.reason = status, reason
+
+
+class Fault(Exception):
+    """Ends the process too, which can no longer be trusted to measure."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status, self.reason = status, reason
+
+
+class NoRoom(Exception):
+    """The case needs more memory than it was offered."""
+
+    def __init__(self, needed_bytes: int) -> None:
+        super().__init__(needed_bytes)
+        self.needed_bytes = needed_bytes
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One round of one case."""
+
+    device_us: float
+    samples: tuple[Sample, ...]
+    query_event_us: float | None = None
+    launch_event_us: float | None = None
+
+    @property
+    def host_bound(self) -> bool:
+        return any(sample.host_bound for sample in self.samples)
+
+
+class Bench(Protocol):
+    """One case with its buffers on the device. The device is idle whenever a method returns."""
+
+    launches: int
+    query_miss_us: float | None
+
+    @property
+    def workspace_bytes(self) -> int | None: ...
+
+    @property
+    def held_bytes(self) -> int: ...
+
+    def result(self, room_bytes: int) -> Tensor:
+        """Run once on fresh inputs, within `room_bytes` in all, and return the output on the host."""
+
+    def tune(self, spare_bytes: int) -> float:
+        """Choose the launches a sample, taking up to `spare_bytes` more. Returns a launch's rough time, in us."""
+
+    def visit(self, round_index: int) -> Visit: ...
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    info: DeviceInfo
+    block_bytes: int
+    """The most memory that a block of several cases may hold."""
+
+    def free_bytes(self) -> int: ...
+
+    def least_bytes(self, call: Call) -> int:
+        """The memory that a case needs at one launch a sample, before its workspace."""
+
+    def open(self, call: Call, storages: Sequence[Tensor]) -> Bench:
+        """`storages` holds the bytes of each input, on the host."""
+
+    def settle(self) -> None:
+        """Keep the device busy until its clock has come up."""
+
+    def begin_round(self, any_cold: bool) -> None: ...
+
+    def release(self) -> None:
+        """Hand back the memory of closed benches."""
+
+    def copy_gbps(self) -> float | None:
+        """The bandwidth of a large cold copy, or None if there is no memory for one."""
+
+    def health(self) -> Health: ...

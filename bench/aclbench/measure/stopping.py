@@ -1,0 +1,39 @@
+"""When a case has had enough rounds, and when a device has warmed up. Both see only numbers."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+
+from aclbench.stats import Estimate, estimate
+
+# Every look at the interval is a chance to stop on one that is narrow by luck, so there are few. At these
+# counts an interval of ranks covers a little over 95%.
+LOOKS = (12, 18, 27, 41)
+TARGET = 0.01
+# Half of the default threshold of `compare` and `check`: a wider interval cannot settle a verdict.
+NOISY = 0.025
+# An event's tick on an A2, below which no interval can shrink.
+RESOLUTION_US = 0.02
+
+
+def _within(level: Estimate, share: float) -> bool:
+    return level.half_width <= max(share * level.value, RESOLUTION_US)
+
+
+def is_enough(rounds_us: Sequence[float]) -> bool:
+    count = len(rounds_us)
+    return count >= LOOKS[-1] or (count in LOOKS and _within(estimate(rounds_us), TARGET))
+
+
+def is_noisy(level: Estimate) -> bool:
+    return not _within(level, NOISY)
+
+
+def has_settled(probes_us: Sequence[float], settled_us: float | None) -> bool:
+    """Whether a repeated probe has stopped getting faster, and is back at the time it once settled on."""
+    third = len(probes_us) // 3
+    if not third:
+        return False
+    earlier, latest = statistics.median(probes_us[-2 * third : -third]), statistics.median(probes_us[-third:])
+    return latest >= 0.995 * earlier and (settled_us is None or latest <= 1.02 * settled_us)

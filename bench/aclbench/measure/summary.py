@@ -1,0 +1,65 @@
+"""A case's rounds as the figures of its row."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from aclbench.measure import stopping
+from aclbench.measure.protocol import Visit
+from aclbench.stats import Estimate, estimate
+
+_HOST_BOUND = (
+    "the device ran dry before the host had queued a sample, so device_us includes host time; "
+    "the call may synchronize, or the host is overloaded: try `aclbench doctor`"
+)
+
+
+def usable(visits: Sequence[Visit]) -> Sequence[Visit]:
+    """The rounds free of host gaps, unless those are the minority."""
+    clean = [visit for visit in visits if not visit.host_bound]
+    return clean if 2 * len(clean) > len(visits) else visits
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
+
+
+def _columns(name: str, level: Estimate) -> dict[str, float | None]:
+    return {f"{name}_us": level.value, f"{name}_lo_us": level.lo, f"{name}_hi_us": level.hi}
+
+
+def _why_noisy(level: Estimate, rounds: int, cut_by: str | None) -> str:
+    remedy = (
+        f"give a larger {cut_by}" if cut_by else "stop other work on the host and the device, and run again"
+    )
+    if level.lo is None or not level.value:
+        return f"too few rounds for an interval; {remedy}"
+    return f"the interval is still +-{level.half_width / level.value:.1%} after {rounds} rounds; {remedy}"
+
+
+def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, Any], dict[str, str]]:
+    """The timing columns, and cautions by flag. `cut_by` is the limit that ended sampling early, if any."""
+    kept = usable(visits)
+    device = estimate([visit.device_us for visit in kept])
+    samples = [sample for visit in kept for sample in visit.samples]
+    figures: dict[str, Any] = {
+        **_columns("device", device),
+        "device_min_us": min(sample.device_us for sample in samples),
+        "rounds": len(kept),
+        "samples": len(samples),
+        "query_event_us": _median(visit.query_event_us for visit in visits),
+        "launch_event_us": _median(visit.launch_event_us for visit in visits),
+    }
+    for phase in ("query", "launch"):
+        rounds = [_median(getattr(sample, f"{phase}_us") for sample in visit.samples) for visit in kept]
+        if known := [value for value in rounds if value is not None]:
+            figures.update(_columns(phase, estimate(known)))
+    cautions = {}
+    if stopping.is_noisy(device):
+        cautions["noisy"] = _why_noisy(device, len(kept), cut_by)
+    if any(visit.host_bound for visit in kept):
+        cautions["host_bound"] = _HOST_BOUND
+    return figures, cautions

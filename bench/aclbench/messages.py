@@ -1,0 +1,94 @@
+"""What a supervisor and its worker say to each other.
+
+Find -> Found, Open -> Ready, then any number of Measure -> Results... Done, or SelfTest -> Findings.
+Faulted may come in place of any answer, and the worker then exits.
+"""
+
+from __future__ import annotations
+
+import mmap
+import struct
+from dataclasses import dataclass
+
+from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
+
+
+@dataclass(frozen=True)
+class Find:
+    backends: tuple[str, ...]  # the first that has a device is taken
+
+
+@dataclass(frozen=True)
+class Found:
+    backend: str
+    passed_over: tuple[str, ...]  # why not the ones before it
+
+
+@dataclass(frozen=True)
+class Open:
+    index: int
+    filler: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Ready:
+    info: DeviceInfo
+    copy_gbps: float | None
+    health: Health
+
+
+@dataclass(frozen=True)
+class Measure:
+    cases: tuple[Case, ...]
+    seconds: float | None  # these cases' share of the budget
+    case_seconds: float
+
+
+@dataclass(frozen=True)
+class Results:
+    outcomes: tuple[Outcome, ...]
+
+
+@dataclass(frozen=True)
+class Done:
+    health: Health
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    pass
+
+
+@dataclass(frozen=True)
+class Findings:
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Faulted:
+    status: str
+    reason: str
+
+
+class Beacon:
+    """Which case the worker is at, in shared memory.
+
+    It outlives a crash, and unlike a message it wakes no other process while times are being taken.
+    """
+
+    STAGES = ("starting", "preparing", "checking", "timing", "releasing", "warming up")
+    NO_CASE = -1
+    _LAYOUT = struct.Struct("qqq")
+    SIZE = _LAYOUT.size
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, self.SIZE)
+
+    def set(self, index: int, stage: str) -> None:
+        self._memory[:] = self._LAYOUT.pack(self.read()[0] + 1, index, self.STAGES.index(stage))
+
+    def read(self) -> tuple[int, int, str]:
+        """The number of steps so far, the case's index in its Measure, and the stage."""
+        steps, index, stage = self._LAYOUT.unpack(self._memory[:])
+        return steps, index, self.STAGES[stage]

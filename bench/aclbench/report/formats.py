@@ -1,0 +1,95 @@
+"""Frames as CSV, JSON and Markdown, with users' text kept as text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from aclbench.units import significant
+
+# A spreadsheet runs a cell that begins so. Quotes already in front are counted in, so that the guard can be undone.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def guard_cell(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard_cell(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def printable(text: str) -> str:
+    """Text with no control character left to drive a terminal. Line breaks stay."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def markdown_text(text: str) -> str:
+    entities = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN.sub(r"\\\g<0>", entities).replace("\n", "<br>")
+
+
+def _plain(value: Any) -> Any:
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def records(frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Rows of plain Python values, with None for what is absent."""
+    names = list(map(str, frame.columns))
+    for values in zip(*(frame[name].tolist() for name in frame.columns), strict=True):
+        yield dict(zip(names, map(_plain, values), strict=True))
+
+
+def to_json(frame: pd.DataFrame) -> str:
+    return "[" + ",\n ".join(json.dumps(record) for record in records(frame)) + "]\n"
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return guard_cell(value) if isinstance(value, str) else value
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """Floats keep every digit."""
+    text = io.StringIO()
+    plain, quoted = (
+        csv.writer(text, lineterminator="\n", quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+    )
+    plain.writerow(frame.columns)
+    for record in records(frame):
+        cells = list(map(_csv_cell, record.values()))
+        # The csv module quotes a carriage return only where lines end in one.
+        (quoted if any(isinstance(c, str) and "\r" in c for c in cells) else plain).writerow(cells)
+    return text.getvalue()
+
+
+def _markdown_cell(value: Any) -> str:
+    if isinstance(value, float):
+        return significant(value, 4)
+    return "" if value is None else markdown_text(str(_csv_cell(value) if isinstance(value, bool) else value))
+
+
+def to_markdown(frame: pd.DataFrame) -> str:
+    numeric = [
+        pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_bool_dtype(kind) for kind in frame.dtypes
+    ]
+    lines = [
+        [markdown_text(str(name)) for name in frame.columns],
+        ["---:" if right else "---" for right in numeric],
+        *([_markdown_cell(value) for value in record.values()] for record in records(frame)),
+    ]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)

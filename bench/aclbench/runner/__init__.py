@@ -1,0 +1,1 @@
+"""Planning a run and supervising the workers that measure it."""

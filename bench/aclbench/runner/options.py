@@ -1,0 +1,76 @@
+"""How a run is made, as against what it measures."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from aclbench.errors import InputError, at, quote, unknown
+from aclbench.model import FILLERS
+from aclbench.units import parse_duration
+
+Labels = Mapping[str, object] | Iterable[str] | str | None
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str = "auto"
+    index: int = 0
+
+    def __str__(self) -> str:
+        return self.backend if self.backend in ("auto", "cpu") else f"{self.backend}:{self.index}"
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout_s: float = 120
+    budget_s: float | None = None
+    peak_gbps: float | None = None
+    seed: int = 0
+    filler: str = "fill"
+
+
+def parse_device(text: str) -> Device:
+    plain = text.strip().lower()
+    match = re.fullmatch(r"(auto|cpu)|(npu|cuda)(?::(\d{1,4}))?", plain)
+    with at("--device"):
+        if re.fullmatch(r"(npu|cuda):(all|\d+,[\d,]+)", plain):
+            raise InputError(f"{quote(text)}: a run measures on one card; start one for each, as with npu:0")
+        if match is None:
+            raise unknown("device", text, ("auto", "npu", "npu:0", "cuda", "cuda:0", "cpu"))
+    return Device(match[1] or match[2], int(match[3] or 0))
+
+
+def parse_labels(labels: Labels) -> dict[str, str]:
+    if isinstance(labels, Mapping):
+        labels = [f"{key}={value}" for key, value in labels.items()]
+    parsed = {}
+    for text in [labels] if isinstance(labels, str) else labels or ():
+        key, equals, value = text.encode(errors="replace").decode().partition("=")
+        if not (equals and key.strip()):
+            raise InputError(f"--label: {quote(text)} is not KEY=VALUE; write it like series=nightly")
+        parsed[key.strip()] = value
+    return parsed
+
+
+def parse_options(
+    timeout: str | float | None = None,
+    budget: str | float | None = None,
+    peak_gbps: float | None = None,
+    seed: int | None = None,
+    filler: str | None = None,
+) -> dict[str, Any]:
+    """The fields of Options that were given."""
+    given: dict[str, Any] = {"peak_gbps": peak_gbps, "seed": seed, "filler": filler}
+    for flag, value in (("timeout", timeout), ("budget", budget)):
+        with at(f"--{flag}"):
+            given[f"{flag}_s"] = None if value is None else parse_duration(value)
+    if peak_gbps is not None and not 0 < peak_gbps < math.inf:
+        raise InputError(f"--peak-gbps: {quote(peak_gbps)} is not a positive number; give GB/s, such as 1600")
+    if filler is not None and filler not in FILLERS:
+        with at("--filler"):
+            raise unknown("filler", filler, FILLERS)
+    return {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,27 @@
+"""Which cases a device will be asked for, and in which batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from aclbench.model import Case
+from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.rules import broken_rule
+
+_BATCH_CASES = 50
+
+
+def why_unsupported(case: Case, family: str | None, tries_undocumented: bool) -> str | None:
+    """Why the case is not tried. `family` is None on a CPU, a GPU or an unknown SoC."""
+    if rule := broken_rule(case, family):
+        return rule
+    if family and family not in CATALOGUE[case.op].documented and not tries_undocumented:
+        return f"the vendor does not document {case.op} on {family}; `aclbench run {case.op}` tries it anyway"
+    return None
+
+
+def batches(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
+    """About fifty cases each, and equal, since a short last one would have its rounds too close in time."""
+    count = max(1, round(len(cases) / _BATCH_CASES)) if cases else 0
+    for batch in range(count):
+        yield cases[len(cases) * batch // count : len(cases) * (batch + 1) // count]

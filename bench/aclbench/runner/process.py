@@ -1,0 +1,169 @@
+"""One worker process: its channel, its last words, and its end."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from aclbench.messages import Beacon, Faulted
+
+# Loads this very package, whatever the interpreter has installed, and keeps the working folder off its path.
+_BOOT = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+from importlib import import_module, util
+spec = util.spec_from_file_location("aclbench", sys.argv[1])
+sys.modules["aclbench"] = util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["aclbench"])
+import_module("aclbench.worker").main(*map(int, sys.argv[2:]))
+""".strip().replace("\n", "; ")
+_POLL_S = 0.1
+_LAST_LINES = 6
+_EXIT_S = 20
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """The Python that a worker runs in, and its environment."""
+
+    python: str = sys.executable
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+
+
+class WorkerLost(Exception):
+    """The worker is gone. `index` is the case it was at, or Beacon.NO_CASE."""
+
+    def __init__(self, status: str, cause: str, index: int, stage: str, last_lines: list[str]) -> None:
+        self.status, self.cause, self.index, self.stage = status, cause, index, stage
+        self.last_words = "".join(f"\n| {line}" for line in last_lines)
+        super().__init__(f"{cause} (while {stage}){self.last_words}")
+
+
+def _oom_kills() -> int:
+    with suppress(OSError):
+        if match := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
+            return int(match[1])
+    return 0
+
+
+def _shared_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("aclbench-beacon")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+class WorkerProcess:
+    def __init__(self, interpreter: Interpreter) -> None:
+        ours, theirs = socket.socketpair()
+        self._channel = Connection(ours.detach())
+        shared = _shared_file()
+        try:
+            os.ftruncate(shared, Beacon.SIZE)
+            self._beacon = Beacon(shared)
+            self._beacon.set(Beacon.NO_CASE, "starting")
+            package = Path(__file__).resolve().parent.parent / "__init__.py"
+            numbers = (theirs.fileno(), shared, os.getpid())
+            # torch_npu and CANN write to both standard streams, which is why results have their own channel.
+            # In a process group of its own, the worker does not get the terminal's Ctrl-C and take it for a crash.
+            self._process = subprocess.Popen(
+                [interpreter.python, "-u", "-c", _BOOT, str(package), *map(str, numbers)],
+                env=interpreter.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=numbers[:2],
+                start_new_session=True,
+            )
+        finally:
+            theirs.close()
+            os.close(shared)
+        self._oom_kills = _oom_kills()
+        self._lines: deque[str] = deque(maxlen=_LAST_LINES)
+        self._reader = threading.Thread(target=self._keep_last_lines, daemon=True)
+        self._reader.start()
+
+    def _keep_last_lines(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as output:
+            while line := output.readline(500):
+                if text := line.decode(errors="replace").strip():
+                    self._lines.append(text)
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # the next `receive` finds out why it died
+            self._channel.send(message)
+
+    def forget_output(self) -> None:
+        self._lines.clear()
+
+    def receive(self, case_seconds: float, other_seconds: float) -> Any:
+        """The next message. A step that outlasts its limit, at a case or elsewhere, ends the worker."""
+        seen, since = self._beacon.read(), time.monotonic()
+        while not self._channel.poll(_POLL_S) and self._process.poll() is None:
+            if (state := self._beacon.read()) != seen:
+                seen, since = state, time.monotonic()
+            limit = other_seconds if state[1] == Beacon.NO_CASE else case_seconds
+            if time.monotonic() - since > limit:
+                raise self._lost("timeout", f"no answer within {limit:g} s")
+        try:
+            message = self._channel.recv() if self._channel.poll() else None
+        except (EOFError, OSError):
+            message = None
+        if isinstance(message, Faulted):
+            raise self._lost(message.status, message.reason)
+        if message is None:
+            raise self._lost(*self._cause_of_death())
+        return message
+
+    def _cause_of_death(self) -> tuple[str, str]:
+        try:
+            code = self._process.wait(_EXIT_S)
+        except subprocess.TimeoutExpired:
+            return "crashed", "the worker closed its channel"
+        if code == -signal.SIGKILL and _oom_kills() > self._oom_kills:
+            return "oom", "the host ran out of memory and killed the worker"
+        if code < 0:
+            name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+            return "crashed", f"the worker died of {name}"
+        return "crashed", f"the worker exited with code {code}"
+
+    def _lost(self, status: str, cause: str) -> WorkerLost:
+        _, index, stage = self._beacon.read()
+        self.kill()
+        return WorkerLost(status, cause, index, stage, list(self._lines))
+
+    def hang_up(self) -> None:
+        """Tell the worker to shut CANN down and exit, without waiting for it."""
+        self._channel.close()
+
+    def close(self) -> None:
+        self.hang_up()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_S)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        """End the worker and whatever it started."""
+        self.hang_up()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):  # a process stuck in the driver cannot be reaped
+            self._process.wait(_EXIT_S)
+        self._reader.join(1)

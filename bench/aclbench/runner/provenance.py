@@ -1,0 +1,108 @@
+"""The manifest of a new run, and whether a resumed one still meets the same device and software."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from aclbench.errors import InputError
+from aclbench.messages import Ready
+from aclbench.model import METHOD_VERSION
+from aclbench.runner.options import Options
+from aclbench.socs import SOCS
+from aclbench.store.manifest import Manifest, new_run_id, now
+
+# Listed by name, so that no secret in the environment ends up in a run that is passed around.
+TIMING_VARIABLES = (
+    "ACLNN_CACHE_LIMIT",
+    "ASCEND_CUSTOM_OPP_PATH",
+    "ASCEND_DUMP_PATH",
+    "ASCEND_DUMP_SCENE",
+    "ASCEND_GLOBAL_EVENT_ENABLE",
+    "ASCEND_GLOBAL_LOG_LEVEL",
+    "ASCEND_HOME_PATH",
+    "ASCEND_LAUNCH_BLOCKING",
+    "ASCEND_OPP_PATH",
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "ASCEND_SLOG_PRINT_TO_STDOUT",
+    "ATEN_CPU_CAPABILITY",
+    "CPU_AFFINITY_CONF",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_VISIBLE_DEVICES",
+    "DISABLE_L2_CACHE",
+    "INF_NAN_MODE_ENABLE",
+    "LD_PRELOAD",
+    "MKL_NUM_THREADS",
+    "NPU_COLLECT_PATH",
+    "OMP_NUM_THREADS",
+    "PROFILING_MODE",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_NPU_ALLOC_CONF",
+    "TASK_QUEUE_ENABLE",
+)
+_MUST_MATCH = ("backend", "soc", "cann", "driver", "cuda", "torch", "torch_npu", "method_version")
+
+
+def _roof(ready: Ready, options: Options) -> tuple[float | None, str | None]:
+    listed = SOCS[ready.info.soc].peak_gbps if ready.info.soc in SOCS else None
+    for gbps, source in ((options.peak_gbps, "user"), (ready.copy_gbps, "measured"), (listed, "table")):
+        if gbps:
+            return gbps, source
+    return None, None
+
+
+def describe(ready: Ready, options: Options, environment: Mapping[str, str], **fields: Any) -> Manifest:
+    """`fields` are the manifest's fields that do not come from the device."""
+    info, time = ready.info, now()
+    peak_gbps, peak_source = _roof(ready, options)
+    return Manifest(
+        run_id=new_run_id(time, info.soc if info.backend == "npu" else info.backend),
+        time=time,
+        options=asdict(options),
+        backend=info.backend,
+        soc=info.soc,
+        family=info.family,
+        device=info.index,
+        l2_bytes=info.l2_bytes,
+        memory_bytes=info.memory_bytes,
+        peak_gbps=peak_gbps,
+        peak_source=peak_source,
+        measured_peak_gbps=ready.copy_gbps,
+        method=info.method,
+        method_version=METHOD_VERSION,
+        settings=info.settings,
+        libraries=info.libraries,
+        host={
+            "name": platform.node(),
+            "platform": platform.platform(),
+            "cores": os.cpu_count(),
+            "load": os.getloadavg()[0],
+        },
+        environment={
+            name: environment[name].encode(errors="replace").decode()
+            for name in TIMING_VARIABLES
+            if name in environment
+        },
+        health={"start": asdict(ready.health)},
+        **info.versions,
+        **fields,
+    )
+
+
+def require_same(stored: Manifest, current: Manifest) -> None:
+    """Refuse to finish a run on anything but what it began on."""
+    pairs = {name: (getattr(stored, name), getattr(current, name)) for name in _MUST_MATCH}
+    pairs["threads"] = stored.settings.get("threads"), current.settings.get("threads")
+    for api, library in stored.libraries.items():
+        pairs[f"the library of {api}"] = library, current.libraries.get(api)
+    changes = [
+        f"{name} was {then} and is now {today}" for name, (then, today) in pairs.items() if then != today
+    ]
+    if changes:
+        raise InputError(
+            f"--resume: run {stored.run_id} cannot go on here: {'; '.join(changes[:3])}. "
+            "Resume it where it began, or start a new run"
+        )

@@ -1,0 +1,171 @@
+"""Keeps a healthy worker on one device, and turns each way of losing one into the row of the case at fault."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from aclbench import cann, messages
+from aclbench.errors import DeviceError
+from aclbench.model import Case, Finding, Health, Outcome
+from aclbench.runner.cardlock import hold_card
+from aclbench.runner.options import Device, Options
+from aclbench.runner.process import Interpreter, WorkerLost, WorkerProcess
+
+_START_S = 300  # importing torch from a cold network drive, and CANN's start, can take minutes
+_BETWEEN_CASES_S = 60
+_LOSSES_WITHOUT_A_CASE = 3
+
+log = logging.getLogger(__name__)
+
+
+class DeviceGone(Exception):
+    """No worker can be kept on the device any more."""
+
+
+def _startup_problem(lost: WorkerLost) -> str:
+    return lost.cause if lost.status == "error" and not lost.last_words else f"{lost.cause}{lost.last_words}"
+
+
+class Supervisor:
+    """Use it in a `with` block. The worker starts loading torch on entry, while the caller does other things."""
+
+    ready: messages.Ready
+    health: Health
+
+    def __init__(self, device: Device, options: Options, interpreter: Interpreter | None = None) -> None:
+        self.device, self._options = device, options
+        self.interpreter = interpreter or Interpreter()
+        self.passed_over: dict[str, str] = {}  # why `auto` did not take a backend
+        self.waited_s = 0.0
+        self._held = ExitStack()
+        self._worker: WorkerProcess | None = None
+
+    def __enter__(self) -> Supervisor:
+        environment = self.interpreter.environment
+        if self.device.backend in ("auto", "npu") and cann.find_install(environment) is None:
+            if self.device.backend == "npu":
+                raise DeviceError(f"cannot measure on {self.device}: {cann.why_no_install(environment)}")
+            self.passed_over["npu"] = cann.why_no_install(environment)
+        self._worker = WorkerProcess(self.interpreter)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        with self._held:  # the card is ours until the worker has left it
+            if self._worker and (kind or self.device.backend == "cpu"):
+                self._worker.kill()
+            elif self._worker:
+                self._worker.close()
+
+    def _ask(self, message: object) -> Any:
+        worker = self._worker = self._worker or WorkerProcess(self.interpreter)
+        worker.send(message)
+        try:
+            return worker.receive(_START_S, _START_S)
+        except WorkerLost:
+            self._worker = None
+            raise
+
+    def find(self) -> Device:
+        """Settle which backend measures."""
+        auto = self.device.backend == "auto"
+        if auto and "npu" not in self.passed_over:
+            try:  # alone, because a failed import of torch_npu leaves torch half patched
+                self._ask(messages.Find(("npu",)))
+            except WorkerLost as lost:
+                self.passed_over["npu"] = _startup_problem(lost)
+            else:
+                self.device = Device("npu")
+                return self.device
+        try:
+            found = self._ask(messages.Find(("cuda", "cpu") if auto else (self.device.backend,)))
+        except WorkerLost as lost:
+            raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None
+        self.passed_over.update(zip(("cuda",), found.passed_over, strict=False))
+        self.device = Device(found.backend, self.device.index)
+        return self.device
+
+    def hold(self) -> None:
+        """Wait until no other run has the card."""
+        began, device = time.monotonic(), self.device
+        if device.backend != "cpu":
+            self._held.enter_context(hold_card(device.backend, device.index, self.interpreter.environment))
+        self.waited_s = time.monotonic() - began
+
+    def open(self) -> messages.Ready:
+        try:
+            self.ready = self._ask(messages.Open(self.device.index, self._options.filler, self._options.seed))
+        except WorkerLost as lost:
+            raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None
+        self.health = self.ready.health
+        return self.ready
+
+    def start(self) -> messages.Ready:
+        """Find the device, wait for it and open it, saying which it is and why."""
+        self.find()
+        self.hold()
+        info = self.open().info
+        whys = [
+            f"no {name.upper()}: {why.splitlines()[0].split('; ')[0]}"
+            for name, why in self.passed_over.items()
+        ]
+        log.info("Measuring on %s (%s)%s", self.device, info.soc, "".join(f"\n  {why}" for why in whys))
+        return self.ready
+
+    def _replace_worker(self) -> WorkerProcess:
+        first = self.ready
+        try:
+            self.find()
+            info = self.open().info
+        except DeviceError as error:
+            raise DeviceGone(f"the device is gone: {error}") from None
+        finally:
+            self.ready = first
+        if (info.soc, info.versions, info.libraries) != (
+            first.info.soc,
+            first.info.versions,
+            first.info.libraries,
+        ):
+            raise DeviceGone("the device or its software changed during the run")
+        assert self._worker is not None
+        return self._worker
+
+    def self_test(self) -> Sequence[Finding]:
+        findings: messages.Findings = self._ask(messages.SelfTest())
+        return findings.findings
+
+    def measure(self, cases: Sequence[Case], seconds: float | None = None) -> Iterator[Sequence[Outcome]]:
+        """An outcome for each case, in groups as they are settled, through as many workers as it takes."""
+        pending, losses, limit = dict.fromkeys(cases), 0, self._options.timeout_s
+        while pending:
+            worker = self._worker or self._replace_worker()
+            asked, began = tuple(pending), time.monotonic()
+            worker.forget_output()
+            worker.send(messages.Measure(asked, seconds, limit))
+            try:
+                while isinstance(
+                    answer := worker.receive(limit, max(limit, _BETWEEN_CASES_S)), messages.Results
+                ):
+                    for outcome in answer.outcomes:
+                        del pending[outcome.case]
+                    losses = 0
+                    yield answer.outcomes
+                self.health = answer.health
+            except WorkerLost as lost:
+                self._worker = None
+                seconds = seconds and max(seconds - (time.monotonic() - began), 1e-3)
+                if lost.index != messages.Beacon.NO_CASE and asked[lost.index] in pending:
+                    case = asked[lost.index]
+                    del pending[case]
+                    log.warning("%s: %s; going on with a new worker", case.id, lost.status)
+                    yield [Outcome(case, lost.status, str(lost))]
+                elif (losses := losses + 1) == _LOSSES_WITHOUT_A_CASE:
+                    raise DeviceGone(f"the device fails even between cases: {lost}") from None
+
+    def hang_up(self) -> None:
+        """Let the worker start its exit."""
+        if self._worker:
+            self._worker.hang_up()

@@ -1,0 +1,84 @@
+"""The only process that loads torch. It does as its supervisor asks, and exits at the first fault."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from aclbench import messages
+from aclbench.errors import DeviceError
+
+_PR_SET_PDEATHSIG = 1
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|207001|not enough memory|can(no|')t allocate memory", re.IGNORECASE
+)
+
+
+def _die_with(parent: int) -> None:
+    """Have the kernel kill us with the parent, even inside a hung call. Elsewhere the closed channel does it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        with suppress(OSError):  # when memory runs out, the parent is the one to keep
+            Path("/proc/self/oom_score_adj").write_text("800")
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _serve(channel: Connection, beacon: messages.Beacon) -> None:
+    from aclbench.backends.select import first_present, open_backend
+    from aclbench.backends.selftest import self_test
+    from aclbench.measure.batch import Measurer
+
+    name, passed_over = first_present(channel.recv().backends)
+    channel.send(messages.Found(name, tuple(passed_over)))
+    opening: messages.Open = channel.recv()
+    backend = open_backend(name, opening.index, opening.filler)
+    copy_gbps = backend.copy_gbps()
+    channel.send(messages.Ready(backend.info, copy_gbps, backend.health()))
+    measurer = Measurer(backend, beacon, opening.seed)
+    while True:
+        request = channel.recv()
+        if isinstance(request, messages.SelfTest):
+            channel.send(messages.Findings(tuple(self_test(backend, copy_gbps))))
+            continue
+        for outcomes in measurer.measure(request.cases, request.seconds, request.case_seconds):
+            channel.send(messages.Results(tuple(outcomes)))
+        beacon.set(beacon.NO_CASE, "releasing")
+        channel.send(messages.Done(backend.health()))
+
+
+def _describe(error: Exception) -> messages.Faulted:
+    if isinstance(error, DeviceError):
+        return messages.Faulted("error", str(error))
+    text = " ".join(str(error).split())[:2000]
+    if status := getattr(error, "status", None):
+        return messages.Faulted(status, text)
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
+        return messages.Faulted("oom", text or "out of memory")
+    if not isinstance(error, RuntimeError):  # not torch's report of the device, so likely a bug of ours
+        traceback.print_exception(error)
+    return messages.Faulted("error", f"{type(error).__name__}: {text}")
+
+
+def main(channel_descriptor: int, beacon_descriptor: int, parent: int) -> None:
+    _die_with(parent)
+    # Without CANN, torch's automatic import of torch_npu would take torch down with it.
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    for descriptor in (channel_descriptor, beacon_descriptor):
+        os.set_inheritable(descriptor, False)
+    channel, beacon = Connection(channel_descriptor), messages.Beacon(beacon_descriptor)
+    try:
+        _serve(channel, beacon)
+    except (EOFError, ConnectionError):
+        return
+    except Exception as error:
+        channel.send(_describe(error))
+        sys.stderr.flush()
+        os._exit(1)  # an orderly shutdown would wait for the faulted device
