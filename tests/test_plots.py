@@ -310,11 +310,11 @@ def test_an_empty_tensor_stands_apart_at_a_tick_of_0():
     assert ticks(alone.axes[0].xaxis) == ["0"]
 
 
-def test_flagged_rows_are_ringed():
+def test_flagged_rows_have_a_halo():
     figures = draw(run(cases(shapes=SIZES[1:])) + run(cases(shapes=SIZES[:1]), cautions={"noisy": "why"}))
     assert "flagged: noisy" in legend(figures[LATENCY])
-    (rings,) = marks(panels(figures[LATENCY])["Tanh: device"], "_flagged")
-    assert list(rings.get_xdata()) == [256]
+    (halos,) = marks(panels(figures[LATENCY])["Tanh: device"], "_flagged")
+    assert list(halos.get_xdata()) == [256]
 
 
 @pytest.mark.parametrize("time", [0.0, -0.1, math.nan, math.inf, None])

@@ -12,14 +12,8 @@ from matplotlib.lines import Line2D
 from aclbench.report import style
 from aclbench.report.series import Series, Variant
 
-_RING: dict[str, Any] = {
-    "linestyle": "none",
-    "marker": "o",
-    "markersize": 10,
-    "markerfacecolor": "none",
-    "markeredgecolor": style.INK,
-    "markeredgewidth": 0.7,
-}
+# Pale and behind the data, since a busy host gets most of its rows flagged.
+_HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
 
 
 class Point(NamedTuple):
@@ -34,9 +28,9 @@ def _look(colour: str, inplace: bool, marker: str, joined: bool = True) -> dict[
     return {
         "color": colour,
         "linestyle": "none" if not joined else style.DASHED if inplace else "-",
-        "linewidth": 1.3,
+        "linewidth": 1.6,
         "marker": marker,
-        "markersize": (3.8 if joined else 5.2) * {"o": 1, "s": 1, "D": 0.9, "*": 1.6}.get(marker, 1.25),
+        "markersize": (4.4 if joined else 5.2) * {"o": 1, "s": 1, "D": 0.9, "*": 1.6}.get(marker, 1.25),
         "markerfacecolor": style.PAPER if inplace else colour,
         "markeredgecolor": colour,
         "markeredgewidth": 0.9,
@@ -55,14 +49,17 @@ def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str
         add(xs, ys, color=colour, linewidth=1, alpha=0.7, label="_interval", zorder=2)
     label = ", ".join([series.dtype, *["in place"] * series.inplace, series.variant.label])
     look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
+    if series.dtype == "bfloat16" and len(points) > 1:
+        # It often takes just as long as float16, which must show from under it.
+        look.update(linewidth=0.9, markersize=look["markersize"] * 0.65)
     add([point.x for point in points], [point.y for point in points], label=label, zorder=3, **look)
     if flagged := [point for point in points if point.flags]:
         add(
             [point.x for point in flagged],
             [point.y for point in flagged],
             label="_flagged",
-            zorder=4,
-            **_RING,
+            zorder=1.8,
+            **_HALO,
         )
 
 
@@ -87,7 +84,7 @@ def legends(
     if any(point.interval for point in points):
         others.append(key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10))
     if flags := sorted({flag for point in points for flag in point.flags}):
-        others.append(key(f"flagged: {', '.join(flags)}", **_RING))
+        others.append(key(f"flagged: {', '.join(flags)}", **_HALO))
     if len(shown) == 1:
         return [colours, [*others, key(f"every case: {shown[0].label}", linestyle="none")]]
     return [colours, others, shapes]
