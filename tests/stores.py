@@ -1,0 +1,39 @@
+"""Stored runs with chosen figures, for the tests of whatever reads a store."""
+
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+from aclbench.model import METHOD_VERSION, Outcome
+from aclbench.ops.calls import make_case
+from aclbench.socs import family_of
+from aclbench.store.manifest import Manifest, new_run_id
+from aclbench.store.reader import open_run
+from aclbench.store.rows import make_row
+from aclbench.store.writer import new_folder, write_complete
+
+FIRST_NIGHT = datetime(2026, 1, 1, 2, tzinfo=timezone.utc)
+
+
+def case(op="Tanh", dtype="float16", numel=1024, **axes):
+    return make_case(op, dtype.split("+"), [(numel,)], **axes)
+
+
+def timed(a_case, device_us, spread=0.005, **figures):
+    """An `ok` outcome whose interval is +-`spread`."""
+    interval = {"device_lo_us": device_us * (1 - spread), "device_hi_us": device_us * (1 + spread)}
+    return Outcome(a_case, "ok", figures={"device_us": device_us, **interval, **figures})
+
+
+def manifest(night=0, soc="Ascend910B3", **fields):
+    time = FIRST_NIGHT + timedelta(days=night)
+    usual = {"backend": "npu", "family": family_of(soc), "device": 0, "method_version": METHOD_VERSION}
+    return Manifest(**{"run_id": new_run_id(time, soc), "time": time, "soc": soc, **usual, **fields})
+
+
+def store_run(results, outcomes, night=0, soc="Ascend910B3", **fields):
+    """Write a complete run. `fields` go to its manifest."""
+    described = manifest(night, soc, **fields)
+    folder = Path(results) / described.run_id
+    with new_folder(folder) as draft:
+        write_complete(draft, described, [(make_row(described, o), o.samples) for o in outcomes])
+    return open_run(folder)
