@@ -14,6 +14,15 @@ if TYPE_CHECKING:
     from aclbench.api.measuring import run
 
 _HOMES = {
+    "accept": "tracking",
+    "check": "tracking",
+    "compare": "comparing",
+    "doctor": "examining",
+    "fit": "comparing",
+    "history": "tracking",
+    "import_runs": "importing",
+    "prune": "tracking",
+    "write_report": "reporting",
     "load": "browsing",
     "load_samples": "browsing",
     "plot": "browsing",

@@ -85,9 +85,8 @@ def canonical_soc(name: str) -> str:
 
 def parse_soc(text: str) -> tuple[str, str | None]:
     """The name and family for `--soc`, which takes a family too. Any `Ascend...` name is accepted."""
-    for family in FAMILIES:
-        if text.strip().upper() == family:
-            return family, family
+    if (given := text.strip().upper()) in FAMILIES:
+        return given, given
     name = canonical_soc(text)
     family = family_of(name)
     if family is None and not name.lower().startswith("ascend"):

@@ -22,7 +22,7 @@ _OUT_OF_MEMORY = re.compile(
 
 
 def _die_with(parent: int) -> None:
-    """Have the kernel kill us with the parent, even inside a hung call. Elsewhere the closed channel does it."""
+    """Have Linux kill us with the parent, even inside a hung call. Elsewhere the closed channel ends us."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         with suppress(OSError):  # when memory runs out, the parent is the one to keep

@@ -144,7 +144,7 @@ def plot(
     case: Names = None,
     image_format: str = "png",
 ) -> list[Figure]:
-    """Latency and bandwidth figures for runs (the latest by default) or frames of rows; saved if `plots` is given."""
+    """Latency and bandwidth figures of runs (the latest by default) or frames. `plots` saves them."""
     frames = [given for given in runs if isinstance(given, pd.DataFrame)]
     references = [given for given in runs if not isinstance(given, pd.DataFrame)]
     stored = find_runs(references, results) if references or not frames else []

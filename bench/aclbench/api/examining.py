@@ -42,7 +42,7 @@ def _examine_device(device: Device) -> Iterator[Finding]:
 
 
 def doctor(device: str | None = None) -> pd.DataFrame:
-    """A row for each finding, with its `check`, `level` (ok, info, warning, problem), `detail` and `remedy`."""
+    """A row for each finding: `check`, `level` (ok, info, warning, problem), `detail` and `remedy`."""
     chosen = Device() if device is None else parse_device(device)
     findings = [
         *checkup.check_software(os.environ, wants_npu=chosen.backend == "npu"),

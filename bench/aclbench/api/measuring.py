@@ -1,6 +1,6 @@
 """`run`: plan, measure and store a sweep.
 
-pandas and pyarrow are imported only after the worker has been started, so that they load while it loads torch.
+pandas and pyarrow are imported after the worker has been started, so that they load while it loads torch.
 """
 
 from __future__ import annotations

@@ -67,7 +67,7 @@ def _time_us(calls: Sequence[Callable[[], object]]) -> float:
 
 
 class CpuBench:
-    """A slot is one set of the case's buffers. A cold call has a slot that nothing touched since the eviction."""
+    """A slot is one set of the case's buffers. Each cold call has its own, untouched since the eviction."""
 
     query_miss_us: float | None = None
     workspace_bytes: int | None = None
@@ -205,11 +205,14 @@ class CpuBackend:
         if len(self._arena) > available_bytes() // 2:
             return None
         target = _allocate(len(self._arena))
-        fastest_us = min(_time_us([lambda: target.copy_(self._arena)]) for _ in range(6))
+        source, words = self._arena.view(torch.int32), target.view(torch.int32)
+        # On some CPUs memcpy is the faster copy, on others a vector loop.
+        ways = (lambda: words.copy_(source), lambda: torch.add(source, 0, out=words))
+        fastest_us = min(_time_us([way]) for way in ways * 4)
         return 2 * len(target) / fastest_us / 1000
 
     def health(self) -> Health:
         with suppress(OSError, AttributeError, NotImplementedError, ValueError):
-            clock = psutil.cpu_freq()
-            return Health(clock_mhz=clock.current or None, rated_mhz=clock.max or None)
+            if clock := psutil.cpu_freq():
+                return Health(clock_mhz=clock.current or None, rated_mhz=clock.max or None)
         return Health()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from aclbench.backends.streambench import MOST_LAUNCHES, StreamBench
@@ -59,6 +60,10 @@ def _agreement(
     return Finding(check, level, detail, remedy)
 
 
+def _device_us(bench: StreamBench, launches: int) -> float:
+    return bench.sample(0, launches).device_us
+
+
 def _rounds(backend: Backend, bench: Bench, count: int) -> list[float]:
     times = []
     for index in range(count):
@@ -81,14 +86,14 @@ def _queueing(device: StreamDevice, op: str) -> Iterator[Finding]:
     bench: StreamBench
     with _probe(device, op, 2**15, "warm") as bench:
         counts = (MOST_LAUNCHES // 4, MOST_LAUNCHES // 2, MOST_LAUNCHES)
-        times = _in_turn(*(lambda count=count: bench.sample(0, count).device_us for count in counts))  # type: ignore[misc]
+        times = _in_turn(*(partial(_device_us, bench, count) for count in counts))
         told = ", ".join(f"{time:.2f} us at {count}" for time, count in zip(times, counts, strict=True))
         remedy = f"each sample carries a cost that the empty pair does not explain; {_REPORT}"
         yield _agreement("launch count", times, f"a small {op} takes {told} launches a sample", remedy)
 
         delayed = [bench.sample(0, 8, _HOST_DELAY_S) for _ in range(_REPEATS)]
         times = [times[1], statistics.median(sample.device_us for sample in delayed)]
-        detail = f"{times[0]:.2f} us, and {times[1]:.2f} us with {_HOST_DELAY_S * 1e6:.0f} us of sleep after each launch"
+        detail = f"{times[0]:.2f} us, and {times[1]:.2f} us when the host sleeps after each launch"
         remedy = f"host time leaks into device_us; unset any launch-blocking or dump switch, else {_REPORT}"
         yield _agreement("host delay", times, detail, remedy)
 
@@ -101,7 +106,7 @@ def _fillers(device: StreamDevice, op: str) -> Finding:
 
         def behind(filler: Filler) -> float:
             line.filler = filler
-            return bench.sample(0, bench.launches).device_us
+            return _device_us(bench, bench.launches)
 
         try:
             fill, read = (
@@ -110,7 +115,8 @@ def _fillers(device: StreamDevice, op: str) -> Finding:
             times = _in_turn(lambda: behind(fill), lambda: behind(read))
         finally:
             line.filler = own
-    detail = f"a cold {op} of {format_bytes(size)} takes {times[0]:.2f} us after a fill and {times[1]:.2f} us after a read"
+    detail = f"a cold {op} of {format_bytes(size)} takes {times[0]:.2f} us after a fill, "
+    detail += f"{times[1]:.2f} us after a read"
     remedy = "what a fill leaves dirty in L2 is written back during the kernel; measure with --filler read"
     return _agreement(
         "filler",
@@ -150,7 +156,7 @@ def _steadiness(backend: Backend, op: str) -> Finding:
 
 
 def _working_op(backend: Backend) -> tuple[str | None, list[CaseFailure]]:
-    failures = []
+    failures: list[CaseFailure] = []
     for op in _OPS:
         try:
             with _probe(backend, op, 2**15, "warm"):

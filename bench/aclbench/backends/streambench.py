@@ -19,6 +19,8 @@ from aclbench.ops.operator import Call
 MOST_LAUNCHES = 16
 _SAMPLE_US = 100
 _TWO_SAMPLES_BELOW_US = 1000
+# The host's first call after a wait is slow. Of this many the median ignores it; fewer follow an untimed one.
+_MEDIAN_HIDES_ONE = 3
 _IDLE_ROUNDS = 5  # the rounds that also time each phase on an idle stream
 
 
@@ -166,10 +168,13 @@ class StreamBench:
         launch_us: list[float] = []
 
         def prepare() -> None:
+            if not self._cold:
+                self._query(1)
+            elif launches < _MEDIAN_HIDES_ONE:
+                self._query(1)
+                self._kernel.launch(self._workspace(0))
             if self._cold:
                 self._restore(launches)
-            else:
-                self._query(1)
             query_us[:] = self._query(launches)
             launch_us.clear()
 

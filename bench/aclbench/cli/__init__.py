@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from aclbench.cli import browsing, measuring
+from aclbench.cli import browsing, comparing, importing, measuring, tracking
 from aclbench.errors import INTERRUPTED, AclbenchError
 from aclbench.version import __version__
 
@@ -29,6 +29,8 @@ app.command()(measuring.doctor)
 app.command()(browsing.runs)
 app.command()(browsing.show)
 app.command()(browsing.plot)
+for _name, _command in {**comparing.COMMANDS, **tracking.COMMANDS, **importing.COMMANDS}.items():
+    app.command(_name)(_command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,4 +1,4 @@
-"""A block: cases that are on the device together and are visited in shuffled rounds, so drift hits all alike."""
+"""A block: cases on the device together, visited in shuffled rounds so that drift hits all alike."""
 
 from __future__ import annotations
 

@@ -66,7 +66,7 @@ class Bench(Protocol):
         """Run once on fresh inputs, within `room_bytes` in all, and return the output on the host."""
 
     def tune(self, spare_bytes: int) -> float:
-        """Choose the launches a sample, taking up to `spare_bytes` more. Returns a launch's rough time, in us."""
+        """Choose the launches a sample, taking up to `spare_bytes` more. Returns a launch's rough us."""
 
     def visit(self, round_index: int) -> Visit: ...
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from aclbench.units import significant
 
-# A spreadsheet runs a cell that begins so. Quotes already in front are counted in, so that the guard can be undone.
+# A spreadsheet runs a cell that begins so. Quotes already in front count too, so the guard can be undone.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 

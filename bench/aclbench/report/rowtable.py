@@ -42,8 +42,9 @@ def heading(manifest: Manifest) -> str:
     """Says what the figures are of, so that none can be taken for another device's."""
     if manifest.source != "measured":
         return f"Run {manifest.run_id}: {manifest.soc}, imported from a {manifest.source}"
+    kind = _BACKENDS.get(manifest.backend or "", "")
     software = f"CANN {manifest.cann}" if manifest.cann else f"torch {manifest.torch}"
-    return f"Run {manifest.run_id}: {_BACKENDS.get(manifest.backend or '', '')} {manifest.soc}, {software}"
+    return f"Run {manifest.run_id}: {kind} {manifest.soc}, {software}"
 
 
 def _print_reasons(rows: list[dict[str, Any]]) -> None:
@@ -61,9 +62,8 @@ def _print_reasons(rows: list[dict[str, Any]]) -> None:
         others = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
         say(f"{status}: {ids[0]}{others}: {reason}", "red" if status in FAILURES else "")
     if len(ordered) > _MOST_REASONS:
-        say(
-            f"... and {len(ordered) - _MOST_REASONS:,} more reasons; `aclbench show --format csv` has them all"
-        )
+        more = len(ordered) - _MOST_REASONS
+        say(f"... and {more:,} more reasons; `aclbench show --format csv` has them all")
     for flag, notes in flagged.items():
         mark = "" if _MARKS.get(flag, flag) == flag else f" ({_MARKS[flag]})"
         say(f"{flag}{mark}: {plural(len(notes), 'case')}, such as {notes[0]}", "yellow")

@@ -42,7 +42,7 @@ def _fold(text: str, width: int) -> list[str]:
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[int] = (), whole: Sequence[int] = ()
 ) -> None:
-    """Columns in `right` hold numbers; they and those in `whole` are never folded. Empty columns are left out.
+    """Columns in `right` hold numbers; they and those in `whole` are never folded. Empty ones are dropped.
 
     rich's own tables take seconds for the thousands of rows of a nightly run.
     """

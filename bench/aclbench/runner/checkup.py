@@ -116,7 +116,7 @@ def _check_libraries(ready: Ready) -> Iterator[Finding]:
             remedy = "install the kernels package for this SoC and CANN; until then these are `unsupported`"
             yield Finding("symbols", "warning", f"no library has {', '.join(apis)}", remedy)
         elif "libcust_opapi" in library:
-            remedy = "a custom package is measured in place of the built-in operator; remove it if that is not meant"
+            remedy = "a custom package shadows the built-in operator; remove it if that is not meant"
             yield Finding("symbols", "warning", f"{library}: {', '.join(apis)}", remedy)
         else:
             yield Finding("symbols", "ok", f"{library}: {', '.join(apis)}")

@@ -79,7 +79,7 @@ class WorkerProcess:
             package = Path(__file__).resolve().parent.parent / "__init__.py"
             numbers = (theirs.fileno(), shared, os.getpid())
             # torch_npu and CANN write to both standard streams, which is why results have their own channel.
-            # In a process group of its own, the worker does not get the terminal's Ctrl-C and take it for a crash.
+            # In a process group of its own, the worker is spared the terminal's Ctrl-C, which is no crash.
             self._process = subprocess.Popen(
                 [interpreter.python, "-u", "-c", _BOOT, str(package), *map(str, numbers)],
                 env=interpreter.environment,

@@ -87,8 +87,7 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
             if name in environment
         },
         health={"start": asdict(ready.health)},
-        **info.versions,
-        **fields,
+        **{**info.versions, **fields},
     )
 
 

@@ -1,4 +1,4 @@
-"""Keeps a healthy worker on one device, and turns each way of losing one into the row of the case at fault."""
+"""Keeps a healthy worker on one device, and turns the loss of one into the row of the case at fault."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _startup_problem(lost: WorkerLost) -> str:
 
 
 class Supervisor:
-    """Use it in a `with` block. The worker starts loading torch on entry, while the caller does other things."""
+    """Use it in a `with` block. The worker starts loading torch on entry, while the caller goes on."""
 
     ready: messages.Ready
     health: Health
@@ -97,11 +97,12 @@ class Supervisor:
 
     def open(self) -> messages.Ready:
         try:
-            self.ready = self._ask(messages.Open(self.device.index, self._options.filler, self._options.seed))
+            opening = messages.Open(self.device.index, self._options.filler, self._options.seed)
+            ready: messages.Ready = self._ask(opening)
         except WorkerLost as lost:
             raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None
-        self.health = self.ready.health
-        return self.ready
+        self.ready, self.health = ready, ready.health
+        return ready
 
     def start(self) -> messages.Ready:
         """Find the device, wait for it and open it, saying which it is and why."""

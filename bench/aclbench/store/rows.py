@@ -1,4 +1,4 @@
-"""Stored rows from cases and figures: the one place that derives `bytes`, `gbps` and the share of the roof."""
+"""Stored rows from cases and figures: the one place that derives `bytes`, `gbps` and `peak_share`."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ class AclnnKernel:
         self._slots.append((*tensors[:inputs], *self._scalars, *tensors[inputs:], *answers))
 
     def query_misses(self) -> int:
-        """A key misses CANN's executor cache only until its first launch, so cases with one key share a figure.
+        """A key misses CANN's executor cache until its first launch, so cases with one key share a figure.
 
         The median leaves out an operator's very first query, which loads its kernels' metadata.
         """
