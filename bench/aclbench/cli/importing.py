@@ -1,5 +1,39 @@
-"""Commands."""
+"""`import` and `cases`."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Annotated
 
-COMMANDS: dict[str, Callable[..., None]] = {}
+from typer import Argument, Option
+
+from aclbench.cli.shared import Format, OutputFormat, Results, emit
+
+
+def import_runs(
+    paths: Annotated[
+        list[str],
+        Argument(metavar="PATH...", help="Timings tables (CSV, TSV, JSON), profiler output or run folders."),
+    ],
+    soc: Annotated[
+        str | None, Option("--soc", metavar="NAME", help="The SoC, where the files do not name one.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label for each run; repeatable.")
+    ] = None,
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Store a timings table, profiler output or another host's runs.
+
+    A table needs the columns op, dtype, shape, device_us and soc (or --soc), and may be up to 64 MiB.
+    What is already stored is skipped. On an error nothing is stored.
+    """
+    from aclbench.api import importing
+    from aclbench.report.importtable import print_imported
+
+    frame = importing.import_runs(paths, soc=soc, labels=labels, results=results)
+    emit(frame, output, lambda: print_imported(frame))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"import": import_runs}

@@ -1,0 +1,37 @@
+"""Another host's run folders."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from aclbench.errors import InputError, quote
+from aclbench.importers.arrivals import Arrival, is_safe_id
+from aclbench.store import journal
+from aclbench.store.manifest import FILE_NAME, Damaged
+from aclbench.store.reader import open_run
+from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
+
+RUN_FILES = (FILE_NAME, RESULTS_FILE, SAMPLES_FILE, journal.FILE_NAME, "plan.jsonl")
+
+
+def is_run_folder(folder: Path) -> bool:
+    """A manifest alone does not make one, since other tools write files of that name."""
+    return any((folder / name).is_file() for name in RUN_FILES[1:])
+
+
+def read_run_folder(folder: Path) -> Arrival:
+    try:
+        run = open_run(folder)
+        rows = run.rows().to_pylist()
+        run.samples()
+    except Damaged as error:
+        raise InputError(f"{error}; copy the run again, or leave it out") from None
+    if not is_safe_id(run.id):
+        raise InputError(
+            f"{folder / FILE_NAME}: the run_id {quote(run.id)} cannot name a folder; "
+            "use letters, digits, dots and dashes"
+        )
+    arrival = Arrival(folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()])
+    if not run.manifest.complete:
+        arrival.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
+    return arrival
