@@ -1,0 +1,113 @@
+"""Findings that began together and moved alike, named in a phrase: "Tanh, float16, every size from 2^20"."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+Row = Mapping[str, Any]
+
+_NEARLY_ALL = 0.8  # noise keeps a few cases of a real group under the threshold
+_EVERYTHING = 0.7
+_APART = 1.25  # a case whose ratio is this far from its group's has a story of its own
+_MOST_LISTED = 3
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "dtype": str,
+    "inplace": lambda value: "in place" if value else "out of place",
+    "layout": str,
+    "attrs": lambda value: value or "default attributes",
+    "cache": lambda value: f"{value} cache",
+}
+
+
+class Group(NamedTuple):
+    name: str
+    rows: Sequence[Row]
+
+
+def split(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
+    parts: dict[Hashable, list[Row]] = defaultdict(list)
+    for row in rows:
+        parts[key(row)].append(row)
+    return list(parts.values())
+
+
+def _size(numel: int) -> str:
+    return f"2^{numel.bit_length() - 1}" if numel >= 256 and numel.bit_count() == 1 else f"{numel:,}"
+
+
+def _sizes(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, Sequence[Row]]:
+    """The range of sizes in words, and the peers in it."""
+    if any(row["numel"] is None for row in (*rows, *peers)):
+        return "", peers
+    own, every = [row["numel"] for row in rows], [row["numel"] for row in peers]
+    low, high = min(own), max(own)
+    if (low, high) == (min(every), max(every)):
+        words = "every size" if low < high else ""
+    elif low == high:
+        words = f"size {_size(low)}"
+    elif high == max(every):
+        words = f"every size from {_size(low)}"
+    elif low == min(every):
+        words = f"every size up to {_size(high)}"
+    else:
+        words = f"every size from {_size(low)} to {_size(high)}"
+    return words, [row for row in peers if low <= row["numel"] <= high]
+
+
+def _describe(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, int]:
+    """The narrowest phrase that covers `rows` of one operator, and how many of its cases that covers."""
+    words = [str(rows[0]["op"])]
+    for axis, form in _FORMS.items():
+        values = dict.fromkeys(row[axis] for row in rows)
+        inside = [row for row in peers if row[axis] in values]
+        if len(inside) < len(peers) or (axis == "dtype" and len(values) == 1):
+            words.append(" and ".join(map(form, values)))
+        peers = inside
+    sizes, peers = _sizes(rows, peers)
+    return ", ".join(filter(None, [*words, sizes])), len(peers)
+
+
+def _of_operator(rows: Sequence[Row], peers: Sequence[Row]) -> Iterator[Group]:
+    if len(rows) == 1:
+        yield Group(rows[0]["case_id"], rows)
+        return
+    name, covered = _describe(rows, peers)
+    by_dtype = split(rows, lambda row: row["dtype"])
+    if len(rows) == covered:
+        yield Group(name, rows)
+    elif len(rows) <= _MOST_LISTED:
+        yield from (Group(row["case_id"], [row]) for row in rows)
+    elif len(rows) < _NEARLY_ALL * covered and len(by_dtype) > 1:
+        for part in by_dtype:
+            yield from _of_operator(part, peers)
+    else:
+        name = name.replace(", every size from", ", sizes from").replace(", every size up", ", sizes up")
+        yield Group(f"{name.removesuffix(', every size')} ({len(rows):,} of {covered:,} cases)", rows)
+
+
+def _alike(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """Those that moved about as far as most, and the others."""
+    moves = [math.log1p(max(row["change"] or 0, -0.999)) for row in rows]
+    usual = median(moves)
+    near = [abs(move - usual) < math.log(_APART) for move in moves]
+    same = [row for row, close in zip(rows, near, strict=True) if close]
+    return same, [row for row, close in zip(rows, near, strict=True) if not close]
+
+
+def name_groups(rows: Sequence[Row], peers: Sequence[Row]) -> list[Group]:
+    """`rows` began in one run and moved one way; `peers` are all the cases that could have."""
+    groups = []
+    same, others = _alike(rows)
+    if len(same) > _MOST_LISTED and len(same) >= _EVERYTHING * len(peers):
+        ops = {row["op"] for row in same}
+        if len(ops) > 1 and len(ops) == len({row["op"] for row in peers}):
+            groups.append(Group(f"Everything moved together ({len(same):,} of {len(peers):,} cases)", same))
+            rows = others
+    by_op = {part[0]["op"]: part for part in split(peers, lambda row: row["op"])}
+    for part in split(rows, lambda row: row["op"]):
+        groups += _of_operator(part, by_op[part[0]["op"]])
+    return groups

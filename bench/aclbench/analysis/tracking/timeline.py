@@ -1,0 +1,179 @@
+"""The runs of one series as arrays of runs by cases."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from aclbench.model import FAILURES
+from aclbench.socs import canonical_soc
+from aclbench.store.manifest import Damaged, Manifest
+from aclbench.store.reader import StoredRun
+from aclbench.store.schema import to_frame, to_table
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+DEVICE, WORKSPACE = "device_us", "workspace_bytes"
+HOST = ("query_us", "launch_us")
+METRICS = (DEVICE, *HOST, WORKSPACE)
+CASE_COLUMNS = ["case_id", "op", "inplace", "dtype", "shape", "numel", "layout", "attrs", "cache"]
+ABSENT, PASSED, FAILED, UNTRIED = range(4)
+
+log = logging.getLogger(__name__)
+
+
+class SeriesKey(NamedTuple):
+    """What two runs must share to be compared. The host and the card are no part of it."""
+
+    backend: str | None
+    soc: str
+    source: str
+    method_version: int | None
+    series: str | None
+
+    @classmethod
+    def of(cls, run: Manifest) -> SeriesKey:
+        label = run.labels.get("series") or None
+        return cls(run.backend, canonical_soc(run.soc), run.source, run.method_version, label)
+
+    def __str__(self) -> str:
+        parts = (
+            self.soc + {"cpu": " (CPU)", "cuda": " (CUDA GPU)"}.get(self.backend or "", ""),
+            self.source != "measured" and f"imported from a {self.source}",
+            self.series and f"series {self.series}",
+        )
+        return ", ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    key: SeriesKey
+    runs: list[StoredRun]  # oldest first
+    cases: pd.DataFrame  # CASE_COLUMNS, a row for each column of the arrays
+    states: NDArray[np.int8]
+    values: dict[str, Floats]  # by metric; NaN where there is no usable figure
+    slow: dict[int, dict[int, tuple[str, float]]]  # run: case: the slow card it ran on, and its slowdown
+
+    def trusted(self, metric: str) -> Floats:
+        """The figures without the times that a slow card gave."""
+        if metric == WORKSPACE or not self.slow:
+            return self.values[metric]
+        values = self.values[metric].copy()
+        for run, cases in self.slow.items():
+            values[run, list(cases)] = np.nan
+        return values
+
+    def only(self, case_ids: Iterable[str]) -> Timeline:
+        keep = np.flatnonzero(self.cases["case_id"].isin(list(case_ids)))
+        if len(keep) == len(self.cases):
+            return self
+        moved = {int(old): new for new, old in enumerate(keep)}
+        return replace(
+            self,
+            cases=self.cases.iloc[keep].reset_index(drop=True),
+            states=self.states[:, keep],
+            values={metric: values[:, keep] for metric, values in self.values.items()},
+            slow={
+                run: {moved[case]: card for case, card in cases.items() if case in moved}
+                for run, cases in self.slow.items()
+            },
+        )
+
+
+def by_series(runs: Iterable[StoredRun]) -> dict[SeriesKey, list[StoredRun]]:
+    found: dict[SeriesKey, list[StoredRun]] = {}
+    for run in runs:
+        if not run.is_confirmation:
+            found.setdefault(SeriesKey.of(run.manifest), []).append(run)
+    return found
+
+
+def _slow_cards(manifest: Manifest) -> dict[str, float]:
+    cards: dict[str, dict[str, Any]] = getattr(manifest, "cards", None) or {}
+    return {name: float(card.get("slowdown") or 1) for name, card in cards.items() if card.get("slow")}
+
+
+def _states(status: pa.ChunkedArray) -> NDArray[np.int8]:
+    place = pc.index_in(status, pa.array(["ok", *FAILURES])).fill_null(-1).to_numpy()
+    return np.where(place == 0, PASSED, np.where(place > 0, FAILED, UNTRIED)).astype(np.int8)
+
+
+def _usable(table: pa.Table, metric: str, passed: Mask) -> Floats:
+    """No call takes no time, so a time of zero is as good as none. Many need no workspace."""
+    values = np.asarray(table[metric].to_numpy(), dtype=np.float64)
+    sound = np.isfinite(values) & (values >= 0 if metric == WORKSPACE else values > 0)
+    return np.where(passed & sound, values, np.nan)
+
+
+class _Columns:
+    """Gives each case a column. Most nights have the cases of the night before, which costs one comparison."""
+
+    def __init__(self) -> None:
+        self.described = [to_table([]).select(CASE_COLUMNS)]
+        self.known: dict[str, int] = {}
+        self._last: tuple[pa.ChunkedArray, Ints] | None = None
+
+    def of(self, run: StoredRun, ids: pa.ChunkedArray) -> Ints:
+        if self._last is None or not self._last[0].equals(ids):
+            names = ids.to_numpy().tolist()
+            fresh = {name: row for row, name in enumerate(names) if name not in self.known}
+            if fresh:
+                self.described.append(run.rows(CASE_COLUMNS).take(list(fresh.values())))
+                self.known.update({name: column for column, name in enumerate(fresh, len(self.known))})
+            self._last = ids, np.array([self.known[name] for name in names], dtype=np.intp)
+        return self._last[1]
+
+
+def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun | None = None) -> Timeline:
+    """A damaged run costs a warning, unless it is the `needed` one."""
+    columns, kept, parts = _Columns(), [], []
+    slow: dict[int, dict[int, tuple[str, float]]] = {}
+    for run in runs:
+        cards = _slow_cards(run.manifest)
+        try:
+            table = run.rows(["case_id", "status", *METRICS, *["device"] * bool(cards)])
+            where = columns.of(run, table["case_id"])
+        except Damaged as error:
+            if run is needed:
+                raise
+            log.warning("left out a damaged run: %s", error)
+            continue
+        if cards:
+            placed = zip(where.tolist(), map(str, table["device"].to_pylist()), strict=True)
+            slow[len(kept)] = {case: (card, cards[card]) for case, card in placed if card in cards}
+        state = _states(table["status"])
+        parts.append((where, state, [_usable(table, metric, state == PASSED) for metric in METRICS]))
+        kept.append(run)
+    shape = len(kept), len(columns.known)
+    states = np.full(shape, ABSENT, dtype=np.int8)
+    values = {metric: np.full(shape, np.nan) for metric in METRICS}
+    for night, (where, state, figures) in enumerate(parts):
+        states[night, where] = state
+        for metric, row in zip(METRICS, figures, strict=True):
+            values[metric][night, where] = row
+    return Timeline(key, kept, to_frame(pa.concat_tables(columns.described)), states, values, slow)
+
+
+def to_log(values: Floats, metric: str) -> Floats:
+    """Noise and slowdowns are shares of a figure, so all statistics work on logarithms."""
+    return np.log1p(values) if metric == WORKSPACE else np.log(values)
+
+
+def from_log(logs: Floats, metric: str) -> Floats:
+    return np.round(np.expm1(logs)) if metric == WORKSPACE else np.exp(logs)
+
+
+def relative(before: Floats, after: Floats) -> Floats:
+    """0.1 for 10% more. Growth from nothing has no such figure."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(before == after, 0.0, np.where(before > 0, after / before - 1, np.nan))
