@@ -20,26 +20,15 @@ from aclbench.analysis.tracking.grouping import Row, split
 from aclbench.analysis.tracking.timeline import DEVICE, WORKSPACE, Floats, Timeline
 from aclbench.report import style
 from aclbench.report.canvas import canvas, width_of
+from aclbench.report.checktable import METRIC_NAMES, percent
 from aclbench.report.formats import records
 from aclbench.store.manifest import slug
-from aclbench.units import format_bytes, plural, significant
+from aclbench.units import format_bytes, plural
 
-METRIC_NAMES = {DEVICE: "device", "query_us": "query", "launch_us": "launch", WORKSPACE: "workspace"}
 _MOST_PANELS, _MOST_VERSIONS, _FIRST_RUNS = 12, 26, 5
 _LINE, _SLOWER, _FASTER = "#0072b2", "#d55e00", "#009e73"
 _DRIFT = (0, (1, 1))
 _VERSION = {"color": style.MUTED, "linestyle": ":", "linewidth": 1.0}
-
-
-def percent(change: float | None) -> str:
-    """None is growth from nothing."""
-    if change is None:
-        return "from 0"
-    return f"{change:+,.0%}" if abs(change) >= 0.0995 else f"{change:+.1%}"
-
-
-def amount(value: float, metric: str) -> str:
-    return format_bytes(value) if metric == WORKSPACE else f"{significant(value)} us"
 
 
 class _Frame:
@@ -137,7 +126,7 @@ def _chosen(changed: Sequence[Sequence[Row]]) -> list[Sequence[Row]]:
         return max(np.inf if point["change"] is None else abs(point["change"]) for point in points)
 
     seen: dict[tuple[str, str, str], int] = {}
-    ranked = []
+    ranked: list[tuple[int, bool, int, Sequence[Row]]] = []
     for points in sorted(changed, key=size, reverse=True):
         story = points[-1]["op"], points[-1]["metric"], points[-1]["run_id"]
         seen[story] = seen.get(story, 0) + 1

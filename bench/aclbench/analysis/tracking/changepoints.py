@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 50_000  # keeps the search's arrays in a core's cache
 
 
 class ChangePoint(NamedTuple):
-    """Levels are logarithms. A `drift` is a row of small steps one way, placed where it passes the threshold."""
+    """Levels are logarithms. A `drift` is many small steps, placed where they pass the threshold."""
 
     case: int
     run: int  # the first at the new level

@@ -116,7 +116,7 @@ def _usable(table: pa.Table, metric: str, passed: Mask) -> Floats:
 
 
 class _Columns:
-    """Gives each case a column. Most nights have the cases of the night before, which costs one comparison."""
+    """Gives each case a column. Most nights repeat the last, which costs one comparison."""
 
     def __init__(self) -> None:
         self.described = [to_table([]).select(CASE_COLUMNS)]
@@ -136,7 +136,8 @@ class _Columns:
 
 def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun | None = None) -> Timeline:
     """A damaged run costs a warning, unless it is the `needed` one."""
-    columns, kept, parts = _Columns(), [], []
+    columns, parts = _Columns(), []
+    kept: list[StoredRun] = []
     slow: dict[int, dict[int, tuple[str, float]]] = {}
     for run in runs:
         cards = _slow_cards(run.manifest)
@@ -170,7 +171,7 @@ def to_log(values: Floats, metric: str) -> Floats:
 
 
 def from_log(logs: Floats, metric: str) -> Floats:
-    return np.round(np.expm1(logs)) if metric == WORKSPACE else np.exp(logs)
+    return np.asarray(np.round(np.expm1(logs)) if metric == WORKSPACE else np.exp(logs), dtype=np.float64)
 
 
 def relative(before: Floats, after: Floats) -> Floats:
