@@ -11,6 +11,7 @@ from aclbench.api.browsing import References, flatten
 from aclbench.errors import InputError, at, quote
 from aclbench.importers.arrivals import Arrival, chip_facts, store_all
 from aclbench.importers.sources import read_path
+from aclbench.report.readbar import reading_progress
 from aclbench.runner.options import Labels, parse_labels
 from aclbench.socs import FAMILIES, canonical_soc
 from aclbench.store.reader import PathLike, Store
@@ -42,7 +43,7 @@ def _above_roof(arrival: Arrival) -> str | None:
         for row in arrival.rows
         if "above_roof" in (row["flags"] or "") and row.get("gbps") and row.get("peak_gbps")
     ]
-    if not rows:
+    if not rows or arrival.manifest.source != "table":  # in a model, data that stays in L2 is no news
         return None
     largest = sorted(rows, key=lambda row: -(row.get("bytes") or 0))[:3]
     peak = "table peak" if largest[0]["peak_source"] == "table" else "roof"
@@ -53,8 +54,20 @@ def _above_roof(arrival: Arrival) -> str | None:
     ) + "".join(f"\n  {row['case_id']}: {row['gbps']:,.0f} GB/s" for row in largest)
 
 
+def _tell(arrivals: list[Arrival]) -> None:
+    """What holds for many runs is said once."""
+    for note in dict.fromkeys(note for arrival in arrivals for note in arrival.notes):
+        log.info("%s", note)
+    for caution in dict.fromkeys(c for a in arrivals for c in (*a.cautions, _above_roof(a)) if c):
+        log.warning("%s", caution)
+
+
 def import_runs(
-    *paths: References, soc: str | None = None, labels: Labels = None, results: PathLike | None = None
+    *paths: References,
+    soc: str | None = None,
+    labels: Labels = None,
+    results: PathLike | None = None,
+    progress: bool = True,
 ) -> pd.DataFrame:
     """Store timings tables, profiler output and run folders as runs; on any error, none of them.
 
@@ -63,21 +76,20 @@ def import_runs(
     with at("--soc"):
         name = None if soc is None else _soc_name(soc)
     more_labels = parse_labels(labels)
-    arrivals = [arrival for path in _paths(paths) for arrival in read_path(path, name)]
+    with reading_progress() as update:
+        found = [a for path in _paths(paths) for a in read_path(path, name, update if progress else None)]
+    # Two files of one capture both lead to all of it.
+    arrivals = list({(arrival.path, arrival.manifest.run_id): arrival for arrival in found}.values())
     for arrival in arrivals:
         arrival.manifest.labels.update(more_labels)
     store = Store(results)
     fresh = store_all(arrivals, store)
+    _tell([arrival for arrival, stored in zip(arrivals, fresh, strict=True) if stored])
     before = {run.id: run.manifest for run in store.runs}
     rows = []
     for arrival, stored in zip(arrivals, fresh, strict=True):
         manifest = arrival.manifest if stored else before.get(arrival.manifest.run_id, arrival.manifest)
-        if stored:
-            for note in arrival.notes:
-                log.info("%s", note)
-            for caution in filter(None, [*arrival.cautions, None if arrival.files else _above_roof(arrival)]):
-                log.warning("%s", caution)
-        elif not more_labels.items() <= manifest.labels.items():
+        if not stored and not more_labels.items() <= manifest.labels.items():
             log.warning("run %s is already stored, and keeps the labels that it has", manifest.run_id)
         described = manifest.model_dump(include={"run_id", "time", "source", "soc"})
         rows.append({**described, "rows": len(arrival.rows), "stored": stored, "path": str(arrival.path)})

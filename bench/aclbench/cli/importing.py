@@ -30,10 +30,21 @@ def import_runs(
     What is already stored is skipped. On an error nothing is stored.
     """
     from aclbench.api import importing
+    from aclbench.api.browsing import find_runs, rows_of
     from aclbench.report.importtable import print_imported
+    from aclbench.report.profiletable import print_profile
 
     frame = importing.import_runs(paths, soc=soc, labels=labels, results=results)
-    emit(frame, output, lambda: print_imported(frame))
+
+    def for_people() -> None:
+        profiles = frame["run_id"][frame["source"] == "profile"].tolist()
+        if len(profiles) == 1:  # the ranks of a cluster would fill many screens
+            stored = find_runs(profiles, results)
+            print_profile(rows_of(stored), stored[0].manifest)
+            print()
+        print_imported(frame)
+
+    emit(frame, output, for_people)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {"import": import_runs}

@@ -54,9 +54,11 @@ def _readings(text: str) -> dict[str, Decimal]:
 class Numbers:
     """Reads numbers with the decimal mark that a table's own cells show."""
 
-    def __init__(self, cells: Iterable[str], delimiter: str) -> None:
+    def __init__(self, cells: Iterable[str], delimiter: str, three_decimals: bool = False) -> None:
+        """`three_decimals` says that the writer prints so many, which settles `1,234` as a last resort."""
+        self._three_decimals = three_decimals
         marks = {mark for cell in cells if len(found := _readings(cell)) == 1 for mark in found}
-        self._mark = next(iter(marks)) if len(marks) == 1 else None
+        self.mark = next(iter(marks)) if len(marks) == 1 else None
         # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
         self._point_is_usual = not marks and delimiter != ";"
 
@@ -69,10 +71,10 @@ class Numbers:
             raise InputError(f"{quote(text)} is negative; give a value of 0 or more")
         if low == high or (whole and low % 1):
             return high
-        if self._mark:
-            return readings[self._mark]
-        if self._point_is_usual and "," not in text:
-            return readings["."]
+        if self.mark:
+            return readings[self.mark]
+        if self._three_decimals or (self._point_is_usual and "," not in text):
+            return low
         raise InputError(f"{quote(text)} may be {low} or {high}; write {low}0 or {high}")
 
     def real(self, text: str) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
@@ -14,9 +16,20 @@ from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
 RUN_FILES = (FILE_NAME, RESULTS_FILE, SAMPLES_FILE, journal.FILE_NAME, "plan.jsonl")
 
 
+def _refuse(error: OSError) -> None:
+    raise InputError(f"{error.filename}: cannot be read ({error.strerror}); check the path")
+
+
+def folders_under(top: Path) -> Iterator[Path]:
+    """`top` and all below it. Hidden ones are passed over: a store keeps its drafts in them."""
+    for folder, inner, _ in os.walk(top, onerror=_refuse):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        yield Path(folder)
+
+
 def is_run_folder(folder: Path) -> bool:
     """A manifest alone does not make one, since other tools write files of that name."""
-    return any((folder / name).is_file() for name in RUN_FILES[1:])
+    return any(os.path.isfile(folder / name) for name in RUN_FILES[1:])
 
 
 def read_run_folder(folder: Path) -> Arrival:

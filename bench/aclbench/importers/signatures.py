@@ -1,0 +1,135 @@
+"""A kernel's type and tensors, and the memory traffic that follows from them."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import zip_longest
+
+from aclbench.dtypes import DTYPES, parse_dtype
+from aclbench.errors import InputError
+from aclbench.importers.cells import is_blank
+from aclbench.model import Shape, format_shape
+from aclbench.store.schema import Row
+
+_SIZES = {
+    **{name: dtype.size for name, dtype in DTYPES.items()},
+    **dict.fromkeys(("hifloat8", "float8_e4m3fn", "float8_e5m2", "float8_e8m0"), 1),
+    "uint16": 2,
+    "uint32": 4,
+    "uint64": 8,
+    "complex32": 4,
+}
+
+# Kernel types that read every input once and write every output once. A type that is not listed gets no
+# bytes: a Gather or a Slice counted whole would show a bandwidth that never was.
+_READS_WHOLE = re.compile(
+    r"(Abs|Neg|Sign|Ceil|Floor|Round|Rint|Trunc|Reciprocal|R?sqrt|Square|Exp(2|m1)?|Log(2|10|1p)?|Erf(c|inv)?"
+    r"|A?(Sin|Cos|Tan)h?|Atan2|Is(Nan|Inf|Finite)|NanToNum|Invert|ClipByValue|Lerp|Select|MaskedFill|Axpy"
+    r"|(Add|Sub|Mul|Div|Pow)s?|AddN|Addc(mul|div)|(Real|Floor|Truncate)Div|(Floor)?Mod|Maximum|Minimum"
+    r"|(Not)?Equal|(Greater|Less)(Equal)?|(Logical|Bitwise)(And|Or|Xor|Not)|SquaredDifference"
+    r"|(Leaky|P)?Relu6?|(Fast)?Gelu|(Hard|Log)?Sigmoid|(Hard)?Swish|Silu|Mish|[CS]?elu|Softplus|Hardtanh"
+    r"|(Hard|Soft)Shrink|Threshold|(Swi|Ge)?Glu|(Log)?Softmax|DropOutDoMask|RotaryMul|RotaryPositionEmbedding"
+    r"|(InplaceAdd|Add)?(Rms|Layer)Norm|GroupNorm|LpNorm|Reduce(Sum|Mean|Max|Min|Prod)|Arg(Max|Min)(WithValue)?"
+    r"|Cum(sum|prod)|Cast|TensorMove|Transpose|TransData|Concat|Pack|Split|Tile|BroadcastTo|Tri[lu]"
+    r"|(Batch)?MatMul|Foreach(Add|Sub|Mul|Div)(List|Scalar|ScalarList))(Grad)?(V\d)?D?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Operand:
+    dtype: str | None
+    shape: Shape | None
+
+    @property
+    def bytes(self) -> int | None:
+        if self.shape is None or self.dtype not in _SIZES or min(self.shape, default=0) < 0:
+            return None
+        return math.prod(self.shape) * _SIZES[self.dtype]
+
+
+@lru_cache(maxsize=1024)
+def _dtype(text: str) -> str | None:
+    try:
+        return None if is_blank(text) else parse_dtype(text)
+    except InputError:
+        return text.strip().lower().removeprefix("dt_")
+
+
+def _shape(text: str) -> Shape | None:
+    if not re.fullmatch(r"(-?\d{1,18}(,-?\d{1,18}){0,63})?", text, re.ASCII):
+        return None
+    return tuple(map(int, text.split(","))) if text else ()
+
+
+@lru_cache(maxsize=2**14)
+def _operands(shapes: str, dtypes: str) -> tuple[Operand, ...]:
+    """`;` parts tensors. An empty shape is a scalar, or, with an undefined dtype, an input left out."""
+    bare = re.sub(r"[\"'\s\[\]]", "", shapes)
+    if is_blank(dtypes) and is_blank(bare):
+        return ()
+    pairs = zip_longest(bare.split(";"), dtypes.strip(' "').split(";"), fillvalue="N/A")
+    operands = [Operand(_dtype(dtype), _shape(shape)) for shape, dtype in pairs]
+    return tuple(o for o in operands if o.shape or o.dtype not in (None, "undefined", "null"))
+
+
+def _joined(texts: list[str | None]) -> str | None:
+    """`+` only where the tensors differ, as in a measured row."""
+    if not any(texts):
+        return None
+    return texts[0] if len(set(texts)) == 1 else "+".join(text or "unknown" for text in texts)
+
+
+def _dtype_text(operands: tuple[Operand, ...]) -> str | None:
+    return _joined([operand.dtype for operand in operands])
+
+
+def _shape_text(operands: tuple[Operand, ...]) -> str | None:
+    return _joined([None if operand.shape is None else format_shape(operand.shape) for operand in operands])
+
+
+@dataclass(frozen=True)
+class Signature:
+    type: str
+    inputs: tuple[Operand, ...]  # none where the profile does not say
+    outputs: tuple[Operand, ...]
+
+    @classmethod
+    def from_cells(cls, kind: str, cells: tuple[str, ...]) -> Signature:
+        return cls(kind, _operands(*cells[:2]), _operands(*cells[2:]))
+
+    @property
+    def bytes(self) -> int | None:
+        sizes = [operand.bytes for operand in (*self.inputs, *self.outputs)]
+        if not (self.inputs and self.outputs) or None in sizes or not _READS_WHOLE.fullmatch(self.type):
+            return None
+        total = sum(filter(None, sizes))
+        return total if total < 2**63 else None
+
+    def _attrs(self) -> str:
+        """What the dtype and shape columns leave open, so that unlike kernels have unlike ids."""
+        first = self.inputs[:1]
+        attrs = {
+            "inputs": len(self.inputs) if len(self.inputs) > 2 and len(set(self.inputs)) == 1 else None,
+            "out": text if (text := _dtype_text(self.outputs)) != _dtype_text(first) else None,
+            "out_shape": text if (text := _shape_text(self.outputs)) != _shape_text(first) else None,
+        }
+        return ",".join(f"{name}={value}" for name, value in attrs.items() if value)
+
+    def columns(self) -> Row:
+        dtype, shape, attrs = _dtype_text(self.inputs), _shape_text(self.inputs), self._attrs()
+        out = self.outputs[0] if self.outputs else Operand(None, None)
+        numel = None if out.shape is None or min(out.shape, default=0) < 0 else math.prod(out.shape)
+        return {
+            "case_id": "kernel:" + "/".join(filter(None, (self.type, dtype, shape, attrs))),
+            "op": self.type,
+            "dtype": dtype,
+            "out_dtype": out.dtype,
+            "shape": shape,
+            "numel": numel if numel is not None and numel < 2**63 else None,
+            "attrs": attrs,
+            "bytes": self.bytes,
+        }
