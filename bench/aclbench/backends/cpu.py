@@ -1,6 +1,7 @@
 """Eager torch on the host's CPU, timed by the wall clock.
 
-Other work on a host only ever adds time, so each round keeps its fastest sample.
+Other work on a host only ever adds time, and comes in bursts of milliseconds. So a round takes its samples
+apart, between those of other cases, and keeps the fastest.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from aclbench.backends.quietcore import QuietCore, neighbour_cores
 from aclbench.measure.data import POISON_BYTE, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import CaseFailure, Visit
@@ -26,10 +28,13 @@ from aclbench.model import DeviceInfo, Health, Sample
 from aclbench.ops.operator import Call
 from aclbench.units import GIB, KIB, MIB
 
-_SAMPLE_US = 50
-_VISIT_US = 1500
-_MOST_CALLS = 16
-_MOST_SAMPLES = {"cold": 4, "warm": 16}
+_SAMPLE_US = 20
+_ROUND_US = 1500
+_MOST_CALLS = 8
+_MOST_STOPS = 6
+_QUIET_SAMPLES = 2  # end a round early
+_LULL_US = 100  # a longer call outlasts most quiet spells, so it does not wait for one
+_PATIENCE_S = 0.025  # for each case, to wait for a quiet core
 _WARM_BYTES = 16 * KIB  # copies of a warm in-place input stay in the cache level that one would be in
 _HUGE_PAGE = 2 * MIB
 
@@ -72,17 +77,20 @@ class CpuBench:
     query_miss_us: float | None = None
     workspace_bytes: int | None = None
 
-    def __init__(self, call: Call, storages: Sequence[Tensor]) -> None:
-        self._call = call
+    def __init__(self, call: Call, storages: Sequence[Tensor], core: QuietCore) -> None:
+        self._call, self._core = call, core
         self._starts = [0, *accumulate(map(padded_bytes, call.tensors))]
         self._original = storages[0] if call.case.inplace else None
-        self.launches = self._samples = 1
+        self.launches = self.stops = 1
         self._slots = _allocate(self._starts[-1]).view(1, -1)
         for position, storage in enumerate(storages):
             self._buffers(position).copy_(storage)
         if not call.case.inplace:
             self._buffers(len(storages)).fill_(POISON_BYTE)
         self._functions = [self._bind(0)]
+        self._times: list[float] = []
+        self._stops_made = self._quiet_samples = 0
+        self._fits_a_lull = False
 
     @property
     def held_bytes(self) -> int:
@@ -116,18 +124,19 @@ class CpuBench:
 
     def tune(self, spare_bytes: int) -> float:
         pilots: list[float] = []
-        while len(pilots) < 4 and sum(pilots) < _VISIT_US:
+        while len(pilots) < 4 and sum(pilots) < _ROUND_US:
             self._restore()
             pilots.append(_time_us(self._functions))
         call_us, case, slot_bytes = min(pilots), self._call.case, self._starts[-1]
+        self._fits_a_lull = call_us < _LULL_US
         most_slots = 1 + max(0, spare_bytes) // slot_bytes
         if case.cache == "warm":
             most_slots = min(most_slots, max(1, _WARM_BYTES // slot_bytes)) if case.inplace else _MOST_CALLS
         self.launches = min(max(1, round(_SAMPLE_US / call_us)), _MOST_CALLS, most_slots)
-        self._samples = min(max(1, round(_VISIT_US / call_us / self.launches)), _MOST_SAMPLES[case.cache])
+        self.stops = min(max(1, round(_ROUND_US / call_us / self.launches)), _MOST_STOPS)
         if case.cache == "cold":
-            self._samples = min(self._samples, most_slots // self.launches)
-            self._multiply(self._samples * self.launches)
+            self.stops = min(self.stops, most_slots // self.launches)
+            self._multiply(self.stops * self.launches + self._fits_a_lull)
         elif case.inplace:
             self._multiply(self.launches)
         else:
@@ -142,19 +151,33 @@ class CpuBench:
             order = sorted(range(count), key=lambda slot: f"{slot:016b}"[::-1])
             self._functions = [self._bind(slot) for slot in order]
 
-    def visit(self, round_index: int) -> Visit:
-        times = []
+    def _sample(self) -> None:
+        cold = self._call.case.cache == "cold"
+        began_quiet = self._fits_a_lull and self._core.wait()
+        if self._fits_a_lull or not cold:
+            self._functions[
+                -1
+            ]()  # when cold, on a spare slot: only the data is meant to be cold, not the code
+        if not cold:
+            self._restore()
+        start = len(self._times) * self.launches if cold else 0
+        self._times.append(_time_us(self._functions[start : start + self.launches]))
+        self._quiet_samples += began_quiet and self._core.is_quiet()
+        if not cold:
+            self._restore()
+
+    def visit(self, round_index: int) -> Visit | None:
+        if self._quiet_samples < _QUIET_SAMPLES:
+            self._sample()
+        self._stops_made += 1
+        if self._stops_made < self.stops:
+            return None
         if self._call.case.cache == "cold":
-            for start in range(0, len(self._functions), self.launches):
-                times.append(_time_us(self._functions[start : start + self.launches]))
             self._restore()
-        else:
-            _time_us(self._functions)
-            for _ in range(self._samples):
-                self._restore()
-                times.append(_time_us(self._functions))
-            self._restore()
-        return Visit(min(times), tuple(Sample(round_index, time) for time in times))
+        samples = tuple(Sample(round_index, time) for time in self._times)
+        visit = Visit(min(self._times), samples, disturbed=self._fits_a_lull and not self._quiet_samples)
+        self._times, self._stops_made, self._quiet_samples = [], 0, 0
+        return visit
 
     def close(self) -> None:
         self._functions.clear()
@@ -167,6 +190,7 @@ class CpuBackend:
         # Threads that wait for one another make times depend on whatever else the host is doing.
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)
+        self._core = QuietCore(neighbour_cores() if torch.get_num_threads() == 1 else [])
         cache_bytes = _last_level_cache_bytes()
         self._arena = _allocate(min(2 * cache_bytes, 256 * MIB)).fill_(0)
         self.info = DeviceInfo(
@@ -189,7 +213,9 @@ class CpuBackend:
         return sum(map(padded_bytes, (*call.inputs, *call.tensors)))
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> CpuBench:
-        return CpuBench(call, storages)
+        self._core.survey(0.001)
+        self._core.patience_s += _PATIENCE_S
+        return CpuBench(call, storages, self._core)
 
     def settle(self) -> None:
         """Checking the block's cases has just kept the core busy."""
@@ -200,6 +226,7 @@ class CpuBackend:
 
     def release(self) -> None:
         """A bench's memory is unmapped as soon as it is dropped."""
+        self._core.patience_s = 0
 
     def copy_gbps(self) -> float | None:
         if len(self._arena) > available_bytes() // 2:

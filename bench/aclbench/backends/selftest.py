@@ -65,10 +65,10 @@ def _device_us(bench: StreamBench, launches: int) -> float:
 
 
 def _rounds(backend: Backend, bench: Bench, count: int) -> list[float]:
-    times = []
+    times: list[float] = []
     for index in range(count):
         backend.begin_round(any_cold=True)
-        times.append(bench.visit(index).device_us)
+        times += [visit.device_us for _ in range(bench.stops) if (visit := bench.visit(index))]
     return times
 
 

@@ -55,6 +55,8 @@ def _median(times: Sequence[float | None]) -> float | None:
 
 
 class StreamBench:
+    stops = 1
+
     def __init__(
         self, call: Call, storages: Sequence[Tensor], kernel: Kernel, line: Timeline, l2: int
     ) -> None:

@@ -34,7 +34,8 @@ class Member:
     def wants_more(self) -> bool:
         if self.failure or self.cut_by or len(self.visits) >= stopping.LOOKS[-1]:
             return False
-        return not stopping.is_enough([visit.device_us for visit in usable(self.visits)])
+        kept = [visit.device_us for visit in usable(self.visits) if not visit.disturbed]
+        return not stopping.is_enough(kept)
 
     def outcome(self) -> Outcome:
         if self.failure:
@@ -81,12 +82,15 @@ class Block:
 
     def round(self, members: list[Member]) -> None:
         self.backend.begin_round(any(member.case.cache == "cold" for member in members))
+        stops = [member for member in members for _ in range(member.bench.stops)]
+        self.shuffler.shuffle(stops)
         with _no_garbage_collection():
-            for member in self.shuffler.sample(members, len(members)):
+            for member in (member for member in stops if not member.failure):
                 self.beacon.set(member.index, "timing")
                 began = time.monotonic()
                 try:
-                    member.visits.append(member.bench.visit(len(member.visits)))
+                    if visit := member.bench.visit(len(member.visits)):
+                        member.visits.append(visit)
                 except CaseFailure as failure:
                     member.failure = failure
                 member.seconds += time.monotonic() - began

@@ -44,6 +44,8 @@ class Visit:
     samples: tuple[Sample, ...]
     query_event_us: float | None = None
     launch_event_us: float | None = None
+    disturbed: bool = False
+    """Other work is known to have slowed every sample."""
 
     @property
     def host_bound(self) -> bool:
@@ -54,6 +56,8 @@ class Bench(Protocol):
     """One case with its buffers on the device. The device is idle whenever a method returns."""
 
     launches: int
+    stops: int
+    """How often a round comes by. Stops lie apart in time, so that one disturbance cannot spoil them all."""
     query_miss_us: float | None
 
     @property
@@ -68,7 +72,8 @@ class Bench(Protocol):
     def tune(self, spare_bytes: int) -> float:
         """Choose the launches a sample, taking up to `spare_bytes` more. Returns a launch's rough us."""
 
-    def visit(self, round_index: int) -> Visit: ...
+    def visit(self, round_index: int) -> Visit | None:
+        """Make one stop. The last of a round returns the round's result."""
 
     def close(self) -> None: ...
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -22,8 +23,15 @@ def _within(level: Estimate, share: float) -> bool:
 
 
 def is_enough(rounds_us: Sequence[float]) -> bool:
+    """Enough once the interval meets the target, or once more rounds are unlikely to change what it says."""
     count = len(rounds_us)
-    return count >= LOOKS[-1] or (count in LOOKS and _within(estimate(rounds_us), TARGET))
+    if count not in LOOKS[:-1]:
+        return count >= LOOKS[-1]
+    level = estimate(rounds_us)
+    if _within(level, TARGET):
+        return True
+    next_mark = NOISY if is_noisy(level) else TARGET
+    return not _within(level, next_mark * math.sqrt(LOOKS[-1] / count))
 
 
 def is_noisy(level: Estimate) -> bool:

@@ -14,10 +14,14 @@ _HOST_BOUND = (
     "the device ran dry before the host had queued a sample, so device_us includes host time; "
     "the call may synchronize, or the host is overloaded: try `aclbench doctor`"
 )
+_DISTURBED = "other work shared the core in nearly every round; run again on a quieter host"
+_LEAST_QUIET = 3
 
 
 def usable(visits: Sequence[Visit]) -> Sequence[Visit]:
-    """The rounds free of host gaps, unless those are the minority."""
+    """The undisturbed rounds, if there are a few; and those free of host gaps, if they are the majority."""
+    if len(quiet := [visit for visit in visits if not visit.disturbed]) >= _LEAST_QUIET:
+        visits = quiet
     clean = [visit for visit in visits if not visit.host_bound]
     return clean if 2 * len(clean) > len(visits) else visits
 
@@ -58,7 +62,9 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
         if known := [value for value in rounds if value is not None]:
             figures.update(_columns(phase, estimate(known)))
     cautions = {}
-    if stopping.is_noisy(device):
+    if any(visit.disturbed for visit in kept):
+        cautions["noisy"] = _DISTURBED
+    elif stopping.is_noisy(device):
         cautions["noisy"] = _why_noisy(device, len(kept), cut_by)
     if any(visit.host_bound for visit in kept):
         cautions["host_bound"] = _HOST_BOUND
