@@ -235,7 +235,7 @@ def test_an_operator_outside_the_catalogue_is_sized_by_its_shape():
 def test_socs_with_one_slug_get_different_stems():
     names = ("Xeon @ 2GHz", "Xeon @ 3GHz", "xeon", "昇腾", "鲲鹏")
     figures = draw(*(run(cases(["Unknown"], shapes=SIZES[:1]), backend="cpu", soc=name) for name in names))
-    assert len({stem.lower() for stem in figures}) == len(names)
+    assert len({stem.lower() for stem in figures if not stem.startswith("compare-")}) == len(names)
 
 
 def test_the_latest_run_wins_whatever_the_order_of_rows():

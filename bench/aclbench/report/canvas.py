@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from aclbench.report import style
 
@@ -43,18 +44,23 @@ def _legend_shape(labels: Sequence[str]) -> tuple[int, int]:
 def canvas(
     title: str,
     subtitle: str,
-    legends: Sequence[Sequence[Line2D]],
+    legends: Sequence[Sequence[Line2D | Patch]],
     notes: Sequence[str],
     count: int,
     columns: int,
+    tall: float | None = None,
+    left: float = _LEFT,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` empty axes in reading order. Each legend starts a line of its own."""
+    """A figure with `count` empty axes in reading order. Each legend starts a line of its own.
+
+    `tall` is the height of each axes and `left` the room for its labels, in inches.
+    """
     labels = [[style.fit(str(key.get_label()), 4.9, _SMALL) for key in keys] for keys in legends]
     shapes = [_legend_shape(texts) for texts in labels]
     above, below = _wrap(subtitle), [line for note in notes for line in _wrap(note)]
     rows = math.ceil(count / columns)
     cell_width = (_WIDTH - _MARGIN - 0.1) / columns
-    cell_height = _ABOVE + _BELOW + (3.6 if rows == 1 else 2.7 if rows == 2 else 1.95)
+    cell_height = _ABOVE + _BELOW + (tall or (3.6 if rows == 1 else 2.7 if rows == 2 else 1.95))
     header = 0.68 + _LINE * (len(above) + sum(lines for lines, _ in shapes))
     height = header + rows * cell_height + _LINE * len(below) + 0.2
     figure = style.Picture(figsize=(_WIDTH, height), dpi=style.DPI, facecolor=style.PAPER)
@@ -93,10 +99,10 @@ def canvas(
     paragraph(below, header + rows * cell_height + 0.08)
 
     grid = []
-    size = (cell_width - _LEFT) / _WIDTH, (cell_height - _ABOVE - _BELOW) / height
+    size = (cell_width - left) / _WIDTH, (cell_height - _ABOVE - _BELOW) / height
     for index in range(count):
         row, column = divmod(index, columns)
-        corner = place(0.1 + column * cell_width + _LEFT, header + (row + 1) * cell_height - _BELOW)
+        corner = place(0.1 + column * cell_width + left, header + (row + 1) * cell_height - _BELOW)
         grid.append(figure.add_axes((*corner, *size)))
         style.dress(grid[-1])
         # A fixed place for each label saves matplotlib from measuring the ticks.

@@ -13,7 +13,7 @@ from aclbench.report import style
 from aclbench.report.series import Series, Variant
 
 # Pale and behind the data, since a busy host gets most of its rows flagged.
-_HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
+HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
 
 
 class Point(NamedTuple):
@@ -59,7 +59,7 @@ def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str
             [point.y for point in flagged],
             label="_flagged",
             zorder=1.8,
-            **_HALO,
+            **HALO,
         )
 
 
@@ -84,7 +84,7 @@ def legends(
     if any(point.interval for point in points):
         others.append(key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10))
     if flags := sorted({flag for point in points for flag in point.flags}):
-        others.append(key(f"flagged: {', '.join(flags)}", **_HALO))
+        others.append(key(f"flagged: {', '.join(flags)}", **HALO))
     if len(shown) == 1:
         return [colours, [*others, key(f"every case: {shown[0].label}", linestyle="none")]]
     return [colours, others, shapes]

@@ -1,11 +1,10 @@
-"""Latency and bandwidth plots, a pair for each SoC."""
+"""Latency and bandwidth plots, a pair for each SoC, and those across SoCs where there are several."""
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +12,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from aclbench.report import style
+from aclbench.analysis.hotspots import hotspots
+from aclbench.report import across, rankings, style
 from aclbench.report.canvas import canvas, width_of
 from aclbench.report.charts import Chart, bandwidth, latency
-from aclbench.report.marks import Point, draw_series, legends
+from aclbench.report.marks import draw_series, legends
 from aclbench.report.panels import Panel, pages, variants
+from aclbench.report.scales import TICK_WIDTH, size_axis, y_limits
 from aclbench.report.series import Series, Sheet, Variant, grouped, series_of, sheets
 from aclbench.store.schema import Row
 from aclbench.units import plural
@@ -27,7 +28,6 @@ _SOURCES = {
     "table": "imported from a timings table",
     "profile": "imported from a profile, so the times are of kernels and not of calls",
 }
-_TICK_WIDTH = 0.58  # inches
 _BOX = {"facecolor": style.PAPER, "edgecolor": "none", "alpha": 0.75, "pad": 1}
 
 
@@ -59,31 +59,11 @@ def _rows(series: Sequence[Series]) -> list[Row]:
     return [row for one in series for row in one.rows]
 
 
-def _y_limits(chart: Chart, points: Sequence[Point]) -> tuple[float, float]:
-    """One wild interval may run off the axes; it must not flatten every line."""
-    values = [point.y for point in points]
-    least, most = min(values) / 2, max(values) * 2
-    values += [min(max(end, least), most) for point in points for end in point.interval or ()]
-    low, high = style.padded([*values, chart.roof[0]] if chart.roof else values, 0.04, 1.3)
-    return low, max(high, chart.roof[0] * (high / low) ** 0.1) if chart.roof else high
-
-
-def _size_axis(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
-    most = int(width_of(axes) / _TICK_WIDTH)
-    limits = style.padded([*xs, chart.cache[0]] if chart.cache else xs, 0.04)
-    ticks = style.binary_ticks(*limits, most)
-    if xs[0] == chart.zero:
-        ticks = [xs[0], *style.binary_ticks(xs[1] / 1.2, limits[1], most - 1)]
-        axes.axvline(math.sqrt(xs[0] * xs[1]), color=style.GRID, linewidth=4, zorder=1)
-    style.log_axis(axes.xaxis, limits, ticks, chart.x_label)
-    axes.set_xlabel(chart.x_title, **style.font(8.5, style.MUTED))
-
-
 def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
     """An axis with the places 0, 1, 2... for points of ascending `xs`, which would else hide each other."""
     spare = max(0.5, (8 - len(xs)) / 2)
     axes.set_xlim(-0.5 - spare, len(xs) - 0.5 + spare)
-    gap = _TICK_WIDTH / width_of(axes) * (len(xs) + 2 * spare)
+    gap = TICK_WIDTH / width_of(axes) * (len(xs) + 2 * spare)
     ticks: dict[float, str] = {}
     groups = grouped(range(len(xs)), lambda place: chart.x_label(xs[place]))
     # Where there is no room for every label, the widest groups keep theirs.
@@ -135,7 +115,7 @@ def _fill(
         cache = cache and (bisect_right(xs, cache[0]) - 0.5, cache[1])
         _side_by_side(axes, chart, xs)
     else:
-        _size_axis(axes, chart, xs)
+        size_axis(axes, chart, xs)
     for one, points in drawn:
         draw_series(axes, one, points, markers[one.variant])
     if chart.roof:
@@ -165,7 +145,7 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
         kind: chart.points([row for panel in panels for row in _rows(panel.series)])
         for kind, panels in kinds.items()
     }
-    y_limits = {kind: _y_limits(chart, own) for kind, own in points.items()}
+    scales = {kind: y_limits(chart, own) for kind, own in points.items()}
     xs = sorted({point.x for point in points.get(False, ())})
     for number, panels in enumerate(book, 1):
         shown = [one for panel in panels for one in panel.series]
@@ -178,22 +158,57 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
         columns = _columns(panels, len(chart.measures))
         figure, grid = canvas(title, _subtitle(sheet), keys, notes, len(cells), columns)
         for axes, (panel, measure) in zip(grid, cells, strict=True):
-            limits = y_limits[panel.one_size]
+            limits = scales[panel.one_size]
             style.log_axis(axes.yaxis, limits, style.decimal_ticks(*limits), chart.y_label)
             _fill(axes, chart, panel, measure, xs, markers)
         yield figure
 
 
-def draw(frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None) -> dict[str, Figure]:
+def draw_each(
+    found: Sequence[Sheet], l2_bytes: Mapping[str, int] | None = None, most_pages: int | None = None
+) -> dict[str, Figure]:
     """Figures by file stem: `Ascend910B3-latency`, then `Ascend910B3-latency-2` for a second page.
 
     Each source and backend of a SoC has figures of its own. `l2_bytes` is by SoC name.
     """
-    figures = {}
-    for sheet in sheets(frame):
+    figures: dict[str, Figure] = {}
+    for sheet in found:
         rows = [row for row in sheet.rows if row["status"] == "ok" and row["numel"] is not None]
         series = series_of(rows)
         for chart in (latency(rows), bandwidth(sheet, rows, l2_bytes or {})):
-            for number, figure in enumerate(_figures(sheet, chart, series), 1):
-                figures[f"{sheet.stem}-{chart.name}" + (f"-{number}" if number > 1 else "")] = figure
+            figures |= across.numbered(
+                f"{sheet.stem}-{chart.name}", _figures(sheet, chart, series), most_pages
+            )
     return figures
+
+
+def _profiles(found: Sequence[Sheet]) -> Iterator[tuple[str, Figure]]:
+    """Shares of time add up within one profile only, so each sheet's last is drawn."""
+    for sheet in found:
+        last = [row for row in sheet.rows if row["run_id"] == sheet.rows[-1]["run_id"] and row["total_us"]]
+        if last:
+            types = hotspots(pd.DataFrame(last).astype({"peak_gbps": float}))
+            yield f"{sheet.stem}-time", rankings.time_shares(f"{sheet.soc}, run {last[0]['run_id']}", types)
+
+
+def _contest(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
+    """The sheets by name, in the order of `socs`, if they are of several SoCs."""
+    order = {soc: place for place, soc in enumerate(socs)}
+    if len(order) < 2:
+        return {}
+    named = {}
+    for soc, own in grouped(found, lambda sheet: sheet.soc).items():
+        for sheet in own:
+            origin = sheet.backend if sheet.source == "measured" else sheet.source
+            named[soc if len(own) == 1 else f"{soc} ({origin})"] = sheet
+    return dict(sorted(named.items(), key=lambda item: order.get(item[1].soc, len(order))))
+
+
+def draw(frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None) -> dict[str, Figure]:
+    """Each SoC's own figures, then those that compare several, whose base is the frame's first SoC."""
+    found = sheets(frame)
+    return (
+        draw_each(found, l2_bytes)
+        | dict(_profiles(found))
+        | across.draw(_contest(found, frame["soc"].unique() if found else ()))
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import zlib
 from collections import Counter, defaultdict
@@ -13,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
-from aclbench.model import Shape
+from aclbench.analysis.sizes import input_shapes, largest_input
 from aclbench.report.style import dtype_order
 from aclbench.store.manifest import slug
 from aclbench.store.schema import ROWS, Row
@@ -71,14 +70,6 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def _shapes(text: str | None) -> list[Shape]:
-    """The inputs' shapes, or none if an import spelled them in some other way."""
-    parts = (text or "").split("+")
-    if not all(re.fullmatch(r"scalar|\d{1,19}(x\d{1,19})*", part) for part in parts):
-        return []
-    return [() if part == "scalar" else tuple(map(int, part.split("x"))) for part in parts]
-
-
 def _records(frame: pd.DataFrame) -> list[Row]:
     """Rows in the order of their runs, with None for each of pandas' kinds of null."""
     table = frame.reset_index(drop=True).reindex(columns=ROWS.names)
@@ -88,7 +79,7 @@ def _records(frame: pd.DataFrame) -> list[Row]:
     for row in rows:
         # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
         if row["numel"] is None:
-            row["numel"] = max(map(math.prod, _shapes(row["shape"])), default=None)
+            row["numel"] = largest_input(row["shape"])
     return rows
 
 
@@ -125,7 +116,7 @@ def sheets(frame: pd.DataFrame) -> list[Sheet]:
 
 def _pattern(row: Row) -> tuple[tuple[int, ...], str]:
     """The rank, and how the inputs broadcast: `8x16+16` is `AxB+B`. The key sorts plain ones first."""
-    shapes = _shapes(row["shape"])
+    shapes = input_shapes(row["shape"])
     if row["numel"] == 0:
         return (3,), "empty"
     if not shapes:
@@ -155,7 +146,7 @@ def _setting(row: Row) -> tuple[str, bool, str, str, str]:
 
 
 def _grows(small: Row, large: Row) -> bool:
-    before, after = (chain.from_iterable(_shapes(row["shape"])) for row in (small, large))
+    before, after = (chain.from_iterable(input_shapes(row["shape"])) for row in (small, large))
     return small["numel"] < large["numel"] and all(a <= b for a, b in zip(before, after, strict=False))
 
 

@@ -200,9 +200,13 @@ class Picture(Figure):
 
     def _repr_png_(self) -> bytes:
         """A notebook shows a plain Figure only after pyplot has been used."""
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=DPI)
-        return buffer.getvalue()
+        return to_png(self)
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=DPI, facecolor=PAPER)
+    return buffer.getvalue()
 
 
 def save(figures: Mapping[str, Figure], folder: Path, format: str = "png") -> list[Path]:

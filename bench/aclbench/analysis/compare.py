@@ -1,0 +1,120 @@
+"""Two sets of rows, case by case: ratios, verdicts and their geometric means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from aclbench.analysis.sizes import SIZE_CLASSES, UNKNOWN_SIZE, size_classes
+from aclbench.model import FAILURES
+
+METRICS = ("device_us", "query_us", "launch_us")
+CHANGES = ("improved", "regressed", "unsure", "unchanged")
+
+_CASE = ["op", "api", "inplace", "dtype", "out_dtype", "shape", "numel", "layout", "attrs", "cache", "bytes"]
+COLUMNS = [
+    "case_id",
+    *_CASE,
+    *("size_class", "base_run", "new_run", "base_soc", "new_soc", "metric", "base", "new", "ratio"),
+    *("verdict", "base_gbps", "new_gbps", "base_status", "new_status", "base_flags", "new_flags", "reason"),
+]
+
+
+def _of_run(rows: pd.DataFrame, column: str) -> object:
+    """What a case that the run lacks has in a column that describes the run."""
+    return rows[column].iloc[-1] if len(rows) else None
+
+
+def _times(side: pd.DataFrame, metric: str) -> tuple[pd.Series[float], pd.Series[float], pd.Series[float]]:
+    """Each time and its interval, which is the time itself where there is none."""
+    value = side[metric].astype(float).where(side["status"] == "ok")
+    low, high = (side[metric.replace("_us", f"_{end}_us")].astype(float) for end in ("lo", "hi"))
+    return value, low.fillna(value), high.fillna(value)
+
+
+def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float) -> pd.DataFrame:
+    """`base` and `new` have the same index; a case that one lacks is a row of nulls there."""
+    (before, before_lo, before_hi), (after, after_lo, after_hi) = _times(base, metric), _times(new, metric)
+    ratio = (after / before).where((before > 0) & (after > 0))
+    beyond = (100 * (ratio - 1).abs()).round(9) > threshold  # 105 / 100 is a hair over 5% in binary
+    rules = [
+        (new["status"].isin(FAILURES), "broken"),
+        (new["status"].isna() | (before.notna() & after.isna()), "missing"),
+        (base["status"].isna() | (before.isna() & after.notna()), "new"),
+        ((base["status"] == "unsupported") & (new["status"] == "unsupported"), "unchanged"),
+        (before == after, "unchanged"),
+        (ratio.isna(), "unsure"),
+        (~beyond, "unchanged"),
+        ((after_lo <= before_hi) & (before_lo <= after_hi), "unsure"),
+        (ratio > 1, "regressed"),
+    ]
+    verdict = np.select([holds for holds, _ in rules], [name for _, name in rules], "improved")
+    return pd.DataFrame({"metric": metric, "base": before, "new": after, "ratio": ratio, "verdict": verdict})
+
+
+def _why_no_time(name: str, status: object, reason: object) -> str:
+    if not isinstance(status, str):
+        return f"not in the {name} run"
+    told = f": {reason}" if isinstance(reason, str) else ""
+    return "" if status == "ok" else f"{status} in the {name} run{told}"
+
+
+def _reason(base_status: object, base_reason: object, new_status: object, new_reason: object) -> str | None:
+    parts = _why_no_time("base", base_status, base_reason), _why_no_time("new", new_status, new_reason)
+    return "; ".join(filter(None, parts)) or None
+
+
+def compare_rows(
+    base: pd.DataFrame, new: pd.DataFrame, threshold: float = 5, metrics: Sequence[str] = METRICS
+) -> pd.DataFrame:
+    """A row for each case of either frame and each metric; `threshold` is in percent.
+
+    Every case has a row for the first metric, and one for each other metric that both sides timed. Where a
+    frame has a case twice, its last row counts. A warm case has its own id, so it never meets a cold one.
+    """
+    left, right = (rows.drop_duplicates("case_id", keep="last").set_index("case_id") for rows in (base, new))
+    ids = left.index.union(right.index, sort=False)
+    left, right = left.reindex(ids), right.reindex(ids)
+    cases = left[_CASE].where(left[_CASE].notna(), right[_CASE]).astype({"inplace": "boolean"})
+    cases["size_class"] = size_classes(cases)
+    for name, side, rows in (("base", left, base), ("new", right, new)):
+        for target, column in ((f"{name}_run", "run_id"), (f"{name}_soc", "soc")):
+            cases[target] = side[column].mask(side["status"].isna(), _of_run(rows, column))
+        cases[f"{name}_status"], cases[f"{name}_flags"] = side["status"], side["flags"]
+    cases["reason"] = list(map(_reason, left["status"], left["reason"], right["status"], right["reason"]))
+    cases["order"] = range(len(cases))
+    parts = []
+    for metric in metrics:
+        part = cases.join(_judge(left, right, metric, threshold))
+        for name, side in (("base", left), ("new", right)):
+            part[f"{name}_gbps"] = side["gbps"].astype(float) if metric == "device_us" else math.nan
+        parts.append(part if metric == metrics[0] else part.dropna(subset=["base", "new"]))
+    whole = pd.concat([parts[0], *(part for part in parts[1:] if len(part))])
+    return whole.sort_values("order", kind="stable").rename_axis("case_id").reset_index()[COLUMNS]
+
+
+def matches(compared: pd.DataFrame) -> bool:
+    """Whether there is a case that both runs have and at least one of them timed."""
+    shared = compared["base_status"].notna() & compared["new_status"].notna()
+    return bool((shared & (compared["base"].notna() | compared["new"].notna())).any())
+
+
+def geomean(ratios: pd.Series[float]) -> float:
+    """Of those that are not null; NaN if there are none."""
+    return math.exp(ratios.dropna().astype(float).map(math.log).mean())
+
+
+def geomeans(compared: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
+    """The mean ratio and each verdict's count, by pair of runs, value of the column `by`, and metric."""
+    keys = ["base_run", "new_run", "base_soc", "new_soc", *([by] if by else []), "metric"]
+    paired = compared.dropna(subset="ratio")
+    if by == "size_class":
+        order = [*SIZE_CLASSES, UNKNOWN_SIZE]
+        paired = paired.sort_values(by, key=lambda classes: classes.map(order.index), kind="stable")
+    counts = {verdict: paired["verdict"] == verdict for verdict in CHANGES}
+    terms = paired[keys].assign(cases=1, ratio=np.log(paired["ratio"]), **counts)
+    sums = terms.groupby(keys, sort=False, dropna=False).sum().reset_index()
+    return sums.assign(ratio=np.exp(sums["ratio"] / sums["cases"]))

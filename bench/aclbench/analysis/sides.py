@@ -1,0 +1,205 @@
+"""Runs set side by side: what to call each, what differs between them, and what makes a comparison unfair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from aclbench.analysis.compare import compare_rows, matches
+from aclbench.analysis.fit import fit_rows
+from aclbench.model import FAILURES
+from aclbench.socs import SOCS, canonical_soc
+from aclbench.store.manifest import Manifest
+from aclbench.units import plural, significant
+
+_ROOFS = {"user": "given with --peak-gbps", "measured": "measured copy", "table": "table peak"}
+_MOST_NAMED = 3
+_SOURCES = {"measured": "measured", "table": "imported from a table", "profile": "imported from a profile"}
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    name: str
+    manifest: Manifest
+    rows: pd.DataFrame
+
+    @property
+    def l2_bytes(self) -> int | None:
+        known = SOCS.get(canonical_soc(self.manifest.soc))
+        return self.manifest.l2_bytes or (known.l2_bytes if known else None)
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        return fit_rows(self.rows, self.l2_bytes)
+
+    @property
+    def failed(self) -> pd.DataFrame:
+        return self.rows[self.rows["status"].isin(FAILURES)]
+
+    def flagged(self, flag: str) -> pd.DataFrame:
+        return self.rows[self.rows["flags"].fillna("").astype(str).str.contains(flag, regex=False)]
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    base: Side
+    new: Side
+    threshold: float
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        rows = compare_rows(self.base.rows, self.new.rows, self.threshold)
+        for name, side in (("base", self.base), ("new", self.new)):
+            if side.rows.empty:  # the filters left it nothing to be named by
+                rows[f"{name}_run"], rows[f"{name}_soc"] = side.manifest.run_id, side.manifest.soc
+        return rows
+
+    @cached_property
+    def device(self) -> pd.DataFrame:
+        """One row for each case."""
+        return self.rows[self.rows["metric"] == "device_us"]
+
+    @property
+    def same_chip(self) -> bool:
+        return canonical_soc(self.base.manifest.soc) == canonical_soc(self.new.manifest.soc)
+
+
+def _chip(run: Manifest) -> str:
+    """No CPU's or GPU's figure may pass for an NPU's."""
+    soc = "Unknown SoC" if run.soc == "unknown" else run.soc
+    return f"{run.backend.upper()} {soc}" if run.backend in ("cpu", "cuda") else soc
+
+
+def _labels(run: Manifest) -> str:
+    return ", ".join(f"{key}={value}" for key, value in run.labels.items())
+
+
+_TELLING: tuple[Callable[[Manifest], str | None], ...] = (
+    lambda run: run.cann and f"CANN {run.cann}",
+    lambda run: run.source,
+    lambda run: _labels(run) if len(_labels(run)) <= 30 else None,
+    lambda run: f"{run.time:%Y-%m-%d}",
+    lambda run: run.run_id,
+)
+
+
+def _name(run: Manifest, runs: Sequence[Manifest]) -> str:
+    alike = {other.run_id: other for other in runs if _chip(other) == _chip(run)}.values()
+    if len(alike) == 1:
+        return _chip(run)
+    tell = next(tell for tell in _TELLING if len({tell(other) for other in alike} - {None, ""}) == len(alike))
+    return f"{_chip(run)} ({tell(run)})"
+
+
+def sides_of(runs: Sequence[tuple[Manifest, pd.DataFrame]]) -> list[Side]:
+    """Each is named for its chip, and where two share one, for the first thing that tells them apart."""
+    manifests = [manifest for manifest, _ in runs]
+    return [Side(_name(manifest, manifests), manifest, rows) for manifest, rows in runs]
+
+
+def roof_text(gbps: float, source: str | None) -> str:
+    return f"{significant(gbps)} GB/s ({_ROOFS.get(source or '', 'source unknown')})"
+
+
+def facts(run: Manifest) -> dict[str, str | None]:
+    """What may explain a difference between two runs."""
+    return {
+        "SoC": run.soc,
+        "backend": run.backend,
+        "source": _SOURCES.get(run.source, run.source),
+        "CANN": run.cann,
+        "driver": run.driver,
+        "CUDA": run.cuda,
+        "torch": run.torch,
+        "torch_npu": run.torch_npu,
+        "method": run.method,
+        "method version": str(run.method_version or "") or None,
+        **{name: str(run.settings.get(name) or "") or None for name in ("filler", "threads")},
+        "roof": roof_text(run.peak_gbps, run.peak_source) if run.peak_gbps else None,
+        "host": str(run.host.get("name") or "") or None,
+        "labels": _labels(run) or None,
+        **run.environment,
+    }
+
+
+def all_facts(sides: Sequence[Side]) -> dict[str, list[str | None]]:
+    """Each fact that some run has, with a value for every run."""
+    each = [facts(side.manifest) for side in sides]
+    names = dict.fromkeys(name for known in each for name, value in known.items() if value is not None)
+    return {name: [known.get(name) for known in each] for name in names}
+
+
+def differences(sides: Sequence[Side]) -> dict[str, list[str | None]]:
+    return {name: values for name, values in all_facts(sides).items() if len(set(values)) > 1}
+
+
+def why_no_match(pair: Pair) -> str | None:
+    if matches(pair.rows):
+        return None
+    base, new = (set(side.rows["case_id"]) for side in (pair.base, pair.new))
+    if not base or not new:
+        why = f"{(pair.new if base else pair.base).name} has no case that fits the filters"
+    elif base & new:
+        why = "neither run timed the cases that both have"
+    elif (pair.base.manifest.source == "profile") != (pair.new.manifest.source == "profile"):
+        why = "a profile's rows are kernels and the other run's are calls; compare two profiles"
+    elif {i.removesuffix("/warm") for i in base} & {i.removesuffix("/warm") for i in new}:
+        why = "cold is never paired with warm; measure both with the same --cache"
+    else:
+        why = f"one has cases such as {min(base)}, the other {min(new)}; measure the same sweep on both"
+    return f"no case of {pair.new.name} matches one of {pair.base.name}: {why}"
+
+
+def pair_cautions(pair: Pair) -> list[str]:
+    base, new = pair.base.manifest, pair.new.manifest
+    names = f"{pair.base.name} and {pair.new.name}"
+    found = []
+    if base.run_id == new.run_id:
+        found.append(f"Both sides are run {base.run_id}.")
+    if base.source != new.source:
+        first, second = (_SOURCES.get(run.source, run.source) for run in (base, new))
+        found.append(
+            f"{pair.base.name} is {first} and {pair.new.name} is {second}. Imported times may have been "
+            "taken with another clock and cache state, so part of a difference may be the method's."
+        )
+    elif base.backend != new.backend and base.backend and new.backend:
+        found.append(f"{names} are different kinds of device, each timed in its own way.")
+    elif (base.method_version, base.settings.get("filler")) != (
+        new.method_version,
+        new.settings.get("filler"),
+    ):
+        found.append(f"{names} were timed by different methods, which alone can move the figures.")
+    if base.host.get("name") != new.host.get("name") and len(pair.rows) > len(pair.device):
+        found.append(f"{names} ran on different hosts. Query and launch times are the host CPU's.")
+    return found
+
+
+def side_cautions(side: Side) -> list[str]:
+    found = []
+    if not side.manifest.complete:
+        found.append(f"The run of {side.name} is incomplete, so cases may be absent.")
+    if len(above := side.flagged("above_roof").dropna(subset="peak_share")):
+        # The largest first: a cache explains them least.
+        named = above.sort_values("bytes", ascending=False, kind="stable")[:_MOST_NAMED].to_dict("records")
+        cases = ", ".join(f"{row['case_id']} at {significant(row['gbps'])} GB/s" for row in named)
+        others = f" and {len(above) - len(named):,} more" if len(above) > len(named) else ""
+        roof = roof_text(named[0]["peak_gbps"], named[0]["peak_source"])
+        found.append(
+            f"{side.name} has {plural(len(above), 'case')} above its roof of {roof}: {cases}{others}. "
+            "Some data stayed in a cache, or the roof is too low; no figure is clipped."
+        )
+    for flag, meaning in (
+        ("host_bound", "the device time includes host time"),
+        ("noisy", "the interval is wide"),
+    ):
+        if side.manifest.source != "profile" and (count := len(side.flagged(flag))):
+            found.append(f"{side.name} has {plural(count, f'{flag} case')}: {meaning}.")
+    return found
+
+
+def cautions(sides: Sequence[Side], pairs: Sequence[Pair] = ()) -> list[str]:
+    found = [text for pair in pairs for text in pair_cautions(pair)]
+    return list(dict.fromkeys([*found, *(text for side in sides for text in side_cautions(side))]))
