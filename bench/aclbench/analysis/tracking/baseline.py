@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aclbench.analysis.tracking.arrays import count, median, middle_of_five
+from aclbench.analysis.tracking.noise import Noise
 from aclbench.analysis.tracking.timeline import Floats, Ints
 
 NEEDED = 5  # earlier runs before a case is judged, and faster runs in a row before they are its baseline
@@ -45,7 +46,7 @@ def _centre(five: Floats, sigma: Floats) -> tuple[Floats, Floats]:
 
 
 def find_baseline(
-    past: Floats, sigma: Floats, margin: float, resets: Mapping[int, Sequence[Reset]]
+    past: Floats, noise: Noise, margin: float, resets: Mapping[int, Sequence[Reset]]
 ) -> Baseline:
     """`past` has logarithms with no gaps. `resets` are the acceptances, by the row that they follow.
 
@@ -54,7 +55,7 @@ def find_baseline(
     rows, cases = past.shape
     level, runs, start = np.full(cases, np.nan), np.ones(cases), np.zeros(cases, dtype=np.intp)
     ready = rows - count(past) + NEEDED - 1
-    gain = np.maximum(margin, _BETTER * sigma)
+    sigma, gain = noise.calm, np.maximum(margin, _BETTER * noise.calm)
     for row in range(rows):
         if len(learning := np.flatnonzero((runs < _ENOUGH) & ~np.isnan(level))):
             # The runs on both sides have a say, so the first night of a regression is not learnt either.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aclbench.analysis.tracking.arrays import close_gaps, count
-from aclbench.analysis.tracking.baseline import Reset, find_baseline
+from aclbench.analysis.tracking.baseline import NEEDED, Reset, find_baseline
 from aclbench.analysis.tracking.noise import estimate_noise
 from aclbench.analysis.tracking.shifts import find_shifts, onsets
 from aclbench.analysis.tracking.timeline import Floats, Ints, Mask
@@ -37,6 +37,13 @@ class Judgement:
     previous: Ints
 
 
+def _for_noise(past: Floats, earlier: Ints) -> Floats:
+    """Without the last two runs where a case can spare them: a fresh step would widen its own noise."""
+    recent = past[-_NOISE_RUNS:]
+    age = np.arange(len(recent))[::-1, None]
+    return np.where(age < np.clip(earlier - NEEDED, 0, 2), np.nan, recent)
+
+
 def judge(
     logs: Floats, threshold: float, accepted: Iterable[tuple[int, Reset]] = (), rate: float = FALSE_ALARMS
 ) -> Judgement:
@@ -50,8 +57,8 @@ def judge(
         resets[max(last - 1 - later, 0)].append(reset)
 
     slower, faster = math.log1p(threshold), -math.log1p(-min(threshold, 0.999))
-    noise = estimate_noise(past[-_NOISE_RUNS:])
-    baseline = find_baseline(past, noise.sigma, slower / 2, resets)
+    noise = estimate_noise(_for_noise(past, earlier))
+    baseline = find_baseline(past, noise, slower / 2, resets)
     excess = np.vstack([past, tonight]) - baseline.level
     excess[np.arange(len(excess))[:, None] < baseline.start] = np.nan
     up = find_shifts(excess, baseline, noise, slower, rate)

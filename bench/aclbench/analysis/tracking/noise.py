@@ -57,8 +57,10 @@ def _own(packed: Floats) -> tuple[Floats, Floats, Floats]:
     small = steps <= _OUTLYING * math.sqrt(2) * np.fmax(rough, usual)
     rare = np.minimum(number - 2, np.maximum(_RARE_JUMPS, _RARE_SHARE * number))
     jumpy = number - small.sum(axis=0) > rare
-    variance, freedom = _variance(steps, small | (jumpy & ~np.isnan(steps)))
-    return variance, _variance(steps, small)[0], freedom
+    calm, freedom = _variance(steps, small)
+    # A case that often jumps may do so any night, so the size of its jumps is its noise.
+    wild, seen = _variance(steps, ~small & ~np.isnan(steps))
+    return np.where(jumpy, wild, calm), calm, np.where(jumpy, seen, freedom)
 
 
 def _prior(variance: Floats, freedom: Floats) -> tuple[float, float]:
@@ -88,11 +90,13 @@ def estimate_noise(packed: Floats) -> Noise:
     """From logarithms with their gaps closed. A case with few runs leans on the others."""
     variance, calm, freedom = _own(packed)
     informed = count(packed) >= 4
-    common, worth = _prior(variance[informed], freedom[informed])
+    jumpy = variance > calm
+    common, worth = _prior(calm[informed], freedom[informed])
     total = freedom + worth
-    variance, calm = ((freedom * own + worth * common) / total for own in (variance, calm))
+    calm = (freedom * calm + worth * common) / total
+    variance = np.where(jumpy, np.maximum(variance, calm), calm)
     # What all cases share was seen once a night, however many cases there are.
     shared, nights = _shared(packed[:, informed])
     share = np.minimum(shared / variance, 1)
     freedom = 1 / ((1 - share**2) / total + share**2 / np.minimum(nights, total))
-    return Noise(np.sqrt(variance), np.sqrt(np.minimum(calm, variance)), np.maximum(freedom, 1))
+    return Noise(np.sqrt(variance), np.sqrt(calm), np.maximum(freedom, 1))

@@ -60,7 +60,8 @@ def find_shifts(excess: Floats, baseline: Baseline, noise: Noise, limit: float, 
     unbroken = (excess[-_UNBROKEN:] > limit / 2).sum(axis=0) == _UNBROKEN
     # A median of many has pi / 2 times the variance of their mean.
     spread = np.sqrt(np.minimum(math.pi / 2 / runs, 0.5) + 1 / baseline.runs)
-    lasting = noise.score(level / (np.where(unbroken, noise.calm, noise.sigma) * spread))
+    jumpy = (noise.sigma > noise.calm) & ~unbroken
+    lasting = noise.score(level / np.where(jumpy, noise.sigma, noise.calm * spread))
     standing = (runs > 1) & (level > limit) & (tonight > np.minimum(limit, level / 2))
     held = _discoveries(np.where(standing, lasting, np.minimum(lasting, 0)), rate / 2)
     score = noise.score(tonight / (noise.sigma * np.sqrt(1 + 1 / baseline.runs)))
@@ -96,6 +97,9 @@ def onsets(excess: Floats, size: Floats, limit: float, sigma: Floats) -> tuple[I
     step = np.minimum(size, np.maximum(2 * limit, 2 * _FURTHER * sigma))
     # A little over half, so that a spike two nights before the step does not tie with it.
     votes = np.clip(np.nan_to_num(excess), 0, step) - 0.55 * step
+    low = excess < step / 4
+    mended = np.logical_or.accumulate((low[:-1] & low[1:])[::-1], axis=0)[::-1]
+    votes[:-1][mended] = -np.inf  # what was fixed in between is another regression
     first = len(excess) - 1 - np.cumsum(votes[::-1], axis=0).argmax(axis=0)
     ago = first - np.arange(len(excess))[:, None]
     rising = median(np.where((ago > 0) & (ago <= 3), excess, np.nan)) > 0
