@@ -53,6 +53,28 @@ class Install:
         whole = ["libopapi.so", *(f"libaclnn_{subset}.so" for subset in _SUBSETS)]
         return [*map(str, (*custom, *split)), *whole]
 
+    def header_folders(self, library: str) -> list[Path]:
+        """Where the declarations of a library's operators may be, the most telling place first."""
+        built_in = [
+            self.root / "include/aclnnop",
+            self.opp / "built-in/op_impl/ai_core/tbe/op_api/include/aclnnop",
+        ]
+        path = Path(library)
+        return [path.parent.parent / "include", *built_in] if is_custom(library) else built_in
+
+    def library_files(self, environment: Mapping[str, str]) -> list[Path]:
+        """The operator libraries that exist, in the order of the search."""
+        folders = [*filter(None, environment.get("LD_LIBRARY_PATH", "").split(":")), str(self.root / "lib64")]
+        found = (
+            next((path for folder in folders if os.path.isfile(path := Path(folder, name))), None)
+            for name in self.operator_libraries()
+        )
+        return [path.resolve() for path in found if path]
+
+
+def is_custom(library: str) -> bool:
+    return "libcust_opapi" in os.path.basename(library)
+
 
 def find_install(environment: Mapping[str, str]) -> Install | None:
     """The install that `set_env.sh` has selected."""

@@ -13,7 +13,7 @@ import pandas as pd
 from aclbench.analysis.narrow import Names, narrow
 from aclbench.errors import InputError, at
 from aclbench.model import FAILURES
-from aclbench.ops.catalogue import CATALOGUE, find
+from aclbench.ops.catalogue import CATALOGUE, select
 from aclbench.ops.rules import accepted_dtypes
 from aclbench.socs import FAMILIES, parse_soc
 from aclbench.store.manifest import Damaged
@@ -33,7 +33,7 @@ def ops(*names: str, soc: str | None = None) -> pd.DataFrame:
     """The catalogue, a row for each entry point. With `soc`, the dtypes are those of that SoC's family."""
     with at("--soc"):
         family = parse_soc(soc)[1] if soc else None
-    named = [find(name) for text in names for name in split_list(text)]
+    named = [chosen for text in names for name in split_list(text) for chosen in select(name)]
     chosen = named or [(op, False) for op in CATALOGUE.values()]
     rows = {
         op.api(inplace): {
@@ -43,11 +43,12 @@ def ops(*names: str, soc: str | None = None) -> pd.DataFrame:
             "dtypes": ",".join(accepted_dtypes(op, inplace, family)),
             "attrs": ",".join(f"{name}={value}" for name, value in op.scalars.items()),
             "families": ",".join(name for name in FAMILIES if name in op.documented),
-            "documented": family in op.documented if family else None,
+            "documented": family in op.documented if family and op.established else None,
             "summary": op.summary,
         }
         for op, only_inplace in chosen
-        for inplace in ((True,) if only_inplace else (False, True))
+        for inplace in op.forms
+        if inplace or not only_inplace
     }
     return pd.DataFrame(list(rows.values()))
 

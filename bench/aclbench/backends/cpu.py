@@ -20,12 +20,13 @@ import psutil
 import torch
 from torch import Tensor
 
+from aclbench.backends import eager
 from aclbench.backends.quietcore import QuietCore, neighbour_cores
-from aclbench.measure.data import POISON_BYTE, padded_bytes, view
+from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
-from aclbench.measure.protocol import CaseFailure, Visit
+from aclbench.measure.protocol import Visit
 from aclbench.model import DeviceInfo, Health, Sample
-from aclbench.ops.operator import Call
+from aclbench.ops.operator import Call, Results
 from aclbench.units import GIB, KIB, MIB
 
 _SAMPLE_US = 20
@@ -85,8 +86,8 @@ class CpuBench:
         self._slots = _allocate(self._starts[-1]).view(1, -1)
         for position, storage in enumerate(storages):
             self._buffers(position).copy_(storage)
-        if not call.case.inplace:
-            self._buffers(len(storages)).fill_(POISON_BYTE)
+        for position in range(len(storages), len(call.tensors)):
+            self._buffers(position).fill_(POISON_BYTE)
         self._functions = [self._bind(0)]
         self._times: list[float] = []
         self._stops_made = self._quiet_samples = 0
@@ -104,23 +105,16 @@ class CpuBench:
         return [view(self._buffers(position)[slot], spec) for position, spec in enumerate(self._call.tensors)]
 
     def _bind(self, slot: int) -> Callable[[], object]:
-        call, tensors = self._call, self._tensors(slot)
-        return call.op.eager(
-            torch, call, tensors[: len(call.inputs)], tensors[0 if call.case.inplace else -1]
-        )
+        return eager.bind(self._call, self._tensors(slot))
 
     def _restore(self) -> None:
         if self._original is not None:
             self._buffers(0).copy_(self._original)
 
-    def result(self, room_bytes: int) -> Tensor:
-        try:
-            self._functions[0]()
-        except RuntimeError as error:
-            if "memory" in str(error):
-                raise
-            raise CaseFailure("error", f"torch: {error}") from None
-        return self._tensors(0)[0 if self._call.case.inplace else -1]
+    def result(self, room_bytes: int) -> Results:
+        eager.try_once(self._call, self._functions[0])
+        tensors = self._tensors(0)
+        return as_results([tensors[position] for position in self._call.output_positions])
 
     def tune(self, spare_bytes: int) -> float:
         pilots: list[float] = []

@@ -10,6 +10,7 @@ from time import perf_counter_ns
 import torch
 from torch import Tensor
 
+from aclbench.backends import eager
 from aclbench.backends.streamdevice import StreamDevice
 from aclbench.errors import DeviceError
 from aclbench.measure.data import view
@@ -32,10 +33,10 @@ class EagerKernel:
     def bind(self, buffers: Sequence[Tensor]) -> None:
         call = self._call
         tensors = [view(b.view(torch.uint8), spec) for b, spec in zip(buffers, call.tensors, strict=True)]
-        output = tensors[0 if call.case.inplace else -1]
-        self._slots.append(call.op.eager(torch, call, tensors[: len(call.inputs)], output))
+        self._slots.append(eager.bind(call, tensors))
 
     def query_misses(self) -> int:
+        eager.try_once(self._call, self._slots[0])
         return 0
 
     def query(self, slot: int) -> None:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from aclbench.backends.timeline import Pace, Timeline
-from aclbench.measure.data import POISON_BYTE, padded_bytes, view
+from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.protocol import NoRoom, Visit
 from aclbench.model import Sample
-from aclbench.ops.operator import Call
+from aclbench.ops.operator import Call, Results
 
 MOST_LAUNCHES = 16
 _SAMPLE_US = 100
@@ -113,7 +113,7 @@ class StreamBench:
         self._provide_workspaces()
         return times
 
-    def result(self, room_bytes: int) -> Tensor:
+    def result(self, room_bytes: int) -> Results:
         self._kernel.bind(self._slots[0])
         planned = self._kernel.query_misses()
         self.query_miss_us = self._kernel.miss_us
@@ -124,14 +124,15 @@ class StreamBench:
             self._restore(1)
             self._kernel.launch(self._workspace(0))
         self._restore(1)
-        output = self._slots[0][0 if self._inplace else -1]
-        if not self._inplace:
+        outputs = [self._slots[0][position] for position in self._call.output_positions]
+        for output in () if self._inplace else outputs:
             output.fill_(POISON_BYTE * 0x01010101)
         # This launch comes from the executor cache, as the timed ones will.
         self._query(1)
         self._kernel.launch(self._workspace(0))
         self._line.synchronize()
-        return view(output.cpu().view(torch.uint8), self._call.output)
+        on_host = (output.cpu().view(torch.uint8) for output in outputs)
+        return as_results(list(map(view, on_host, self._call.outputs)))
 
     def tune(self, spare_bytes: int) -> float:
         launch_us = self.sample(0, 1).device_us

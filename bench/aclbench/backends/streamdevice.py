@@ -49,7 +49,7 @@ class StreamDevice(ABC):
         return int(self.api.mem_get_info()[0])
 
     def least_bytes(self, call: Call) -> int:
-        return sum(map(padded_bytes, (*call.inputs, call.output)))
+        return sum(map(padded_bytes, (*call.inputs, *call.outputs)))
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:
         return StreamBench(call, storages, self.kernel(call), self.line, self._l2_bytes)

@@ -11,7 +11,7 @@ from aclbench.measure.block import Block, Member
 from aclbench.measure.data import make_storages, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
-from aclbench.measure.verify import mismatch
+from aclbench.measure.verify import why_unchecked, working_bytes
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort, resolve
@@ -40,7 +40,7 @@ class Measurer:
     def _prepare(self, index: int, call: Call, room: int, spare: int) -> Member:
         if (least := self._backend.least_bytes(call)) > room:
             raise NoRoom(least)
-        on_host = sum(map(padded_bytes, (*call.inputs, call.output)))
+        on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
         if on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
         storages = make_storages(call, self._seed)
@@ -48,11 +48,8 @@ class Measurer:
         try:
             self._beacon.set(index, "checking")
             inputs = [view(storage, spec) for storage, spec in zip(storages, call.inputs, strict=True)]
-            cautions = {}
-            if difference := mismatch(call, inputs, bench.result(room)):
-                if not (why := call.op.undefined(call)):
-                    raise CaseFailure("wrong", difference)
-                cautions["unchecked"] = f"{why}, and the result is not the one we expected: {difference}"
+            why = why_unchecked(call, inputs, bench.result(room))
+            cautions = {"unchecked": why} if why else {}
             self._beacon.set(index, "timing")
             launch_us = bench.tune(min(spare, room - bench.held_bytes))
         except (CaseFailure, NoRoom):

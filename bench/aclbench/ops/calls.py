@@ -1,27 +1,46 @@
-"""From a case to a call: canonical spelling, broadcasting, strides."""
+"""From a case to a call: canonical spelling, output shapes, strides."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from aclbench.dtypes import is_exact
 from aclbench.model import AttrValue, Case, Shape, format_shape
 from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.geometry import Malformed as Malformed
+from aclbench.ops.geometry import broadcast as broadcast
 from aclbench.ops.operator import Call, Operator, TensorSpec
+from aclbench.ops.signature import EVERY_AXIS, Parameter, misfit
 from aclbench.units import plural
 
 T = TypeVar("T")
 
 
-class Malformed(Exception):
-    """A case that does not even have an output shape."""
-
-
 def _collapse(values: Sequence[T]) -> tuple[T, ...]:
     return tuple(values[:1] if len(set(values)) == 1 else values)
+
+
+def spell_dtypes(op: Operator, dtypes: Sequence[str]) -> tuple[str, ...]:
+    """One dtype wherever it says all: the dtype of a mask goes without saying."""
+    first = op.operands(dtypes)[0]
+    if tuple(dtypes) == op.spread_dtype(first):
+        return (first,)
+    return tuple(dtypes) if len(dtypes) == len(op.inputs) else _collapse(dtypes)
+
+
+def spell_shapes(op: Operator, shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+    """Every input's shape if they differ, as a weight's does, though the case gave only one."""
+    if len(shapes) != len(op.inputs):
+        if len(_collapse(shapes)) > 1:
+            return tuple(shapes)
+        shapes = op.spread_shape(shapes[0])
+    return _collapse(shapes) if tuple(shapes) == op.spread_shape(shapes[0]) else tuple(shapes)
+
+
+def _plain(value: AttrValue | None) -> AttrValue | None:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def make_case(
@@ -34,30 +53,22 @@ def make_case(
     cache: str = "cold",
 ) -> Case:
     """The one spelling of a case, so that equal cases have equal ids. `name` may be outside the catalogue."""
-    op = CATALOGUE.get(name)
+    op, attrs = CATALOGUE.get(name), attrs or {}
     defaults: dict[str, AttrValue] = {}
     typed: tuple[str, ...] = ()
-    if op is not None:
-        result = op.result(dtypes)
-        defaults = {**op.scalars, "out": dtypes[0] if inplace else result}
-        typed = op.typed_scalars if is_exact(result) else ()
-    kept = []
-    for key, value in sorted((attrs or {}).items()):
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 and key not in typed:
-            value = int(value)
-        if repr(value) != repr(defaults.get(key)):
-            kept.append((key, value))
-    return Case(name, _collapse(dtypes), _collapse(shapes), inplace, layout, tuple(kept), cache)
-
-
-def broadcast(shapes: Sequence[Shape]) -> Shape:
-    sizes = []
-    for axis in zip_longest(*map(reversed, shapes), fillvalue=1):
-        others = set(axis) - {1}
-        if len(others) > 1:
-            raise Malformed(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
-        sizes.append(others.pop() if others else 1)
-    return tuple(reversed(sizes))
+    if op is None:
+        dtypes, shapes = _collapse(dtypes), _collapse(shapes)
+    else:
+        dtypes, shapes = spell_dtypes(op, dtypes), spell_shapes(op, shapes)
+        scalars = {key: value for key, value in attrs.items() if key != "out"}
+        defaults = {**op.scalars, "out": dtypes[0] if inplace else op.result(dtypes, scalars)}
+        typed = op.typed_scalars if op.typed_scalars and is_exact(op.result(dtypes)) else ()
+    kept: list[tuple[str, Any]] = []
+    for key, value in sorted(attrs.items()):
+        spelled = value if key in typed else _plain(value)
+        if repr(spelled) != repr(_plain(defaults.get(key))):
+            kept.append((key, spelled))
+    return Case(name, dtypes, shapes, inplace, layout, tuple(kept), cache)
 
 
 def _row_major(shape: Shape) -> tuple[int, ...]:
@@ -75,29 +86,67 @@ def tensor_spec(dtype: str, shape: Shape, layout: str = "contiguous") -> TensorS
     return TensorSpec(dtype, shape, _row_major(shape), numel)
 
 
-def _per_input(op: Operator, values: tuple[T, ...], what: str) -> tuple[T, ...]:
+def _per_input(
+    op: Operator, values: tuple[T, ...], spread: Callable[[T], tuple[T, ...]], what: str
+) -> tuple[T, ...]:
     if len(values) not in (1, len(op.inputs)):
         raise Malformed(f"{op.name} takes {plural(len(op.inputs), 'input')}, not {len(values)} {what}")
-    return values * (len(op.inputs) // len(values))
+    return spread(values[0]) if len(values) == 1 else values
+
+
+def _as_passed(op: Operator, parameter: Parameter, value: AttrValue, rank: int) -> Any:
+    if wanted := misfit(parameter.kind, value):
+        raise Malformed(f"{parameter.name}={value}: {op.name} takes {wanted} there")
+    if parameter.kind == "aclIntArray":
+        return tuple(range(rank) if value == EVERY_AXIS else map(int, str(value).split("+")))
+    if parameter.kind == "bool":
+        return bool(value)
+    if parameter.kind == "string":
+        return str(value)
+    return (
+        float(value)
+        if parameter.kind in ("float", "double") or isinstance(parameter.default, float)
+        else value
+    )
 
 
 def resolve(case: Case) -> Call:
     """The tensors and scalars of a case whose operator is in the catalogue."""
     op = CATALOGUE[case.op]
-    dtypes, shapes = _per_input(op, case.dtypes, "dtypes"), _per_input(op, case.shapes, "shapes")
-    inputs = tuple(tensor_spec(d, s, case.layout) for d, s in zip(dtypes, shapes, strict=True))
+    if case.inplace not in op.forms:
+        raise Malformed(f"{op.name} has only the entry point {op.api(not case.inplace)}")
+    dtypes = _per_input(op, case.dtypes, op.spread_dtype, "dtypes")
+    shapes = _per_input(op, case.shapes, op.spread_shape, "shapes")
     attrs = dict(case.attrs)
-    shape = broadcast(shapes)
-    if not case.inplace:
-        output = tensor_spec(str(attrs.get("out", op.result(dtypes))), shape)
-    elif shape != shapes[0]:
-        raise Malformed(f"in place, the first input must have the broadcast shape {format_shape(shape)}")
-    else:
-        output = inputs[0]
-    given = {name: value for name, value in attrs.items() if not isinstance(value, str)}
-    return Call(case, op, inputs, output, {name: given.get(name, v) for name, v in op.scalars.items()})
+    scalars = {
+        p.name: _as_passed(op, p, attrs.get(p.name, p.default), len(shapes[0]))
+        for p in op.parameters
+        if p.default is not None
+    }
+    # A destination stays dense beside a source in another layout, which is the copy that models make.
+    unread = op.unread(scalars) if len(op.inputs) > 1 else ()
+    inputs = tuple(
+        tensor_spec(dtype, shape, "contiguous" if name in unread else case.layout)
+        for name, dtype, shape in zip(op.inputs, dtypes, shapes, strict=True)
+    )
+    result = op.result(dtypes, attrs)
+    written = op.geometry.outputs(shapes, scalars) if op.geometry.outputs else (broadcast(shapes),)
+    if case.inplace:
+        if written[0] != shapes[0]:
+            whose = "result's" if op.geometry.outputs else "broadcast"
+            raise Malformed(
+                f"in place, the first input must have the {whose} shape {format_shape(written[0])}"
+            )
+        return Call(case, op, inputs, inputs[:1], scalars, result)
+    first, of_input = str(attrs.get("out", result)), dict(zip(op.inputs, dtypes, strict=True))
+    rest = (of_input.get(p.dtype, p.dtype) if p.dtype else result for p in op.output_parameters[1:])
+    outputs = tuple(tensor_spec(dtype, shape) for dtype, shape in zip((first, *rest), written, strict=True))
+    if max(spec.numel for spec in outputs) > 2**56:
+        raise Malformed("the output has too many elements; the limit is 2^56")
+    return Call(case, op, inputs, outputs, scalars, result)
 
 
 def effort(case: Case) -> float:
     """What a case costs to measure, roughly, in units of a small one. Making and checking data dominate."""
-    return 1 + min(resolve(case).bytes, 2**33) / 2**23
+    call = resolve(case)
+    return 1 + min(call.bytes, 2**33) / 2**23 + min(call.flops or 0, 2**36) / 2**30

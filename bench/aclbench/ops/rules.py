@@ -18,14 +18,18 @@ def _on_family(dtype: str, family: str | None) -> bool:
 
 def accepted_dtypes(op: Operator, inplace: bool, family: str | None) -> tuple[str, ...]:
     """The dtypes that an entry point takes when all its inputs have the same one."""
-    return tuple(d for d in op.dtypes if _on_family(d, family) and (not inplace or op.result([d]) == d))
+    return tuple(
+        d for d in op.dtypes if _on_family(d, family) and (not inplace or can_cast(op.result([d]), d))
+    )
 
 
 def _dtype_rule(call: Call, family: str | None) -> str | None:
     op, out, result = call.op, call.output.dtype, call.result_dtype
-    for spec in call.inputs:
-        if spec.dtype not in op.dtypes:
-            return f"{op.name} takes {', '.join(op.dtypes)}; not {spec.dtype}"
+    if op.established and call.unlisted_dtype:
+        return f"{op.name} takes {', '.join(op.dtypes)}; not {call.unlisted_dtype}"
+    for parameter, spec in zip(op.input_parameters, call.inputs, strict=True):
+        if parameter.dtype not in (None, spec.dtype):
+            return f"{parameter.name} of {op.name} must be {parameter.dtype}; not {spec.dtype}"
     if not all(_on_family(spec.dtype, family) for spec in call.tensors):
         return f"bfloat16 needs one of the families {', '.join(BFLOAT16_FAMILIES)}; this is {family}"
     if call.case.inplace and "out" in dict(call.case.attrs):
@@ -48,10 +52,10 @@ def broken_rule(case: Case, family: str | None) -> str | None:
         call = resolve(case)
     except Malformed as error:
         return str(error)
-    rank = len(call.output.shape)
+    rank = max(len(spec.shape) for spec in call.tensors)
     if rank > MAX_RANK:
         return f"rank {rank} is above aclnn's limit of {MAX_RANK}"
-    if rank < _LEAST_RANK[case.layout]:
+    if max(len(spec.shape) for spec in call.inputs) < _LEAST_RANK[case.layout]:
         return f"the {case.layout} layout needs an input of rank {_LEAST_RANK[case.layout]} or more"
     return _dtype_rule(call, family) or call.op.rule(call)
 

@@ -6,14 +6,17 @@ import os
 import platform
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 
 from aclbench import cann
 from aclbench.messages import Ready
 from aclbench.model import Finding
+from aclbench.ops.catalogue import find
 from aclbench.units import format_bytes, plural
 from aclbench.version import __version__
+
+_MOST_NAMES = 4
 
 # Variables that spoil timings while they are set: what they do, and for which values.
 _SWITCHES = {
@@ -107,19 +110,31 @@ def check_visible_devices(environment: Mapping[str, str], found: int) -> Iterato
         yield Finding("visible cards", "warning", detail, remedy)
 
 
+def _some(apis: Sequence[str]) -> str:
+    more = len(apis) - _MOST_NAMES
+    return ", ".join(apis[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
 def _check_libraries(ready: Ready) -> Iterator[Finding]:
     by_library: dict[str | None, list[str]] = defaultdict(list)
     for api, library in ready.info.libraries.items():
         by_library[library].append(api)
+    absent = by_library.pop(None, [])
     for library, apis in by_library.items():
-        if library is None:
-            remedy = "install the kernels package for this SoC and CANN; until then these are `unsupported`"
-            yield Finding("symbols", "warning", f"no library has {', '.join(apis)}", remedy)
-        elif "libcust_opapi" in library:
+        if cann.is_custom(str(library)):
             remedy = "a custom package shadows the built-in operator; remove it if that is not meant"
-            yield Finding("symbols", "warning", f"{library}: {', '.join(apis)}", remedy)
+            yield Finding("symbols", "warning", f"{library}: {_some(apis)}", remedy)
         else:
-            yield Finding("symbols", "ok", f"{library}: {', '.join(apis)}")
+            yield Finding("symbols", "ok", f"{library}: {_some(apis)}")
+    # Every release has the established operators. Of the others, an older one lacks some.
+    if core := [api for api in absent if find(api)[0].established]:
+        remedy = "install the kernels package for this SoC and CANN; until then these are `unsupported`"
+        yield Finding("symbols", "warning", f"no library has {_some(core)}", remedy)
+    if others := [api for api in absent if api not in core]:
+        detail = f"this CANN lacks {len(others)} of the catalogue's {len(ready.info.libraries)} entry points"
+        yield Finding(
+            "symbols", "info", f"{detail}: {_some(others)}", "`aclbench ops --installed` lists them"
+        )
     for problem in ready.info.settings.get("unloadable", {}).values():
         yield Finding(
             "symbols", "warning", f"a library does not load: {problem}", "repair or remove its package"

@@ -15,7 +15,8 @@ def why_unsupported(case: Case, family: str | None, tries_undocumented: bool) ->
     """Why the case is not tried. `family` is None on a CPU, a GPU or an unknown SoC."""
     if rule := broken_rule(case, family):
         return rule
-    if family and family not in CATALOGUE[case.op].documented and not tries_undocumented:
+    op = CATALOGUE[case.op]
+    if family and op.established and family not in op.documented and not tries_undocumented:
         return f"the vendor does not document {case.op} on {family}; `aclbench run {case.op}` tries it anyway"
     return None
 

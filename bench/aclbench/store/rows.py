@@ -1,4 +1,4 @@
-"""Stored rows from cases and figures: the one place that derives `bytes`, `gbps` and `peak_share`."""
+"""Stored rows from cases and figures: the one place that derives sizes and rates."""
 
 from __future__ import annotations
 
@@ -34,11 +34,13 @@ def case_columns(case: Case, backend: str | None) -> Row:
         "cache": case.cache,
     }
     if case.op in CATALOGUE:
-        if backend not in ("cpu", "cuda"):
+        if backend not in ("cpu", "cuda") and case.inplace in CATALOGUE[case.op].forms:
             row["api"] = CATALOGUE[case.op].api(case.inplace)
         with suppress(Malformed):
             call = resolve(case)
             row.update(out_dtype=call.output.dtype, numel=call.output.numel, bytes=call.bytes)
+            if (flops := call.flops) is not None and flops < 2**63:
+                row["flops"] = flops
     return row
 
 
@@ -50,6 +52,8 @@ def make_row(manifest: Manifest, outcome: Outcome) -> Row:
     row = {**run_columns(manifest), **case_columns(outcome.case, manifest.backend), **outcome.figures}
     row.update(status=outcome.status, peak_gbps=manifest.peak_gbps, peak_source=manifest.peak_source)
     cautions = dict(outcome.cautions)
+    if row.get("device_us") and row.get("flops"):
+        row["tflops"] = row["flops"] / row["device_us"] / 1e6
     if row.get("device_us") and row.get("bytes") and row.get("numel") != 0:
         row["gbps"] = row["bytes"] / row["device_us"] / 1000
         if manifest.peak_gbps and manifest.peak_source:

@@ -37,6 +37,8 @@ ROWS = pa.schema(
         *_fields(pa.float64(), "peak_share"),
         *_fields(pa.int64(), "calls"),
         *_fields(pa.float64(), "total_us"),
+        *_fields(pa.int64(), "flops"),
+        *_fields(pa.float64(), "tflops"),
     ]
 )
 

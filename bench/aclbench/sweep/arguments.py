@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aclbench.errors import InputError, at, quote, unknown
-from aclbench.ops.catalogue import CATALOGUE, lookup
+from aclbench.errors import InputError, at, quote
+from aclbench.ops.catalogue import GROUPS, is_selector, lookup, unknown_operator
 from aclbench.sweep import values
 from aclbench.sweep.files import presets, read_sweep
 from aclbench.sweep.spec import EVERY_OP, Axes, Sweep, check_attr
@@ -46,13 +46,13 @@ def _read_targets(targets: Sequence[str]) -> tuple[Sweep, Axes]:
     for target in targets or ["quick"]:
         if target.lower() in shipped:
             sweeps.append(replace(read_sweep(shipped[target.lower()]), name=target.lower(), preset=True))
-        elif lookup(target) is None and _is_file(target):
+        elif lookup(target) is None and target.lower() not in GROUPS and _is_file(target):
             sweeps.append(read_sweep(Path(target).expanduser()))
         else:
             for name in values.split_list(target):
-                if lookup(name) is None:
+                if lookup(name) is None and not is_selector(name):
                     hint = f"`aclbench ops` lists the operators, and the presets are {', '.join(shipped)}"
-                    raise unknown("operator or preset", name, [*CATALOGUE, *shipped], hint)
+                    raise unknown_operator(name, "operator or preset", [*shipped, *GROUPS], hint)
                 named = named.add("op", name)
     if len(sweeps) > 1:
         first, second = (quote(sweep.name) for sweep in sweeps[:2])

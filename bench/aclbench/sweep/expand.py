@@ -10,33 +10,47 @@ from typing import Any
 
 from aclbench.errors import InputError
 from aclbench.model import Case
-from aclbench.ops.calls import make_case
+from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
 from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.geometry import Shapes
+from aclbench.ops.operator import Operator
 from aclbench.sweep.spec import Axes, Sweep
-from aclbench.sweep.values import ALL
+from aclbench.sweep.values import ALL, FIRST, USUAL
 
 MAX_CASES = 200_000
 
 _DEFAULTS = Axes(
-    dtypes=(("float16",), ("bfloat16",), ("float32",)),
-    shapes=tuple(((2**power,),) for power in range(8, 23, 2)),
-    inplace=(False, True),
-    layouts=("contiguous",),
-    caches=("cold",),
+    dtypes=(USUAL,), shapes=("usual",), inplace=(False, True), layouts=("contiguous",), caches=("cold",)
 )
-_SINGLE_DEFAULTS = replace(_DEFAULTS, inplace=(False,))
+_SINGLE_DEFAULTS = replace(_DEFAULTS, inplace=())
+
+
+def _dtypes(axes: Axes, op: Operator) -> list[tuple[str, ...]]:
+    own = {ALL: op.dtypes, USUAL: op.usual_dtypes, FIRST: op.dtypes[:1]}
+    found = (
+        d for item in axes.dtypes for d in ([(dtype,) for dtype in own[item]] if item in own else [item])
+    )
+    return list(dict.fromkeys(found))
+
+
+def _shapes(axes: Axes, op: Operator) -> list[Shapes]:
+    return [s for item in axes.shapes for s in (op.geometry.sizes(item) if isinstance(item, str) else [item])]
+
+
+def _forms(axes: Axes, op: Operator) -> Sequence[bool]:
+    """Those of the forms that exist. If only the other does, the case stays, and its row says so."""
+    return [form for form in axes.inplace if form in op.forms] or axes.inplace or op.forms[:1]
 
 
 def _factors(axes: Axes, op: str, spelled_inplace: bool) -> list[Sequence[Any]]:
     """The lists whose product is the operator's cases. Cache comes last, so that twins are neighbours."""
-    every = [(dtype,) for dtype in CATALOGUE[op].dtypes]
-    dtypes = list(dict.fromkeys(d for item in axes.dtypes for d in (every if item == ALL else [item])))
+    operator = CATALOGUE[op]
     attrs = [[(name, value) for value in given] for name, given in axes.attrs_of(op).items()]
     return [
-        [True] if spelled_inplace else axes.inplace,
-        dtypes,
+        [True] if spelled_inplace else _forms(axes, operator),
+        _dtypes(axes, operator),
         axes.layouts,
-        axes.shapes,
+        _shapes(axes, operator),
         *attrs,
         axes.caches,
     ]
@@ -52,23 +66,18 @@ def matches(case: Case, axes: Axes) -> bool:
     """Whether the case has one of the given values on every axis that is given."""
     if axes.ops and not any(op == case.op and case.inplace >= inplace for op, inplace in axes.ops):
         return False
-    spelled = {
-        "out": CATALOGUE[case.op].result(case.dtypes),
-        **CATALOGUE[case.op].scalars,
-        **dict(case.attrs),
-    }
+    op, attrs = CATALOGUE[case.op], dict(case.attrs)
+    spelled = {"out": op.result(case.dtypes, attrs), **op.scalars, **attrs}
+    dtypes = (spell_dtypes(op, given) for given in _dtypes(axes, op))
+    shapes = (spell_shapes(op, given) for given in _shapes(axes, op))
     return (
-        (not axes.dtypes or ALL in axes.dtypes or any(_same(case.dtypes, d) for d in axes.dtypes))
-        and (not axes.shapes or any(_same(case.shapes, s) for s in axes.shapes))
+        (not axes.dtypes or ALL in axes.dtypes or case.dtypes in dtypes)
+        and (not axes.shapes or case.shapes in shapes)
         and (not axes.inplace or case.inplace in axes.inplace)
         and (not axes.layouts or case.layout in axes.layouts)
         and (not axes.caches or case.cache in axes.caches)
         and all(spelled[name] in given for name, given in axes.attrs_of(case.op).items())
     )
-
-
-def _same(collapsed: tuple[Any, ...], given: tuple[Any, ...]) -> bool:
-    return given in (collapsed, collapsed * len(given))
 
 
 def _excluded(case: Case, axes: Axes) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue, Shape
-from aclbench.ops.catalogue import CATALOGUE, find
+from aclbench.ops.catalogue import CATALOGUE, select
+from aclbench.ops.geometry import SIZE_WORDS
 from aclbench.sweep import values
 
 Attrs = Mapping[str, tuple[AttrValue, ...]]
@@ -21,7 +22,7 @@ class Axes:
 
     ops: tuple[tuple[str, bool], ...] = ()  # the name, and whether it was spelled as the in-place form
     dtypes: tuple[tuple[str, ...], ...] = ()
-    shapes: tuple[tuple[Shape, ...], ...] = ()
+    shapes: tuple[tuple[Shape, ...] | str, ...] = ()  # or one of SIZE_WORDS
     inplace: tuple[bool, ...] = ()
     layouts: tuple[str, ...] = ()
     caches: tuple[str, ...] = ()
@@ -60,6 +61,8 @@ class Sweep:
     flags: Axes = field(default_factory=Axes)
     """Replaces axes of the product and filters `cases`."""
     preset: bool = False
+    operators: tuple[Mapping[str, Any], ...] = ()
+    """The definitions of the user's own."""
 
     @property
     def tries_undocumented(self) -> bool:
@@ -68,13 +71,18 @@ class Sweep:
 
 
 def _parse_ops(text: str) -> list[tuple[str, bool]]:
-    return [(op.name, inplace) for op, inplace in map(find, values.split_list(text))]
+    return [(op.name, inplace) for name in values.split_list(text) for op, inplace in select(name)]
+
+
+def _parse_shape(text: str) -> list[tuple[Shape, ...] | str]:
+    word = text.strip().lower()
+    return [word if word in SIZE_WORDS else values.parse_shapes(text)]
 
 
 READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
     "op": ("ops", _parse_ops),
     "dtype": ("dtypes", values.parse_dtypes),
-    "shape": ("shapes", lambda text: [values.parse_shapes(text)]),
+    "shape": ("shapes", _parse_shape),
     "numel": ("shapes", values.parse_numels),
     "inplace": ("inplace", values.parse_inplace),
     "layout": ("layouts", values.parse_layouts),

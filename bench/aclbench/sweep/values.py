@@ -9,12 +9,15 @@ import unicodedata
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import CACHES, LAYOUTS, AttrValue, Shape
+from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.signature import misfit, spell_value
 
-ALL = ("all",)
+ALL, USUAL, FIRST = ("all",), ("usual",), ("first",)  # of an operator's own dtypes
 
 # With 16-byte elements, strides of two and three tensors, every byte count still fits in an int64.
 _MAX_NUMEL = 2**56
 _MAX_AXES = 64
+_EXAMPLES = {"aclIntArray": "-1, 0+2 or all", "bool": "true or false", "string": "one word"}
 _YES, _NO = ("yes", "true", "y", "on", "1"), ("no", "false", "n", "off", "0")
 
 
@@ -91,9 +94,11 @@ def parse_numels(text: str) -> list[tuple[Shape, ...]]:
 
 
 def parse_dtypes(text: str) -> list[tuple[str, ...]]:
-    """Each item is one dtype, one for each input joined by `+`, or ALL."""
+    """Each item is one dtype, one for each input joined by `+`, or ALL, USUAL or FIRST."""
     return [
-        ALL if item.lower() == "all" else tuple(parse_dtype(part) for part in item.split("+"))
+        (item.lower(),)
+        if (item.lower(),) in (ALL, USUAL, FIRST)
+        else tuple(parse_dtype(part) for part in item.split("+"))
         for item in split_list(text)
     ]
 
@@ -125,10 +130,22 @@ def parse_caches(text: str) -> list[str]:
 
 
 def parse_attr_value(name: str, text: str) -> AttrValue:
-    """A dtype for `out`; otherwise a number, which keeps its type: `1` is an integer and `1.0` is not."""
+    """A dtype for `out`; otherwise a number, which keeps its type: `1` is an integer and `1.0` is not.
+
+    Where some operator has an array, a truth value or a string under this name, it may be that too.
+    """
     if name == "out":
         return parse_dtype(text)
     plain = _plain(text).replace(".inf", "inf")
+    kinds = {
+        p.kind for op in CATALOGUE.values() if name in op.scalars for p in op.parameters if p.name == name
+    }
+    if "bool" in kinds and plain in (*_YES, *_NO):
+        return int(plain in _YES)
+    if "aclIntArray" in kinds and not misfit("aclIntArray", axes := plain.replace(" ", "")):
+        return spell_value(axes)
+    if "string" in kinds and not misfit("string", text.strip()):
+        return text.strip()
     try:
         value = int(plain) if re.fullmatch(r"[+-]?\d+", plain) else float(plain)
     except ValueError:
@@ -136,7 +153,8 @@ def parse_attr_value(name: str, text: str) -> AttrValue:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise InputError(f"{name}: {quote(text)} does not fit in 64 bits; write it as a float, such as 1e19")
     if math.isnan(value):
-        raise InputError(f"{name}: {quote(text)} is not a number; write it like 1, -0.5 or inf")
+        example = next((_EXAMPLES[kind] for kind in _EXAMPLES if kind in kinds), "1, -0.5 or inf")
+        raise InputError(f"{name}: {quote(text)} is not a number; write it like {example}")
     return value
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass
 from typing import Any
@@ -60,6 +61,8 @@ class Acl:
             c_void_p,
         )
         self._create_scalar = self._require("aclCreateScalar", c_void_p, c_void_p, c_int)
+        self._create_array = self._require("aclCreateIntArray", c_void_p, sizes, c_uint64)
+        self.destroy_array = self._require("aclDestroyIntArray", c_int32, c_void_p)
         self.destroy_tensor = self._require("aclDestroyTensor", c_int32, c_void_p)
         self.destroy_scalar = self._require("aclDestroyScalar", c_int32, c_void_p)
         self.destroy_executor = self._require("aclDestroyAclOpExecutor", c_int32, c_void_p)
@@ -93,6 +96,10 @@ class Acl:
         return self._created(
             "aclCreateScalar", self._create_scalar(ctypes.byref(held), DTYPES[dtype].acl_code)
         )
+
+    def create_array(self, values: Sequence[int]) -> c_void_p:
+        held = (c_int64 * len(values))(*values)
+        return self._created("aclCreateIntArray", self._create_array(held, len(values)))
 
     def _created(self, function: str, handle: int | None) -> c_void_p:
         if not handle:

@@ -19,6 +19,7 @@ from aclbench.errors import DeviceError
 from aclbench.measure.protocol import CaseFailure
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.headers import Headers, disagreement
 from aclbench.ops.operator import Call
 from aclbench.ops.rules import is_documented
 from aclbench.socs import SOCS, family_of
@@ -95,12 +96,13 @@ class NpuBackend(StreamDevice):
         listed_l2 = SOCS[soc].l2_bytes if soc in SOCS else None
         l2_bytes = getattr(properties, "L2_cache_size", 0) or listed_l2 or _LARGEST_L2_BYTES
         self.acl = Acl(install)
+        self._headers = Headers(install.header_folders)
         self._dcmi = Dcmi(self.acl.libraries, cann.card_id(index, os.environ))
         self._misses: dict[int, float] = {}
         super().__init__(npu, torch.device("npu", index), l2_bytes, filler)
         self._stream = int(self.line.stream.npu_stream)
         entries = {
-            api: self.acl.entry_point(api) for op in CATALOGUE.values() for api in map(op.api, (False, True))
+            api: self.acl.entry_point(api) for op in CATALOGUE.values() for api in map(op.api, op.forms)
         }
         self.info = DeviceInfo(
             backend="npu",
@@ -130,6 +132,9 @@ class NpuBackend(StreamDevice):
                 f"no library of CANN {self.info.versions['cann'] or '(version unknown)'} has both {call.api} "
                 f"and {call.api}GetWorkspaceSize{broken}",
             )
+        declared = self._headers.declarations(call.api, entry.library)
+        if difference := disagreement(call.op, call.case.inplace, declared):
+            raise CaseFailure("error", f"not called, since a wrong signature corrupts memory: {difference}")
         documented = is_documented(call, self.info.family)
         return AclnnKernel(self.acl, entry, call, self._stream, documented, self._misses)
 

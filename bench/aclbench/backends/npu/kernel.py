@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Sequence
 from ctypes import addressof, c_int32, c_uint64, c_void_p
 from time import perf_counter_ns
+from typing import Any
 
 from torch import Tensor
 
 from aclbench.backends.npu.acl import Acl, EntryPoint
+from aclbench.backends.npu.arguments import Arguments
 from aclbench.backends.npu.libraries import declare
 from aclbench.ops.operator import Call
 
@@ -24,27 +26,19 @@ class AclnnKernel:
         self, acl: Acl, entry: EntryPoint, call: Call, stream: int, documented: bool, misses: dict[int, float]
     ) -> None:
         self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
-        pointers = [c_void_p] * (len(call.tensors) + len(call.scalars) + 2)
-        self._query = declare(entry.query_address, c_int32, *pointers)
+        self._arguments = Arguments(acl, call)
+        self._query = declare(entry.query_address, c_int32, *self._arguments.types, c_void_p, c_void_p)
         self._launch = declare(entry.launch_address, c_int32, c_void_p, c_uint64, c_void_p, c_void_p)
         self._refusal = "error" if documented else "unsupported"
         self._size, self._executor = c_uint64(), c_void_p()
-        self._scalars: list[c_void_p] = []
-        self._tensors: list[c_void_p] = []
-        self._slots: list[tuple[c_void_p, ...]] = []
+        self._slots: list[tuple[Any, ...]] = []
         self._planned: deque[tuple[c_uint64, c_void_p]] = deque()
         self.workspace_bytes: int | None = None
         self.miss_us: float | None = None
 
     def bind(self, buffers: Sequence[Tensor]) -> None:
-        call = self._call
-        for value in () if self._slots else call.scalars.values():
-            self._scalars.append(self._acl.create_scalar(value))
-        for spec, buffer in zip(call.tensors, buffers, strict=True):
-            self._tensors.append(self._acl.create_tensor(spec, buffer.data_ptr()))
-        tensors, inputs = self._tensors[-len(buffers) :], len(call.inputs)
         answers = c_void_p(addressof(self._size)), c_void_p(addressof(self._executor))
-        self._slots.append((*tensors[:inputs], *self._scalars, *tensors[inputs:], *answers))
+        self._slots.append((*self._arguments.over([buffer.data_ptr() for buffer in buffers]), *answers))
 
     def query_misses(self) -> int:
         """A key misses CANN's executor cache until its first launch, so cases with one key share a figure.
@@ -92,7 +86,4 @@ class AclnnKernel:
                 self._acl.error_text()  # or it would be taken for the next case's
 
     def close(self) -> None:
-        while self._tensors:
-            self._acl.destroy_tensor(self._tensors.pop())
-        while self._scalars:
-            self._acl.destroy_scalar(self._scalars.pop())
+        self._arguments.close()

@@ -1,43 +1,37 @@
-"""Elementwise operators. The rules are those of the op_api sources in hicann/ops-math and hicann/ops-nn."""
+"""The operators whose rules are established for each SoC family.
+
+The rules are those of the op_api sources in hicann/ops-math and hicann/ops-nn.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
-from aclbench.dtypes import INTEGERS, integer_range, is_exact, promote
+from aclbench.dtypes import INTEGERS, integer_range, is_exact
 from aclbench.model import Number
-from aclbench.ops.operator import Call, Operator, Tensor
+from aclbench.ops.families.defaults import COMPLEX, NUMBERS, REALS, define, floating, outside_integers
+from aclbench.ops.operator import FLOATS, SMALLEST_SCALE, Call, Operator, Range, Tensor
 
-_FLOATS = ("float16", "bfloat16", "float32")
-_INEXACT = (*_FLOATS, "float64", "complex64", "complex128")
+_INEXACT = (*REALS, *COMPLEX)
 _FLOAT_MAX = {"float16": 65504.0, "bfloat16": 3.38e38, "float32": 3.4e38, "float64": math.inf}
 
 
-def _real_function(
-    name: str, summary: str, reach: float, dtypes: tuple[str, ...], documented: tuple[str, ...]
-) -> Operator:
+def _real_function(name: str, summary: str, reach: float, dtypes: tuple[str, ...], **fields: Any) -> Operator:
     """A function of one tensor that torch has under the same name; integers and bools give float32."""
-    method = name.lower()
-
-    def eager(torch: Any, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Callable[[], object]:
-        if call.case.inplace:
-            return partial(getattr(torch, f"{method}_"), out)
-        return partial(getattr(torch, method), inputs[0], out=out)
-
-    return Operator(
-        name=name,
-        summary=summary,
-        inputs=("self",),
+    return define(
+        "unary",
+        name,
+        "input self, output out",
+        f"{name.lower()}(self)",
+        summary,
+        Range(-reach, reach),
         dtypes=(*dtypes, *INTEGERS, "bool"),
-        documented=documented,
-        result=lambda given: "float32" if is_exact(given[0]) else given[0],
+        promotion=floating,
         out_dtypes=dtypes,
-        domain=lambda call: (-reach, reach),
-        reference=lambda call, x: getattr(x if x.is_complex() else x.double(), method)(),
-        eager=eager,
+        **fields,
     )
 
 
@@ -52,11 +46,11 @@ def _bounds(call: Call) -> tuple[Number, Number]:
     return min(max(low, -limit), limit), min(max(high, -limit), limit)
 
 
-def _hardtanh_domain(call: Call) -> tuple[float, float]:
+def _hardtanh_domain(call: Call) -> list[Range]:
     """Inputs fall below, between and above the bounds."""
     low, high = (min(max(bound, -10_000), 10_000) for bound in _bounds(call))
     margin = max(high - low, 2) / 2
-    return low - margin, high + margin
+    return [Range(low - margin, high + margin)]
 
 
 def _hardtanh_eager(torch: Any, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Callable[[], object]:
@@ -73,21 +67,12 @@ def _hardtanh_rule(call: Call) -> str | None:
     return None
 
 
-def _outside_integers(call: Call, dtype: str) -> str | None:
-    if is_exact(dtype):
-        least, most = integer_range(dtype)
-        for name, value in call.scalars.items():
-            if not least <= value <= most:
-                return f"CANN does not say how {name}={value} converts to {dtype}"
-    return None
-
-
-def _add_relu_domain(call: Call) -> tuple[float, float]:
+def _add_relu_domain(call: Call) -> list[Range]:
     """Integer sums stay within int8, the narrowest output, for as long as alpha allows."""
     if not is_exact(call.result_dtype):
-        return -2, 2
+        return [Range(-2, 2)]
     reach = max(1, 100 // (1 + abs(call.scalars["alpha"])))
-    return -reach, reach
+    return [Range(-reach, reach)]
 
 
 def _add_relu_reference(call: Call, x: Tensor, other: Tensor) -> Tensor:
@@ -108,39 +93,49 @@ def _add_relu_eager(torch: Any, call: Call, inputs: Sequence[Tensor], out: Tenso
     return lambda: relu(add(x, other, alpha=alpha, out=out))
 
 
+_ALSO_ACTIVATION = ("unary", "activation")
+
 OPERATORS = (
-    _real_function("Tanh", "tanh(x)", 3, _FLOATS, ("910", "A2", "A3", "950")),
-    _real_function("Sinh", "sinh(x)", 4, _INEXACT, ("310P", "910", "A2", "A3")),
-    Operator(
-        name="Hardtanh",
-        summary="x clamped to [min, max]",
-        inputs=("self",),
-        scalars={"min": -1, "max": 1},
-        dtypes=(*_FLOATS, "float64", *INTEGERS),
+    _real_function(
+        "Tanh", "tanh(x)", 3, FLOATS, documented=("910", "A2", "A3", "950"), groups=_ALSO_ACTIVATION
+    ),
+    _real_function("Sinh", "sinh(x)", 4, _INEXACT, documented=("310P", "910", "A2", "A3")),
+    define(
+        "activation",
+        "Hardtanh",
+        "input self, aclScalar min=-1, aclScalar max=1, output out",
+        "hardtanh(self, min_val=min, max_val=max)",
+        "x clamped to [min, max]",
+        dtypes=NUMBERS,
         documented=("310P", "910", "A2", "A3", "950"),
-        result=lambda given: given[0],
-        out_dtypes=(*_FLOATS, "float64", *INTEGERS),
+        out_dtypes=NUMBERS,
         domain=_hardtanh_domain,
         reference=lambda call, x: x.clamp(*_bounds(call)),
         eager=_hardtanh_eager,
         rule=_hardtanh_rule,
-        undefined=lambda call: _outside_integers(call, call.output.dtype),
     ),
-    Operator(
-        name="AddRelu",
-        summary="max(x + alpha * other, 0)",
-        inputs=("self", "other"),
-        scalars={"alpha": 1},
+    define(
+        "activation",
+        "AddRelu",
+        "input self, input other, aclScalar alpha=1, output out",
+        "_add_relu(self, other, alpha=alpha)",
+        "max(x + alpha * other, 0)",
         typed_scalars=("alpha",),
-        dtypes=(*_FLOATS, *INTEGERS),
+        dtypes=(*FLOATS, *INTEGERS),
         documented=("910", "A2", "A3", "950"),
-        result=lambda given: reduce(promote, given),
         out_dtypes=(*_INEXACT, *INTEGERS),
         domain=_add_relu_domain,
         reference=_add_relu_reference,
         eager=_add_relu_eager,
-        undefined=lambda call: _outside_integers(call, call.result_dtype),
-        cancellation=lambda call: abs(call.scalars["alpha"]),
+        undefined=lambda call: outside_integers(call, call.result_dtype),
+        scale=lambda call: SMALLEST_SCALE + abs(call.scalars["alpha"]),
     ),
-    _real_function("Sigmoid", "1 / (1 + exp(-x))", 6, _INEXACT, ("310P", "910", "A2", "A3", "950")),
+    _real_function(
+        "Sigmoid",
+        "1 / (1 + exp(-x))",
+        6,
+        _INEXACT,
+        documented=("310P", "910", "A2", "A3", "950"),
+        groups=_ALSO_ACTIVATION,
+    ),
 )

@@ -1,0 +1,36 @@
+"""Comparisons and tests. They give bool; in place, 0 or 1 in the dtype of the first input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclbench.ops import torchcall
+from aclbench.ops.families.defaults import ORDERED, QUARTERS, REALS, boolean, define
+from aclbench.ops.operator import OUT_OF_PLACE, Operator, Range
+
+_RELATIONS = {"Eq": "==", "Ne": "!=", "Lt": "<", "Le": "<=", "Gt": ">", "Ge": ">="}
+_OTHERS = {"Tensor": "input other", "Scalar": "aclScalar other=0"}
+_ANY_FLOAT = Range(-3, 3, non_finite=True)
+
+
+def _relation(name: str, form: str) -> Operator:
+    signature, torch = f"input self, {_OTHERS[form]}, output out", f"{name.lower()}(self, other)"
+    summary = f"x {_RELATIONS[name]} other"
+    return define(
+        "comparison", name + form, signature, torch, summary, QUARTERS, dtypes=ORDERED, promotion=boolean
+    )
+
+
+def _test(name: str, summary: str, values: Range = _ANY_FLOAT, **fields: Any) -> Operator:
+    defaults = {"dtypes": REALS, "promotion": boolean, "forms": OUT_OF_PLACE}
+    torch = f"{name.lower()}(self)"
+    return define("comparison", name, "input self, output out", torch, summary, values, **defaults | fields)
+
+
+OPERATORS = (
+    *(_relation(name, form) for name in _RELATIONS for form in _OTHERS),
+    _test("IsFinite", "x is neither infinite nor NaN", eager=torchcall.eager_by_copy("isfinite(self)")),
+    _test("IsPosInf", "x == inf"),
+    _test("IsNegInf", "x == -inf"),
+    _test("Signbit", "the sign bit of x is set", Range(-3, 3), dtypes=ORDERED),
+)

@@ -1,0 +1,84 @@
+"""What the families share: sets of dtypes, promotion rules, and an operator from a line of torch.
+
+An operator's dtypes are those of its API page in hicann/ops-math or hicann/ops-nn (CANN 9) that torch can
+check on a CPU. They vary with the SoC and the release, so the installed CANN has the last word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from aclbench.dtypes import INTEGERS, integer_range, is_exact, promote
+from aclbench.ops import torchcall
+from aclbench.ops.geometry import Values
+from aclbench.ops.operator import BOTH_FORMS, FLOATS, Call, Operator, Promotion, Range
+from aclbench.ops.signature import parse_signature
+
+COMPLEX = ("complex64", "complex128")
+REALS = (*FLOATS, "float64")
+NUMBERS = (*REALS, *INTEGERS)
+ORDERED = (*NUMBERS, "bool")
+EVERY_DTYPE = (*ORDERED, *COMPLEX)
+
+AROUND_ZERO, POSITIVE = Range(-3, 3), Range(0.25, 8)
+# Every dtype holds these exactly, and two inputs are often equal.
+QUARTERS = Range(-4, 4, 0.25)
+# Odd sixteenths never fall on a threshold, where kernels differ in which side they take.
+OFF_THRESHOLDS = Range(-3.9375, 4, 0.125)
+
+
+def promoted(dtypes: Sequence[str], values: Values) -> str:
+    return reduce(promote, dtypes)
+
+
+def floating(dtypes: Sequence[str], values: Values) -> str:
+    """Integers and bools give float32."""
+    return "float32" if is_exact(dtype := promoted(dtypes, values)) else dtype
+
+
+def boolean(dtypes: Sequence[str], values: Values) -> str:
+    return "bool"
+
+
+def of_first(dtypes: Sequence[str], values: Values) -> str:
+    return dtypes[0]
+
+
+def with_scalars(*names: str) -> Promotion:
+    """A scalar raises the kind of a tensor, never its width."""
+
+    def rule(dtypes: Sequence[str], values: Values) -> str:
+        if any(isinstance(values[name], float) for name in names):
+            return floating(dtypes, values)
+        return "int64" if dtypes[0] == "bool" else dtypes[0]
+
+    return rule
+
+
+def outside_integers(call: Call, dtype: str) -> str | None:
+    if is_exact(dtype):
+        least, most = integer_range(dtype)
+        for name, value in call.scalars.items():
+            if not least <= value <= most:
+                return f"CANN does not say how {name}={value} converts to {dtype}"
+    return None
+
+
+def define(
+    group: str, name: str, signature: str, torch: str, summary: str, *ranges: Range, **fields: Any
+) -> Operator:
+    """An operator whose reference and eager kernel are the line `torch`, unless `fields` has others."""
+    defaults: dict[str, Any] = {
+        "groups": (group,),
+        "forms": BOTH_FORMS,
+        "dtypes": FLOATS,
+        "promotion": promoted,
+        "domain": lambda call: ranges or (AROUND_ZERO,),
+        "reference": torchcall.reference(torch),
+        "eager": torchcall.eager(torch),
+    }
+    if "geometry" not in fields:
+        defaults["undefined"] = lambda call: outside_integers(call, call.inputs[0].dtype)
+    return Operator(name, summary, parameters=parse_signature(signature), torch=torch, **defaults | fields)

@@ -1,0 +1,76 @@
+"""Functions of one tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aclbench.dtypes import INTEGERS
+from aclbench.ops.families.defaults import (
+    AROUND_ZERO,
+    COMPLEX,
+    EVERY_DTYPE,
+    NUMBERS,
+    ORDERED,
+    POSITIVE,
+    REALS,
+    define,
+    floating,
+    promoted,
+)
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Operator, Range
+
+_INSIDE_ONE = Range(-0.95, 0.95)
+_NO_BFLOAT16 = ("float16", "float32", "float64")
+
+
+def _unary(
+    name: str, summary: str, values: Range = AROUND_ZERO, dtypes: tuple[str, ...] = ORDERED, **fields: Any
+) -> Operator:
+    """torch has each under the same name."""
+    signature, torch = "input self, output out", f"{name.lower()}(self)"
+    return define(
+        "unary", name, signature, torch, summary, values, dtypes=dtypes, **{"promotion": floating} | fields
+    )
+
+
+def _keeps_dtype(name: str, summary: str, dtypes: tuple[str, ...], **fields: Any) -> Operator:
+    return _unary(name, summary, Range(-8, 8), dtypes, promotion=promoted, **fields)
+
+
+OPERATORS = (
+    _keeps_dtype("Abs", "|x|", NUMBERS, forms=OUT_OF_PLACE),
+    _keeps_dtype("Neg", "-x", (*REALS, "int8", "int32", "int64", *COMPLEX)),
+    _keeps_dtype("Sign", "-1, 0 or 1", (*REALS, "int32", "int64"), forms=OUT_OF_PLACE),
+    _keeps_dtype("Square", "x * x", (*FLOATS, "int32", "int64"), forms=OUT_OF_PLACE),
+    _keeps_dtype("Ceil", "x rounded up", REALS),
+    _keeps_dtype("Floor", "x rounded down", NUMBERS),
+    _keeps_dtype("Round", "x rounded, halves to even", (*REALS, "int32", "int64")),
+    _keeps_dtype("Trunc", "x rounded toward 0", FLOATS),
+    _keeps_dtype("Frac", "x - trunc(x)", FLOATS),
+    _unary("Reciprocal", "1 / x", POSITIVE, EVERY_DTYPE),
+    _unary("Sqrt", "sqrt(x)", POSITIVE, EVERY_DTYPE),
+    _unary("Rsqrt", "1 / sqrt(x)", POSITIVE, EVERY_DTYPE),
+    _unary("Exp", "exp(x)", dtypes=(*REALS, "int64", "bool", *COMPLEX)),
+    _unary("Exp2", "2 ^ x"),
+    _unary("Expm1", "exp(x) - 1", dtypes=(*FLOATS, "int64", "bool")),
+    _unary("Log", "ln(x)", POSITIVE, EVERY_DTYPE),
+    _unary("Log2", "log2(x)", POSITIVE, EVERY_DTYPE),
+    _unary("Log10", "log10(x)", POSITIVE),
+    _unary("Log1p", "ln(1 + x)", Range(-0.75, 8)),
+    _unary("Sin", "sin(x)", dtypes=EVERY_DTYPE),
+    _unary("Cos", "cos(x)", dtypes=EVERY_DTYPE),
+    _unary("Tan", "tan(x)", Range(-1.3, 1.3), EVERY_DTYPE),
+    _unary("Asin", "asin(x)", _INSIDE_ONE),
+    _unary("Acos", "acos(x)", _INSIDE_ONE),
+    _unary("Atan", "atan(x)"),
+    _unary("Cosh", "cosh(x)", dtypes=REALS),
+    _unary("Asinh", "asinh(x)"),
+    _unary("Acosh", "acosh(x)", Range(1.125, 8), REALS),
+    _unary("Atanh", "atanh(x)", _INSIDE_ONE),
+    _unary("Sinc", "sin(pi x) / (pi x)"),
+    _unary("Erf", "erf(x)", dtypes=(*REALS, "int64", "bool")),
+    _unary("Erfc", "1 - erf(x)", dtypes=(*REALS, "int64", "bool")),
+    _unary("Erfinv", "the inverse of erf", _INSIDE_ONE, (*FLOATS, *INTEGERS, "bool")),
+    _unary("Lgamma", "ln |gamma(x)|", POSITIVE, _NO_BFLOAT16, forms=OUT_OF_PLACE),
+    _unary("Digamma", "the derivative of ln gamma(x)", POSITIVE, _NO_BFLOAT16, forms=OUT_OF_PLACE),
+)
