@@ -7,7 +7,6 @@ apart, between those of other cases, and keeps the fastest.
 from __future__ import annotations
 
 import mmap
-import os
 import platform
 import re
 from collections.abc import Callable, Sequence
@@ -181,9 +180,6 @@ class CpuBackend:
     block_bytes = GIB
 
     def __init__(self) -> None:
-        # Threads that wait for one another make times depend on whatever else the host is doing.
-        if "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(1)
         self._core = QuietCore(neighbour_cores() if torch.get_num_threads() == 1 else [])
         cache_bytes = _last_level_cache_bytes()
         self._arena = _allocate(min(2 * cache_bytes, 256 * MIB)).fill_(0)

@@ -39,10 +39,10 @@ class EagerKernel:
         eager.try_once(self._call, self._slots[0])
         return 0
 
-    def query(self, slot: int) -> None:
+    def query(self, slot: int, at_once: bool = False) -> None:
         self._planned.append(self._slots[slot])
 
-    def launch(self, workspace: int | None) -> float:
+    def launch(self, workspace: int | None, at_once: bool = False) -> float:
         function = self._planned.popleft()
         began = perf_counter_ns()
         function()

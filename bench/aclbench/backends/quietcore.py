@@ -27,7 +27,7 @@ def _probe_s() -> float:
 
 
 def neighbour_cores() -> list[int]:
-    """Up to four cores that we may use and that share a last-level cache, so that moving changes no distance."""
+    """Up to four cores that we may use and that share a last-level cache, so all are as near to memory."""
     with suppress(AttributeError, OSError, ValueError):
         allowed = sorted(os.sched_getaffinity(0))
         caches = [max(Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*")) for core in allowed]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
+
+import torch
 
 from aclbench.backends.cpu import CpuBackend
 from aclbench.backends.cuda import CudaBackend, require_cuda
@@ -28,6 +31,10 @@ def first_present(names: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def open_backend(name: str, index: int, filler: str) -> Backend:
+    # Threads that wait for one another make CPU times depend on whatever else the host does, and beside an
+    # accelerator their spinning would disturb the host's times.
+    if name != "cpu" or "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)
     if name == "npu":
         return NpuBackend(index, filler)
     return CudaBackend(index, filler) if name == "cuda" else CpuBackend()

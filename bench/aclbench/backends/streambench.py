@@ -37,10 +37,13 @@ class Kernel(Protocol):
     def query_misses(self) -> int:
         """Make the first queries, on slot 0, and return how many now await their launch."""
 
-    def query(self, slot: int) -> float | None:
-        """Plan a launch. Returns the host's time in us, where the device has such a phase."""
+    def query(self, slot: int, at_once: bool = False) -> float | None:
+        """Plan a launch. Returns the host's time in us, where the device has such a phase.
 
-    def launch(self, workspace: int | None) -> float:
+        `at_once` spends nothing on making that time exact, for when events time the call.
+        """
+
+    def launch(self, workspace: int | None, at_once: bool = False) -> float:
         """Queue the oldest planned launch, given its workspace's address. Returns the host's time in us."""
 
     def abandon(self, workspace: int | None) -> None:
@@ -204,9 +207,9 @@ class StreamBench:
             self._query(1)
             self._warm(1)
         times: list[float | None] = []
-        query_us = self._line.idle(lambda: times.append(self._kernel.query(0)))
+        query_us = self._line.idle(lambda: times.append(self._kernel.query(0, at_once=True)))
         self._provide_workspaces()
-        launch_us = self._line.idle(lambda: self._kernel.launch(self._workspace(0)))
+        launch_us = self._line.idle(lambda: self._kernel.launch(self._workspace(0), at_once=True))
         return (None if times[0] is None else query_us), launch_us
 
     def visit(self, round_index: int) -> Visit:

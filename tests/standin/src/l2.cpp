@@ -14,6 +14,11 @@ uint64_t L2::touch(Range range) {
             if (hit) {
                 hits += part.size();
                 remove(next->second, part);
+            } else if (next->second == order_.begin() && used_ + part.size() > capacity_ && resident.overlaps(range)) {
+                // Each miss evicts the bytes that come next, so all of them miss. Found step by step, a gap of
+                // two bytes would take a million turns.
+                part.end = std::min(range.end, resident.end);
+                remove(next->second, {resident.begin, part.end});
             }
         }
         admit(part);

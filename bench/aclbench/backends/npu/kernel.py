@@ -5,15 +5,14 @@ from __future__ import annotations
 import statistics
 from collections import deque
 from collections.abc import Sequence
-from ctypes import addressof, c_int32, c_uint64, c_void_p
-from time import perf_counter_ns
+from ctypes import addressof, c_uint64, c_void_p
 from typing import Any
 
 from torch import Tensor
 
 from aclbench.backends.npu.acl import Acl, EntryPoint
 from aclbench.backends.npu.arguments import Arguments
-from aclbench.backends.npu.libraries import declare
+from aclbench.backends.npu.stopwatch import TimedFunction
 from aclbench.ops.operator import Call
 
 _MISSES = 16
@@ -27,8 +26,8 @@ class AclnnKernel:
     ) -> None:
         self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
         self._arguments = Arguments(acl, call)
-        self._query = declare(entry.query_address, c_int32, *self._arguments.types, c_void_p, c_void_p)
-        self._launch = declare(entry.launch_address, c_int32, c_void_p, c_uint64, c_void_p, c_void_p)
+        self._query = TimedFunction(entry.query_address, *self._arguments.types, c_void_p, c_void_p)
+        self._launch = TimedFunction(entry.launch_address, c_void_p, c_uint64, c_void_p, c_void_p)
         self._refusal = "error" if documented else "unsupported"
         self._size, self._executor = c_uint64(), c_void_p()
         self._slots: list[tuple[Any, ...]] = []
@@ -54,27 +53,22 @@ class AclnnKernel:
         self.miss_us = self._misses[key]
         return len(self._planned)
 
-    def query(self, slot: int) -> float:
-        function, arguments = self._query, self._slots[slot]
-        began = perf_counter_ns()
-        code = function(*arguments)
-        ended = perf_counter_ns()
+    def query(self, slot: int, at_once: bool = False) -> float:
+        code, host_us = self._query(self._slots[slot], corrected=not at_once)
         if code:
             raise self._acl.failure(f"{self._call.api}GetWorkspaceSize", code, self._refusal)
         self._refusal = "error"  # what was accepted once is supported
         self.workspace_bytes = max(self.workspace_bytes or 0, self._size.value)
         self._planned.append((c_uint64(self._size.value), c_void_p(self._executor.value)))
-        return (ended - began) / 1000
+        return host_us
 
-    def launch(self, workspace: int | None) -> float:
+    def launch(self, workspace: int | None, at_once: bool = False) -> float:
         size, executor = self._planned.popleft()
-        function, address, stream = self._launch, c_void_p(workspace), self._stream
-        began = perf_counter_ns()
-        code = function(address, size, executor, stream)
-        ended = perf_counter_ns()
+        arguments = c_void_p(workspace), size, executor, self._stream
+        code, host_us = self._launch(arguments, corrected=not at_once)
         if code:
             raise self._acl.failure(self._call.api, code)
-        return (ended - began) / 1000
+        return host_us
 
     def abandon(self, workspace: int | None) -> None:
         """Launching is the documented way to free an executor; destroying it serves where that cannot be."""
@@ -82,7 +76,7 @@ class AclnnKernel:
             size, executor = self._planned.popleft()
             if size.value and workspace is None:
                 self._acl.destroy_executor(executor)
-            elif self._launch(workspace, size, executor, self._stream):
+            elif self._launch((workspace, size, executor, self._stream), corrected=False)[0]:
                 self._acl.error_text()  # or it would be taken for the next case's
 
     def close(self) -> None:
