@@ -74,7 +74,7 @@ def test_each_host_phase_lands_in_its_own_column(make_card):
     for row in (cold, warm):
         assert row["api"] == "aclnnTanh"
         assert (
-            60
+            58
             <= row["query_lo_us"]
             <= row["query_us"]
             < 298

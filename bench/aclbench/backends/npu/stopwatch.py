@@ -15,8 +15,8 @@ _ABS = ctypes.cast(ctypes.CDLL(None).abs, ctypes.c_void_p).value or 0
 class TimedFunction:
     """ctypes and the clock add a microsecond or two, a third of a fast query.
 
-    So each call follows calls of C's `abs` with the same prototype and arguments, which it ignores. They bring
-    that machinery into the host's caches, and the fastest one's time is taken off.
+    So each call follows calls of C's `abs` with the same prototype and arguments, which it ignores. They
+    bring that machinery into the host's caches, and the fastest one's time is taken off.
     """
 
     def __init__(self, address: int, *parameters: Any) -> None:
