@@ -11,3 +11,9 @@ cases:
   - {op: AddRelu, shapes: [1024x1024+1024, 1024x1024+1024x1, 1024x1024+scalar]}
   - {op: AddRelu, shape: 1024x1024, attrs: {alpha: 1.2}}
   - {op: AddRelu, dtype: [float32+float16, float32+bfloat16], shape: 1024x1024}
+  # The whole catalogue, launch-bound and at full rate, each operator in its own dtypes and shapes.
+  - {op: all, dtype: usual, shapes: [small, large]}
+  - {op: [Matmul, Addmm], shape: 16x4096, inplace: no}
+  - {op: Matmul, dtype: [float16, bfloat16], shape: 2048x2048, layout: transposed}
+  - {op: Copy, shape: 1024x1024, layout: [transposed, strided]}
+  - {op: [Softmax, ReduceSum, Mean, Amax], shape: 1024x1024, attrs: {dim: 0}}

@@ -9,6 +9,7 @@ from __future__ import annotations
 import mmap
 import struct
 from dataclasses import dataclass
+from typing import Any
 
 from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
 
@@ -29,6 +30,7 @@ class Open:
     index: int
     filler: str
     seed: int
+    operators: tuple[Any, ...] = ()  # the definitions of the user's own
 
 
 @dataclass(frozen=True)

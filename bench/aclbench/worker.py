@@ -35,10 +35,12 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.backends.select import first_present, open_backend
     from aclbench.backends.selftest import self_test
     from aclbench.measure.batch import Measurer
+    from aclbench.ops.custom import adopt
 
     name, passed_over = first_present(channel.recv().backends)
     channel.send(messages.Found(name, tuple(passed_over)))
     opening: messages.Open = channel.recv()
+    adopt(opening.operators)
     backend = open_backend(name, opening.index, opening.filler)
     copy_gbps = backend.copy_gbps()
     channel.send(messages.Ready(backend.info, copy_gbps, backend.health()))

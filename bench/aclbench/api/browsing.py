@@ -1,4 +1,4 @@
-"""Reading the catalogue and the store: `ops`, `runs`, `load` and `plot`."""
+"""Reading the store: `runs`, `load` and `plot`."""
 
 from __future__ import annotations
 
@@ -11,15 +11,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from aclbench.analysis.narrow import Names, narrow
-from aclbench.errors import InputError, at
+from aclbench.errors import InputError
 from aclbench.model import FAILURES
-from aclbench.ops.catalogue import CATALOGUE, select
-from aclbench.ops.rules import accepted_dtypes
-from aclbench.socs import FAMILIES, parse_soc
 from aclbench.store.manifest import Damaged
 from aclbench.store.reader import PathLike, Store, StoredRun, join, readable
 from aclbench.store.schema import to_frame
-from aclbench.sweep.values import split_list
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,30 +23,6 @@ if TYPE_CHECKING:
 References = PathLike | Iterable[PathLike] | None
 
 log = logging.getLogger(__name__)
-
-
-def ops(*names: str, soc: str | None = None) -> pd.DataFrame:
-    """The catalogue, a row for each entry point. With `soc`, the dtypes are those of that SoC's family."""
-    with at("--soc"):
-        family = parse_soc(soc)[1] if soc else None
-    named = [chosen for text in names for name in split_list(text) for chosen in select(name)]
-    chosen = named or [(op, False) for op in CATALOGUE.values()]
-    rows = {
-        op.api(inplace): {
-            "op": op.name,
-            "api": op.api(inplace),
-            "inplace": inplace,
-            "dtypes": ",".join(accepted_dtypes(op, inplace, family)),
-            "attrs": ",".join(f"{name}={value}" for name, value in op.scalars.items()),
-            "families": ",".join(name for name in FAMILIES if name in op.documented),
-            "documented": family in op.documented if family and op.established else None,
-            "summary": op.summary,
-        }
-        for op, only_inplace in chosen
-        for inplace in op.forms
-        if inplace or not only_inplace
-    }
-    return pd.DataFrame(list(rows.values()))
 
 
 def runs(results: PathLike | None = None) -> pd.DataFrame:
@@ -114,9 +86,10 @@ def load_samples(run: PathLike = "latest", results: PathLike | None = None) -> p
 
 
 def draw(stored: Sequence[StoredRun], rows: pd.DataFrame) -> dict[str, Figure]:
-    from aclbench.report import plots
+    from aclbench.report import plots, roofline
 
-    return plots.draw(rows, {run.manifest.soc: size for run in stored if (size := run.manifest.l2_bytes)})
+    l2_bytes = {run.manifest.soc: size for run in stored if (size := run.manifest.l2_bytes)}
+    return plots.draw(rows, l2_bytes) | roofline.draw(rows)
 
 
 def write_figures(figures: dict[str, Figure], folder: PathLike, image_format: str) -> list[Path]:

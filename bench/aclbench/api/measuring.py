@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 from aclbench.errors import InputError, at, quote
 from aclbench.model import Case
+from aclbench.ops.custom import require_references, using
 from aclbench.runner.options import Device, Labels, Options, parse_device, parse_labels, parse_options
-from aclbench.runner.plan import why_unsupported
+from aclbench.runner.plan import libraries_of, why_unsupported
 from aclbench.runner.supervisor import Supervisor
 from aclbench.socs import parse_soc
 from aclbench.sweep.arguments import Target, build_sweep
@@ -69,7 +70,8 @@ def plan(request: Request, soc: str | None) -> pd.DataFrame:
         status = {"status": "unsupported" if why else "planned", "reason": why, "flags": ""}
         return {"backend": backend, "soc": name, "family": family, **case_columns(case, backend), **status}
 
-    return to_frame(to_table(map(row, cases)))
+    with using(sweep.operators):
+        return to_frame(to_table(map(row, cases)))
 
 
 def _prepare_folders(request: Request) -> None:
@@ -85,7 +87,7 @@ def _prepare_folders(request: Request) -> None:
 def measure_cases(request: Request, cases: Sequence[Case], sweep: dict[str, Any]) -> StoredRun:
     options = Options(**request.options)
     began = time.monotonic()
-    with Supervisor(request.device or Device(), options) as supervisor:
+    with using(sweep.get("operators", ())), Supervisor(request.device or Device(), options) as supervisor:
         _prepare_folders(request)
         from aclbench.runner.execute import Execution
         from aclbench.runner.provenance import describe
@@ -95,6 +97,7 @@ def measure_cases(request: Request, cases: Sequence[Case], sweep: dict[str, Any]
         ready = supervisor.start()
         environment = supervisor.interpreter.environment
         manifest = describe(ready, options, environment, labels=request.labels, cases=len(cases), sweep=sweep)
+        manifest.libraries = libraries_of(cases, manifest.libraries)
         folder = results_folder(request.results)
         try:
             writer = RunWriter.create(folder, manifest, cases)
@@ -152,7 +155,8 @@ def resume_run(reference: PathLike | bool, request: Request) -> StoredRun:
         restated = request.targets or any(value is not None for value in request.flags.values())
         if restated and expand(build_sweep(request.targets, request.flags)) != cases:
             raise InputError(f"--resume: run {stored.id} has other cases than these; give --resume alone")
-        with Supervisor(device, options) as supervisor:
+        require_references(operators := manifest.sweep.get("operators", ()))
+        with using(operators), Supervisor(device, options) as supervisor:
             current = describe(supervisor.start(), options, supervisor.interpreter.environment)
             require_same(manifest, current)
             manifest.options, manifest.device = current.options, current.device
@@ -177,6 +181,7 @@ def run(
     layout: Any = None,
     cache: Any = None,
     attr: Any = None,
+    ops_file: Target | Sequence[Target] | None = None,
     device: str | None = None,
     dry_run: bool = False,
     soc: str | None = None,
@@ -202,7 +207,7 @@ def run(
         targets=[
             t for given in targets for t in ([given] if isinstance(given, str | os.PathLike) else given)
         ],
-        flags={**axes, "cache": cache, "attr": attr},
+        flags={**axes, "cache": cache, "attr": attr, "ops_file": ops_file},
         device=parse_device(device) if device else None,
         options=parse_options(timeout, budget, peak_gbps, seed, filler),
         labels=parse_labels(label),

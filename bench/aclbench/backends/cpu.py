@@ -23,8 +23,9 @@ from aclbench.backends import eager
 from aclbench.backends.quietcore import QuietCore, neighbour_cores
 from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
-from aclbench.measure.protocol import Visit
+from aclbench.measure.protocol import CaseFailure, Visit
 from aclbench.model import DeviceInfo, Health, Sample
+from aclbench.ops.calls import make_case, resolve
 from aclbench.ops.operator import Call, Results
 from aclbench.units import GIB, KIB, MIB
 
@@ -37,6 +38,7 @@ _LULL_US = 100  # a longer call outlasts most quiet spells, so it does not wait 
 _PATIENCE_S = 0.025  # for each case, to wait for a quiet core
 _WARM_BYTES = 16 * KIB  # copies of a warm in-place input stay in the cache level that one would be in
 _HUGE_PAGE = 2 * MIB
+_PILOT_ABOVE_FLOPS, _LONGEST_CALL_S = 2**31, 5  # a case takes some fifteen calls
 
 
 def _model_name() -> str:
@@ -69,6 +71,18 @@ def _time_us(calls: Sequence[Callable[[], object]]) -> float:
     for call in calls:
         call()
     return (perf_counter_ns() - began) / 1000 / len(calls)
+
+
+def _foreseen_s(call: Call) -> float:
+    """A compute-bound call's time, from a small one's. float16 can be fifty times slower than float32."""
+    if not call.flops or call.flops < max(_PILOT_ABOVE_FLOPS, 16 * call.bytes):
+        return 0
+    case = call.case
+    pilot = resolve(make_case(case.op, case.dtypes, call.op.geometry.usual[1], case.inplace, case.layout))
+    storages = (torch.zeros(padded_bytes(spec), dtype=torch.uint8) for spec in pilot.tensors)
+    function = eager.bind(pilot, list(map(view, storages, pilot.tensors)))
+    eager.try_once(pilot, function)
+    return min(_time_us([function]) for _ in range(2)) / 1e6 * call.flops / (pilot.flops or 1)
 
 
 class CpuBench:
@@ -203,6 +217,12 @@ class CpuBackend:
         return sum(map(padded_bytes, (*call.inputs, *call.tensors)))
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> CpuBench:
+        if (seconds := _foreseen_s(call)) > _LONGEST_CALL_S:
+            raise CaseFailure(
+                "skipped",
+                f"one call would take about {seconds:.0f} s, at this CPU's rate in {call.case.dtype_text}; "
+                "give a smaller shape or another dtype",
+            )
         self._core.survey(0.001)
         self._core.patience_s += _PATIENCE_S
         return CpuBench(call, storages, self._core)

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from aclbench.cli import browsing, comparing, importing, measuring, tracking
+from aclbench.cli import browsing, catalogue, comparing, importing, measuring, tracking
 from aclbench.errors import INTERRUPTED, AclbenchError
 from aclbench.version import __version__
 
@@ -24,7 +24,7 @@ app = typer.Typer(
     epilog="Exit codes: 0 fine, 1 a finding, 2 bad input, 3 nothing measured or judged, 130 interrupted.",
 )
 app.command(cls=measuring.RunCommand)(measuring.run)
-app.command()(browsing.ops)
+app.command()(catalogue.ops)
 app.command()(measuring.doctor)
 app.command()(browsing.runs)
 app.command()(browsing.show)

@@ -1,11 +1,11 @@
-"""`ops`, `runs`, `show` and `plot`."""
+"""`runs`, `show` and `plot`."""
 
 from __future__ import annotations
 
 import logging
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from aclbench.cli.shared import (
     RUN_HELP,
@@ -23,19 +23,6 @@ from aclbench.cli.shared import (
 from aclbench.errors import NothingToDo
 
 log = logging.getLogger(__name__)
-
-
-def ops(
-    names: Annotated[list[str] | None, Argument(metavar="[OP]...", help="Only these operators.")] = None,
-    soc: Annotated[str | None, Option("--soc", metavar="NAME", help="What this SoC or family takes.")] = None,
-    output: OutputFormat = Format.table,
-) -> None:
-    """List the operators and their dtypes."""
-    from aclbench.api import browsing
-    from aclbench.report.listings import print_ops
-
-    frame = browsing.ops(*names or (), soc=soc)
-    emit(frame, output, lambda: print_ops(frame))
 
 
 def runs(results: Results = None, output: OutputFormat = Format.table) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
+from aclbench.cli.catalogue import OpsFile
 from aclbench.cli.shared import Format, OutputFormat, Plots, Results, emit
 from aclbench.errors import FINDING, FINE, NOTHING, NothingToDo
 
@@ -25,7 +26,7 @@ Targets = Annotated[
     Texts,
     Argument(
         metavar="[SWEEP.yaml | PRESET | OP...]",
-        help="The presets are quick (the default), dtypes, bandwidth and nightly.",
+        help="The presets are quick (the default), dtypes, bandwidth, all and nightly.",
     ),
 ]
 Dtype = Annotated[Texts, _axis("--dtype", "LIST", "float16,bfloat16 or all. Per input: float32+bfloat16.")]
@@ -76,6 +77,7 @@ def run(
     layout: Layout = None,
     cache: Cache = None,
     attr: Attr = None,
+    ops_file: OpsFile = None,
     device: DeviceName = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the planned rows and measure nothing.")] = False,
     soc: Annotated[
@@ -107,7 +109,7 @@ def run(
     axes = {"dtype": dtype, "shape": shape, "numel": numel, "inplace": inplace, "layout": layout}
     request = Request(
         targets=targets or (),
-        flags={**axes, "cache": cache, "attr": attr},
+        flags={**axes, "cache": cache, "attr": attr, "ops_file": ops_file},
         device=None if device is None else parse_device(device),
         options=parse_options(timeout, budget, peak_gbps, seed, filler),
         labels=parse_labels(label),

@@ -139,7 +139,10 @@ def resolve(case: Case) -> Call:
             )
         return Call(case, op, inputs, inputs[:1], scalars, result)
     first, of_input = str(attrs.get("out", result)), dict(zip(op.inputs, dtypes, strict=True))
-    rest = (of_input.get(p.dtype, p.dtype) if p.dtype else result for p in op.output_parameters[1:])
+    rest = (
+        of_input.get(p.dtype, p.dtype) if p.dtype else op.operands(dtypes)[0]
+        for p in op.output_parameters[1:]
+    )
     outputs = tuple(tensor_spec(dtype, shape) for dtype, shape in zip((first, *rest), written, strict=True))
     if max(spec.numel for spec in outputs) > 2**56:
         raise Malformed("the output has too many elements; the limit is 2^56")

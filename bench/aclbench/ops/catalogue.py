@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from fnmatch import fnmatchcase
 
 from aclbench.errors import InputError, quote, unknown
@@ -83,13 +83,17 @@ def require_free(name: str) -> None:
         raise InputError(f"{quote(name)} is the name of a family of operators; give yours another")
 
 
-@contextmanager
-def extended(operators: Iterable[Operator]) -> Iterator[None]:
-    """Within the block, the catalogue is the built-in operators and these."""
+def extend(operators: Iterable[Operator]) -> Token[Mapping[str, Operator]]:
+    """From now on, the catalogue is the built-in operators and these."""
     added = {op.name: op for op in operators}
     for name in added:
         require_free(name)
-    token = _in_force.set({**BUILT_IN, **added})
+    return _in_force.set({**BUILT_IN, **added} if added else BUILT_IN)
+
+
+@contextmanager
+def extended(operators: Iterable[Operator]) -> Iterator[None]:
+    token = extend(operators)
     try:
         yield
     finally:

@@ -99,6 +99,8 @@ class Operator:
     """The size of terms that can cancel, whose rounding error then remains in a small result."""
     slack: Callable[[Call], float] = lambda call: 0.0
     """An absolute error that is allowed in every dtype, where the kernel may approximate."""
+    definition: Mapping[str, Any] | None = None
+    """What a user's own operator was built from."""
 
     @property
     def established(self) -> bool:
@@ -124,7 +126,9 @@ class Operator:
     @property
     def usual_dtypes(self) -> tuple[str, ...]:
         """Those of a sweep that names none."""
-        return tuple(d for d in self.dtypes[:3] if d in FLOATS) or self.dtypes[:1]
+        if self.definition:
+            return self.dtypes
+        return tuple(d for d in self.dtypes if d in FLOATS) if self.dtypes[0] in FLOATS else self.dtypes[:1]
 
     def api(self, inplace: bool) -> str:
         return f"aclnn{'Inplace' * inplace}{self.name}"

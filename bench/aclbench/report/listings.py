@@ -4,26 +4,80 @@ from __future__ import annotations
 
 import textwrap
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from aclbench.report.formats import printable, records
 from aclbench.report.terminal import print_table, say
+from aclbench.store.schema import Row
 from aclbench.units import plural
+
+_DETAILED_ROWS = 4
+_TAKEN_TOGETHER = {
+    "float16,bfloat16,float32": "floats",
+    "int8,uint8,int16,int32,int64": "ints",
+    "int32,int8,uint8,int16,int64": "ints",
+    "complex64,complex128": "complex",
+}
+_INSTALLED = {
+    "ready": "agree with their headers",
+    "no header": "have no header, so their signatures are unchecked",
+    "mismatch": "differ from their headers, and will not be called",
+    "not installed": "are in the catalogue but in no library, and will be `unsupported`",
+    "not in catalogue": "are not in the catalogue; --ops-file adds one, and --format csv has their signatures",
+}
 
 
 def print_ops(frame: pd.DataFrame) -> None:
+    rows = records(frame)
+    brief = len(rows) > _DETAILED_ROWS
+
+    def dtypes(text: str) -> str:
+        for names, word in _TAKEN_TOGETHER.items() if brief else ():
+            text = text.replace(names, word)
+        return text
+
     def where(row: dict[str, Any]) -> str:
         return {True: "yes", False: "no"}.get(row["documented"], str(row["families"]))
 
-    print_table(
-        ["op", "entry point", "dtypes", "attrs", "documented"],
-        (
-            [row["op"] + "_" * row["inplace"], row["api"], row["dtypes"], row["attrs"], where(row)]
-            for row in records(frame)
-        ),
-    )
+    for group, own in _grouped(rows, lambda row: row["group"].rpartition(",")[2]).items():
+        say(group, "bold")
+        print_table(
+            ["entry point", "dtypes", "attrs", "documented"],
+            ([row["api"], dtypes(row["dtypes"]), row["attrs"], where(row)] for row in own),
+            whole=[0],
+        )
+        say()
+    for row in () if brief else rows:
+        say(f"{row['api']}{': ' * bool(row['summary'])}{row['summary']}", "bold")
+        say(f"{row['api']}GetWorkspaceSize{row['signature']}")
+        say()
+    if brief:
+        say("floats: float16, bfloat16, float32. ints: int8, uint8, int16, int32, int64.")
+    if not all(row["families"] for row in rows):
+        say("Where `documented` is blank or absent, any dtype is tried, and CANN decides.")
+    say(f"{plural(len(rows), 'entry point')} of {plural(frame['op'].nunique(), 'operator')}")
+
+
+def print_installed(frame: pd.DataFrame) -> None:
+    by_status = _grouped(records(frame), lambda row: row["status"])
+    for status, meaning in _INSTALLED.items():
+        if own := by_status.get(status):
+            say(f"{status} ({len(own)}): these {meaning}", "bold")
+            for library, rows in _grouped(own, lambda row: row["library"] or "").items():
+                names = ", ".join(row["api"] for row in rows)
+                say(f"{library}: {names}" if library else names)
+            for row in own if status == "mismatch" else ():
+                say(row["reason"])
+            say()
+    counts = (f"{len(by_status[status])} {status}" for status in _INSTALLED if status in by_status)
+    say(f"{plural(len(frame), 'entry point')}: {', '.join(counts)}")
+
+
+def _grouped(rows: list[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+    return {name: [row for row in rows if key(row) == name] for name in dict.fromkeys(map(key, rows))}
 
 
 def print_runs(frame: pd.DataFrame) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from aclbench.model import Case
 from aclbench.ops.catalogue import CATALOGUE
@@ -26,3 +26,10 @@ def batches(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
     count = max(1, round(len(cases) / _BATCH_CASES)) if cases else 0
     for batch in range(count):
         yield cases[len(cases) * batch // count : len(cases) * (batch + 1) // count]
+
+
+def libraries_of(cases: Sequence[Case], libraries: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The library behind each entry point of the run's operators, out of the whole catalogue's."""
+    operators = (CATALOGUE[name] for name in {case.op for case in cases})
+    used = {op.api(inplace) for op in operators for inplace in op.forms}
+    return {api: library for api, library in libraries.items() if api in used}

@@ -11,6 +11,7 @@ from typing import Any
 from aclbench import cann, messages
 from aclbench.errors import DeviceError
 from aclbench.model import Case, Finding, Health, Outcome
+from aclbench.ops.custom import in_force
 from aclbench.runner.cardlock import hold_card
 from aclbench.runner.options import Device, Options
 from aclbench.runner.process import Interpreter, WorkerLost, WorkerProcess
@@ -97,7 +98,7 @@ class Supervisor:
 
     def open(self) -> messages.Ready:
         try:
-            opening = messages.Open(self.device.index, self._options.filler, self._options.seed)
+            opening = messages.Open(self.device.index, self._options.filler, self._options.seed, in_force())
             ready: messages.Ready = self._ask(opening)
         except WorkerLost as lost:
             raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None

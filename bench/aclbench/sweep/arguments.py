@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError, at, quote
-from aclbench.ops.catalogue import GROUPS, is_selector, lookup, unknown_operator
+from aclbench.ops.catalogue import GROUPS, USERS_GROUP, is_selector, lookup, unknown_operator
+from aclbench.ops.custom import Definition, require_references, using
 from aclbench.sweep import values
 from aclbench.sweep.files import presets, read_sweep
+from aclbench.sweep.opsfile import distinct, read_operators
 from aclbench.sweep.spec import EVERY_OP, Axes, Sweep, check_attr
 
 Target = str | os.PathLike[str]
@@ -40,29 +42,53 @@ def _is_file(target: str) -> bool:
     return target.lower().endswith((".yaml", ".yml")) or os.sep in target or os.path.isfile(target)
 
 
-def _read_targets(targets: Sequence[str]) -> tuple[Sweep, Axes]:
+def read_operator_files(paths: Target | Iterable[Target] | None) -> tuple[Definition, ...]:
+    """What `--ops-file` gives."""
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
+    return distinct(found for path in listed for found in read_operators(Path(os.path.expanduser(path))))
+
+
+def _read_sweep(targets: Sequence[str], operators: tuple[Definition, ...]) -> tuple[Sweep, list[str]]:
+    """The sweep among the targets, or an empty one, and the targets that name operators."""
     shipped = presets()
-    sweeps, named = [], Axes()
-    for target in targets or ["quick"]:
-        if target.lower() in shipped:
-            sweeps.append(replace(read_sweep(shipped[target.lower()]), name=target.lower(), preset=True))
-        elif lookup(target) is None and target.lower() not in GROUPS and _is_file(target):
-            sweeps.append(read_sweep(Path(target).expanduser()))
+    sweeps, names = [], []
+    for target in targets:
+        word = target.lower()
+        if word in shipped:
+            sweeps.append(replace(read_sweep(shipped[word], operators), name=word, preset=True))
+        elif lookup(target) is None and word not in GROUPS and _is_file(target):
+            sweeps.append(read_sweep(Path(target).expanduser(), operators))
         else:
-            for name in values.split_list(target):
-                if lookup(name) is None and not is_selector(name):
-                    hint = f"`aclbench ops` lists the operators, and the presets are {', '.join(shipped)}"
-                    raise unknown_operator(name, "operator or preset", [*shipped, *GROUPS], hint)
-                named = named.add("op", name)
+            names += values.split_list(target)
     if len(sweeps) > 1:
         first, second = (quote(sweep.name) for sweep in sweeps[:2])
         raise InputError(f"{first} and {second} are both sweeps; run one at a time")
-    return (sweeps[0] if sweeps else Sweep(" ".join(targets))), named
+    return (sweeps[0] if sweeps else Sweep(" ".join(targets), operators=operators)), names
+
+
+def _named(names: Sequence[str]) -> Axes:
+    axes = Axes()
+    for name in names:
+        if lookup(name) is None and not is_selector(name):
+            hint = f"`aclbench ops` lists the operators, and the presets are {', '.join(presets())}"
+            raise unknown_operator(name, "operator or preset", [*presets(), *GROUPS], hint)
+        axes = axes.add("op", name)
+    return axes
 
 
 def build_sweep(targets: Sequence[Target], flags: Mapping[str, Any]) -> Sweep:
-    """`flags` has the axis flags of `run` by name, None where not given."""
-    sweep, axes = _read_targets([os.fspath(target) for target in targets])
+    """`flags` has the axis flags of `run` and `ops_file` by name, None where not given."""
+    operators = read_operator_files(flags.get("ops_file"))
+    texts = [os.fspath(target) for target in targets] or [USERS_GROUP if operators else "quick"]
+    with using(operators):
+        sweep, names = _read_sweep(texts, operators)
+    with using(sweep.operators):
+        sweep = _with_flags(sweep, _named(names), {key: flags[key] for key in flags if key != "ops_file"})
+    require_references(sweep.operators)
+    return sweep
+
+
+def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
     ops = [op for op, _ in axes.ops or [op for part in (sweep.axes, *sweep.cases) for op in part.ops]]
     for key, given in flags.items():
         with at(f"--{key}"):

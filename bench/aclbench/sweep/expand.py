@@ -12,6 +12,7 @@ from aclbench.errors import InputError
 from aclbench.model import Case
 from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
 from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.custom import using
 from aclbench.ops.geometry import Shapes
 from aclbench.ops.operator import Operator
 from aclbench.sweep.spec import Axes, Sweep
@@ -87,6 +88,11 @@ def _excluded(case: Case, axes: Axes) -> bool:
 
 def expand(sweep: Sweep) -> list[Case]:
     """The sweep's distinct cases, in order."""
+    with using(sweep.operators):
+        return _expand(sweep)
+
+
+def _expand(sweep: Sweep) -> list[Case]:
     shared = sweep.flags.over(sweep.axes)
     whole = [shared.over(_DEFAULTS)] if sweep.axes.ops or not sweep.cases else []
     singles = [single.over(shared).over(_SINGLE_DEFAULTS) for single in sweep.cases]

@@ -9,6 +9,7 @@ from typing import Any
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.catalogue import CATALOGUE, select
+from aclbench.ops.custom import Definition
 from aclbench.ops.geometry import SIZE_WORDS
 from aclbench.sweep import values
 
@@ -61,7 +62,7 @@ class Sweep:
     flags: Axes = field(default_factory=Axes)
     """Replaces axes of the product and filters `cases`."""
     preset: bool = False
-    operators: tuple[Mapping[str, Any], ...] = ()
+    operators: tuple[Definition, ...] = ()
     """The definitions of the user's own."""
 
     @property
