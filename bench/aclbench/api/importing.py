@@ -1,4 +1,4 @@
-"""Bringing in figures from elsewhere: `import_runs`."""
+"""Bringing in figures from elsewhere: `import_runs`, `hotspots` and `cases`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from aclbench.api.browsing import References, flatten
-from aclbench.errors import InputError, at, quote
+from aclbench.analysis.hotspots import hotspots as rank_operators
+from aclbench.api.browsing import References, find_runs, flatten, rows_of
+from aclbench.errors import InputError, NothingToDo, at, quote
 from aclbench.importers.arrivals import Arrival, chip_facts, store_all
+from aclbench.importers.cases.candidates import keep_top, merge
+from aclbench.importers.cases.sources import read_candidates
+from aclbench.importers.cases.sweeptext import summary, sweep_text
 from aclbench.importers.sources import read_path
 from aclbench.report.readbar import reading_progress
 from aclbench.runner.options import Labels, parse_labels
 from aclbench.socs import FAMILIES, canonical_soc
 from aclbench.store.reader import PathLike, Store
+from aclbench.store.writer import replacing
 from aclbench.units import plural
 
 log = logging.getLogger(__name__)
@@ -94,3 +99,55 @@ def import_runs(
         described = manifest.model_dump(include={"run_id", "time", "source", "soc"})
         rows.append({**described, "rows": len(arrival.rows), "stored": stored, "path": str(arrival.path)})
     return pd.DataFrame(rows)
+
+
+def hotspots(run: PathLike = "latest", results: PathLike | None = None) -> pd.DataFrame:
+    """Where an imported profile's time goes: a row for each kernel type, heaviest first."""
+    stored = find_runs([run], results)
+    if stored[0].manifest.source != "profile":
+        raise InputError(f"run {stored[0].id} is not a profile; name one that `aclbench import` stored")
+    return rank_operators(rows_of(stored))
+
+
+def _write_sweep(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f'-o: cannot write "{path}" ({error.strerror}); give another name') from None
+
+
+def cases(
+    *paths: References, output: PathLike | None = None, top: int | None = None, progress: bool = True
+) -> pd.DataFrame:
+    """Make a sweep from profiles or from the vendor's ATK and TTK cases, and write it if `output` is given.
+
+    The frame has a row for each case, and one with no `case_id` for each operator and reason left out.
+    `frame.attrs["summary"]` has the same in sentences.
+    """
+    if top is not None and top < 1:
+        raise InputError(f"--top: {quote(top)} keeps no case; give 1 or more")
+    if output is not None and Path(output).suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"-o: {quote(output)} is not the name of a sweep file; end it in .yaml")
+    sources = _paths(paths)
+    with reading_progress() as update:
+        found = merge(read_candidates(sources, update if progress else None))
+    candidates = keep_top(found, top) if top else found
+    told = summary(candidates)
+    if not any(candidate.case for candidate in candidates):
+        raise NothingToDo(
+            "\n".join(["nothing there can be expressed as a case, so no sweep is written", *told[1:]])
+        )
+    if output is not None:
+        _write_sweep(Path(output).expanduser(), sweep_text(candidates, [str(path) for path in sources]))
+    frame = pd.DataFrame(
+        [
+            (c.case and c.case.id, c.case.op if c.case else c.name, c.count, c.total_us, c.remark)
+            for c in sorted(candidates, key=lambda candidate: candidate.case is None)
+        ],
+        columns=["case_id", "op", "count", "total_us", "reason"],
+    ).astype({"total_us": "float64"})
+    frame.insert(4, "share", frame["total_us"] / frame["total_us"].sum())
+    frame.attrs["summary"] = told
+    return frame

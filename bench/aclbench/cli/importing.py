@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, Option
 
 from aclbench.cli.shared import Format, OutputFormat, Results, emit
+
+log = logging.getLogger(__name__)
 
 
 def import_runs(
@@ -47,4 +50,21 @@ def import_runs(
     emit(frame, output, for_people)
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"import": import_runs}
+def cases(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Profiler output, ATK JSON or TTK CSV; files or folders.")
+    ],
+    sweep: Annotated[str, Option("--output", "-o", metavar="SWEEP.yaml", help="The sweep file to write.")],
+    top: Annotated[int | None, Option("--top", metavar="N", help="Keep the N heaviest cases.")] = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Make a sweep from a profile or from the vendor's test cases."""
+    from aclbench.api import importing
+    from aclbench.report.importtable import print_cases
+
+    frame = importing.cases(paths, output=sweep, top=top)
+    emit(frame, output, lambda: print_cases(frame))
+    log.info("Wrote %s; `aclbench run %s` measures it", sweep, sweep)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"import": import_runs, "cases": cases}

@@ -36,9 +36,13 @@ class Capture:
         return next(path for path in (*self.kernel_files, self.api_file) if path)
 
 
-def _named(folder: Path, prefix: str) -> list[Path]:
+def files_named(folder: Path, pattern: str) -> list[Path]:
     names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
-    return [folder / name for name in names if re.fullmatch(rf"{prefix}.*\.csv", name, re.IGNORECASE)]
+    return [folder / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+
+
+def _named(folder: Path, prefix: str) -> list[Path]:
+    return files_named(folder, rf"{prefix}.*\.csv")
 
 
 def _newest(files: Sequence[Path]) -> list[Path]:

@@ -30,6 +30,7 @@ _COLUMNS = {
 }
 # `msprof op` puts these in its column `Op Type`.
 _CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
+_NO_NAME = {"", "Total", "TOTAL", "total", "Sum", "SUM", "sum", "\u5408\u8ba1", "\u603b\u8ba1"}
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,9 @@ def stream_kernels(path: Path, on_progress: OnProgress | None = None) -> Iterato
     untimed, first = 0, ""
     for line, cells in file.rows(on_progress):
         duration = read_time(cells[4])
-        if duration is not None:
+        if cells[0] in _NO_NAME and not cells[1]:
+            log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
+        elif duration is not None:
             yield Kernel(*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6:])
         elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
             first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -68,6 +69,14 @@ def _inplace(text: str) -> bool:
     return forms[0]
 
 
+def _name(text: str) -> str:
+    """Full-width letters, as a Chinese keyboard types them, become ASCII."""
+    name = unicodedata.normalize("NFKC", text).strip("\0\ufeff\u200b ")
+    if not name or any(unicodedata.category(character) == "Cc" for character in name):
+        raise InputError(f"{quote(text)} holds a line break or another control character; remove it")
+    return name
+
+
 def _operator(text: str) -> tuple[str, bool]:
     known = lookup(text)
     name = known.name if known else re.sub(r"^aclnn(Inplace)?(?=.)|(?<=[^_])_$", "", text)
@@ -106,7 +115,8 @@ class TimingReader:
             "device": lambda text: numbers.whole(re.sub(r"(?i)^(npu|cuda):", "", text)),
             "time": cache(Dates(sheet.column("time")).read),
             "inplace": cache(_inplace),
-            "soc": cache(canonical_soc),
+            "soc": cache(lambda text: canonical_soc(_name(text))),
+            "op": cache(_name),
         }
 
     def _cell(self, line: int, column: str, read: Callable[[str], Any], text: str | None) -> Any:

@@ -10,6 +10,7 @@ from aclbench.errors import InputError, quote
 from aclbench.importers.arrivals import Arrival, chip_facts, digest, is_safe_id
 from aclbench.importers.sheet import read_sheet
 from aclbench.importers.timingrows import Timing, TimingReader
+from aclbench.ops.catalogue import CATALOGUE
 from aclbench.store.manifest import Manifest, new_run_id, now, slug
 from aclbench.store.rows import make_row
 from aclbench.store.schema import Row
@@ -104,6 +105,12 @@ def read_timings(path: Path, soc: str | None) -> list[Arrival]:
         if soc and run_soc != soc:
             arrival.cautions.append(f"{path}: rows that name {run_soc} keep it; --soc is for those with none")
         arrivals.append(arrival)
+    tabled = (row for arrival in arrivals for row in arrival.rows if row["source"] == "table")
+    if foreign := sorted({row["op"] for row in tabled if row.get("bytes") is None} - set(CATALOGUE)):
+        arrivals[0].notes.append(
+            f"{path}: no bandwidth for {plural(len(foreign), 'operator')} outside the catalogue "
+            f"({', '.join(map(quote, foreign[:5]))}); check the spelling, or add a column bytes"
+        )
     if sheet.ignored:
         arrivals[0].notes.append(f"{path}: left out the columns {', '.join(map(quote, sheet.ignored[:10]))}")
     return arrivals

@@ -1,4 +1,4 @@
-"""What an import did, for a person."""
+"""What `import` and `cases` did, for a person."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import pandas as pd
 from aclbench.report.formats import records
 from aclbench.report.terminal import print_table, say
 from aclbench.units import plural
+
+_MOST_CASES = 15
 
 
 def print_imported(frame: pd.DataFrame) -> None:
@@ -21,3 +23,25 @@ def print_imported(frame: pd.DataFrame) -> None:
     skipped = f"; skipped {len(rows) - stored:,} already stored" if stored < len(rows) else ""
     say()
     say(f"Imported {plural(stored, 'run')}{skipped}", "bold")
+
+
+def print_cases(frame: pd.DataFrame) -> None:
+    """The heaviest cases of a profile, then the summary. The sweep file lists them all."""
+    timed = frame[frame["case_id"].notna() & frame["share"].notna()]
+    if len(timed):
+        shown = timed.assign(covered=timed["share"].cumsum())[:_MOST_CASES]
+        print_table(
+            ["\ncase", "\nkernels", "share\n%", "covered\n%"],
+            (
+                [r["case_id"], f"{r['count']:,}", f"{100 * r['share']:.1f}", f"{100 * r['covered']:.1f}"]
+                for r in records(shown)
+            ),
+            right=[1, 2, 3],
+        )
+        if len(timed) > len(shown):
+            say(f"... and {len(timed) - len(shown):,} more")
+        say()
+    first, *rest = frame.attrs["summary"]
+    say(first, "bold")
+    for sentence in rest:
+        say(sentence)

@@ -1,0 +1,1 @@
+"""Sweeps made from real workloads: profiles, and the vendor's test cases."""

@@ -1,0 +1,171 @@
+"""A profile's kernels as cases.
+
+A kernel is not a call, so a case is accepted only if the catalogue works out for it the very output that the
+profile recorded.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, product
+
+from aclbench.dtypes import DTYPES, INTEGERS
+from aclbench.importers.captures import Launches, Profile
+from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
+from aclbench.importers.signatures import Operand
+from aclbench.model import AttrValue, Case, Shape
+from aclbench.ops.calls import Malformed, make_case, resolve
+from aclbench.ops.catalogue import lookup, split_name
+from aclbench.ops.operator import Operator
+from aclbench.ops.rules import MAX_RANK, broken_rule
+
+TRANSPOSED = "one matrix was transposed in the model; the case has the same sizes with both contiguous"
+
+# Kernels that any call may launch around its own, to convert, gather or clear a tensor.
+_HELPERS = {"Cast", "TensorMove", "Transpose", "TransData", "Slice", "StridedSlice", "AsStrided", "ViewCopy"}
+_HELPERS |= {"MemSet", "BroadcastTo"}
+# Kernel types whose operator has another name in aclnn.
+_OPERATORS = {
+    "Equal": "EqTensor",
+    "NotEqual": "NeTensor",
+    "Less": "LtTensor",
+    "LessEqual": "LeTensor",
+    "Greater": "GtTensor",
+    "GreaterEqual": "GeTensor",
+    "Fill": "FillScalar",
+    "OnesLike": "One",
+    "Pow": "PowTensorTensor",
+    "RealDiv": "Div",
+    "ReduceMax": "Amax",
+    "ReduceMean": "Mean",
+    "ReduceMin": "Amin",
+    "ReluGrad": "ThresholdBackward",
+    "Select": "SWhere",
+    "TensorMove": "Copy",
+    "ZerosLike": "Zero",
+}
+
+
+def _stem(kind: str) -> str:
+    return re.sub(r"V\d$", "", kind)
+
+
+def _work(kind: str) -> str:
+    """What a kernel does, whichever variant the call picked for a shape or a dtype."""
+    return re.sub(r"^Batch(?=MatMul)|(?<=^(?:Add|Sub|Mul|Div|Pow))s$", "", _stem(kind))
+
+
+def operator_of_kernel(kind: str) -> Operator | None:
+    stem = _stem(kind)
+    return lookup(kind) or lookup(_OPERATORS.get(stem, re.sub(r"Grad$", "Backward", stem)))
+
+
+def _is_argument(operand: Operand) -> bool:
+    """A kernel takes a call's scalars and axes as small tensors after the real ones."""
+    shape = operand.shape or ()
+    return not shape or (operand.dtype in INTEGERS and len(shape) == 1 and shape[0] <= MAX_RANK)
+
+
+def _inputs(op: Operator, given: Sequence[Operand], output: Operand) -> Sequence[Operand]:
+    count = len(op.inputs)
+    if unread := op.unread(op.scalars):  # a destination, which the kernel has as its output
+        return [output] * len(unread) + list(given[: count - len(unread)])
+    if len(given) < count or not all(map(_is_argument, given[count:])):
+        raise Inexpressible(f"has {len(given)} tensors in, and {op.name} takes {count}")
+    # A MatMul kernel takes the bias last.
+    return [given[2], *given[:2]] if "matrix" in op.groups and count == 3 else given[:count]
+
+
+def _orientations(op: Operator, shapes: list[Shape]) -> Iterator[tuple[list[Shape], str, str | None]]:
+    """Shapes, layout and remark. A profile gives each matrix as stored, transposed or not."""
+    if "matrix" not in op.groups or min(map(len, shapes[-2:])) < 2:
+        yield shapes, "contiguous", None
+        return
+    if len(shapes[-1]) > 3 and shapes[-1][-2] == 16 and shapes[-1][-1] in (8, 16, 32):
+        raise Inexpressible("in the private format FRACTAL_NZ")
+    for flips in product((False, True), repeat=2):
+        pair = [(*s[:-2], s[-1], s[-2]) if flip else s for s, flip in zip(shapes[-2:], flips, strict=True)]
+        yield (
+            shapes[:-2] + pair,
+            "transposed" if all(flips) else "contiguous",
+            TRANSPOSED if sum(flips) == 1 else None,
+        )
+
+
+def _reductions(op: Operator, shape: Shape, reduced: Shape) -> Iterator[dict[str, AttrValue]]:
+    """The defaults, then the axes that could have given this output, last axes first."""
+    yield {}
+    if "keepdim" not in op.scalars or len(shape) > MAX_RANK:
+        return
+    if len(reduced) == len(shape):
+        choices = [tuple(axis for axis in range(len(shape)) if shape[axis] != reduced[axis])]
+    else:
+        choices = list(combinations(range(len(shape)), max(0, len(shape) - len(reduced))))[::-1]
+    for axes in filter(None, choices):
+        dim: AttrValue = "+".join(map(str, axes))
+        if len(axes) == 1:
+            dim = -1 if axes[0] == len(shape) - 1 else axes[0]
+        yield {"dim": dim, "keepdim": int(len(reduced) == len(shape))}
+
+
+def _express(op: Operator, inplace: bool, group: Launches) -> tuple[Case, str | None]:
+    signature = group.signature
+    operands = (*signature.inputs, *signature.outputs)
+    if not signature.outputs or any(o.shape is None or min(o.shape, default=0) < 0 for o in operands):
+        raise Inexpressible("the profile has no shapes for it")
+    if foreign := [o.dtype for o in operands if o.dtype not in DTYPES]:
+        raise Inexpressible(f"aclbench has no dtype {foreign[0]}")
+    if any(math.prod(size or 1 for size in o.shape or ()) > 2**56 for o in operands):
+        raise Inexpressible("has too many elements")
+    output = signature.outputs[0]
+    inputs = _inputs(op, signature.inputs, output)
+    dtypes = [str(operand.dtype) for operand in inputs]
+    for shapes, layout, remark in _orientations(op, [operand.shape or () for operand in inputs]):
+        for attrs in _reductions(op, shapes[0], output.shape or ()):
+            case = make_case(op.name, dtypes, shapes, inplace, layout, {**attrs, "out": str(output.dtype)})
+            try:
+                if resolve(case).output.shape != output.shape:
+                    continue
+            except Malformed:
+                continue
+            if rule := broken_rule(case, None):
+                raise Inexpressible(rule)
+            return case, remark
+    raise Inexpressible(f"its shapes do not fit {op.name}")
+
+
+def _candidate(group: Launches, is_whole_call: bool) -> Candidate:
+    kind = group.signature.type
+    called = lookup(group.api) if group.api else None
+    left_out = Candidate(kind, None, None, len(group.durations_us), sum(group.durations_us))
+    reasons = []
+    # The call is the better guide where it has one kernel: aclnnMuls and aclnnMul both launch a Mul.
+    for op in filter(None, (called if is_whole_call else None, operator_of_kernel(kind))):
+        inplace = op is called and split_name(group.api or "")[1]
+        try:
+            case, remark = _express(op, inplace if inplace in op.forms else op.forms[0], group)
+        except Inexpressible as reason:
+            reasons.append(str(reason))
+        else:
+            return replace(left_out, case=case, remark=remark)
+    return replace(left_out, remark=reasons[0] if reasons else NOT_IN_CATALOGUE)
+
+
+def profile_candidates(profile: Profile) -> list[Candidate]:
+    if not any(group.signature.outputs for group in profile.launches):
+        why = "the profile has no shapes; capture at Level1"
+        return [
+            Candidate(g.signature.type, None, why, len(g.durations_us), sum(g.durations_us))
+            for g in profile.launches
+        ]
+    own_kernels: dict[str | None, set[str]] = defaultdict(set)
+    for group in profile.launches:
+        own_kernels[group.api] |= {_work(group.signature.type)} - _HELPERS
+    return [
+        _candidate(group, own_kernels[group.api] == {_work(group.signature.type)})
+        for group in profile.launches
+    ]

@@ -1,0 +1,36 @@
+"""The candidates in a file or a folder."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from aclbench.errors import InputError
+from aclbench.importers.captures import capture_of, captures_under, files_named, read_profile
+from aclbench.importers.cases.candidates import Candidate
+from aclbench.importers.cases.fromprofile import profile_candidates
+from aclbench.importers.cases.vendor import EXPECTED, vendor_candidates
+from aclbench.importers.folders import folders_under
+from aclbench.importers.profilecsv import OnProgress
+
+
+def read_candidates(paths: list[Path], on_progress: OnProgress | None) -> list[Candidate]:
+    """A file that several of the paths lead to counts once."""
+    captures, files = {}, {}
+    for path in paths:
+        if os.path.isdir(path):
+            found = list(captures_under(path))
+            vendors = [f for d in folders_under(path) for f in files_named(d, r"atk.*\.json|ttk.*\.csv")]
+        else:
+            found = list(filter(None, [capture_of(path)]))
+            vendors = [] if found else [path]
+        found = [capture for capture in found if capture.kernel_files]
+        if not found and not vendors:
+            raise InputError(f"{path}: holds no kernel and no test case; {EXPECTED}")
+        captures |= {os.path.realpath(capture.path): capture for capture in found}
+        files |= {os.path.realpath(file): file for file in vendors}
+    profiles = (read_profile(capture, on_progress) for capture in captures.values())
+    return [
+        *(candidate for profile in profiles for candidate in profile_candidates(profile)),
+        *(candidate for file in files.values() for candidate in vendor_candidates(file)),
+    ]

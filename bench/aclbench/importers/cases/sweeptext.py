@@ -1,0 +1,99 @@
+"""Candidates as a sweep file that says what it covers and what it leaves out."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from aclbench.importers.cases.candidates import Candidate
+from aclbench.model import Case
+from aclbench.units import plural
+
+_MOST_NAMED = 8
+_WIDTH = 108
+
+
+def _time_us(candidates: Iterable[Candidate]) -> float:
+    return sum(candidate.total_us or 0 for candidate in candidates)
+
+
+def _amount(group: Sequence[Candidate], whole_us: float) -> str:
+    """A share of the time for a profile's kernels, a count for the vendor's cases."""
+    share = _time_us(group) / whole_us if whole_us else 0
+    untimed = sum(candidate.count for candidate in group if candidate.total_us is None)
+    timed = any(candidate.total_us is not None for candidate in group)
+    parts = (f"{share:.1%}" if share >= 0.0005 else "<0.1%") * timed, plural(untimed, "case") * bool(untimed)
+    return " and ".join(filter(None, parts))
+
+
+def _by_remark(
+    candidates: Iterable[Candidate], whole_us: float, lead: str, most_named: int | None
+) -> list[str]:
+    groups: dict[str, dict[str, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
+    for candidate in candidates:
+        if candidate.remark:
+            groups[candidate.remark][candidate.name].append(candidate)
+    lines = []
+    for remark, by_name in groups.items():
+        ranked = sorted(by_name.items(), key=lambda item: -_time_us(item[1]))
+        named = [f"{name} {_amount(group, whole_us)}" for name, group in ranked[:most_named]]
+        more = f" and {len(ranked) - len(named)} more" if len(ranked) > len(named) else ""
+        whole = _amount([candidate for group in by_name.values() for candidate in group], whole_us)
+        lines.append(
+            f"{lead}, {whole}: {remark} ({', '.join(named) if len(ranked) > 1 else ranked[0][0]}{more})"
+        )
+    return lines
+
+
+def summary(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAMED) -> list[str]:
+    """What the cases cover, how they differ from their source, and what is left out and why."""
+    kept = [candidate for candidate in candidates if candidate.case]
+    whole_us = _time_us(candidates)
+    first = plural(len(kept), "case")
+    if whole_us:
+        first += f", covering {_time_us(kept) / whole_us:.1%} of {whole_us / 1000:,.3f} ms of compute time"
+    if untimed := [candidate.count for candidate in kept if candidate.total_us is None]:
+        duplicates = plural(sum(untimed) - len(untimed), "duplicate")
+        first += f", from {sum(untimed):,} of the vendor's ({duplicates} merged)"
+    lines = [first]
+    if whole_us and kept:
+        lines.append("A profile does not record scalars, so attributes have their defaults")
+    return [
+        *lines,
+        *_by_remark(kept, whole_us, "Included", most_named),
+        *_by_remark(
+            (candidate for candidate in candidates if not candidate.case), whole_us, "Left out", most_named
+        ),
+    ]
+
+
+def _comment(text: str) -> list[str]:
+    """A name from a file must not end the comment."""
+    plain = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.wrap(plain, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
+
+
+def _entry(case: Case) -> str:
+    shape = f'"{case.shape_text}"' if case.shape_text.startswith("0x") else case.shape_text  # not hexadecimal
+    parts = [f"op: {case.op}", f"dtype: {case.dtype_text}", f"shape: {shape}"]
+    if case.inplace:
+        parts.append("inplace: yes")
+    if case.layout != "contiguous":
+        parts.append(f"layout: {case.layout}")
+    if case.attrs:
+        parts.append(f"attrs: {{{', '.join(f'{name}: {value}' for name, value in case.attrs)}}}")
+    return f"  - {{{', '.join(parts)}}}"
+
+
+def sweep_text(candidates: Sequence[Candidate], sources: Sequence[str]) -> str:
+    whole_us = _time_us(candidates)
+    told = [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
+    lines = [*(line for text in told for line in _comment(text)), "cases:"]
+    for candidate in candidates:
+        if candidate.case:
+            timed = candidate.total_us is not None
+            weight = f"{_amount([candidate], whole_us)}, {plural(candidate.count, 'kernel')}" if timed else ""
+            notes = "; ".join(filter(None, (weight, candidate.remark and "see above")))
+            lines.append(_entry(candidate.case) + f"  # {notes}" * bool(notes))
+    return "\n".join(lines) + "\n"
