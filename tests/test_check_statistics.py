@@ -92,10 +92,10 @@ def test_each_case_is_judged_by_its_own_noise():
     assert list(verdicts(times)[[0, 50]]) == ["regressed", "unsure"]
 
 
-def test_a_case_with_two_modes_raises_few_alarms():
+def test_a_case_with_two_modes_raises_no_alarm_once_both_are_known():
     times = seeded(0, 120, 20)
     times[:, 0] *= np.random.default_rng(0).choice([1, 1.5], 120)
-    assert sum(verdicts(times[:night])[0] == "regressed" for night in range(20, 121)) <= 2
+    assert sum(verdicts(times[:night])[0] == "regressed" for night in range(40, 121)) == 0
 
 
 def test_frequent_spikes_do_not_hide_a_lasting_regression():

@@ -9,9 +9,10 @@ from statistics import median
 
 import pandas as pd
 
+from aclbench.analysis.tracking.confirming import is_suspect
 from aclbench.analysis.tracking.grouping import Group, Row, name_groups, split
 from aclbench.analysis.tracking.outcome import Checked
-from aclbench.analysis.tracking.timeline import DEVICE, HOST, WORKSPACE, Timeline
+from aclbench.analysis.tracking.timeline import CASE_COLUMNS, DEVICE, HOST, WORKSPACE, Timeline
 from aclbench.analysis.tracking.verdicts import GATES, VERDICTS
 from aclbench.errors import FINDING, FINE
 from aclbench.report.formats import markdown_text, records, to_markdown
@@ -115,19 +116,24 @@ def _cut(sections: list[Section]) -> list[Section]:
     return sections[:_MOST_SECTIONS] + [rest] * (more > 0)
 
 
+def _worth_telling(rows: pd.DataFrame, gate: str) -> pd.Series[bool]:
+    """Every night has a few noisy cases past the threshold; listing them would teach people not to read."""
+    doubts = (is_suspect(rows) | rows["note"].notna()) & rows["metric"].isin(GATES[gate])
+    unsure = rows["verdict"] == "unsure"
+    return (rows["verdict"] != "unchanged") & (~unsure | doubts | rows["confirmed"].notna())
+
+
 def _findings(checked: Checked) -> Iterator[Section]:
-    rows = list(records(checked.rows))
     days = {run.id: f"{run.manifest.time:%Y-%m-%d}" for run in checked.timeline.runs}
     order = {run_id: place for place, run_id in enumerate(days)}
-    steady = {(row["case_id"], row["metric"]) for row in rows if row["verdict"] == "unchanged"}
-    comparable = [row for row in rows if row["verdict"] != "new"]
-    peers = {part[0]["metric"]: part for part in split(comparable, lambda row: row["metric"])}
-
-    def worth_telling(row: Row) -> bool:
-        if row["verdict"] == "unsure" and row["confirmed"] is None:
-            slower = row["change"] is None or row["change"] > 0 or row["slow_card"] is not None
-            return slower and row["metric"] in GATES[checked.gate]
-        return bool(row["verdict"] != "unchanged")
+    comparable = checked.rows[checked.rows["verdict"] != "new"]
+    unchanged = comparable[comparable["verdict"] == "unchanged"]
+    steady = set(zip(unchanged["case_id"].tolist(), unchanged["metric"].tolist(), strict=True))
+    told = list(records(comparable[_worth_telling(comparable, checked.gate)]))
+    peers = {
+        metric: list(records(comparable.loc[comparable["metric"] == metric, CASE_COLUMNS]))
+        for metric in {row["metric"] for row in told}
+    }
 
     def story(row: Row) -> tuple[str, str | None]:
         vague = row["verdict"] == "unsure" or row["crept"]
@@ -137,7 +143,7 @@ def _findings(checked: Checked) -> Iterator[Section]:
         verdict, since = story(part[0])
         return not any(row["fails"] for row in part), VERDICTS.index(verdict), -order.get(since or "", -1)
 
-    for part in sorted(split(filter(worth_telling, comparable), story), key=urgency):
+    for part in sorted(split(told, story), key=urgency):
         (verdict, since), fails = story(part[0]), any(row["fails"] for row in part)
         title, remarks = verdict.capitalize(), []
         if since:

@@ -82,6 +82,7 @@ def judge(
                 sign * excess[:, moved], sign * size[moved], limit, noise.sigma[moved]
             )
             since[moved], previous[moved] = runs[first, moved], runs[np.maximum(first - 1, 0), moved]
+    crept &= up.lasting | down.lasting
     level, level_runs = baseline.level + size, np.where(rose, up.runs, down.runs)
     return Judgement(
         verdict,
