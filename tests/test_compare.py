@@ -15,7 +15,7 @@ from aclbench.analysis.compare import compare_rows, geomeans
 from aclbench.model import STATUSES, Case, Outcome
 from aclbench.store.rows import make_row
 from aclbench.store.schema import to_frame, to_table
-from comparisons import HOSTILE, store_profile, swept
+from comparisons import HOSTILE, SIZES, store_profile, swept
 from stores import case, manifest, store_run, timed
 
 RESULTS = Path("results")
@@ -210,6 +210,18 @@ def test_every_further_run_is_set_against_the_first(cli):
     ]
     assert done.code == 0
     assert "no case of Ascend910B4 matches" in done.err
+
+
+def test_three_runs_are_ranked_on_the_cases_that_all_have(cli):
+    base, new = two_runs([timed(ONE, 10), timed(OTHER, 10)], [timed(ONE, 20), timed(OTHER, 0.1)], "Slow")
+    third = store_run(RESULTS, [timed(ONE, 5)], 2, "Quick").id
+    ranked = "the 1 case that all timed: Quick 0.500, Ascend910B3 1.000, Slow 2.000."
+    assert ranked in cli("compare", base, new, third).text
+
+
+def test_only_shared_cases_explain_a_difference(cli):
+    runs = two_runs(swept(2, 1000, SIZES[::2]), swept(2, 500, (256, *SIZES[1::2])))
+    assert "fit to the sizes" not in cli("compare", *runs).text
 
 
 def test_it_says_what_differs_and_why_one_is_faster(cli):

@@ -91,7 +91,8 @@ def test_the_page_leads_with_findings_and_needs_no_other_file(visit, two_socs):
     mean = statistics.geometric_mean((4 + 4 * n / 400e3) / (2 + 4 * n / 100e3) for n in SIZES)
     assert page.locator(".lead").first.inner_text().startswith(f"Ascend950PR takes {1 - mean:.1%} less")
     assert "fixed cost is 4.00 us against 2.00" in findings
-    assert "1 unsupported and 1 failed" in findings
+    assert "Failed cases: 1 on Ascend950PR." in findings
+    assert "1 case timed only on Ascend910B3" in findings
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) == 4
     assert min(widths) > 1000
@@ -199,8 +200,9 @@ def test_bad_input_writes_nothing(cli, arguments, code, told):
 
 def test_a_profile_says_where_its_time_goes():
     store_profile(RESULTS, "kernels", [("Cast", 2, 50), ("MatMul", 100, 3)])
+    store_profile(RESULTS, "later", [("Cast", 2, 50), ("MatMul", 100, 3)])
     text = aclbench.write_report().read_text()
-    assert "2 timed kernels" in text
+    assert 'id="history"' not in text
     assert "MatMul 75.0%, Cast 25.0%" in text
     assert 'alt="Share of kernel time' in text
     assert "not an aclnn call" in text

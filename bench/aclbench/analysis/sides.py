@@ -35,6 +35,11 @@ class Side:
     def fits(self) -> pd.DataFrame:
         return fit_rows(self.rows, self.l2_bytes)
 
+    def fits_of(self, case_ids: pd.Series[str]) -> pd.DataFrame:
+        chosen = self.rows["case_id"].isin(case_ids)
+        whole = chosen[self.rows["status"] == "ok"].all()
+        return self.fits if whole else fit_rows(self.rows[chosen], self.l2_bytes)
+
     @property
     def failed(self) -> pd.DataFrame:
         return self.rows[self.rows["status"].isin(FAILURES)]
@@ -61,6 +66,12 @@ class Pair:
     def device(self) -> pd.DataFrame:
         """One row for each case."""
         return self.rows[self.rows["metric"] == "device_us"]
+
+    @cached_property
+    def fits(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Of the base and the new run, over the cases that both timed: only those can explain the ratios."""
+        shared = self.device["case_id"][self.device["ratio"].notna()]
+        return self.base.fits_of(shared), self.new.fits_of(shared)
 
     @property
     def same_chip(self) -> bool:

@@ -34,7 +34,8 @@ def _destination(output: PathLike) -> Path:
 
 def _with_a_past(sides: Sequence[Side], results: PathLike | None) -> Iterator[Path]:
     """Of each series, the last run on the page, if the store has an earlier one that is not on it."""
-    shown = {side.manifest.run_id for side in sides if len(side.rows)}
+    # Profiles that name no SoC share a series without sharing a chip.
+    shown = {side.manifest.run_id for side in sides if len(side.rows) and side.manifest.soc != "unknown"}
     for runs in by_series(Store(results).runs).values():
         places = [place for place, run in enumerate(runs) if run.id in shown]
         if places and places[-1] >= len(places):

@@ -25,7 +25,7 @@ from aclbench.errors import NothingToDo
 
 log = logging.getLogger(__name__)
 
-Runs = Annotated[list[str] | None, Argument(metavar="[RUN]...", help=RUN_HELP)]
+Runs = Annotated[list[str] | None, Argument(metavar="RUN", help=RUN_HELP)]
 Threshold = Annotated[str, Option("--threshold", metavar="PERCENT", help="A smaller change is no change.")]
 
 
@@ -39,9 +39,7 @@ class Group(str, Enum):
 def compare(
     base: Annotated[str, Argument(metavar="BASE", help=RUN_HELP)],
     new: Annotated[str, Argument(metavar="NEW", help="The run to judge against BASE.")],
-    more: Annotated[
-        list[str] | None, Argument(metavar="[MORE]...", help="Others to judge against it.")
-    ] = None,
+    more: Annotated[list[str] | None, Argument(metavar="MORE", help="Others to judge against it.")] = None,
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,

@@ -8,7 +8,7 @@ from operator import itemgetter
 from aclbench.analysis.compare import CHANGES, METRICS, geomeans
 from aclbench.analysis.sides import Pair, Side, differences
 from aclbench.analysis.sizes import SIZE_LEGEND
-from aclbench.report.findings import pair_findings, wording
+from aclbench.report.findings import pair_findings, ranking, wording
 from aclbench.report.formats import records
 from aclbench.report.series import grouped
 from aclbench.report.tables import Block, Table, number, ratio_text
@@ -100,4 +100,4 @@ def comparison_blocks(pairs: Sequence[Pair], cautions: Sequence[str], by: str | 
         )
     blocks.append(facts_table("What differs between the runs", sides, differences(sides)))
     blocks += [" ".join(pair_findings(pair)) for pair in pairs]
-    return [*blocks, *(f"Caution: {text}" for text in cautions)]
+    return [*blocks, *ranking(pairs), *(f"Caution: {text}" for text in cautions)]

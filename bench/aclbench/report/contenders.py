@@ -50,7 +50,7 @@ class Contender:
 def contenders_of(sheets: Mapping[str, Sheet]) -> list[Contender]:
     """Those with a time to show, in the order given."""
     # The first lies lowest, and is larger so that it shows from under one that is just as fast.
-    looks = zip(cycle(_COLOURS), cycle(style.MARKERS), chain([6.8], repeat(4.2)), strict=False)
+    looks = zip(cycle(_COLOURS), cycle(style.MARKERS), chain([6.2], repeat(4.4)), strict=False)
     everyone = (Contender(name, sheets[name], *look) for name, look in zip(sheets, looks, strict=False))
     return [one for one in everyone if one.timed]
 

@@ -64,10 +64,8 @@ def _on_what(pair: Pair, paired: pd.DataFrame) -> list[str]:
 
 
 def _why(pair: Pair) -> list[str]:
-    if pair.base.fits.empty or pair.new.fits.empty:
-        return []
     keys = [*SETTING, "inplace"]
-    base, new = (side.fits.astype(dict.fromkeys(keys, object)) for side in (pair.base, pair.new))
+    base, new = (fits.astype(dict.fromkeys(keys, object)) for fits in pair.fits)
     both = base.merge(new, on=keys, suffixes=("_base", "_new"))
     both = both[both["cache"] != "warm"]
     parts = []
@@ -110,6 +108,23 @@ def pair_findings(pair: Pair) -> list[str]:
     return [*_overall(pair, paired), *_on_what(pair, paired), *_why(pair), *_host(pair), *_unpaired(pair)]
 
 
+def ranking(pairs: Sequence[Pair]) -> list[str]:
+    """Three runs or more in order. Each pair's own mean is over other cases, so those cannot be ranked."""
+    ratios = pd.concat([pair.device.set_index("case_id")["ratio"] for pair in pairs], axis=1).dropna()
+    if len(pairs) < 2 or ratios.empty:
+        return []
+    base = pairs[0].base.name
+    means = {base: 1.0, **{pair.new.name: geomean(ratios.iloc[:, i]) for i, pair in enumerate(pairs)}}
+    order = ", ".join(f"{name} {ratio_text(means[name])}" for name in sorted(means, key=means.__getitem__))
+    shared = f"the {plural(len(ratios), 'case')} that all timed"
+    return [f"Fastest first, by mean device time over that of {base} on {shared}: {order}."]
+
+
+def failures(sides: Sequence[Side]) -> list[str]:
+    parts = [f"{len(side.failed):,} on {side.name}" for side in sides if len(side.failed)]
+    return [f"Failed cases: {_listed(parts)}."] if parts else []
+
+
 def _span(values: pd.Series[float], text: Callable[[float], str] = significant) -> str:
     low, high = text(values.min()), text(values.max())
     return low if low == high else f"{low} to {high}"
@@ -142,7 +157,6 @@ def run_findings(side: Side) -> list[str]:
     counts = Counter("failed" if status in FAILURES else status for status in rows["status"])
     timed = rows.loc[rows["status"] == "ok", "device_us"].dropna()
     others = [f"{count:,} {status}" for status, count in counts.items() if status != "ok"]
-    noun = "kernel" if side.manifest.source == "profile" else "case"
-    first = f"{side.name} has {plural(len(timed), f'timed {noun}')}"
+    first = f"{side.name} has {plural(len(timed), 'timed case')}"
     first += f", which take{'s' * (len(timed) == 1)} {_span(timed)} us on the device" if len(timed) else ""
     return [first + (f"; {_listed(others)}." if others else "."), *fit_findings(side)]

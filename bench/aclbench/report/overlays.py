@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from aclbench.report import style
 from aclbench.report.canvas import canvas, width_of
 from aclbench.report.charts import Chart
 from aclbench.report.contenders import Contender, origins, page_title
-from aclbench.report.marks import HALO
+from aclbench.report.marks import HALO, Point
 from aclbench.report.scales import size_axis, y_limits
 from aclbench.report.series import grouped, series_of
 from aclbench.store.schema import Row
 from aclbench.units import plural
 
-_PANELS = 12
+_PANELS, _MOST_MARKERS = 12, 10
 _ROOF = {"linestyle": ":", "linewidth": 1.3, "marker": "none"}
 _IN_PLACE = {"linestyle": style.DASHED, "markerfacecolor": style.PAPER}
 
 Setting = tuple[str, str, str]
+Scale = Callable[[Axes, bool], None]  # sets the y axis of a panel, given whether it is warm
 
 
 def _setting(row: Row) -> Setting:
@@ -47,12 +49,15 @@ def _draw_roof(axes: Axes, chart: Chart, one: Contender, rows: Sequence[Row]) ->
         axes.add_line(Line2D([numel for numel, _ in least], times, label="_roof", **one.look(**_ROOF)))
 
 
-def _draw_rows(axes: Axes, chart: Chart, one: Contender, rows: Sequence[Row]) -> None:
+def _draw_rows(axes: Axes, chart: Chart, one: Contender, place: int, rows: Sequence[Row]) -> None:
     for series in series_of(rows):
         points = chart.points(series.rows)
         look = one.look(**_IN_PLACE) if series.inplace else one.look()
         if not series.joined:
             look["linestyle"] = "none"
+        elif len(points) > _MOST_MARKERS:  # they would hide the lines; each SoC marks other sizes
+            step = math.ceil(2 * len(points) / _MOST_MARKERS)
+            look["markevery"] = place % step, step
         label = one.name + ", in place" * series.inplace
         # Under the filled markers, which a hollow twin at the same place would else hide.
         order = 2.9 if series.inplace else 3
@@ -74,8 +79,34 @@ def _marks(chart: Chart, contenders: Sequence[Contender], rows: Sequence[Row]) -
     return keys
 
 
+def _time_axis(chart: Chart, points: Sequence[Point]) -> Scale:
+    limits = y_limits(chart, points)
+    return lambda axes, _: style.log_axis(axes.yaxis, limits, style.decimal_ticks(*limits), chart.y_label)
+
+
+def _rate_axis(contenders: Sequence[Contender], rows: Sequence[Row]) -> Scale:
+    """Linear, since on a log axis of four decades every SoC's plateau is one line.
+
+    Warm panels have a scale of their own, or a cache's bandwidth would flatten the others.
+    """
+    roofs = [one.roof[0] for one in contenders if one.roof]
+    by_cache = grouped(rows, lambda row: row["cache"] == "warm")
+    tops = {warm: 1.08 * max(roofs + [row["gbps"] for row in own]) for warm, own in by_cache.items()}
+
+    def scale(axes: Axes, warm: bool) -> None:
+        axes.set_ylim(0, tops[warm])
+        ticks = [
+            tick
+            for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, tops[warm])
+            if tick <= tops[warm]
+        ]
+        axes.set_yticks(ticks, list(map(style.rate_label, ticks)))
+
+    return scale
+
+
 def overlay(contenders: Sequence[Contender], chart: Chart, title: str) -> Iterator[Figure]:
-    """`chart` has one measure. Every panel has the same scales."""
+    """`chart` has one measure. Panels share their scales, across pages too."""
     drawn = [
         [row for row in one.timed.values() if row["numel"] is not None and chart.points([row])]
         for one in contenders
@@ -87,9 +118,7 @@ def overlay(contenders: Sequence[Contender], chart: Chart, title: str) -> Iterat
     settings = sorted(set().union(*by_setting), key=lambda s: (s[0].lower(), *s[:2], style.dtype_order(s[2])))
     points = chart.points(everything)
     xs = sorted({point.x for point in points})
-    roofs = [one.roof[0] for one in contenders if one.roof and chart.name == "bandwidth"]
-    low, high = y_limits(chart, points)
-    limits = min([low, *(roof / 1.3 for roof in roofs)]), max([high, *(roof * 1.3 for roof in roofs)])
+    scale = _rate_axis(contenders, everything) if chart.name == "bandwidth" else _time_axis(chart, points)
     notes = list(chart.notes)
     if left_out := sum(len(one.sheet.rows) for one in contenders) - len(everything):
         notes.append(f"Not drawn: {plural(left_out, 'row')} with no time or {chart.lacking}.")
@@ -110,10 +139,10 @@ def overlay(contenders: Sequence[Contender], chart: Chart, title: str) -> Iterat
             op, others, dtype = setting
             name = style.fit(", ".join(filter(None, (op, dtype, others))), width_of(axes) / 1.1, 9.5)
             axes.set_title(name, loc="left", y=1, pad=5, **style.font(9.5, weight="bold"))
-            style.log_axis(axes.yaxis, limits, style.decimal_ticks(*limits), chart.y_label)
+            scale(axes, any(row["cache"] == "warm" for own in by_setting for row in own.get(setting, ())))
             size_axis(axes, chart, xs)
-            for one, own in zip(contenders, by_setting, strict=True):
+            for place, (one, own) in enumerate(zip(contenders, by_setting, strict=True)):
                 if setting in own:
                     _draw_roof(axes, chart, one, own[setting])
-                    _draw_rows(axes, chart, one, own[setting])
+                    _draw_rows(axes, chart, one, place, own[setting])
         yield figure

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aclbench.analysis.sides import Pair, Side, all_facts, cautions, differences
 from aclbench.report.comparetables import facts_table, means_table, paired_table, unpaired_table
-from aclbench.report.findings import pair_findings, run_findings
+from aclbench.report.findings import failures, pair_findings, ranking, run_findings
 from aclbench.report.fittables import fit_blocks
 from aclbench.report.formats import printable
 from aclbench.report.runtables import timed_table, untimed_tables
@@ -48,10 +48,17 @@ def _sections(sides: Sequence[Side], pairs: Sequence[Pair], history: Section) ->
 
 
 def _findings(sides: Sequence[Side], pairs: Sequence[Pair]) -> list[list[str]]:
-    if not pairs:
-        return [run_findings(sides[0])]
-    failures = [run_findings(side)[0] for side in sides if len(side.failed)]
-    return [*map(pair_findings, pairs), *([failures] if failures else [])]
+    if pairs:
+        return list(filter(None, [ranking(pairs), *map(pair_findings, pairs), failures(sides)]))
+    # A profile's findings are where its time goes, which that section tells.
+    return [] if sides[0].rows["total_us"].sum() else [run_findings(sides[0])]
+
+
+def _title(sides: Sequence[Side]) -> str:
+    if len(sides) > 2:
+        return f"{len(sides) - 1} runs against {sides[0].name}"
+    profile = "Profile: " * all(side.manifest.source == "profile" for side in sides)
+    return profile + " against ".join(side.name for side in reversed(sides))
 
 
 def _asset(name: str) -> tuple[str, str]:
@@ -78,8 +85,8 @@ def render(
     )
     manifests = [side.manifest for side in sides]
     return templates.get_template("report.html").render(
-        title=title
-        or " against ".join(side.name for side in reversed(sides[:2])) + " and others" * (len(sides) > 2),
+        title=title or _title(sides),
+        folded=len(pairs) > 1,
         findings=[*_findings(sides, pairs), *(told for section in sections for told in section.findings)],
         cautions=cautions(sides, pairs),
         sections=sections,
