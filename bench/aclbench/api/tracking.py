@@ -147,7 +147,7 @@ def examine(
     ]
     again = dict(seconds(read_timeline(key, confirmations)))
     rows = verdicts_of(timeline, share, gate, read_acceptances(store.folder), again)
-    before = sum(r.manifest.time < stored.manifest.time and not r.is_confirmation for r in store.runs)
+    before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
     others = max(before - (len(runs) - 1), 0)
     return Checked(timeline, narrow(rows, op, dtype, case), share, gate, confirmations, others)
 

@@ -12,7 +12,8 @@ from aclbench.analysis.tracking.baseline import Baseline
 from aclbench.analysis.tracking.noise import Noise
 from aclbench.analysis.tracking.timeline import Floats, Ints, Mask
 
-_RECENT = 9  # runs whose median is the present level of a lasting shift
+_RECENT = 7  # runs whose median is the present level of a lasting shift; more would lag behind a creep
+_AROUND = 9  # runs on each side that tell a ramp from a step
 _ESTABLISHED = 4  # runs, from which that median says more than tonight's figure
 _FURTHER = 3.0  # standard deviations by which tonight must leave that level to be a shift of its own
 _UNBROKEN = 10  # runs in a row: no case's jumps are that persistent
@@ -77,7 +78,7 @@ def find_shifts(excess: Floats, baseline: Baseline, noise: Noise, limit: float, 
 
 def _is_ramp(excess: Floats, first: Ints) -> Mask:
     """Whether a straight line fits the runs around `first` better than a step there."""
-    rows = first + np.arange(-_RECENT, _RECENT)[:, None]
+    rows = first + np.arange(-_AROUND, _AROUND)[:, None]
     near = np.take_along_axis(excess, np.clip(rows, 0, len(excess) - 1), axis=0)
     known = (rows >= 0) & (rows < len(excess)) & ~np.isnan(near)
 

@@ -93,7 +93,7 @@ class Timeline:
 def by_series(runs: Iterable[StoredRun]) -> dict[SeriesKey, list[StoredRun]]:
     found: dict[SeriesKey, list[StoredRun]] = {}
     for run in runs:
-        if not run.is_confirmation:
+        if not run.is_aside:
             found.setdefault(SeriesKey.of(run.manifest), []).append(run)
     return found
 
