@@ -1,0 +1,64 @@
+"""The CUDA backend beside triton's do_bench and the profiler's kernel times: python benchmarks/gpu.py
+
+A GPU is an asynchronous device with an outside truth, so this is the check of the busy-stream method that the
+stand-in cannot give. It needs a CUDA build of torch, which brings triton.
+"""
+
+import os
+import statistics
+import sys
+
+os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+
+import torch
+from torch.autograd import DeviceType
+from torch.profiler import ProfilerActivity, profile
+
+from harness import run
+
+SIZES = [2**power for power in range(10, 29, 2)]
+REPEATS = 30
+
+
+def profiled_us(launch, evict):
+    """The median time of the tanh kernel itself."""
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        for _ in range(REPEATS):
+            evict()
+            launch()
+        torch.cuda.synchronize()
+    kernels = [e for e in profiler.events() if e.device_type == DeviceType.CUDA and "tanh" in e.name]
+    return statistics.median(kernel.time_range.elapsed_us() for kernel in kernels)
+
+
+def ours(*flags):
+    sweep = ["Tanh", "--dtype", "float32", "--inplace", "no", "--numel", ",".join(map(str, SIZES))]
+    return {row["numel"]: row["device_us"] for row in run(*sweep, "--device", "cuda", *flags).rows}
+
+
+def main():
+    if not torch.cuda.is_available():
+        sys.exit("there is no CUDA device")
+    from triton.testing import do_bench
+
+    columns = {"fill": ours(), "read": ours("--filler", "read"), "warm": ours("--cache", "warm")}
+    filler = torch.zeros(torch.cuda.get_device_properties(0).L2_cache_size, device="cuda")
+    print(f"Tanh float32 on {torch.cuda.get_device_name()}, microseconds")
+    names = [f"{who} {state}" for state in columns for who in ("ours", "kernel")]
+    print(f"{'elements':>10}", *(f"{name:>12}" for name in [*names, "do_bench"]))
+    for numel in SIZES:
+        x = torch.rand(numel, device="cuda") * 6 - 3
+        out = torch.empty_like(x)
+
+        def launch(x=x, out=out):
+            torch.tanh(x, out=out)
+
+        times = []
+        for state, evict in (("fill", lambda: filler.fill_(1)), ("read", filler.sum), ("warm", lambda: None)):
+            times += [columns[state][numel], profiled_us(launch, evict)]
+        times.append(1000 * do_bench(launch, return_mode="median"))
+        print(f"{numel:>10}", *(f"{time:>12.2f}" for time in times))
+
+
+if __name__ == "__main__":
+    main()

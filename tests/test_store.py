@@ -1,0 +1,163 @@
+"""Finding runs, surviving damage, and opening what earlier releases stored."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import aclbench
+from aclbench.errors import InputError
+from aclbench.model import Outcome
+from aclbench.report import formats
+from aclbench.store.reader import Store
+from aclbench.store.rows import make_row
+from aclbench.store.writer import RunWriter
+from stores import case, manifest, store_run, timed
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def three():
+    one = [timed(case(), 2.0)]
+    return [
+        store_run("results", one, 0, "Ascend910B3", run_id="zz-first", labels={"series": "a=b"}),
+        store_run("results", one, 1, "Ascend310P3", run_id="aa-second"),
+        store_run("results", one, 2, "Ascend910B3", run_id="aa-third"),
+        store_run("results", one, 3, "Ascend910B3", run_id="again", labels={"confirms": "aa-third"}),
+    ]
+
+
+@pytest.mark.usefixtures("three")
+@pytest.mark.parametrize(
+    ("reference", "run_id"),
+    [
+        ("latest", "aa-third"),
+        ("latest~2", "zz-first"),
+        ("soc:910b3", "aa-third"),
+        ("soc:Ascend310P3", "aa-second"),
+        ("label:series=a=b", "zz-first"),
+        ("label:confirms=aa-third", "again"),
+        ("aa-s", "aa-second"),
+        ("results/zz-first/", "zz-first"),
+    ],
+)
+def test_a_run_is_found_by_time_and_confirmations_are_skipped(reference, run_id):
+    assert Store().find(reference).id == run_id
+
+
+@pytest.mark.usefixtures("three")
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        ("latest~3", "only 3"),
+        ("aa", "fits 2 runs"),
+        ("soc:910B4", "Ascend910B3"),
+        ("label:x=y", "label"),
+        ("qq", "aclbench runs"),
+    ],
+)
+def test_a_reference_to_no_run_exits_2(cli, reference, words):
+    result = cli("show", reference)
+    assert (result.code, words in result.err) == (2, True)
+
+
+def test_an_empty_store(cli):
+    assert aclbench.load().empty
+    assert cli("runs", "--format", "json").rows == []
+    assert (cli("show").code, cli("plot").code) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("manifest.json", b'{"run_'),
+        ("manifest.json", b"[]"),
+        ("manifest.json", None),
+        ("results.parquet", b"PAR1"),
+        ("results.parquet", None),
+    ],
+)
+def test_one_damaged_run_costs_a_warning(three, caplog, name, content):
+    path = three[1].folder / name
+    path.unlink()
+    if content:
+        path.write_bytes(content)
+    assert list(aclbench.load()["run_id"]) == ["zz-first", "aa-third", "again"]
+    assert f"aa-second/{name}" in caplog.text
+
+
+def test_joining_stores_is_copying_folders(three):
+    other = store_run("elsewhere", [timed(case(), 3.0)], 1.5)
+    shutil.copytree("elsewhere", "results", dirs_exist_ok=True)
+    shutil.copytree(three[0].folder, "results/zz-first (copy)")
+    assert list(aclbench.runs()["run_id"]) == ["zz-first", "aa-second", other.id, "aa-third", "again"]
+
+
+def test_a_newer_format_is_refused_with_both_versions(three):
+    path = three[0].folder / "manifest.json"
+    path.write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match=r"format 99.*format 1; upgrade"):
+        aclbench.load()
+
+
+def test_a_journal_cut_at_any_byte_gives_its_whole_lines(caplog):
+    cases, described = [case(numel=n) for n in (1, 2)], manifest(cases=2)
+    with RunWriter.create(Path("results"), described, cases) as writer:
+        writer.append((make_row(described, timed(one, 2.0)), ()) for one in cases)
+        assert writer.plan() == cases
+    journal = writer.folder / "journal.jsonl"
+    whole = journal.read_bytes()
+    for length in range(0, len(whole), 37):
+        journal.write_bytes(whole[:length] + b"\0" * (length % 2))
+        assert len(aclbench.load()) == whole[:length].count(b"\n")
+    assert "cut-off line" in caplog.text
+
+
+def test_the_roof_flags_cold_rows_and_clips_nothing():
+    described = manifest(peak_gbps=1.0, peak_source="table")
+    cold, warm = (make_row(described, timed(case(cache=cache), 2.0)) for cache in ("cold", "warm"))
+    assert (cold["gbps"], cold["peak_share"], cold["flags"], warm["flags"]) == (
+        2.048,
+        2.048,
+        "above_roof",
+        "",
+    )
+
+
+def test_format_1_opens_whole():
+    rows = aclbench.load(results=FIXTURES / "format-1")
+    runs = aclbench.runs(FIXTURES / "format-1")
+    assert list(zip(runs["complete"], runs["rows"], runs["cases"], strict=True)) == [
+        (True, 4, 4),
+        (False, 2, 4),
+    ]
+    stored = pd.read_parquet(FIXTURES / "format-1" / runs["run_id"][0] / "results.parquet")
+    assert list(formats.records(rows[:4][stored.columns])) == list(formats.records(stored))
+    assert aclbench.load_samples(runs["run_id"][0], FIXTURES / "format-1")["case_id"].nunique() == 3
+    unfinished = Store(FIXTURES / "format-1").find()
+    assert len(RunWriter(unfinished.folder, unfinished.manifest).plan()) == 4
+
+
+@given(
+    st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
+    | st.text("'=+-@\t\r\n \"a,", min_size=1)
+)
+def test_text_survives_csv_and_is_never_a_formula(text):
+    (_, (cell, _)) = csv.reader(
+        io.StringIO(formats.to_csv(pd.DataFrame({"a": [text], "b": [1]})), newline="")
+    )
+    assert not cell.lstrip().startswith(("=", "+", "-", "@"))
+    assert formats.unguard_cell(cell) == text
+
+
+def test_a_reason_stays_text_in_markdown_and_on_a_terminal(cli):
+    store_run("results", [Outcome(case(), "error", "a|b <img> [x](y) [red]\x1b[2J\nnext")])
+    assert r"a\|b &lt;img&gt; \[x\](y) \[red\] \[2J<br>next" in cli("show", "--format", "md").out
+    assert "[x](y) [red] [2J" in cli("show").text
