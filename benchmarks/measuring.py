@@ -76,7 +76,7 @@ def accuracy():
     for soc in ("Ascend910B3", "Ascend910_9391", "Ascend910A", "Ascend310P3"):
         for launch_us in (5, 200):
             # Slow memory brings kernels of 2 ms within sizes that are quick to check.
-            on = card(soc, launch_us=launch_us, event_us=1, hbm_gbps=150, l2_gbps=600, undocumented="accept")
+            on = card(soc, launch_us=launch_us, event_us=1, hbm_gbps=100, l2_gbps=400, undocumented="accept")
             rows = run(*sweep, "--device", "npu", on=on).rows
             assert all(row["status"] == "ok" for row in rows)
             assert on.violations() == []
@@ -138,6 +138,20 @@ def coverage():
     report("rounds a case", f"{min(r['rounds'] for r in rows)} to {max(r['rounds'] for r in rows)}")
 
 
+def cards():
+    """device-bound cases on one stand-in card and on two"""
+    sizes = ",".join(map(str, range(1, 65)))
+    sweep = ["Tanh", "--dtype", "float32", "--inplace", "no", "--numel", sizes]
+    on = card(devices=2, slowdown={"Tanh": 15_000})  # 30 ms a launch
+    one, two = (run(*sweep, "--device", device, on=on).seconds for device in ("npu:0", "npu:all"))
+    report(
+        "whole command, one card over two",
+        f"{one:.0f} s / {two:.0f} s = {one / two:.2f}",
+        ">= 1.7",
+        one / two >= 1.7,
+    )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quick, cpu, accuracy, scale, coverage)}
+    parts = {part.__name__: part for part in (quick, cpu, accuracy, scale, coverage, cards)}
     harness.main({**parts, "marathon": marathon} if "marathon" in sys.argv else parts)

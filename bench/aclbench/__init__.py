@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from aclbench.api.measuring import run
 
 _HOMES = {
+    "ab": "pairing",
     "accept": "tracking",
     "check": "tracking",
     "compare": "comparing",
@@ -25,6 +26,7 @@ _HOMES = {
     "write_report": "reporting",
     "load": "browsing",
     "load_samples": "browsing",
+    "merge": "merging",
     "plot": "browsing",
     "run": "measuring",
     "runs": "browsing",

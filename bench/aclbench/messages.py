@@ -22,6 +22,7 @@ class Find:
 @dataclass(frozen=True)
 class Found:
     backend: str
+    count: int
     passed_over: tuple[str, ...]  # why not the ones before it
 
 
@@ -45,6 +46,13 @@ class Measure:
     cases: tuple[Case, ...]
     seconds: float | None  # these cases' share of the budget
     case_seconds: float
+    rounds: int | None = None
+    """Take exactly this many, each ending in empty Results, and wait for Proceed after all Results."""
+
+
+@dataclass(frozen=True)
+class Proceed:
+    pass
 
 
 @dataclass(frozen=True)

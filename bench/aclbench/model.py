@@ -80,6 +80,7 @@ class Outcome:
     figures: dict[str, Any] = field(default_factory=dict)
     cautions: dict[str, str] = field(default_factory=dict)  # flag: what it means and what to try
     samples: tuple[Sample, ...] = ()
+    rounds: dict[str, tuple[float | None, ...]] = field(default_factory=dict)  # by column; None if spoilt
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class DeviceInfo:
     method: str
     settings: dict[str, Any]
     libraries: dict[str, str | None] = field(default_factory=dict)  # entry point: the file that has it
+    near_cores: tuple[int, ...] = ()  # the host's cores next to the card, where the driver says
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,8 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.measure.batch import Measurer
     from aclbench.ops.custom import adopt
 
-    name, passed_over = first_present(channel.recv().backends)
-    channel.send(messages.Found(name, tuple(passed_over)))
+    name, count, passed_over = first_present(channel.recv().backends)
+    channel.send(messages.Found(name, count, tuple(passed_over)))
     opening: messages.Open = channel.recv()
     adopt(opening.operators)
     backend = open_backend(name, opening.index, opening.filler)
@@ -50,8 +50,13 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
         if isinstance(request, messages.SelfTest):
             channel.send(messages.Findings(tuple(self_test(backend, copy_gbps))))
             continue
-        for outcomes in measurer.measure(request.cases, request.seconds, request.case_seconds):
-            channel.send(messages.Results(tuple(outcomes)))
+        for outcomes in measurer.measure(
+            request.cases, request.seconds, request.case_seconds, request.rounds
+        ):
+            if outcomes or request.rounds:
+                channel.send(messages.Results(tuple(outcomes)))
+            if request.rounds:
+                channel.recv()
         beacon.set(beacon.NO_CASE, "releasing")
         channel.send(messages.Done(backend.health()))
 

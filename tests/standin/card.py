@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from . import build, tree
+from . import build, stubs, tree
 from .catalogue import CHIPS, OPERATORS, SUPPORT_OPERATORS, dtype_code, family_of
 from .fault import Fault
 from .report import Report, Violation, read_report
@@ -70,7 +70,7 @@ class Settings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}: choose from {choices}")
-        if unknown := set(self.slowdown) - set(_INPUTS):
+        if unknown := set(self.slowdown) - {*_INPUTS, *(f"card{n}" for n in range(self.devices))}:
             raise ValueError(f"slowdown names {sorted(unknown)}: choose from {', '.join(_INPUTS)}")
 
     def text(self) -> str:
@@ -125,6 +125,21 @@ class Card:
         if self.settings.custom == "env":
             env["ASCEND_CUSTOM_OPP_PATH"] = str(tree.custom_package(self.folder, "env"))
         return env
+
+    def add_stubs(self, added: Sequence[stubs.Stub]) -> None:
+        """More entry points, in a library that is searched before libopapi.so."""
+        stubs.install(added, self.folder / "lib64/libopapi_stubs.so", self.folder / "include/aclnnop")
+
+    def add_package(self, name: str, added: Sequence[stubs.Stub]) -> Path:
+        """A custom package with these entry points. Returns its folder, for ASCEND_CUSTOM_OPP_PATH."""
+        package = self.folder / "custom" / name
+        stubs.install(added, package / "op_api/lib/libcust_opapi.so", package / "op_api/include")
+        return package
+
+    def recorded(self) -> list[stubs.Recorded]:
+        """The first phases that reached a stub, in order."""
+        log = self.folder / stubs.LOG
+        return stubs.parse_recorded(log.read_text().splitlines() if log.exists() else ())
 
     def reports(self) -> list[Report]:
         """One for each process that called the card's libraries, in the order of their first calls."""

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from aclbench.errors import DeviceError
+from aclbench.errors import DeviceError, InputError
 from aclbench.model import Finding
 from aclbench.runner import checkup
 from aclbench.runner.options import Device, Options, parse_device
@@ -44,6 +44,8 @@ def _examine_device(device: Device) -> Iterator[Finding]:
 def doctor(device: str | None = None) -> pd.DataFrame:
     """A row for each finding: `check`, `level` (ok, info, warning, problem), `detail` and `remedy`."""
     chosen = Device() if device is None else parse_device(device)
+    if chosen.several:
+        raise InputError(f"--device: doctor examines one card, not {chosen}; name one, as with npu:0")
     findings = [
         *checkup.check_software(os.environ, wants_npu=chosen.backend == "npu"),
         *checkup.check_switches(os.environ),

@@ -5,56 +5,30 @@ pandas and pyarrow are imported after the worker has been started, so that they 
 
 from __future__ import annotations
 
-import importlib
-import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from aclbench.api.request import Request, Work, make_request, prepare_folders, start_run
 from aclbench.errors import InputError, at, quote
 from aclbench.model import Case
-from aclbench.ops.custom import require_references, using
-from aclbench.runner.options import Device, Labels, Options, parse_device, parse_labels, parse_options
-from aclbench.runner.plan import libraries_of, why_unsupported
-from aclbench.runner.supervisor import Supervisor
+from aclbench.ops.custom import using
+from aclbench.runner.crew import Crew
+from aclbench.runner.options import Device, Labels, Options
+from aclbench.runner.plan import why_unsupported
 from aclbench.socs import parse_soc
-from aclbench.sweep.arguments import Target, build_sweep
-from aclbench.sweep.expand import expand
-from aclbench.sweep.spec import Sweep
+from aclbench.sweep.arguments import Target
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from aclbench.store.reader import PathLike, StoredRun
 
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `run`, parsed. `options` holds only what was given."""
-
-    targets: Sequence[Target] = ()
-    flags: Mapping[str, Any] = field(default_factory=dict)
-    device: Device | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
-    labels: Mapping[str, str] = field(default_factory=dict)
-    results: PathLike | None = None
-    plots: PathLike | None = None
-    progress: bool = False
-
-
-def describe_sweep(sweep: Sweep) -> dict[str, Any]:
-    """For the manifest."""
-    return {**asdict(sweep), "tries_undocumented": sweep.tries_undocumented}
-
 
 def plan(request: Request, soc: str | None) -> pd.DataFrame:
     """The rows that a run would have, with no device and no torch."""
-    sweep = build_sweep(request.targets, request.flags)
-    cases = expand(sweep)
+    work = request.work()
     with at("--soc"):
         name, family = parse_soc(soc) if soc else (None, None)
     named = request.device.backend if request.device else "auto"
@@ -66,110 +40,50 @@ def plan(request: Request, soc: str | None) -> pd.DataFrame:
     from aclbench.store.schema import to_frame, to_table
 
     def row(case: Case) -> dict[str, Any]:
-        why = why_unsupported(case, family, sweep.tries_undocumented)
+        why = why_unsupported(case, family, work.sweep["tries_undocumented"])
         status = {"status": "unsupported" if why else "planned", "reason": why, "flags": ""}
         return {"backend": backend, "soc": name, "family": family, **case_columns(case, backend), **status}
 
-    with using(sweep.operators):
-        return to_frame(to_table(map(row, cases)))
+    with using(work.operators):
+        return to_frame(to_table(map(row, work.cases)))
 
 
-def _prepare_folders(request: Request) -> None:
-    from aclbench.store.reader import results_folder
-    from aclbench.store.writer import require_writable
-
-    require_writable(results_folder(request.results), "--results")
-    if request.plots is not None:
-        require_writable(results_folder(request.plots), "--plots")
-    importlib.import_module("pandas")  # now, rather than beside a measurement
-
-
-def measure_cases(request: Request, cases: Sequence[Case], sweep: dict[str, Any]) -> StoredRun:
-    options = Options(**request.options)
+def measure(request: Request, work: Work) -> StoredRun:
     began = time.monotonic()
-    with using(sweep.get("operators", ())), Supervisor(request.device or Device(), options) as supervisor:
-        _prepare_folders(request)
+    with using(work.operators), Crew(request.device or Device(), Options(**request.options)) as crew:
+        prepare_folders(request)
         from aclbench.runner.execute import Execution
-        from aclbench.runner.provenance import describe
-        from aclbench.store.reader import StoredRun, results_folder
-        from aclbench.store.writer import RunWriter
+        from aclbench.store.reader import StoredRun
 
-        ready = supervisor.start()
-        environment = supervisor.interpreter.environment
-        manifest = describe(ready, options, environment, labels=request.labels, cases=len(cases), sweep=sweep)
-        manifest.libraries = libraries_of(cases, manifest.libraries)
-        folder = results_folder(request.results)
-        try:
-            writer = RunWriter.create(folder, manifest, cases)
-        except OSError as error:
-            raise InputError(
-                f'--results: cannot write to "{folder}" ({error.strerror}); make room there'
-            ) from None
-        with writer:
-            Execution(writer, supervisor, began + supervisor.waited_s, request.progress).run(cases)
-    return StoredRun(writer.folder, writer.manifest)
-
-
-def measure(request: Request) -> StoredRun:
-    sweep = build_sweep(request.targets, request.flags)
-    return measure_cases(request, expand(sweep), describe_sweep(sweep))
-
-
-def _run_to_resume(reference: PathLike | bool, request: Request) -> StoredRun:
-    from aclbench.store.reader import Store
-
-    store = Store(request.results)
-    if not isinstance(reference, bool):
-        with at("--resume"):
-            return store.find(reference)
-    if not store.runs:
-        raise InputError(
-            f'--resume: no runs in "{store.folder}"; start one without --resume, or give --results'
-        )
-    unfinished = [run for run in store.runs if not run.manifest.complete and not run.is_confirmation]
-    return unfinished[-1] if unfinished else store.find("latest")
-
-
-def resume_run(reference: PathLike | bool, request: Request) -> StoredRun:
-    """Finish a run with its own cases and options. True stands for the latest incomplete one."""
-    from aclbench.runner.execute import Execution
-    from aclbench.runner.provenance import describe, require_same
-    from aclbench.store.manifest import now
-    from aclbench.store.reader import StoredRun
-    from aclbench.store.writer import RunWriter
-
-    stored = _run_to_resume(reference, request)
-    manifest, began = stored.manifest, time.monotonic()
-    if manifest.complete:
-        log.info("Run %s is already complete", stored.id)
-        return stored
-    options = replace(Options(**manifest.options), **request.options)
-    for name in ("peak_gbps", "seed", "filler"):
-        if getattr(options, name) != manifest.options[name]:
-            flag = f"--{name.replace('_', '-')}"
-            raise InputError(f"{flag}: run {stored.id} began with {manifest.options[name]}; drop the flag")
-    _prepare_folders(replace(request, results=stored.folder))
-    device = request.device or Device(manifest.backend or "auto", manifest.device or 0)
-    with RunWriter(stored.folder, manifest) as writer:
-        cases = writer.plan()
-        restated = request.targets or any(value is not None for value in request.flags.values())
-        if restated and expand(build_sweep(request.targets, request.flags)) != cases:
-            raise InputError(f"--resume: run {stored.id} has other cases than these; give --resume alone")
-        require_references(operators := manifest.sweep.get("operators", ()))
-        with using(operators), Supervisor(device, options) as supervisor:
-            current = describe(supervisor.start(), options, supervisor.interpreter.environment)
-            require_same(manifest, current)
-            manifest.options, manifest.device = current.options, current.device
-            manifest.labels.update(request.labels)
-            manifest.resumed.append(now())
-            Execution(writer, supervisor, began + supervisor.waited_s, request.progress).run(cases)
+        with start_run(request, work, crew.start(), os.environ, {}) as writer:
+            Execution(writer).run(work.cases, crew, began + crew.waited_s, request.progress)
     return StoredRun(writer.folder, writer.manifest)
 
 
 def carry_out(request: Request, resume: PathLike | bool | None, soc: str | None) -> StoredRun:
     if soc is not None:
         raise InputError(f"--soc: {quote(soc)} only plans, since a device names itself; add --dry-run")
-    return resume_run(resume, request) if resume else measure(request)
+    if not resume:
+        return measure(request, request.work())
+    from aclbench.api.resuming import resume_run
+
+    return resume_run(resume, request)
+
+
+def require_judgeable(threshold: float | str, gate: str) -> None:
+    """Refuse bad flags of `--check` before hours are spent measuring."""
+    from aclbench.api.tracking import parse_gate, parse_threshold
+
+    parse_threshold(threshold)
+    parse_gate(gate)
+
+
+def confirm(stored: StoredRun, request: Request, threshold: float | str, gate: str) -> None:
+    """Measure the run's suspects again, as a run of their own."""
+    from aclbench.api.confirming import confirmation_of
+
+    if again := confirmation_of(stored, request, threshold, gate):
+        measure(*again)
 
 
 def run(
@@ -182,6 +96,7 @@ def run(
     cache: Any = None,
     attr: Any = None,
     ops_file: Target | Sequence[Target] | None = None,
+    shard: str | Sequence[int] | None = None,
     device: str | None = None,
     dry_run: bool = False,
     soc: str | None = None,
@@ -192,6 +107,9 @@ def run(
     peak_gbps: float | None = None,
     seed: int | None = None,
     filler: str | None = None,
+    check: bool = False,
+    threshold: float | str = 5,
+    gate: str = "device",
     results: PathLike | None = None,
     plots: PathLike | None = None,
     progress: bool = False,
@@ -201,23 +119,37 @@ def run(
     The keywords are the flags of `aclbench run`; each takes the flag's text, a Python value or a list.
     Plots are drawn only if `plots` names a folder. Raises InputError on bad input, DeviceError if the device
     cannot be opened and RunStopped if the run ends early. A failed case is a row, not an exception.
+    With `check`, suspects are measured again, and `aclbench.check()` then reports only what repeated.
     """
-    axes = {"dtype": dtype, "shape": shape, "numel": numel, "inplace": inplace, "layout": layout}
-    request = Request(
-        targets=[
-            t for given in targets for t in ([given] if isinstance(given, str | os.PathLike) else given)
-        ],
-        flags={**axes, "cache": cache, "attr": attr, "ops_file": ops_file},
-        device=parse_device(device) if device else None,
-        options=parse_options(timeout, budget, peak_gbps, seed, filler),
-        labels=parse_labels(label),
+    request = make_request(
+        targets,
+        dtype=dtype,
+        shape=shape,
+        numel=numel,
+        inplace=inplace,
+        layout=layout,
+        cache=cache,
+        attr=attr,
+        ops_file=ops_file,
+        shard=shard,
+        device=device,
+        label=label,
+        timeout=timeout,
+        budget=budget,
+        peak_gbps=peak_gbps,
+        seed=seed,
+        filler=filler,
         results=results,
         plots=plots,
         progress=progress,
     )
     if dry_run:
         return plan(request, soc)
+    if check:
+        require_judgeable(threshold, gate)
     stored = carry_out(request, resume, soc)
+    if check:
+        confirm(stored, request, threshold, gate)
 
     from aclbench.api.browsing import rows_of, save_plots
 

@@ -14,19 +14,23 @@ from aclbench.errors import DeviceError
 from aclbench.measure.protocol import Backend
 
 
-def first_present(names: Sequence[str]) -> tuple[str, list[str]]:
-    """The first backend that has a device, and why each one before it has none."""
-    reasons = []
+def _count(name: str) -> int:
+    if name == "npu":
+        return int(require_npu()[0].npu.device_count())
+    if name == "cuda":
+        require_cuda()
+        return torch.cuda.device_count()
+    return 1
+
+
+def first_present(names: Sequence[str]) -> tuple[str, int, list[str]]:
+    """The first backend that has a device, how many it has, and why each one before it has none."""
+    reasons: list[str] = []
     for name in names:
         try:
-            if name == "npu":
-                require_npu()
-            elif name == "cuda":
-                require_cuda()
+            return name, _count(name), reasons
         except DeviceError as error:
             reasons.append(str(error))
-        else:
-            return name, reasons
     raise DeviceError("; ".join(reasons))
 
 

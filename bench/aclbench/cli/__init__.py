@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from aclbench.cli import browsing, catalogue, comparing, importing, measuring, tracking
+from aclbench.cli import browsing, catalogue, comparing, importing, measuring, pairing, tracking
 from aclbench.errors import INTERRUPTED, AclbenchError
 from aclbench.version import __version__
 
@@ -31,6 +31,8 @@ app.command()(browsing.show)
 app.command()(browsing.plot)
 for _name, _command in {**comparing.COMMANDS, **tracking.COMMANDS, **importing.COMMANDS}.items():
     app.command(_name)(_command)
+app.command()(pairing.ab)
+app.command()(measuring.merge)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,60 +1,39 @@
-"""`run` and `doctor`."""
+"""`run`, `merge` and `doctor`."""
 
 from __future__ import annotations
 
 import logging
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
 from aclbench.cli.catalogue import OpsFile
 from aclbench.cli.shared import Format, OutputFormat, Plots, Results, emit
-from aclbench.errors import FINDING, FINE, NOTHING, NothingToDo
+from aclbench.cli.sweepflags import (
+    Attr,
+    Cache,
+    DeviceName,
+    Dtype,
+    FillerKind,
+    Inplace,
+    Label,
+    Layout,
+    Numel,
+    Seed,
+    Shape,
+    Targets,
+    Timeout,
+)
+from aclbench.cli.tracking import Gate, Junit, Threshold, report_check
+from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
+
+if TYPE_CHECKING:
+    from aclbench.store.reader import PathLike, StoredRun
 
 log = logging.getLogger(__name__)
 
 _ANY_INCOMPLETE = "latest incomplete"
-
-
-def _axis(name: str, metavar: str, text: str) -> Any:
-    return Option(name, metavar=metavar, help=text)
-
-
-Texts = list[str] | None
-Targets = Annotated[
-    Texts,
-    Argument(
-        metavar="[SWEEP.yaml | PRESET | OP...]",
-        help="The presets are quick (the default), dtypes, bandwidth, all and nightly.",
-    ),
-]
-Dtype = Annotated[Texts, _axis("--dtype", "LIST", "float16,bfloat16 or all. Per input: float32+bfloat16.")]
-Shape = Annotated[
-    Texts, _axis("--shape", "SHAPE", "1024x1024 or scalar. Per input: 8x1x16+4x16. Repeatable.")
-]
-Numel = Annotated[Texts, _axis("--numel", "LIST", "1-D sizes: 4096,65536 or 2^10..2^26.")]
-Inplace = Annotated[str | None, _axis("--inplace", "no|yes|both", "Which form.  [default: both]")]
-Layout = Annotated[
-    Texts, _axis("--layout", "LIST", "Of the inputs: contiguous (default), transposed, strided.")
-]
-Cache = Annotated[
-    str | None, _axis("--cache", "cold|warm|both", "Whether data starts in L2.  [default: cold]")
-]
-Attr = Annotated[Texts, _axis("--attr", "NAME=LIST", "alpha=1,1.2 or min=0 or out=float16. Repeatable.")]
-DeviceName = Annotated[
-    str | None,
-    Option(
-        "--device", metavar="DEVICE", help="auto (NPU, else CUDA, else CPU), npu, npu:N, cuda, cuda:N, cpu."
-    ),
-]
-Label = Annotated[Texts, Option("--label", metavar="KEY=VALUE", help="Stored with the run. Repeatable.")]
-Timeout = Annotated[str | None, Option("--timeout", metavar="SECONDS", help="For one case.  [default: 120]")]
-Seed = Annotated[int | None, Option("--seed", metavar="N", help="For the inputs and the order of visits.")]
-FillerKind = Annotated[
-    str | None,
-    Option("--filler", metavar="fill|read", help="How an NPU's or GPU's L2 is evicted.  [default: fill]"),
-]
 
 
 class RunCommand(TyperCommand):
@@ -78,6 +57,7 @@ def run(
     cache: Cache = None,
     attr: Attr = None,
     ops_file: OpsFile = None,
+    shard: Annotated[str | None, Option("--shard", metavar="I/N", help="Only part I of N, from 1.")] = None,
     device: DeviceName = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the planned rows and measure nothing.")] = False,
     soc: Annotated[
@@ -97,47 +77,98 @@ def run(
     ] = None,
     seed: Seed = None,
     filler: FillerKind = None,
+    check: Annotated[
+        bool, Option("--check", help="Then judge it as `check` does, measuring the suspects again.")
+    ] = False,
+    threshold: Threshold = "5",
+    gate: Gate = "device",
+    junit: Junit = None,
     results: Results = None,
     plots: Plots = "plots",
     no_plots: Annotated[bool, Option("--no-plots", help="Draw nothing.")] = False,
     output: OutputFormat = Format.table,
 ) -> None:
     """Measure a sweep, store it, print it and draw it."""
-    from aclbench.api.measuring import Request, carry_out, plan
-    from aclbench.runner.options import parse_device, parse_labels, parse_options
+    from aclbench.api import measuring
+    from aclbench.api.request import make_request
 
-    axes = {"dtype": dtype, "shape": shape, "numel": numel, "inplace": inplace, "layout": layout}
-    request = Request(
-        targets=targets or (),
-        flags={**axes, "cache": cache, "attr": attr, "ops_file": ops_file},
-        device=None if device is None else parse_device(device),
-        options=parse_options(timeout, budget, peak_gbps, seed, filler),
-        labels=parse_labels(label),
+    request = make_request(
+        targets,
+        dtype=dtype,
+        shape=shape,
+        numel=numel,
+        inplace=inplace,
+        layout=layout,
+        cache=cache,
+        attr=attr,
+        ops_file=ops_file,
+        shard=shard,
+        device=device,
+        label=label,
+        timeout=timeout,
+        budget=budget,
+        peak_gbps=peak_gbps,
+        seed=seed,
+        filler=filler,
         results=results,
         plots=None if no_plots else plots,
         progress=True,
     )
+    if check:
+        measuring.require_judgeable(threshold, gate)
+    elif junit is not None:
+        raise InputError("--junit: writes the verdicts of --check; add --check")
     if dry_run:
         from aclbench.report.rowtable import print_plan
 
-        planned = plan(request, soc)
+        planned = measuring.plan(request, soc)
         emit(planned, output, lambda: print_plan(planned))
         return
-    stored = carry_out(request, resume == _ANY_INCOMPLETE or resume, soc)
+    stored = measuring.carry_out(request, resume == _ANY_INCOMPLETE or resume, soc)
+    # With --check, the verdicts are the data on standard output.
+    code = present(stored, None if check else output, request.plots)
+    if check:
+        measuring.confirm(stored, request, threshold, gate)
+        verdict = report_check(stored.folder, results, threshold, gate, output, junit)
+        code = FINDING if (verdict, code) == (NOTHING, FINDING) else verdict
+    elif code == NOTHING:
+        raise NothingToDo("no case could be measured; each row gives its reason")
+    raise Exit(code)
 
-    from aclbench.api.browsing import rows_of, save_plots
+
+def present(stored: StoredRun, output: Format | None, plots: PathLike | None) -> int:
+    """Print and draw a run that was just stored, and return the exit code that its rows call for."""
+    from aclbench.api.browsing import save_plots
     from aclbench.model import FAILURES
     from aclbench.report.rowtable import print_rows
+    from aclbench.store.schema import to_frame
 
-    rows = rows_of([stored])
-    emit(rows, output, lambda: print_rows(rows, stored.manifest))
+    rows = to_frame(stored.rows())
+    if output is not None:
+        emit(rows, output, lambda: print_rows(rows, stored.manifest))
     log.info("Stored %s", stored.folder)
-    for path in [] if no_plots else save_plots([stored], rows, plots):
+    for path in [] if plots is None else save_plots([stored], rows, plots):
         log.info("Drew %s", path)
-    if rows["status"].isin(FAILURES).any():
-        raise Exit(FINDING)
-    if not (rows["status"] == "ok").any():
-        raise NothingToDo("no case could be measured; each row gives its reason")
+    return (
+        FINDING
+        if rows["status"].isin(FAILURES).any()
+        else FINE
+        if (rows["status"] == "ok").any()
+        else NOTHING
+    )
+
+
+def merge(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Each shard's id or folder.")],
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Make one run of the shards of a sweep. Exits 1 if one is missing."""
+    from aclbench.api.merging import merge_runs
+
+    merged = merge_runs(runs, results=results)
+    present(merged, output, None)
+    raise Exit(FINE if merged.manifest.complete else FINDING)
 
 
 def doctor(device: DeviceName = None, output: OutputFormat = Format.table) -> None:

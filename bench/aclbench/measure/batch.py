@@ -82,9 +82,12 @@ class Measurer:
         return True
 
     def measure(
-        self, cases: Sequence[Case], seconds: float | None, case_seconds: float
+        self, cases: Sequence[Case], seconds: float | None, case_seconds: float, rounds: int | None = None
     ) -> Iterator[list[Outcome]]:
-        """Outcomes as they are settled: a failure at once, the others when their block ends."""
+        """Outcomes as they are settled: a failure at once, the others when their block ends.
+
+        An empty list marks the end of a round. `rounds` replaces the stopping rule.
+        """
         began, weights = time.monotonic(), [effort(case) for case in cases]
         index = 0
         while index < len(cases):
@@ -98,5 +101,6 @@ class Measurer:
                     continue
             if self.block.members:
                 share = sum(weights[:index]) / sum(weights)
-                self.block.sample(math.inf if seconds is None else began + seconds * share, case_seconds)
+                deadline = math.inf if seconds is None else began + seconds * share
+                yield from ([] for _ in self.block.sample(deadline, case_seconds, rounds))
                 yield self.block.close()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from aclbench.measure import stopping
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Visit
-from aclbench.measure.summary import summarise, usable
+from aclbench.measure.summary import by_round, summarise, usable
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 
@@ -27,6 +27,7 @@ class Member:
     cautions: dict[str, str]
     visits: list[Visit] = field(default_factory=list)
     seconds: float = 0.0
+    rounds: int | None = None
     cut_by: str | None = None
     failure: CaseFailure | None = None
 
@@ -34,6 +35,8 @@ class Member:
     def wants_more(self) -> bool:
         if self.failure or self.cut_by or len(self.visits) >= stopping.LOOKS[-1]:
             return False
+        if self.rounds:
+            return len(self.visits) < self.rounds
         kept = [visit.device_us for visit in usable(self.visits) if not visit.disturbed]
         return not stopping.is_enough(kept)
 
@@ -47,7 +50,9 @@ class Member:
             query_miss_us=self.bench.query_miss_us,
         )
         samples = tuple(sample for visit in self.visits for sample in visit.samples)
-        return Outcome(self.case, "ok", None, figures, {**cautions, **self.cautions}, samples)
+        return Outcome(
+            self.case, "ok", None, figures, {**cautions, **self.cautions}, samples, by_round(self.visits)
+        )
 
 
 @contextmanager
@@ -97,10 +102,16 @@ class Block:
         self.beacon.set(Beacon.NO_CASE, "timing")
 
     def sample(
-        self, deadline: float, case_seconds: float, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        """Rounds until every case has enough. Each gets one, however late it is."""
+        self,
+        deadline: float,
+        case_seconds: float,
+        rounds: int | None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> Iterator[None]:
+        """Rounds until every case has enough, or `rounds`, with a pause after each. Each case gets one."""
         self.settle()
+        for member in self.members:
+            member.rounds = rounds
         while active := [member for member in self.members if member.wants_more]:
             began = clock()
             self.round(active)
@@ -110,6 +121,7 @@ class Block:
                     member.cut_by = "--budget" if member.wants_more else None
                 elif member.seconds * (1 + 1 / max(1, len(member.visits))) > case_seconds:
                     member.cut_by = "--timeout" if member.wants_more else None
+            yield
 
     def close(self) -> list[Outcome]:
         """The outcomes. The block is then empty, and its memory free."""

@@ -31,6 +31,21 @@ def _median(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if known else None
 
 
+def _host_us(visit: Visit, column: str) -> float | None:
+    return _median(getattr(sample, column) for sample in visit.samples)
+
+
+def by_round(visits: Sequence[Visit]) -> dict[str, tuple[float | None, ...]]:
+    """Each round's times by column, with None for the rounds that are not used."""
+    kept = set(map(id, usable(visits)))
+    rounds = {column: [_host_us(visit, column) for visit in visits] for column in ("query_us", "launch_us")}
+    rounds["device_us"] = [visit.device_us for visit in visits]
+    return {
+        column: tuple(time if id(visit) in kept else None for time, visit in zip(times, visits, strict=True))
+        for column, times in rounds.items()
+    }
+
+
 def _columns(name: str, level: Estimate) -> dict[str, float | None]:
     return {f"{name}_us": level.value, f"{name}_lo_us": level.lo, f"{name}_hi_us": level.hi}
 
@@ -58,7 +73,7 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
         "launch_event_us": _median(visit.launch_event_us for visit in visits),
     }
     for phase in ("query", "launch"):
-        rounds = [_median(getattr(sample, f"{phase}_us") for sample in visit.samples) for visit in kept]
+        rounds = [_host_us(visit, f"{phase}_us") for visit in kept]
         if known := [value for value in rounds if value is not None]:
             figures.update(_columns(phase, estimate(known)))
     cautions = {}

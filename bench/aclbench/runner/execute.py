@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import logging
 import math
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any, Protocol
 
 from aclbench.errors import RunStopped
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort
 from aclbench.runner.plan import batches, why_unsupported
 from aclbench.runner.progress import Progress
-from aclbench.runner.supervisor import DeviceGone, Supervisor
+from aclbench.runner.supervisor import DeviceGone
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
 
@@ -24,71 +23,91 @@ _CLOSING_SHARE = 0.05
 log = logging.getLogger(__name__)
 
 
-class Execution:
-    def __init__(self, writer: RunWriter, supervisor: Supervisor, began: float, show_progress: bool) -> None:
-        self._writer, self._supervisor, self._show_progress = writer, supervisor, show_progress
-        budget_s = writer.manifest.options["budget_s"]
-        self._deadline = math.inf if budget_s is None else began + budget_s * (1 - _CLOSING_SHARE)
-        self._measured = False
+class Source(Protocol):
+    """Whatever measures a run's cases."""
 
-    def _record(self, outcomes: Iterable[Outcome]) -> None:
-        entries = [(make_row(self._writer.manifest, outcome), outcome.samples) for outcome in outcomes]
-        self._writer.append(entries)
+    def deliver(self, cases: Sequence[Case], deadline: float) -> Generator[Sequence[Outcome], None, None]:
+        """One outcome for each case, in groups, or DeviceGone. `deadline` is on the monotonic clock."""
+
+    def facts(self) -> dict[str, Any]:
+        """`cards` for the manifest, and the device's health at the `end`."""
+
+
+def deadline_of(budget_s: float | None, began: float) -> float:
+    return math.inf if budget_s is None else began + budget_s * (1 - _CLOSING_SHARE)
+
+
+class Execution:
+    """The writing side of a run."""
+
+    def __init__(self, writer: RunWriter) -> None:
+        self.writer = writer
+        self._done = writer.statuses()
+        self._measured = "ok" in self._done.values()
+
+    def record(self, outcomes: Iterable[Outcome]) -> None:
+        if entries := [(make_row(self.writer.manifest, outcome), outcome.samples) for outcome in outcomes]:
+            self.writer.append(entries)
         self._measured |= any(row["status"] == "ok" for row, _ in entries)
 
-    def _set_aside_unsupported(self, cases: Sequence[Case]) -> list[Case]:
-        manifest, supported = self._writer.manifest, []
-        for batch in batches(cases):
-            whys = [
-                why_unsupported(case, manifest.family, manifest.sweep["tries_undocumented"]) for case in batch
-            ]
-            supported += [case for case, why in zip(batch, whys, strict=True) if why is None]
-            if any(whys):
-                self._record(
-                    Outcome(case, "unsupported", why) for case, why in zip(batch, whys, strict=True) if why
-                )
+    def pending(self, cases: Sequence[Case]) -> list[Case]:
+        """The cases that the device must measure. Those that it cannot take get their rows now."""
+        manifest, supported = self.writer.manifest, []
+        tries = manifest.sweep["tries_undocumented"]
+        for batch in batches([case for case in cases if case.id not in self._done]):
+            whys = {case: why_unsupported(case, manifest.family, tries) for case in batch}
+            supported += [case for case, why in whys.items() if why is None]
+            self.record(Outcome(case, "unsupported", why) for case, why in whys.items() if why)
         return supported
 
-    def _measure(self, cases: Sequence[Case]) -> None:
-        effort_left = sum(map(effort, cases))
-        with Progress(len(cases), effort_left, self._deadline, self._show_progress) as progress:
-            for batch in batches(cases):
-                batch_effort, seconds_left = sum(map(effort, batch)), self._deadline - time.monotonic()
-                if seconds_left <= 0 and self._measured:
-                    self._record(Outcome(case, "skipped", "the time of --budget was spent") for case in batch)
-                    continue
-                share = max(seconds_left, 0) * batch_effort / effort_left
-                for outcomes in self._supervisor.measure(batch, share if math.isfinite(share) else None):
-                    self._record(outcomes)
-                    progress.advance(len(outcomes), sum(effort(outcome.case) for outcome in outcomes))
-                effort_left -= batch_effort
+    def take_facts(self, source: Source) -> None:
+        manifest, facts = self.writer.manifest, source.facts()
+        manifest.health["end"] = facts["end"]
+        for name, card in facts["cards"].items():
+            # Rows from before a resume were measured on the card as it was then.
+            slow_before = manifest.cards.get(name, {}).get("slow") and not card.get("slow")
+            manifest.cards[name] = manifest.cards[name] if slow_before else card
 
     def _note_stop(self, reason: str) -> str:
         """Record why the run is incomplete, if the disk allows. Returns how to go on."""
-        manifest = self._writer.manifest
+        manifest = self.writer.manifest
         manifest.stopped = reason
         with suppress(OSError):
-            self._writer.save_manifest()
+            self.writer.save_manifest()
         return f"Finished blocks are stored; `aclbench run --resume {manifest.run_id}` does the rest"
 
-    def run(self, cases: Sequence[Case]) -> None:
-        manifest = self._writer.manifest
-        done = self._writer.statuses()
-        self._measured = "ok" in done.values()
+    @contextmanager
+    def sealing(self) -> Iterator[None]:
+        """Seal the run after the block, or say why it stays incomplete."""
         try:
-            self._measure(self._set_aside_unsupported([case for case in cases if case.id not in done]))
-            self._supervisor.hang_up()
-            manifest.health["end"] = asdict(self._supervisor.health)
-            self._writer.finish()
+            yield
+            self.writer.finish()
         except KeyboardInterrupt:
-            if not self._writer.manifest.complete:
+            if not self.writer.manifest.complete:
                 log.warning("interrupted. %s", self._note_stop("interrupted"))
             raise
         except (DeviceGone, OSError) as error:
             reason = str(error)
             if isinstance(error, OSError):
                 reason = (
-                    f'cannot write to "{self._writer.folder}" ({error.strerror or error}); make room there'
+                    f'cannot write to "{self.writer.folder}" ({error.strerror or error}); make room there'
                 )
             message = f"stopped early: {reason}\n{self._note_stop(reason)}"
-            raise RunStopped(message, manifest.run_id, self._measured) from None
+            raise RunStopped(message, self.writer.manifest.run_id, self._measured) from None
+
+    def run(self, cases: Sequence[Case], source: Source, began: float, show_progress: bool) -> None:
+        deadline = deadline_of(self.writer.manifest.options["budget_s"], began)
+        with self.sealing():
+            pending = self.pending(cases)
+            progress = Progress(len(pending), sum(map(effort, pending)), deadline, show_progress)
+            try:
+                with progress, closing(source.deliver(pending, deadline)) as groups:
+                    for outcomes in groups:
+                        self.record(outcomes)
+                        progress.advance(len(outcomes), sum(effort(outcome.case) for outcome in outcomes))
+            finally:
+                self.take_facts(source)
+        for name, card in self.writer.manifest.cards.items():
+            if card.get("slow"):
+                slower = f"{card['slowdown'] - 1:.0%} slower than the others"
+                log.warning("card %s is %s on the probes; `check` allows for that in its rows", name, slower)

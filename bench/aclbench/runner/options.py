@@ -19,9 +19,16 @@ Labels = Mapping[str, object] | Iterable[str] | str | None
 class Device:
     backend: str = "auto"
     index: int = 0
+    others: tuple[int, ...] = ()
+    every: bool = False
+
+    @property
+    def several(self) -> bool:
+        return self.every or bool(self.others)
 
     def __str__(self) -> str:
-        return self.backend if self.backend in ("auto", "cpu") else f"{self.backend}:{self.index}"
+        cards = "all" if self.every else ",".join(map(str, (self.index, *self.others)))
+        return self.backend if self.backend in ("auto", "cpu") else f"{self.backend}:{cards}"
 
 
 @dataclass(frozen=True)
@@ -34,14 +41,15 @@ class Options:
 
 
 def parse_device(text: str) -> Device:
-    plain = text.strip().lower()
-    match = re.fullmatch(r"(auto|cpu)|(npu|cuda)(?::(\d{1,4}))?", plain)
-    with at("--device"):
-        if re.fullmatch(r"(npu|cuda):(all|\d+,[\d,]+)", plain):
-            raise InputError(f"{quote(text)}: a run measures on one card; start one for each, as with npu:0")
-        if match is None:
-            raise unknown("device", text, ("auto", "npu", "npu:0", "cuda", "cuda:0", "cpu"))
-    return Device(match[1] or match[2], int(match[3] or 0))
+    plain = "".join(text.lower().split())
+    match = re.fullmatch(r"(auto|cpu)|(npu|cuda)(?::(all|\d{1,4}(?:,\d{1,4})*))?", plain, re.ASCII)
+    if match is None:
+        with at("--device"):
+            raise unknown("device", text, ("auto", "npu", "npu:0", "npu:0,1", "npu:all", "cuda", "cpu"))
+    if match[3] == "all":
+        return Device(match[2], every=True)
+    first, *others = sorted(set(map(int, (match[3] or "0").split(","))))
+    return Device(match[1] or match[2], first, tuple(others))
 
 
 def parse_labels(labels: Labels) -> dict[str, str]:

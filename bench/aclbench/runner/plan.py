@@ -21,9 +21,10 @@ def why_unsupported(case: Case, family: str | None, tries_undocumented: bool) ->
     return None
 
 
-def batches(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
+def batches(cases: Sequence[Case], cards: int = 1) -> Iterator[Sequence[Case]]:
     """About fifty cases each, and equal, since a short last one would have its rounds too close in time."""
-    count = max(1, round(len(cases) / _BATCH_CASES)) if cases else 0
+    # Several cards get a few batches each, so that none idles long while another works off the last.
+    count = min(len(cases), max(round(len(cases) / _BATCH_CASES), 1 if cards == 1 else 4 * cards))
     for batch in range(count):
         yield cases[len(cases) * batch // count : len(cases) * (batch + 1) // count]
 

@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -108,6 +108,13 @@ class WorkerProcess:
         with suppress(OSError):  # the next `receive` finds out why it died
             self._channel.send(message)
 
+    def bind(self, cores: Sequence[int]) -> None:
+        """Keep every thread of the worker on these cores. Threads that it starts later inherit them."""
+        with suppress(OSError):  # the next `receive` finds out why it died
+            for thread in os.listdir(f"/proc/{self._process.pid}/task"):
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread), cores)
+
     def forget_output(self) -> None:
         self._lines.clear()
 
@@ -147,12 +154,18 @@ class WorkerProcess:
         self.kill()
         return WorkerLost(status, cause, index, stage, list(self._lines))
 
-    def hang_up(self) -> None:
-        """Tell the worker to shut CANN down and exit, without waiting for it."""
-        self._channel.close()
+    def strike(self) -> None:
+        """Kill the worker and whatever it started. Safe while another thread waits in `receive`."""
+        if not self._channel.closed:  # after that, its id may be another's
+            self._kill_group()
+
+    def _kill_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        self.hang_up()
+        """Let the worker shut CANN down and exit."""
+        self._channel.close()
         try:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_EXIT_S)
@@ -160,10 +173,8 @@ class WorkerProcess:
             self.kill()
 
     def kill(self) -> None:
-        """End the worker and whatever it started."""
-        self.hang_up()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        self._kill_group()
+        self._channel.close()
         with suppress(subprocess.TimeoutExpired):  # a process stuck in the driver cannot be reaped
             self._process.wait(_EXIT_S)
         self._reader.join(1)

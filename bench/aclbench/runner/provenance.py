@@ -11,9 +11,9 @@ from typing import Any
 from aclbench.errors import InputError
 from aclbench.messages import Ready
 from aclbench.model import METHOD_VERSION
-from aclbench.runner.options import Options
+from aclbench.runner.options import Device, Options, parse_device
 from aclbench.socs import SOCS
-from aclbench.store.manifest import Manifest, new_run_id, now
+from aclbench.store.manifest import Manifest, differences, new_run_id, now
 
 # Listed by name, so that no secret in the environment ends up in a run that is passed around.
 TIMING_VARIABLES = (
@@ -43,7 +43,6 @@ TIMING_VARIABLES = (
     "PYTORCH_NPU_ALLOC_CONF",
     "TASK_QUEUE_ENABLE",
 )
-_MUST_MATCH = ("backend", "soc", "cann", "driver", "cuda", "torch", "torch_npu", "method_version")
 
 
 def _roof(ready: Ready, options: Options) -> tuple[float | None, str | None]:
@@ -93,15 +92,15 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
 
 def require_same(stored: Manifest, current: Manifest) -> None:
     """Refuse to finish a run on anything but what it began on."""
-    pairs = {name: (getattr(stored, name), getattr(current, name)) for name in _MUST_MATCH}
-    pairs["threads"] = stored.settings.get("threads"), current.settings.get("threads")
-    for api, library in stored.libraries.items():
-        pairs[f"the library of {api}"] = library, current.libraries.get(api)
-    changes = [
-        f"{name} was {then} and is now {today}" for name, (then, today) in pairs.items() if then != today
-    ]
-    if changes:
+    if changes := differences(stored, current):
         raise InputError(
             f"--resume: run {stored.run_id} cannot go on here: {'; '.join(changes[:3])}. "
             "Resume it where it began, or start a new run"
         )
+
+
+def device_of(manifest: Manifest) -> Device:
+    """The device or devices that a run was measured on."""
+    if manifest.devices:
+        return parse_device(manifest.devices)
+    return Device(manifest.backend or "auto", manifest.device or 0)

@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 
 class DeviceGone(Exception):
-    """No worker can be kept on the device any more."""
+    """No worker can be kept on the device any more. `suspect` is the row of the case that it was at."""
+
+    def __init__(self, reason: str, suspect: Outcome | None = None) -> None:
+        super().__init__(reason)
+        self.suspect = suspect
 
 
 def _startup_problem(lost: WorkerLost) -> str:
@@ -42,6 +46,9 @@ class Supervisor:
         self.interpreter = interpreter or Interpreter()
         self.passed_over: dict[str, str] = {}  # why `auto` did not take a backend
         self.waited_s = 0.0
+        self.count = 0  # of the backend's devices
+        self._cores: Sequence[int] = ()
+        self._cancelled = False
         self._held = ExitStack()
         self._worker: WorkerProcess | None = None
 
@@ -56,13 +63,15 @@ class Supervisor:
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         with self._held:  # the card is ours until the worker has left it
-            if self._worker and (kind or self.device.backend == "cpu"):
+            if kind and self._worker:
                 self._worker.kill()
-            elif self._worker:
-                self._worker.close()
+            else:
+                self.close()
 
     def _ask(self, message: object) -> Any:
         worker = self._worker = self._worker or WorkerProcess(self.interpreter)
+        if self._cancelled:
+            worker.strike()
         worker.send(message)
         try:
             return worker.receive(_START_S, _START_S)
@@ -86,14 +95,16 @@ class Supervisor:
         except WorkerLost as lost:
             raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None
         self.passed_over.update(zip(("cuda",), found.passed_over, strict=False))
-        self.device = Device(found.backend, self.device.index)
+        self.device, self.count = Device(found.backend, self.device.index), found.count
         return self.device
 
-    def hold(self) -> None:
-        """Wait until no other run has the card."""
+    def hold(self, until: ExitStack | None = None) -> None:
+        """Wait until no other run has the card, and keep it to the end of our `with` block, or of `until`."""
         began, device = time.monotonic(), self.device
         if device.backend != "cpu":
-            self._held.enter_context(hold_card(device.backend, device.index, self.interpreter.environment))
+            (until or self._held).enter_context(
+                hold_card(device.backend, device.index, self.interpreter.environment)
+            )
         self.waited_s = time.monotonic() - began
 
     def open(self) -> messages.Ready:
@@ -117,7 +128,13 @@ class Supervisor:
         log.info("Measuring on %s (%s)%s", self.device, info.soc, "".join(f"\n  {why}" for why in whys))
         return self.ready
 
-    def _replace_worker(self) -> WorkerProcess:
+    def bind(self, cores: Sequence[int]) -> None:
+        """Keep this worker, and those that replace it, on these cores of the host."""
+        self._cores = cores
+        if self._worker and cores:
+            self._worker.bind(cores)
+
+    def _replace_worker(self) -> None:
         first = self.ready
         try:
             self.find()
@@ -126,48 +143,68 @@ class Supervisor:
             raise DeviceGone(f"the device is gone: {error}") from None
         finally:
             self.ready = first
-        if (info.soc, info.versions, info.libraries) != (
-            first.info.soc,
-            first.info.versions,
-            first.info.libraries,
-        ):
+        if any(getattr(info, name) != getattr(first.info, name) for name in ("soc", "versions", "libraries")):
             raise DeviceGone("the device or its software changed during the run")
-        assert self._worker is not None
-        return self._worker
+        self.bind(self._cores)
 
     def self_test(self) -> Sequence[Finding]:
         findings: messages.Findings = self._ask(messages.SelfTest())
         return findings.findings
 
-    def measure(self, cases: Sequence[Case], seconds: float | None = None) -> Iterator[Sequence[Outcome]]:
-        """An outcome for each case, in groups as they are settled, through as many workers as it takes."""
-        pending, losses, limit = dict.fromkeys(cases), 0, self._options.timeout_s
+    def _attempt(self, request: messages.Measure) -> Iterator[Sequence[Outcome]]:
+        worker, limit = self._worker, request.case_seconds
+        assert worker is not None
+        worker.forget_output()
+        worker.send(request)
+        while isinstance(answer := worker.receive(limit, max(limit, _BETWEEN_CASES_S)), messages.Results):
+            yield answer.outcomes
+            if request.rounds:
+                worker.send(messages.Proceed())
+        self.health = answer.health
+
+    def measure(
+        self, cases: Sequence[Case], seconds: float | None = None, rounds: int | None = None
+    ) -> Iterator[Sequence[Outcome]]:
+        """An outcome for each case, in groups as they are settled, through as many workers as it takes.
+
+        With `rounds`, an empty group ends each round, and the device idles until the next is asked for.
+        """
+        pending, losses, began = dict.fromkeys(cases), 0, time.monotonic()
         while pending:
-            worker = self._worker or self._replace_worker()
-            asked, began = tuple(pending), time.monotonic()
-            worker.forget_output()
-            worker.send(messages.Measure(asked, seconds, limit))
+            asked = tuple(pending)
+            left = None if seconds is None else max(0, began + seconds - time.monotonic())
             try:
-                while isinstance(
-                    answer := worker.receive(limit, max(limit, _BETWEEN_CASES_S)), messages.Results
-                ):
-                    for outcome in answer.outcomes:
+                for outcomes in self._attempt(messages.Measure(asked, left, self._options.timeout_s, rounds)):
+                    for outcome in outcomes:
                         del pending[outcome.case]
-                    losses = 0
-                    yield answer.outcomes
-                self.health = answer.health
+                        losses = 0
+                    yield outcomes
             except WorkerLost as lost:
                 self._worker = None
-                seconds = seconds and max(seconds - (time.monotonic() - began), 1e-3)
-                if lost.index != messages.Beacon.NO_CASE and asked[lost.index] in pending:
-                    case = asked[lost.index]
-                    del pending[case]
-                    log.warning("%s: %s; going on with a new worker", case.id, lost.status)
-                    yield [Outcome(case, lost.status, str(lost))]
-                elif (losses := losses + 1) == _LOSSES_WITHOUT_A_CASE:
+                case = None if lost.index == messages.Beacon.NO_CASE else asked[lost.index]
+                suspect = Outcome(case, lost.status, str(lost)) if case and case in pending else None
+                if suspect is None and (losses := losses + 1) == _LOSSES_WITHOUT_A_CASE:
                     raise DeviceGone(f"the device fails even between cases: {lost}") from None
+                try:  # before the case is blamed, since the card itself may be what failed
+                    self._replace_worker()
+                except DeviceGone as gone:
+                    raise DeviceGone(str(gone), suspect) from None
+                if suspect:
+                    del pending[suspect.case]
+                    log.warning("%s: %s; going on with a new worker", suspect.case.id, lost.status)
+                    yield [suspect]
 
-    def hang_up(self) -> None:
-        """Let the worker start its exit."""
-        if self._worker:
-            self._worker.hang_up()
+    def cancel(self) -> None:
+        """From another thread: end the worker, and let none replace it."""
+        self._cancelled = True
+        if worker := self._worker:
+            worker.strike()
+
+    def close(self) -> None:
+        """Let the worker leave the device in good order."""
+        worker = self._worker
+        if worker and self.device.backend != "cpu":
+            worker.close()
+        elif worker:
+            worker.kill()  # there is nothing to hand back, and torch takes most of a second to exit
+        self._worker = None

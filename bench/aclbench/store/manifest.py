@@ -42,10 +42,15 @@ class Manifest(BaseModel):
     sweep: dict[str, Any] = Field(default_factory=dict)
     options: dict[str, Any] = Field(default_factory=dict)
 
+    shard: dict[str, Any] | None = None  # its index, the count, and the size and digest of the whole sweep
+    merged: list[str] = Field(default_factory=list)  # the runs that this one stands for
+
     backend: str | None = None
     soc: str
     family: str | None = None
     device: int | None = None
+    devices: str | None = None  # `--device`, where the rows are from several cards
+    cards: dict[str, dict[str, Any]] = Field(default_factory=dict)  # their probes and state, by index
     l2_bytes: int | None = None
     memory_bytes: int | None = None
     peak_gbps: float | None = None
@@ -69,6 +74,17 @@ class Manifest(BaseModel):
     health: dict[str, dict[str, Any]] = Field(default_factory=dict)  # at "start" and "end"
     resumed: list[AwareDatetime] = Field(default_factory=list)
     stopped: str | None = None  # why an incomplete run ended, where it could still be written
+
+
+def differences(first: Manifest, second: Manifest) -> list[str]:
+    """What keeps the rows of two runs from being rows of one."""
+    names = ("backend", "soc", "cann", "driver", "cuda", "torch", "torch_npu", "method_version")
+    pairs = {name: (getattr(first, name), getattr(second, name)) for name in names}
+    for name in ("threads", "filler"):
+        pairs[name] = first.settings.get(name), second.settings.get(name)
+    for api in sorted(first.libraries.keys() & second.libraries.keys()):
+        pairs[f"the library of {api}"] = first.libraries[api], second.libraries[api]
+    return [f"{name} was {one} and is now {other}" for name, (one, other) in pairs.items() if one != other]
 
 
 def now() -> datetime:

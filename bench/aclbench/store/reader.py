@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -49,6 +49,7 @@ def _read_parquet(path: Path, schema: pa.Schema, columns: Sequence[str] | None) 
 class StoredRun:
     folder: Path
     manifest: Manifest
+    superseded: bool = False  # a merged run holds its rows
 
     @property
     def id(self) -> str:
@@ -57,6 +58,11 @@ class StoredRun:
     @property
     def is_confirmation(self) -> bool:
         return "confirms" in self.manifest.labels
+
+    @property
+    def is_aside(self) -> bool:
+        """`latest` and baselines skip such a run, whose cases another run stands for."""
+        return self.is_confirmation or self.superseded
 
     def _is_tabled(self) -> bool:
         # A run may have finished, and dropped its journal, since its manifest was read.
@@ -134,7 +140,9 @@ class Store:
                 continue
             if run.id not in found or run.manifest.complete > found[run.id].manifest.complete:
                 found[run.id] = run
-        return sorted(found.values(), key=lambda run: (run.manifest.time, run.id))
+        merged = {run_id for run in found.values() for run_id in run.manifest.merged}
+        marked = (replace(run, superseded=run.id in merged) for run in found.values())
+        return sorted(marked, key=lambda run: (run.manifest.time, run.id))
 
     def find(self, reference: PathLike = "latest") -> StoredRun:
         """The run that `reference` names: latest, latest~N, soc:NAME, label:KEY=VALUE, an id or a folder."""
@@ -145,7 +153,7 @@ class Store:
         if not self.runs:
             empty = f'no runs in "{self.folder}"; make one with `aclbench run`, or give --results'
             raise NothingToDo(empty) if latest else InputError(f"run {quote(text)}: {empty}")
-        main = [run for run in self.runs if not run.is_confirmation]
+        main = [run for run in self.runs if not run.is_aside]
         if latest:
             back = int(latest[1] or 0)
             if back >= len(main):

@@ -68,6 +68,14 @@ int dcmi_get_device_power_info(int card, int chip, int* power) {
     };
 }
 
+// Even cards lie next to core 1 and odd ones next to core 0, an order that no program would guess.
+int dcmi_get_affinity_cpu_info_by_device_id(int card, int chip, char* cores, int* length) {
+    STATUS_OF {
+        device_of(card, chip);
+        required(length) = std::sprintf(&required(cores), "%d-%d", 1 - card % 2, 1 - card % 2);
+    };
+}
+
 // Lists the caller too, once it has opened the device.
 int dcmi_get_device_resource_info(int card, int chip, ProcessMemory* processes, int* count) {
     STATUS_OF {

@@ -173,6 +173,8 @@ void run(Call& call, const Executor& executor, Stream& stream, Damage damage) {
         std::array<Range, 2> read;
         for (size_t i = 0; i + 1 < kernel.buffers.size(); ++i) read[i] = executor.addresses.of(kernel.buffers[i]);
         double work_us = plan.slowdown * kernel_us(settings(), kernel, executor.addresses, stream.device->l2);
+        auto slow_card = settings().slowdown.find("card" + std::to_string(stream.device->physical));
+        if (slow_card != settings().slowdown.end()) work_us *= slow_card->second;
         stream.queue_kernel(handed_over_us, work_us, executor.addresses.of(kernel.buffers.back()), read);
     }
     kernels += plan.kernels.size();

@@ -118,6 +118,7 @@ class NpuBackend(StreamDevice):
                 "cann": install.version or _reported_version(torch_npu, "CANN"),
                 "driver": cann.driver_version() or _reported_version(torch_npu, "DRIVER"),
             },
+            near_cores=self._dcmi.near_cores(),
             method="busy_stream",
             settings={**self._settings(), "unloadable": dict(self.acl.libraries.unloadable)},
             libraries={api: entry.library if entry else None for api, entry in entries.items()},

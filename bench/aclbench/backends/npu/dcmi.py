@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 from ctypes import byref, c_int, c_uint, c_ulong, c_void_p
 from typing import Any
 
@@ -12,7 +13,7 @@ from aclbench.model import Health
 
 _LIBRARIES = ("libdcmi.so", "/usr/local/dcmi/libdcmi.so")
 _CURRENT_CORE_CLOCK, _RATED_CORE_CLOCK = 7, 9
-_MOST_PROCESSES = 1024
+_MOST_PROCESSES, _LONGEST_TEXT = 1024, 4096
 
 
 class _Process(ctypes.Structure):
@@ -36,6 +37,15 @@ class Dcmi:
     def _clock(self, kind: int) -> int | None:
         mhz = c_uint()
         return mhz.value if self._call("dcmi_get_device_frequency", *self._place, kind, byref(mhz)) else None
+
+    def near_cores(self) -> tuple[int, ...]:
+        """The host's cores on the card's side of the machine, which the driver lists like `0-23,48-71`."""
+        text, length = ctypes.create_string_buffer(_LONGEST_TEXT), c_int()
+        name = "dcmi_get_affinity_cpu_info_by_device_id"
+        if not (self._answers and self._call(name, *self._place, text, byref(length))):
+            return ()
+        spans = re.findall(rb"(\d{1,5})(?:-(\d{1,5}))?", text.value)
+        return tuple(core for first, last in spans for core in range(int(first), int(last or first) + 1))
 
     def health(self) -> Health:
         if not self._answers:

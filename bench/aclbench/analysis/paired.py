@@ -1,0 +1,84 @@
+"""Verdicts on two installs from rounds that were taken in pairs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from aclbench.model import FAILURES, Outcome
+from aclbench.stats import estimate
+
+METRICS = ("device_us", "query_us", "launch_us")
+_LEAST_PAIRS = 6  # the fewest with a 95% interval of ranks
+_CHANGES = ("regressed", "improved", "broken")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    case_id: str
+    metric: str
+    verdict: str
+    base: float | None = None
+    new: float | None = None
+    ratio: float | None = None
+    ratio_lo: float | None = None
+    ratio_hi: float | None = None
+    pairs: int | None = None
+    confirmed: bool | None = None
+    reason: str | None = None
+
+    @property
+    def wants_confirming(self) -> bool:
+        return self.verdict in (*_CHANGES, "unsure")
+
+
+def _judge_times(a: Outcome, b: Outcome, metric: str, threshold: float) -> Verdict:
+    """A change counts if the median ratio passes the threshold and its whole interval passes half of it."""
+    levels = Verdict(a.case.id, metric, "unsure", a.figures[metric], b.figures[metric])
+    logs = [math.log(y / x) for x, y in zip(a.rounds[metric], b.rounds[metric], strict=False) if x and y]
+    if a.figures.get("device_us") == b.figures.get("device_us") == 0 and metric == "device_us":
+        return replace(levels, verdict="unchanged")
+    if len(logs) < _LEAST_PAIRS:
+        return replace(levels, pairs=len(logs), reason="too few rounds were undisturbed on both sides")
+    level = estimate(logs)
+    ratio, low, high = (math.exp(value or 0) for value in (level.value, level.lo, level.hi))
+    if abs(ratio - 1) <= threshold:
+        verdict = "unchanged"
+    elif low > 1 + threshold / 2:
+        verdict = "regressed"
+    else:
+        verdict = "improved" if high < 1 - threshold / 2 else "unsure"
+    return replace(levels, verdict=verdict, ratio=ratio, ratio_lo=low, ratio_hi=high, pairs=len(logs))
+
+
+def judge(a: Outcome, b: Outcome, threshold: float) -> Iterator[Verdict]:
+    """For each metric that both sides timed, or one verdict if either failed. `threshold` is a share."""
+    if a.status == b.status == "ok":
+        shared = (m for m in METRICS if a.figures.get(m) is not None and b.figures.get(m) is not None)
+        yield from (_judge_times(a, b, metric, threshold) for metric in shared)
+        return
+    if a.status == "ok":
+        verdict = "broken" if b.status in FAILURES else "missing"
+    else:
+        verdict = "new" if b.status == "ok" else "unchanged"
+    reason = "; ".join(
+        f"{o.status} in {side}: {o.reason}" for side, o in (("A", a), ("B", b)) if o.status != "ok"
+    )
+    times = a.figures.get("device_us"), b.figures.get("device_us")
+    yield Verdict(a.case.id, "device_us", verdict, *times, reason=reason)
+
+
+def confirm(first: Verdict, again: Mapping[tuple[str, str], Verdict]) -> Verdict:
+    """A change stands only if fresh workers show it too, since a process can be slow for all its life."""
+    second = again.get((first.case_id, first.metric))
+    if not first.wants_confirming or second is None:
+        return first
+    if second.verdict == first.verdict:
+        return replace(first, confirmed=True) if first.verdict in _CHANGES else first
+    if first.verdict == "unsure" and second.verdict == "unchanged":
+        return second
+    told = f"{first.verdict} at first and {second.verdict} in fresh workers"
+    return replace(
+        first, verdict="unsure", confirmed=False, reason="; ".join(filter(None, (told, first.reason)))
+    )

@@ -1,0 +1,76 @@
+"""`ab`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from aclbench.cli.catalogue import OpsFile
+from aclbench.cli.shared import Format, OutputFormat, Results, emit
+from aclbench.cli.sweepflags import (
+    Attr,
+    Cache,
+    DeviceName,
+    Dtype,
+    FillerKind,
+    Inplace,
+    Label,
+    Layout,
+    Numel,
+    Seed,
+    Shape,
+    Targets,
+    Timeout,
+)
+from aclbench.cli.tracking import Gate, Threshold
+
+
+def ab(
+    a: Annotated[str, Option("--a", metavar="ENV", help="The baseline: a set_env.sh, or a python.")],
+    b: Annotated[str, Option("--b", metavar="ENV", help="The candidate.")],
+    targets: Targets = None,
+    dtype: Dtype = None,
+    shape: Shape = None,
+    numel: Numel = None,
+    inplace: Inplace = None,
+    layout: Layout = None,
+    cache: Cache = None,
+    attr: Attr = None,
+    ops_file: OpsFile = None,
+    device: DeviceName = None,
+    label: Label = None,
+    timeout: Timeout = None,
+    seed: Seed = None,
+    filler: FillerKind = None,
+    threshold: Threshold = "5",
+    gate: Gate = "device",
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Measure two installs in turn on one card. Exits 1 if B is slower."""
+    from aclbench.api.pairing import measure_pair
+    from aclbench.api.request import make_request
+    from aclbench.report.pairtable import print_pairing
+
+    request = make_request(
+        targets,
+        dtype=dtype,
+        shape=shape,
+        numel=numel,
+        inplace=inplace,
+        layout=layout,
+        cache=cache,
+        attr=attr,
+        ops_file=ops_file,
+        device=device,
+        label=label,
+        timeout=timeout,
+        seed=seed,
+        filler=filler,
+        results=results,
+        progress=True,
+    )
+    found = measure_pair(request, a, b, threshold, gate)
+    emit(found.rows, output, lambda: print_pairing(found.rows, found.manifests, found.threshold))
+    raise Exit(found.exit_code)

@@ -1,0 +1,60 @@
+"""One queue of batches for all the cards of a run, and each batch's share of the time that is left."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aclbench.model import Case
+from aclbench.ops.calls import effort
+from aclbench.runner.plan import batches
+
+
+@dataclass(frozen=True)
+class Batch:
+    cases: Sequence[Case]
+    seconds: float | None  # its share of the budget
+    too_late: bool
+
+
+class WorkQueue:
+    def __init__(self, cases: Sequence[Case], cards: int, deadline: float) -> None:
+        self._batches = deque(batches(cases, cards))
+        self._effort_left = sum(map(effort, cases))
+        self._cards, self._deadline = cards, deadline
+        self._taken = 0
+        self._closed = False
+        self._changed = threading.Condition()
+
+    def take(self) -> Batch | None:
+        """The next batch. An idle card waits until the queue is closed, since another may hand cases back."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._batches or self._closed)
+            if self._closed:
+                return None
+            cases = self._batches.popleft()
+            own, seconds_left = sum(map(effort, cases)), self._deadline - time.monotonic()
+            share = max(0, seconds_left) * min(1, self._cards * own / self._effort_left)
+            self._effort_left -= own
+            self._taken += 1
+            # Each card's first batch is measured however small the budget.
+            too_late = seconds_left <= 0 and self._taken > self._cards
+            return Batch(cases, share if math.isfinite(share) else None, too_late)
+
+    def leave(self, unfinished: Sequence[Case]) -> None:
+        """A card drops out, and its cases are next for the others."""
+        with self._changed:
+            self._cards -= 1
+            if unfinished:
+                self._batches.appendleft(unfinished)
+                self._effort_left += sum(map(effort, unfinished))
+                self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()

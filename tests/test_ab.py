@@ -1,0 +1,158 @@
+"""`ab` and `run --check`: measuring again before blaming."""
+
+import random
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import aclbench
+import standin
+from aclbench.analysis.paired import confirm, judge
+from aclbench.model import Outcome
+from aclbench.runner.alternation import alternate
+from aclbench.runner.environments import read_environment
+from aclbench.store.reader import Store
+from standin import Fault
+from stores import case, store_run, timed
+
+SWEEP = ("--dtype", "float32", "--numel", "1024", "--inplace", "no")
+
+
+def install(name, **settings):
+    if reason := standin.unavailable():
+        pytest.skip(reason)
+    card = standin.Card(Path(name).absolute(), **settings)
+    script = Path(f"{name} $(set env).sh")
+    script.write_text("".join(f"export {key}={shlex.quote(value)}\n" for key, value in card.env().items()))
+    return script
+
+
+def test_ab_finds_what_is_slower_and_what_broke_in_b(cli):
+    a = install("old", jitter=0.02, cann_version="8.3.RC1")
+    b = install(
+        "new", jitter=0.02, slowdown={"Tanh": 1.15, "Sinh": 0.8}, faults=[Fault("aclnnAddRelu", "wrong")]
+    )
+    result = cli("ab", "--a", a, "--b", b, *SWEEP, "--format", "json")
+    device = {row["op"]: row for row in result.rows if row["metric"] == "device_us"}
+    verdicts = {"Tanh": "regressed", "Sinh": "improved", "Hardtanh": "unchanged", "AddRelu": "broken"}
+    assert {op: row["verdict"] for op, row in device.items()} == verdicts
+    assert device["Tanh"]["ratio"] == pytest.approx(1.15, rel=0.02)
+    assert {row["op"] for row in result.rows if row["fails"] and row["confirmed"]} == {"Tanh", "AddRelu"}
+    assert result.code == 1
+    stored = [(run.manifest.cann, run.manifest.labels["series"], run.is_confirmation) for run in Store().runs]
+    assert stored == [
+        ("8.3.RC1", "ab:a", False),
+        ("8.5.0", "ab:b", False),
+        ("8.3.RC1", "ab:a", True),
+        ("8.5.0", "ab:b", True),
+    ]
+
+
+def test_ab_of_two_pythons_prints_its_conclusion(cli):
+    result = cli("ab", "Tanh", "--a", sys.executable, "--b", sys.executable, *SWEEP, "--threshold", "900")
+    assert result.code == 0
+    assert "same versions and libraries" in result.text
+    assert "B passes" in result.text
+
+
+def test_ab_never_sets_a_card_against_a_cpu(cli):
+    Path("plain.sh").write_text("true\n")
+    result = cli("ab", "--a", install("cann"), "--b", "plain.sh")
+    assert (result.code, "--a finds npu:0 and --b finds c" in result.err) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (None, "no readable file"),
+        (b"if then", "cannot be sourced"),
+        (b"exit 0", "calls exit"),
+        (b"A=1\r\n", "line ends"),
+        (b"\0", "neither"),
+    ],
+)
+def test_a_bad_environment_exits_2(cli, content, words):
+    if content:
+        Path("env.sh").write_bytes(content)
+    result = cli("ab", "--a", sys.executable, "--b", "env.sh")
+    assert (result.code, '--b: "env.sh"' in result.err, words in result.err) == (2, True, True)
+
+
+def test_a_script_gives_its_variables_and_the_python_that_it_activates():
+    python = Path("venv/bin/python3").absolute()
+    python.parent.mkdir(parents=True)
+    python.symlink_to(sys.executable)
+    Path("env.sh").write_text(f'echo hello\nexport A="two\nlines" PATH="{python.parent}:$PATH"\nfalse\n')
+    interpreter = read_environment("env.sh")
+    assert (interpreter.python, interpreter.environment["A"]) == (str(python), "two\nlines")
+
+
+def test_the_sides_take_turns_and_neither_is_always_first():
+    order = []
+
+    class Side:
+        def __init__(self, name):
+            self.name = name
+
+        def measure(self, cases, rounds):
+            for _ in range(rounds):
+                order.append(self.name)
+                yield []
+            yield [self.name]
+
+    assert sorted(alternate([Side("A"), Side("B")], [case()])) == [(0, ["A"]), (1, ["B"])]
+    assert "".join(order) == "ABBA" * 10
+
+
+def rounds(times):
+    return Outcome(
+        case(), "ok", figures={"device_us": sorted(times)[len(times) // 2]}, rounds={"device_us": times}
+    )
+
+
+@pytest.mark.parametrize(
+    ("factor", "verdict"), [(1, "unchanged"), (1.03, "unchanged"), (1.1, "regressed"), (0.9, "improved")]
+)
+def test_pairing_sees_through_drift_that_both_sides_share(factor, verdict):
+    rng = random.Random(0)
+    for _ in range(100):
+        drift = [rng.uniform(10, 20) for _ in range(20)]
+        a, b = ([level * scale * rng.gauss(1, 0.01) for level in drift] for scale in (1, factor))
+        assert [found.verdict for found in judge(rounds(a), rounds(b), 0.05)] == [verdict]
+
+
+def test_a_change_that_fresh_workers_do_not_repeat_is_unsure():
+    (slower,), (same,) = (judge(rounds([10] * 20), rounds([time] * 20), 0.05) for time in (12, 10))
+    key = case().id, "device_us"
+    assert (confirm(slower, {key: same}).verdict, confirm(slower, {key: slower}).verdict) == (
+        "unsure",
+        "regressed",
+    )
+
+
+def test_run_check_reports_only_what_repeats_and_keeps_both_measurements(make_card, cli):
+    card = make_card(slowdown={"Tanh": 1.3}, faults=[Fault("aclnnSinh", "wrong", nth=17, once=True)])
+    cases = [
+        case(op, "float32", attrs={"min": 0} if op == "Hardtanh" else {})
+        for op in ("Tanh", "Sinh", "Hardtanh")
+    ]
+    normal_us = card.true_device_us("Sinh", "float32", 1024, "cold")
+    for night in range(8):
+        store_run("results", [timed(one, normal_us * (1 + night % 3 / 500)) for one in cases], night)
+    sweep = ["Tanh", "Sinh", "Hardtanh", *SWEEP, "--attr", "min=0", "--no-plots"]
+    result = cli("run", *sweep, "--check", "--junit", "junit.xml", "--format", "json")
+    assert [(row["case_id"], row["verdict"]) for row in result.rows if row["fails"]] == [
+        (cases[0].id, "regressed")
+    ]
+    assert result.code == 1
+    tonight = aclbench.load("latest")
+    again = aclbench.load(f"label:confirms={tonight['run_id'][0]}")
+    assert dict(zip(tonight["op"], tonight["status"], strict=True)) == {
+        "Tanh": "ok",
+        "Sinh": "wrong",
+        "Hardtanh": "ok",
+    }
+    assert dict(zip(again["op"], again["status"], strict=True)) == {"Tanh": "ok", "Sinh": "ok"}
+    assert Path("junit.xml").read_text().count("<failure") == 1

@@ -1,0 +1,123 @@
+"""Rounds, their limits and their summary, on scripted benches and a scripted clock."""
+
+import itertools
+import math
+import os
+import random
+from dataclasses import dataclass, field
+
+import pytest
+
+from aclbench.backends.quietcore import QuietCore
+from aclbench.measure.block import Block, Member
+from aclbench.measure.protocol import CaseFailure, Visit
+from aclbench.measure.summary import summarise
+from aclbench.messages import Beacon
+from aclbench.model import Sample
+from aclbench.runner.plan import batches
+from stores import case
+
+
+def visit(device_us, host_bound=False, disturbed=False):
+    return Visit(device_us, (Sample(0, device_us, 5, 8, host_bound),), disturbed=disturbed)
+
+
+@dataclass
+class ScriptedDevice:
+    """Each visit takes a second."""
+
+    order: list = field(default_factory=list)
+
+    def clock(self):
+        return len(self.order)
+
+    def settle(self):
+        assert not self.order
+
+    def begin_round(self, any_cold):
+        assert any_cold
+
+    def release(self):
+        self.order.append("released")
+
+
+class ScriptedBench:
+    launches = stops = 1
+    workspace_bytes = query_miss_us = None
+
+    def __init__(self, device, index, times):
+        self.device, self.index, self.times = device, index, itertools.cycle(times)
+
+    def visit(self, round_index):
+        self.device.order.append(self.index)
+        if isinstance(time := next(self.times), Exception):
+            raise time
+        return visit(time)
+
+    def close(self):
+        self.times = None
+
+
+def measure(tmp_path, *scripts, deadline=math.inf):
+    descriptor = os.open(tmp_path / "beacon", os.O_RDWR | os.O_CREAT)
+    os.ftruncate(descriptor, Beacon.SIZE)
+    device = ScriptedDevice()
+    block = Block(device, Beacon(descriptor), random.Random(0))
+    os.close(descriptor)
+    for index, times in enumerate(scripts):
+        block.members.append(Member(index, case(numel=index), ScriptedBench(device, index, times), 1, {}))
+    list(block.sample(deadline, math.inf, None, device.clock))
+    return block.close(), device.order
+
+
+def test_a_steady_case_stops_early_and_one_near_the_target_goes_on(tmp_path):
+    (steady, wobbly, wild), order = measure(tmp_path, [10], [9.87, 10.13], [5, 15])
+    assert [outcome.figures["rounds"] for outcome in (steady, wobbly, wild)] == [12, 27, 12]
+    assert [list(outcome.cautions) for outcome in (steady, wobbly, wild)] == [[], [], ["noisy"]]
+    rounds = [tuple(order[start : start + 3]) for start in range(0, 36, 3)]
+    assert all(sorted(one) == [0, 1, 2] for one in rounds)
+    assert len(set(rounds)) > 1
+
+
+def test_a_deadline_is_shared_evenly(tmp_path):
+    outcomes, _ = measure(tmp_path, [10, 11], [10, 11], [10, 11], deadline=13)
+    assert [outcome.figures["rounds"] for outcome in outcomes] == [4, 4, 4]
+    assert all("--budget" in outcome.cautions["noisy"] for outcome in outcomes)
+
+
+def test_a_failure_in_a_late_round_leaves_no_time_in_the_row(tmp_path):
+    (failed, fine), _ = measure(tmp_path, [10, 10, CaseFailure("error", "code 1")], [10])
+    assert (failed.status, failed.reason, failed.figures, fine.status) == ("error", "code 1", {}, "ok")
+
+
+def test_rounds_with_host_gaps_are_dropped_unless_they_are_the_rule():
+    figures, cautions = summarise([visit(2)] * 7 + [visit(30, host_bound=True)] * 5, None)
+    assert (figures["device_hi_us"], figures["rounds"], cautions) == (2, 7, {})
+    figures, cautions = summarise([visit(2)] * 2 + [visit(30, host_bound=True)] * 10, None)
+    assert (figures["device_us"], list(cautions)) == (30, ["host_bound"])
+
+
+def test_disturbed_rounds_are_dropped_or_else_declared():
+    figures, cautions = summarise([visit(4)] * 3 + [visit(6, disturbed=True)] * 20, None)
+    assert (figures["device_us"], cautions) == (4, {})
+    assert "shared the core" in summarise([visit(6, disturbed=True)] * 20, None)[1]["noisy"]
+
+
+def test_a_sample_waits_for_a_quiet_core_only_while_there_is_patience():
+    probes = itertools.chain([1, 1], [2] * 100, [1.1, 1.1], itertools.repeat(2))
+    core = QuietCore([], lambda: next(probes))
+    assert core.is_quiet()
+    core.patience_s = 600
+    assert core.wait()
+    core.patience_s = 0.01
+    assert not core.wait()
+    assert core.patience_s == 0
+
+
+@pytest.mark.parametrize(
+    ("count", "sizes"), [(0, []), (1, [1]), (60, [60]), (101, [50, 51]), (192, [48] * 4)]
+)
+def test_batches_are_even_and_complete(count, sizes):
+    parts = list(batches(range(count)))
+    assert [len(part) for part in parts] == sizes
+    assert [item for part in parts for item in part] == list(range(count))
