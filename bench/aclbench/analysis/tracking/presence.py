@@ -23,8 +23,8 @@ class Lapse(NamedTuple):
 
 def _selection(run: Manifest) -> list[Any]:
     """How the user chose the run's cases. A sweep file's contents are left out: an edit can lose a case."""
-    places = (run.sweep, run.options, run.labels, run.model_extra or {})
-    return [run.sweep.get("name"), run.sweep.get("flags"), *(place.get("shard") for place in places)]
+    shard = run.shard and (run.shard["index"], run.shard["count"])
+    return [run.sweep.get("name"), run.sweep.get("flags"), shard]
 
 
 def _same_sweep(timeline: Timeline) -> list[int]:
