@@ -4,5 +4,6 @@ from .build import unavailable
 from .card import Card, Launch, Settings
 from .fault import Fault
 from .report import Report, Violation
+from .stubs import Stub
 
-__all__ = ["Card", "Fault", "Launch", "Report", "Settings", "Violation", "unavailable"]
+__all__ = ["Card", "Fault", "Launch", "Report", "Settings", "Stub", "Violation", "unavailable"]

@@ -71,17 +71,37 @@ def library(name: str, objects: Sequence[str], symbols: Iterable[str], needs: Se
     return folder / name
 
 
+def generated(name: str, source: str, helpers: Path) -> Path:
+    """Links a library from C++ text and the sources in the folder `helpers`."""
+    shared = built() / "generated" / _digest([path.read_bytes() for path in sorted(helpers.iterdir())])
+    folder = shared / _digest(name, source)
+    folder.mkdir(parents=True, exist_ok=True)
+    with _lock(shared):
+        if not (folder / name).exists():
+            (folder / "generated.cpp").write_text(source)
+            objects = {path: shared / f"{path.stem}.o" for path in helpers.glob("*.cpp")}
+            objects[folder / "generated.cpp"] = folder / "generated.o"
+            for path, target in objects.items():
+                if not target.exists():
+                    _run(*_compiler(), "-I", helpers, path, "-o", target)
+            _link(folder / name, *objects.values(), built() / "libstandin.so")
+    return folder / name
+
+
+def _compiler() -> list[str | Path]:
+    headers = _wheel() / "include" / "third_party" / "acl" / "inc"
+    return ["g++", "-std=c++17", "-fPIC", "-Wall", "-isystem", headers, "-c"]
+
+
 def _build(folder: Path) -> None:
     (folder / "unmodelled.cpp").write_text(_unmodelled_source())
     jobs = [(SOURCES / f"{name}.cpp", name, "-O2") for name in (*_MODEL, *_STATE)]
     jobs += [(SOURCES / f"{name}.cpp", name, "-O1") for name in (*_API, "truth")]
     jobs += [(SOURCES / "api_operators.cpp", "api_custom", '-DCALL_PREFIX="custom:"')]
     jobs += [(folder / "unmodelled.cpp", "unmodelled", "-O0")]
-    headers = _wheel() / "include" / "third_party" / "acl" / "inc"
-    command = ["g++", "-std=c++17", "-fPIC", "-Wall", "-isystem", headers, "-c"]
 
     def compile_one(source: Path, name: str, flag: str) -> None:
-        _run(*command, flag, source, "-o", folder / f"{name}.o")
+        _run(*_compiler(), flag, source, "-o", folder / f"{name}.o")
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for future in [pool.submit(compile_one, *job) for job in jobs]:

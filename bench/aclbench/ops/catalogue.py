@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
+from functools import reduce
 
 from aclbench.errors import InputError, quote, unknown
 from aclbench.ops.families import (
@@ -46,19 +47,29 @@ EVERY_GROUP, USERS_GROUP = "all", "custom"
 GROUPS = (*(file.__name__.rpartition(".")[2] for file in _FILES[1:]), USERS_GROUP)
 
 _BY_KEY = {name.lower(): op for name, op in BUILT_IN.items()}
-# A context variable, so that neither the next run nor another thread sees this run's operators.
-_in_force: ContextVar[Mapping[str, Operator]] = ContextVar("operators", default=BUILT_IN)
+# A run sees only its own operators. The threads that it starts inherit no context, so they see those of every
+# run in progress, among which a name has one meaning.
+_own: ContextVar[Mapping[str, Operator] | None] = ContextVar("operators", default=None)
+_in_progress: dict[object, Mapping[str, Operator]] = {}
+
+
+def _joined(first: Mapping[str, Operator], second: Mapping[str, Operator]) -> Mapping[str, Operator]:
+    return {**first, **second}
+
+
+def _in_force() -> Mapping[str, Operator]:
+    return _own.get() or reduce(_joined, list(_in_progress.values()) or [BUILT_IN])
 
 
 class _Catalogue(Mapping[str, Operator]):
     def __getitem__(self, name: str) -> Operator:
-        return _in_force.get()[name]
+        return _in_force()[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_in_force.get())
+        return iter(_in_force())
 
     def __len__(self) -> int:
-        return len(_in_force.get())
+        return len(_in_force())
 
 
 CATALOGUE: Mapping[str, Operator] = _Catalogue()
@@ -83,25 +94,36 @@ def require_free(name: str) -> None:
         raise InputError(f"{quote(name)} is the name of a family of operators; give yours another")
 
 
-def extend(operators: Iterable[Operator]) -> Token[Mapping[str, Operator]]:
-    """From now on, the catalogue is the built-in operators and these."""
+def _with(operators: Iterable[Operator]) -> Mapping[str, Operator]:
     added = {op.name: op for op in operators}
-    for name in added:
+    for name, op in added.items():
         require_free(name)
-    return _in_force.set({**BUILT_IN, **added} if added else BUILT_IN)
+        if any(other.get(name, op).definition != op.definition for other in list(_in_progress.values())):
+            raise InputError(
+                f"another run in this process has its own {quote(name)}; wait for it, or rename one"
+            )
+    return {**BUILT_IN, **added} if added else BUILT_IN
+
+
+def extend(operators: Iterable[Operator]) -> None:
+    """From now on, the catalogue is the built-in operators and these."""
+    _own.set(_with(operators))
 
 
 @contextmanager
 def extended(operators: Iterable[Operator]) -> Iterator[None]:
-    token = extend(operators)
+    """As `extend`, within the block."""
+    run, known = object(), _with(operators)
+    _in_progress[run], token = known, _own.set(known)
     try:
         yield
     finally:
-        _in_force.reset(token)
+        del _in_progress[run]
+        _own.reset(token)
 
 
 def lookup(text: str) -> Operator | None:
-    key, operators = split_name(text)[0], _in_force.get()
+    key, operators = split_name(text)[0], _in_force()
     if key in _BY_KEY or operators is BUILT_IN:
         return _BY_KEY.get(key)
     return next((op for name, op in operators.items() if name.lower().replace("_", "") == key), None)

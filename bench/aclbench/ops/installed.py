@@ -64,7 +64,7 @@ def entry_points(library: Path) -> set[str]:
 
 
 def offers(libraries: Sequence[Path], headers: Headers) -> dict[str, Offer]:
-    """By entry point: the catalogue's, then the install's others. The first library that has one supplies it."""
+    """By entry point: the catalogue's, then the install's others. The first library with one supplies it."""
     library_of = {api: str(library) for library in reversed(libraries) for api in entry_points(library)}
     listed = {op.api(inplace): (op, inplace) for op in CATALOGUE.values() for inplace in op.forms}
     found = {}

@@ -26,12 +26,12 @@ _INSTALLED = {
     "no header": "have no header, so their signatures are unchecked",
     "mismatch": "differ from their headers, and will not be called",
     "not installed": "are in the catalogue but in no library, and will be `unsupported`",
-    "not in catalogue": "are not in the catalogue; --ops-file adds one, and --format csv has their signatures",
+    "not in catalogue": "are not in the catalogue; --ops-file adds one, and --format csv has its signature",
 }
 
 
 def print_ops(frame: pd.DataFrame) -> None:
-    rows = records(frame)
+    rows = list(records(frame))
     brief = len(rows) > _DETAILED_ROWS
 
     def dtypes(text: str) -> str:
@@ -42,12 +42,13 @@ def print_ops(frame: pd.DataFrame) -> None:
     def where(row: dict[str, Any]) -> str:
         return {True: "yes", False: "no"}.get(row["documented"], str(row["families"]))
 
-    for group, own in _grouped(rows, lambda row: row["group"].rpartition(",")[2]).items():
+    by_group = _grouped(rows, lambda row: row["group"].partition(",")[0])
+    for group, own in by_group.items():
         say(group, "bold")
         print_table(
             ["entry point", "dtypes", "attrs", "documented"],
-            ([row["api"], dtypes(row["dtypes"]), row["attrs"], where(row)] for row in own),
-            whole=[0],
+            ([row["api"], dtypes(row["dtypes"]), row["attrs"].replace(",", "\n"), where(row)] for row in own),
+            whole=[0, 2],
         )
         say()
     for row in () if brief else rows:
@@ -62,7 +63,7 @@ def print_ops(frame: pd.DataFrame) -> None:
 
 
 def print_installed(frame: pd.DataFrame) -> None:
-    by_status = _grouped(records(frame), lambda row: row["status"])
+    by_status = _grouped(list(records(frame)), lambda row: row["status"])
     for status, meaning in _INSTALLED.items():
         if own := by_status.get(status):
             say(f"{status} ({len(own)}): these {meaning}", "bold")

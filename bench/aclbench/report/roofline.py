@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from aclbench.report import style
-from aclbench.report.canvas import canvas
+from aclbench.report.canvas import canvas, width_of
 from aclbench.report.series import Sheet, grouped, sheets
 from aclbench.store.schema import Row
 from aclbench.units import significant
@@ -25,7 +26,7 @@ def _intensity(row: Row) -> float:
     return float(row["flops"] / row["bytes"])
 
 
-def _look(dtype: str, warm: bool) -> dict[str, object]:
+def _look(dtype: str, warm: bool) -> dict[str, Any]:
     colour = style.dtype_colour(dtype)
     # The half types often coincide, and the one drawn later must not hide the other.
     size = 4.2 if dtype == "bfloat16" else 6.2
@@ -43,7 +44,7 @@ def _panel(axes: Axes, rows: Sequence[Row], limits: tuple[Limits, Limits], peak_
     style.log_axis(axes.yaxis, ys, _ticks(ys), lambda value: f"{value:g}")
     axes.set_xlabel("flop per byte", **style.font(8.5, style.MUTED))
     axes.set_ylabel("TFLOP/s", **style.font(8.5, style.MUTED))
-    axes.yaxis.set_label_coords(-0.62 / (axes.get_position().width * 12), 0.5)
+    axes.yaxis.set_label_coords(-0.62 / width_of(axes), 0.5)
     if peak_gbps:
         axes.plot(xs, [x * peak_gbps / 1000 for x in xs], color=style.INK, linewidth=1, label="_roof")
     for dtype, own in sorted(
@@ -63,7 +64,8 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     dtypes = sorted({row["dtype"] for row in rows}, key=style.dtype_order)
     marks = [Line2D([], [], color=style.MUTED, linewidth=1, linestyle=_BEST, label="best rate of the dtype")]
     if roof:
-        label = f"memory roof: {significant(roof['peak_gbps'])} GB/s, {_ROOFS.get(roof['peak_source'], 'as stored')}"
+        source = _ROOFS.get(roof["peak_source"], "as stored")
+        label = f"memory roof: {significant(roof['peak_gbps'])} GB/s, {source}"
         marks.insert(0, Line2D([], [], color=style.INK, linewidth=1, label=label))
     if any(row["cache"] == "warm" for row in rows):
         marks.append(Line2D([], [], label="warm, so it may pass the roof", **_look("", True)))

@@ -59,6 +59,12 @@ def _hardtanh_eager(torch: Any, call: Call, inputs: Sequence[Tensor], out: Tenso
     return partial(torch.clamp, inputs[0], *_bounds(call), out=out)
 
 
+def _comparable_min(call: Call) -> Number:
+    """Beside an integer min, CANN compares max as an int64, which inf is not."""
+    low: Number = call.scalars["min"]
+    return low if abs(call.scalars["max"]) < 2**63 else float(low)
+
+
 def _hardtanh_rule(call: Call) -> str | None:
     if call.output.dtype != call.inputs[0].dtype:
         return "the output of Hardtanh must have the dtype of its input"
@@ -113,6 +119,7 @@ OPERATORS = (
         reference=lambda call, x: x.clamp(*_bounds(call)),
         eager=_hardtanh_eager,
         rule=_hardtanh_rule,
+        derived={"min": _comparable_min},
     ),
     define(
         "activation",
