@@ -39,6 +39,7 @@ ROWS = pa.schema(
         *_fields(pa.float64(), "total_us"),
         *_fields(pa.int64(), "flops"),
         *_fields(pa.float64(), "tflops"),
+        *_fields(pa.string(), "host"),  # whose card `device` is, in a cluster's run
     ]
 )
 
