@@ -11,25 +11,36 @@ from aclbench.version import __version__
 
 if TYPE_CHECKING:
     from aclbench.api.browsing import load, load_samples, plot, runs
+    from aclbench.api.comparing import compare, fit
+    from aclbench.api.examining import doctor
+    from aclbench.api.importing import cases, hotspots, import_runs
     from aclbench.api.measuring import run
+    from aclbench.api.merging import merge
+    from aclbench.api.pairing import ab
+    from aclbench.api.profiling import profile
+    from aclbench.api.reporting import write_report
+    from aclbench.api.tracking import accept, check, history, prune
 
 _HOMES = {
     "ab": "pairing",
     "accept": "tracking",
+    "cases": "importing",
     "check": "tracking",
     "compare": "comparing",
     "doctor": "examining",
     "fit": "comparing",
     "history": "tracking",
+    "hotspots": "importing",
     "import_runs": "importing",
-    "prune": "tracking",
-    "write_report": "reporting",
     "load": "browsing",
     "load_samples": "browsing",
     "merge": "merging",
     "plot": "browsing",
+    "profile": "profiling",
+    "prune": "tracking",
     "run": "measuring",
     "runs": "browsing",
+    "write_report": "reporting",
 }
 
 __all__ = [
@@ -39,11 +50,25 @@ __all__ = [
     "NothingToDo",
     "RunStopped",
     "__version__",
+    "ab",
+    "accept",
+    "cases",
+    "check",
+    "compare",
+    "doctor",
+    "fit",
+    "history",
+    "hotspots",
+    "import_runs",
     "load",
     "load_samples",
+    "merge",
     "plot",
+    "profile",
+    "prune",
     "run",
     "runs",
+    "write_report",
 ]
 
 

@@ -13,6 +13,11 @@ from typing import Any
 
 from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
 
+# A capture's folder has the profiler's trace, under torch_npu's name for it, and the case of each launch.
+TRACE_FILE, LAUNCHES_FILE = "trace_view.json", "launches.json"
+# On an NPU, fills of these sizes stand before and after each profiled launch.
+FENCE_NUMELS = (1237, 1249)
+
 
 @dataclass(frozen=True)
 class Find:
@@ -48,6 +53,8 @@ class Measure:
     case_seconds: float
     rounds: int | None = None
     """Take exactly this many, each ending in empty Results, and wait for Proceed after all Results."""
+    capture: str | None = None
+    """Profile each block too, into a new folder under this one."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ class Beacon:
     It outlives a crash, and unlike a message it wakes no other process while times are being taken.
     """
 
-    STAGES = ("starting", "preparing", "checking", "timing", "releasing", "warming up")
+    STAGES = ("starting", "preparing", "checking", "timing", "releasing", "warming up", "profiling")
     NO_CASE = -1
     _LAYOUT = struct.Struct("qqq")
     SIZE = _LAYOUT.size

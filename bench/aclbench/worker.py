@@ -9,6 +9,7 @@ import signal
 import sys
 import traceback
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def _die_with(parent: int) -> None:
 
 
 def _serve(channel: Connection, beacon: messages.Beacon) -> None:
+    from aclbench.backends.capture import capture
     from aclbench.backends.select import first_present, open_backend
     from aclbench.backends.selftest import self_test
     from aclbench.measure.batch import Measurer
@@ -50,8 +52,9 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
         if isinstance(request, messages.SelfTest):
             channel.send(messages.Findings(tuple(self_test(backend, copy_gbps))))
             continue
+        profile = partial(capture, backend, into=request.capture, beacon=beacon) if request.capture else None
         for outcomes in measurer.measure(
-            request.cases, request.seconds, request.case_seconds, request.rounds
+            request.cases, request.seconds, request.case_seconds, request.rounds, profile
         ):
             if outcomes or request.rounds:
                 channel.send(messages.Results(tuple(outcomes)))

@@ -10,7 +10,7 @@ import mmap
 import platform
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import accumulate
 from pathlib import Path
 from time import perf_counter_ns
@@ -185,6 +185,14 @@ class CpuBench:
         visit = Visit(min(self._times), samples, disturbed=self._fits_a_lull and not self._quiet_samples)
         self._times, self._stops_made, self._quiet_samples = [], 0, 0
         return visit
+
+    def launch_within(self, mark: AbstractContextManager[object]) -> None:
+        if self._call.case.cache != "cold":
+            self._functions[0]()
+            self._restore()
+        with mark:
+            self._functions[0]()
+        self._restore()
 
     def close(self) -> None:
         self._functions.clear()

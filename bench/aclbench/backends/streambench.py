@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 import torch
@@ -198,14 +199,24 @@ class StreamBench:
         device_us = max(0.0, reading.elapsed_us / launches)  # an empty tensor launches no kernel
         return Sample(round_index, device_us, _median(query_us), _median(launch_us), reading.host_bound)
 
-    def _stalls(self) -> tuple[float | None, float]:
-        """Event time around the query alone and the launch alone, on an idle stream."""
+    def _set_the_cache(self) -> None:
         if self._cold:
             self._restore(1)
             self._line.filler.queue(1)
         else:
             self._query(1)
             self._warm(1)
+
+    def launch_within(self, mark: AbstractContextManager[object]) -> None:
+        self._set_the_cache()
+        self._query(1)
+        with mark:
+            self._kernel.launch(self._workspace(0), at_once=True)
+        self._line.synchronize()
+
+    def _stalls(self) -> tuple[float | None, float]:
+        """Event time around the query alone and the launch alone, on an idle stream."""
+        self._set_the_cache()
         times: list[float | None] = []
         query_us = self._line.idle(lambda: times.append(self._kernel.query(0, at_once=True)))
         self._provide_workspaces()

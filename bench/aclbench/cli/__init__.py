@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from aclbench.cli import browsing, catalogue, comparing, importing, measuring, pairing, tracking
+from aclbench.cli import browsing, catalogue, comparing, importing, measuring, pairing, profiling, tracking
 from aclbench.errors import INTERRUPTED, AclbenchError
 from aclbench.version import __version__
 
@@ -32,6 +32,7 @@ app.command()(browsing.plot)
 for _name, _command in {**comparing.COMMANDS, **tracking.COMMANDS, **importing.COMMANDS}.items():
     app.command(_name)(_command)
 app.command()(pairing.ab)
+app.command()(profiling.profile)
 app.command()(measuring.merge)
 
 

@@ -37,7 +37,7 @@ def runs(results: Results = None, output: OutputFormat = Format.table) -> None:
 
 
 def show(
-    run: Annotated[str, Argument(metavar="[RUN]", help=RUN_HELP)] = "latest",
+    run: Annotated[str, Argument(metavar="RUN", help=RUN_HELP)] = "latest",
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,
@@ -47,17 +47,19 @@ def show(
     """Print one run's rows."""
     from aclbench.analysis.narrow import narrow
     from aclbench.api.browsing import find_runs, rows_of
+    from aclbench.report.profiletable import print_profile
     from aclbench.report.rowtable import print_rows
 
     stored = find_runs([run], results)
     frame = narrow(rows_of(stored), op, dtype, case)
     if frame.empty and (op or dtype or case):
         log.warning("no row of run %s fits the filters", stored[0].id)
-    emit(frame, output, lambda: print_rows(frame, stored[0].manifest))
+    for_people = print_profile if stored[0].manifest.source == "profile" else print_rows
+    emit(frame, output, lambda: for_people(frame, stored[0].manifest))
 
 
 def plot(
-    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help=RUN_HELP)] = None,
+    runs: Annotated[list[str] | None, Argument(metavar="RUN", help=RUN_HELP)] = None,
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from aclbench.measure.block import Block, Member
 from aclbench.measure.data import make_storages, padded_bytes, view
@@ -82,11 +82,17 @@ class Measurer:
         return True
 
     def measure(
-        self, cases: Sequence[Case], seconds: float | None, case_seconds: float, rounds: int | None = None
+        self,
+        cases: Sequence[Case],
+        seconds: float | None,
+        case_seconds: float,
+        rounds: int | None = None,
+        then: Callable[[Sequence[Member]], None] | None = None,
     ) -> Iterator[list[Outcome]]:
         """Outcomes as they are settled: a failure at once, the others when their block ends.
 
-        An empty list marks the end of a round. `rounds` replaces the stopping rule.
+        An empty list marks the end of a round. `rounds` replaces the stopping rule, and `then` gets each
+        block's measured cases while they are still on the device.
         """
         began, weights = time.monotonic(), [effort(case) for case in cases]
         index = 0
@@ -103,4 +109,6 @@ class Measurer:
                 share = sum(weights[:index]) / sum(weights)
                 deadline = math.inf if seconds is None else began + seconds * share
                 yield from ([] for _ in self.block.sample(deadline, case_seconds, rounds))
+                if then:
+                    then([member for member in self.block.members if not member.failure])
                 yield self.block.close()

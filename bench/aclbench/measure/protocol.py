@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -74,6 +75,9 @@ class Bench(Protocol):
 
     def visit(self, round_index: int) -> Visit | None:
         """Make one stop. The last of a round returns the round's result."""
+
+    def launch_within(self, mark: AbstractContextManager[object]) -> None:
+        """Launch once, cold or warm as a sample would, with only the launch inside `mark`."""
 
     def close(self) -> None: ...
 

@@ -47,6 +47,7 @@ def print_table(
     rich's own tables take seconds for the thousands of rows of a nightly run.
     """
     out = console()
+    header = [printable(name) for name in header]
     cells = [[printable(cell) for cell in row] for row in rows]
     shown = [i for i in range(len(header)) if not cells or any(row[i] for row in cells)]
     widths = {

@@ -163,7 +163,11 @@ class Supervisor:
         self.health = answer.health
 
     def measure(
-        self, cases: Sequence[Case], seconds: float | None = None, rounds: int | None = None
+        self,
+        cases: Sequence[Case],
+        seconds: float | None = None,
+        rounds: int | None = None,
+        capture: str | None = None,
     ) -> Iterator[Sequence[Outcome]]:
         """An outcome for each case, in groups as they are settled, through as many workers as it takes.
 
@@ -174,7 +178,9 @@ class Supervisor:
             asked = tuple(pending)
             left = None if seconds is None else max(0, began + seconds - time.monotonic())
             try:
-                for outcomes in self._attempt(messages.Measure(asked, left, self._options.timeout_s, rounds)):
+                for outcomes in self._attempt(
+                    messages.Measure(asked, left, self._options.timeout_s, rounds, capture)
+                ):
                     for outcome in outcomes:
                         del pending[outcome.case]
                         losses = 0

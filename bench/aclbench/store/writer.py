@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
@@ -68,8 +69,13 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
         draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def write_complete(folder: Path, manifest: Manifest, entries: Iterable[journal.Entry]) -> None:
-    """Write the tables, a batch at a time, and then the manifest that declares them complete."""
+def write_complete(
+    folder: Path, manifest: Manifest, entries: Iterable[journal.Entry], order: Sequence[str] = ()
+) -> None:
+    """Write the tables, a batch at a time, and then the manifest that declares them complete.
+
+    `order` lists the case ids, where the rows should not stay as they came.
+    """
     statuses: Counter[str] = Counter()
     stream = iter(entries)
     with (
@@ -83,7 +89,10 @@ def write_complete(folder: Path, manifest: Manifest, entries: Iterable[journal.E
             batches.append(to_table(row for row, _ in batch))
             flat = ({"case_id": row["case_id"], **s._asdict()} for row, taken in batch for s in taken)
             samples.write_table(to_table(flat, SAMPLES))
-        pq.write_table(pa.concat_tables(batches), rows_path)  # one row group reads fastest
+        rows = pa.concat_tables(batches)
+        if order:
+            rows = rows.take(pc.sort_indices(pc.index_in(rows["case_id"], pa.array(order))))
+        pq.write_table(rows, rows_path)  # one row group reads fastest
     manifest.statuses, manifest.cases = dict(statuses), statuses.total()
     manifest.complete, manifest.stopped = True, None
     write_manifest(folder, manifest)
@@ -156,7 +165,8 @@ class RunWriter:
 
     def finish(self) -> None:
         finished = self.manifest.model_copy(update={"finished": now()})
-        write_complete(self.folder, finished, journal.read(self._journal, quiet=True))
+        order = [case.id for case in self.plan()]
+        write_complete(self.folder, finished, journal.read(self._journal, quiet=True), order)
         self.manifest = finished
         self._journal.unlink(missing_ok=True)
         (self.folder / _PLAN_FILE).unlink()
