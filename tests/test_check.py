@@ -179,8 +179,21 @@ def test_partial_runs_and_shards_miss_nothing():
     night(8, sweep={"name": "nightly"})
     assert verdicts() == {A.id: "unchanged", B.id: "unchanged"}
     for number, own in enumerate([A, B, A, B], 9):
-        night(number, cases=[own], sweep={"name": "nightly", "shard": f"{number % 2 + 1}/2"})
+        night(number, cases=[own], sweep={"name": "nightly"}, shard={"index": number % 2 + 1, "count": 2})
         assert verdicts() == {own.id: "unchanged"}
+
+
+def test_a_merged_run_stands_for_its_shards_and_keeps_their_confirmations():
+    for number in range(7):
+        slow = {A: 13, B: 13} if number == 6 else None
+        shards = [
+            night(number, slow, [own], shard={"index": i, "count": 2}) for i, own in enumerate([A, B], 1)
+        ]
+        night(number + 0.1, slow, merged=[shard.id for shard in shards])
+    night(6.2, cases=[A], labels={"confirms": shards[0].id})
+    assert verdicts() == {A.id: "unchanged", B.id: "regressed"}
+    assert set(aclbench.check()["earlier_runs"]) == {6}
+    assert verdicts(shards[1].id) == {B.id: "regressed"}
 
 
 def test_an_incomplete_run_is_judged_as_far_as_it_got(cli):

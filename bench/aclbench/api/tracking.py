@@ -114,7 +114,7 @@ def _series_of(run: StoredRun, store: Store) -> tuple[SeriesKey, list[StoredRun]
     """The run's series, which ends with it."""
     key, place = SeriesKey.of(run.manifest), (run.manifest.time, run.id)
     earlier = [r for r in by_series(store.runs).get(key, ()) if (r.manifest.time, r.id) < place]
-    return key, [*earlier, run]
+    return key, [*(r for r in earlier if run.id not in r.manifest.merged), run]
 
 
 def examine(
@@ -142,7 +142,7 @@ def examine(
     confirmations = [
         other
         for other in store.runs
-        if other.manifest.labels.get("confirms") == stored.id
+        if other.manifest.labels.get("confirms") in (stored.id, *stored.manifest.merged)
         and SeriesKey.of(other.manifest)._replace(series=key.series) == key
     ]
     again = dict(seconds(read_timeline(key, confirmations)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -99,8 +99,9 @@ def by_series(runs: Iterable[StoredRun]) -> dict[SeriesKey, list[StoredRun]]:
 
 
 def _slow_cards(manifest: Manifest) -> dict[str, float]:
-    cards: dict[str, dict[str, Any]] = getattr(manifest, "cards", None) or {}
-    return {name: float(card.get("slowdown") or 1) for name, card in cards.items() if card.get("slow")}
+    return {
+        name: float(card.get("slowdown") or 1) for name, card in manifest.cards.items() if card.get("slow")
+    }
 
 
 def _states(status: pa.ChunkedArray) -> NDArray[np.int8]:
