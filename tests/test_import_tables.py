@@ -41,7 +41,7 @@ def stored():
 
 
 def test_a_table_gets_run_defaults_and_the_table_peak(cli):
-    assert cli("import", write(CLEAN), "--label", "host=b").code == 0
+    assert "1 operator outside the catalogue" in cli("import", write(CLEAN), "--label", "host=b").err
     rows = cli("show", "label:host=b", "--format", "json").by_case
     tanh = rows["Tanh/float16/1024x1024"]
     assert (tanh["source"], tanh["backend"], tanh["family"]) == ("table", "npu", "A2")
@@ -76,7 +76,7 @@ AS_SAVED = {
     "headers": (CLEAN.replace(HEADER, " SoC, Operator ,Data Type,SHAPE,Device (µs)"), "utf-8"),
     "title": (f"Timings, by op and shape,,,\n\n{CLEAN}", "utf-8"),
     "empty rows": (CLEAN.replace("\n", "\n,,,,\n\n"), "utf-8"),
-    "spellings": (CLEAN.replace("Ascend910B2,Tanh,float16", "910b2,aclnnTanh,FP16"), "utf-8"),
+    "spellings": (CLEAN.replace("Ascend910B2,Tanh,float16", "910b2,aclnn\uff34anh,FP16"), "utf-8"),
     "sorted": (_reversed(CLEAN), "utf-8"),
     "joined": (CLEAN + CLEAN, "utf-8"),
     "json": (json.dumps(list(csv.DictReader(io.StringIO(CLEAN))), indent=1), "utf-8"),
@@ -189,6 +189,7 @@ def test_a_run_id_never_leads_out_of_the_store(run_id, tmp_path):
         ("910B2,Tanh,fp16,8,1,234.5", "t.csv:3: has 6 cells and the header has 5"),
         ("910B2,Tanh,flaot16,8,1", 't.csv:3: column dtype: unknown dtype "flaot16"; did you mean "float16"'),
         ("910B2,Tanh,fp16,8y8,1", "t.csv:3: column shape:"),
+        ("910B2,Tanh\x1b[0m,fp16,8,1", 't.csv:3: column op: "Tanh\\x1b[0m" holds a line break or another'),
         ("910B2,,fp16,8,1", "t.csv:3: column op: the value is missing"),
         (",Tanh,fp16,8,1", "t.csv:3: column soc: the row names no SoC; fill it in, or give --soc"),
         ("910B2,Sinh,fp16,4,3", 't.csv:3: the case "Sinh/float16/4" is also on line 2'),

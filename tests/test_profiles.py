@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aclbench
-from aclbench.analysis.hotspots import hotspots
+from aclbench.api.importing import hotspots
 from aclbench.importers.kernels import read_kernels
 from aclbench.importers.signatures import Signature
 from aclbench.report import readbar
@@ -70,7 +70,7 @@ def test_without_the_flag_the_soc_is_unknown_and_has_no_roof(cli, folder):
 
 def test_hotspots_rank_operators_and_say_what_could_be_saved(cli, folder):
     text = cli("import", folder, "--soc", "910B4").text
-    table = hotspots(aclbench.load()).set_index("op")
+    table = hotspots().set_index("op")
     assert list(table.index) == ["Tanh", "MatMulV2", "OnesLike", "Cast", "GatherV2", "Abs"]
     assert table.loc["Tanh", "saveable_us"] == pytest.approx(1930.875 - 3 * 8e6 / 800e3)
     assert table.loc["Cast", "peak_share"] == pytest.approx(12e6 / 45e3 / 800)
@@ -137,6 +137,7 @@ def _german(row):
         ([[*row[:5], f"{row[5]:,}", *row[6:]] for row in STEP], {"encoding": "utf-8-sig"}),
         ([[*row[:10], "1e999", "=1/0"] for row in STEP], {"header": [name.upper() for name in HEADER]}),
         ([row[:10] for row in STEP], {}),
+        ([*STEP, ["Total", "", "", "", " ", 7485.875, *[""] * 6]], {}),
     ],
 )
 def test_a_file_that_went_through_a_spreadsheet_is_the_same_run(kernels, options):
@@ -164,6 +165,15 @@ def test_a_cut_off_last_line_costs_a_warning(cli, lost):
     path.write_bytes(path.read_bytes()[:-lost])
     assert "k.csv:11: left out the last line, which is cut off" in cli("import", path).err
     assert totals() == (8, STEP_US - 100)
+
+
+def test_no_row_is_lost_or_doubled_where_a_long_file_turns_ragged(cli):
+    path = write_kernels("k.csv", [kernel("Abs", 1)] * 30_000)
+    lines = path.read_bytes()[:-30].splitlines(keepends=True)
+    path.write_bytes(b"".join([*lines[:9], b"\r\n", b",,,,,,,,,,,\r\n", *lines[9:]]))
+    warnings = [line for line in cli("import", path, "--soc", "910B4").err.splitlines() if "warning" in line]
+    assert warnings == ["warning: k.csv:30003: left out the last line, which is cut off"]
+    assert totals() == (29_999, 29_999)
 
 
 def test_a_row_with_no_duration_is_left_out_with_its_line(cli):

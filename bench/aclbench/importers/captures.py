@@ -142,10 +142,11 @@ def read_profile(capture: Capture, on_progress: OnProgress | None = None) -> Pro
                 profile.communication_us += kernel.duration_us
                 continue
             key = kernel.type, kernel.tensors, kernel.api, kernel.core
-            if key not in durations:
-                durations[key] = array("d")
+            times = durations.get(key)
+            if times is None:
+                times = durations[key] = array("d")
                 profile.began = profile.began or _began(kernel)
-            durations[key].append(kernel.duration_us)
+            times.append(kernel.duration_us)
             profile.devices.add(kernel.device)
     profile.launches = [
         Launches(Signature.from_cells(kind, cells), api, core, times)

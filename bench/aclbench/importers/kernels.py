@@ -39,19 +39,12 @@ class Kernel(NamedTuple):
     name: str
     type: str  # taken from the name where the file gives none, as at Level0
     core: str | None  # AI_VECTOR_CORE, AI_CPU, ...
+    api: str | None  # the aclnn call that launched it, where its name says
+    is_communication: bool
     start: str  # as the file has it; see `start_us`
     duration_us: float
     device: str
     tensors: tuple[str, ...]  # the cells of input shapes, input dtypes, output shapes and output dtypes
-
-    @property
-    def api(self) -> str | None:
-        """The aclnn call that launched it, where its name says."""
-        return self.name.partition("_")[0] if self.name.startswith("aclnn") else None
-
-    @property
-    def is_communication(self) -> bool:
-        return self.core in ("HCCL", "COMMUNICATION") or self.name.startswith("hcom_")
 
     @property
     def start_us(self) -> Decimal | None:
@@ -73,12 +66,15 @@ def type_from_name(name: str) -> str:
 
 
 @lru_cache(maxsize=2**16)
-def _identity(name: str, kind: str, core: str) -> tuple[str, str, str | None]:
+def _identity(name: str, kind: str, core: str) -> tuple[str, str, str | None, str | None, bool]:
     name, kind = name.strip(), kind.strip()
     if kind.lower() in _CORES:
         kind, core = "", _CORES[kind.lower()]
     kind = type_from_name(name) if is_blank(kind) else kind
-    return name, kind, None if is_blank(core) else core.strip().upper()
+    core = core.strip().upper()
+    api = name.partition("_")[0] if name.startswith("aclnn") else None
+    is_communication = core in ("HCCL", "COMMUNICATION") or name.startswith("hcom_")
+    return name, kind, None if is_blank(core) else core, api, is_communication
 
 
 def open_kernel_file(path: Path) -> ProfileCsv | None:

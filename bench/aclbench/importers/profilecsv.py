@@ -14,12 +14,16 @@ from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
 from aclbench.errors import InputError
 from aclbench.importers.cells import Numbers
 from aclbench.importers.delimited import Header, find_header
 
 LIMIT_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**18
+_BLOCK_BYTES = 2**20
 _LINES_A_REPORT = 20_000
 
 Columns = Mapping[str, Sequence[str]]  # our name: the keys of its spellings
@@ -88,15 +92,59 @@ class ProfileCsv:
         return csv.reader(lines, delimiter=self.header.delimiter, skipinitialspace=True)
 
     def rows(self, on_progress: OnProgress | None = None) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """Each row's line and its cells, in the order of the columns. One that the file lacks is `N/A`."""
+        """Each row's line and its cells, in the order of the columns. One that the file lacks is `N/A`.
+
+        Arrow reads much faster than the csv module, which takes over at the first block that Arrow refuses.
+        """
+        size, done, line = os.path.getsize(self.path), 0, self.header.line
+        try:
+            for columns in self._blocks():
+                for cells in zip(*columns, strict=True):
+                    line += 1
+                    if cells[0].strip() or any(cell.strip() not in ("", "N/A") for cell in cells):
+                        yield line, cells
+                done += _BLOCK_BYTES
+                if on_progress:
+                    on_progress(self.path, min(done, size), size)
+        except (pa.ArrowException, OSError, UnicodeError):
+            yield from self._ragged_rows(line, on_progress)
+        if on_progress:
+            on_progress(self.path, size, size)
+
+    def _blocks(self) -> Iterator[list[list[str]]]:
+        if not self.encoding.startswith("utf-8"):
+            raise UnicodeError("Arrow reads only UTF-8 by itself")
+        names = [str(index) for index in range(len(self.header.names))]
+        wanted = {str(at): pa.string() for at in self.positions.values() if at is not None}
+        with pa.OSFile(str(self.path)) as file:
+            for block in arrow_csv.open_csv(
+                file,
+                arrow_csv.ReadOptions(
+                    skip_rows=self.header.line, column_names=names, block_size=_BLOCK_BYTES
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.header.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
+            ):
+                yield [
+                    ["N/A"] * len(block) if at is None else block[str(at)].to_numpy(False).tolist()
+                    for at in self.positions.values()
+                ]
+
+    def _ragged_rows(
+        self, line: int, on_progress: OnProgress | None
+    ) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """The rows after `line`, of any width."""
         pick = itemgetter(*(-1 if at is None else at for at in self.positions.values()))
         width = max(index for index, name in enumerate(self.header.names, 1) if name)
-        size, line = os.path.getsize(self.path), self.header.line
+        size = os.path.getsize(self.path)
         short: tuple[int, list[str]] | None = None  # held back, since the last line may have been cut off
         trimmed = False
         try:
             with self.path.open(encoding=self.encoding, errors="replace", newline="") as file:
-                for cells in self._split(islice(file, self.header.line, None)):
+                below = self._split(islice(file, self.header.line, None))
+                for cells in islice(below, line - self.header.line, None):
                     line += 1
                     if on_progress and line % _LINES_A_REPORT == 0:
                         on_progress(self.path, file.buffer.tell(), size)
@@ -120,5 +168,3 @@ class ProfileCsv:
             yield short[0], pick(short[1] + ["N/A"] * width)
         elif short:
             log.warning("%s:%d: left out the last line, which is cut off", self.path, short[0])
-        if on_progress:
-            on_progress(self.path, size, size)

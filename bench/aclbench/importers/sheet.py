@@ -77,6 +77,13 @@ def _read_delimited(path: Path, text: str) -> Sheet:
     return Sheet(path, header.delimiter, rows, _ignored(list(header.names), names))
 
 
+def malformed_json(path: Path, error: json.JSONDecodeError) -> InputError:
+    return InputError(
+        f"{path}:{error.lineno}: malformed JSON at character {error.colno} ({error.msg}); "
+        "check that the file is whole"
+    )
+
+
 def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """The objects of an array, or of JSON Lines, each with its line. Numbers stay text."""
     decoder = json.JSONDecoder(parse_float=_unambiguous, parse_int=str, parse_constant=str)
@@ -93,10 +100,7 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             item, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}:{error.lineno}: malformed JSON at character {error.colno} ({error.msg}); "
-                "check that the file is whole"
-            ) from None
+            raise malformed_json(path, error) from None
         except RecursionError:
             item = None
         if not isinstance(item, dict):

@@ -15,7 +15,7 @@ from aclbench.errors import InputError, quote
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
 from aclbench.importers.cases.fromprofile import operator_of_kernel
 from aclbench.importers.delimited import column_key, find_header, read_rows
-from aclbench.importers.sheet import LIMIT_BYTES
+from aclbench.importers.sheet import LIMIT_BYTES, malformed_json
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import lookup, split_name
@@ -142,10 +142,7 @@ def _atk_candidates(path: Path, text: str) -> list[Candidate]:
     try:
         cases = json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}:{error.lineno}: malformed JSON at character {error.colno} ({error.msg}); "
-            "check that the file is whole"
-        ) from None
+        raise malformed_json(path, error) from None
     except (RecursionError, ValueError):
         cases = None
     if not isinstance(cases, list) or not any(isinstance(case, dict) and "inputs" in case for case in cases):
