@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import aclbench
+import oracle
 from aclbench.backends import eager
 from aclbench.errors import InputError
 from aclbench.measure import verify
@@ -54,6 +55,15 @@ def verdict(call, inputs, outputs):
     return verify.mismatch(call, inputs, as_results(outputs))
 
 
+def status_of(case):
+    try:
+        call, inputs, outputs = computed(case)
+        verify.why_unchecked(call, inputs, as_results(outputs))
+    except CaseFailure as failure:
+        return failure.status
+    return "ok"
+
+
 def planned(*targets, **flags):
     return aclbench.run(*targets, dry_run=True, **flags)
 
@@ -90,6 +100,23 @@ def test_torchs_kernel_meets_the_reference_in_every_listed_dtype(op, inplace):
         case = case_of(op.name, dtype, inplace=inplace)
         assert broken_rule(case, None) is None
         assert verdict(*computed(case)) is None, case.id
+
+
+def test_torchs_kernel_meets_the_reference_with_other_attributes():
+    cases = [case for case in oracle.cases() if case.attrs]
+
+    assert {case.op for case in cases} >= {"Elu", "Addmm", "Clamp", "LayerNorm", "Mean"}
+    assert {case.id: why for case in cases if (why := verdict(*computed(case)))} == {}
+
+
+@every_entry_point
+def test_mixed_dtypes_and_another_output_are_refused_or_right(op, inplace):
+    for dtypes in (("float16", "float32"), ("float32", "bfloat16"), ("int32", "float32"), ("int32", "uint8")):
+        given = [p.dtype or dtypes[min(i, 1)] for i, p in enumerate(op.input_parameters)]
+        for attrs in ("", "out=float32", "out=float16"):
+            case = case_of(op.name, "+".join(given), attrs=attrs, inplace=inplace)
+            if broken_rule(case, None) is None:
+                assert status_of(case) in ("ok", "unsupported"), case.id
 
 
 @every_entry_point
@@ -268,15 +295,12 @@ def test_presets_try_what_is_not_established_and_record_canns_refusal(make_card,
 
 
 def test_all_runs_every_entry_point_once_on_the_cpu(cli):
-    result = cli("run", "all", "--device", "cpu", "--budget", "12s", "--no-plots", "--format", "json")
+    result = cli("run", "all", "--device", "cpu", "--no-plots", "--format", "json")
 
     assert [
         (row["op"], row["inplace"]) for row in sorted(result.rows, key=lambda r: (r["op"], r["inplace"]))
     ] == sorted((op.name, inplace) for op, inplace in ENTRY_POINTS)
-    assert {row["status"] for row in result.rows} <= {
-        "ok",
-        "skipped",
-    }  # the budget may run out on a busy host
+    assert {row["status"] for row in result.rows} == {"ok"}
     assert not any("unchecked" in row["flags"] for row in result.rows)
 
 

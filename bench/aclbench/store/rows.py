@@ -13,8 +13,8 @@ from aclbench.store.schema import Row
 # The roof is a measurement too, so a row must clear it by more than its noise to be flagged.
 _ROOF_SLACK = 1.02
 _ABOVE_ROOF = {
-    "measured": "faster than the copy that set the roof, as writes that stay in a cache or replace their "
-    "input can be; try larger sizes, or give --peak-gbps",
+    "measured": "faster than the copy that set the roof, as reads alone, and writes that stay in a cache or "
+    "replace their input, can be; try larger sizes, or give --peak-gbps",
     "table": "faster than the SoC's listed peak: part of the data came from or stayed in L2, or the listed "
     "peak is low for this card; try larger sizes",
     "user": "faster than --peak-gbps: check that figure, or try larger sizes",

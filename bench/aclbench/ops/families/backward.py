@@ -7,9 +7,13 @@ from typing import Any
 from aclbench.ops import torchcall
 from aclbench.ops.families.activation import GELU_GAP
 from aclbench.ops.families.defaults import OFF_THRESHOLDS, define
-from aclbench.ops.operator import OUT_OF_PLACE, Operator, Range
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator, Range
 
 _GRADIENTS = Range(-1, 1)
+
+
+def _mixed(call: Call) -> str | None:
+    return "a kernel may work in either of two dtypes" if len(call.case.dtypes) > 1 else None
 
 
 def _backward(
@@ -27,6 +31,7 @@ def _backward(
         saved,
         forms=OUT_OF_PLACE,
         scale=lambda call: 1,
+        undefined=_mixed,
         **fields,
     )
 
