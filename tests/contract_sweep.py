@@ -10,6 +10,7 @@ inplace: both
 cases:
   - {op: [Sinh, AddRelu], dtype: float16, shapes: [scalar, 0x16, 2x1x2x1x2x1x2x3]}
   - {op: [Hardtanh, AddRelu], dtype: float32, shape: 2x5x7, layout: [transposed, strided], cache: both}
+  - {op: AddRelu, dtype: float16, shape: 5x7, layout: [contiguous+transposed, strided+contiguous]}
   - {op: AddRelu, dtype: [f32+bf16, f16+bf16, f16+f32, i32+f16, i8+u8, i8+i32], attrs: {alpha: [1, 3]}}
   - {op: AddRelu, dtype: f32+f16, attrs: {alpha: -1.2},
      shapes: [8x1x16+4x16, 4x16+16, scalar+4, 4+scalar, 0x4+4]}

@@ -74,10 +74,9 @@ def test_a_profiles_sweep_is_heaviest_first_and_names_what_it_leaves_out(cli):
         communication(900),
     ]
     result = cli("cases", write_kernels("k.csv", rows), "k.csv", "--top", 2, "-o", "sweep.yaml")
-    assert planned() == ["Tanh/float32/8", "Matmul/float32/2x3+3x5"]
+    assert planned() == ["Tanh/float32/8", "Matmul/float32/2x3+3x5/contiguous+transposed"]
     for told in (
         "2 cases, covering 50.0% of 0.100 ms",
-        "Included, 20.0%: one matrix was transposed",
         "Left out, 35.0%: not in the catalogue (Flash",
         "Left out, 10.0%: aclbench has no dtype hifloat8 (Neg)",
         "Left out, 5.0%: beyond --top 2 (Abs)",

@@ -84,6 +84,8 @@ def test_an_operator_is_named_in_any_usual_way(name, op, inplace):
         (case("Tanh", shape="x".join("1" * 9)), None, "rank 9"),
         (case("Tanh", shape="16", layout="transposed"), None, "rank 2"),
         (case("Tanh", shape="scalar", layout="strided"), None, "rank 1"),
+        (case("AddRelu", shape="4x4+4", layout="contiguous+transposed"), None, "rank 2"),
+        (case("Tanh", layout="contiguous+strided"), None, "not 2 layouts"),
         (case("Sinh", "complex64", out="float32"), None, "cannot be cast"),
         (case("Hardtanh", "bool"), None, "not bool"),
         (case("Hardtanh", min=2, max=1), None, "must not exceed"),
@@ -129,6 +131,8 @@ def test_an_accepted_case_has_its_output_and_bytes(a_case, out_dtype, numel, siz
         (case("AddRelu", "float16", "8x16+16", True, alpha=1.2), "AddRelu_/float16/8x16+16/alpha=1.2"),
         (case("AddRelu", "int32", "4", alpha=1.0), "AddRelu/int32/4/alpha=1.0"),
         (case("Hardtanh", layout="strided", min=0.0, max=6), "Hardtanh/float32/4x4/strided/max=6,min=0"),
+        (case("AddRelu", layout="strided+strided"), "AddRelu/float32/4x4/strided"),
+        (case("AddRelu", layout="contiguous+strided"), "AddRelu/float32/4x4/contiguous+strided"),
         (case("Tanh", "int8", "scalar", out="float32"), "Tanh/int8/scalar"),
     ],
 )
@@ -163,6 +167,11 @@ def test_layouts_have_the_strides_that_torch_gives_them(shape):
     for layout, tensor in (("transposed", transposed), ("strided", strided)):
         spec = tensor_spec("float32", shape, layout)
         assert (spec.strides, spec.storage_bytes) == (tensor.stride(), tensor.untyped_storage().nbytes())
+
+
+def test_each_input_may_have_its_own_layout():
+    call = resolve(case("Matmul", shape="2x3+3x5", layout="contiguous+transposed"))
+    assert [spec.strides for spec in call.inputs] == [(3, 1), (1, 3)]
 
 
 def test_dtypes_and_families_equal_the_vendors_table(shared):

@@ -18,6 +18,7 @@ from aclbench.report import formats
 from aclbench.store.reader import Store
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
+from aclbench.textfile import unguard_cell
 from stores import case, manifest, store_run, timed
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -154,7 +155,7 @@ def test_text_survives_csv_and_is_never_a_formula(text):
         io.StringIO(formats.to_csv(pd.DataFrame({"a": [text], "b": [1]})), newline="")
     )
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
-    assert formats.unguard_cell(cell) == text
+    assert unguard_cell(cell) == text
 
 
 def test_a_reason_stays_text_in_markdown_and_on_a_terminal(cli):

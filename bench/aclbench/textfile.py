@@ -1,7 +1,8 @@
-"""Users' files as text."""
+"""Users' files as text, and users' text in files."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -9,6 +10,16 @@ from charset_normalizer import from_bytes
 from aclbench.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+# A spreadsheet runs a cell that begins so. Quotes already in front count too, so the guard can be undone.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+
+
+def guard_cell(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard_cell(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def read_text(path: Path, limit_bytes: int) -> str:

@@ -26,7 +26,12 @@ Shape = Annotated[
 Numel = Annotated[Texts, _axis("--numel", "LIST", "1-D sizes: 4096,65536 or 2^10..2^26.")]
 Inplace = Annotated[str | None, _axis("--inplace", "no|yes|both", "Which form.  [default: both]")]
 Layout = Annotated[
-    Texts, _axis("--layout", "LIST", "Of the inputs: contiguous (default), transposed, strided.")
+    Texts,
+    _axis(
+        "--layout",
+        "LIST",
+        "Of the inputs: contiguous (default), transposed, strided. Per input: contiguous+transposed.",
+    ),
 ]
 Cache = Annotated[
     str | None, _axis("--cache", "cold|warm|both", "Whether data starts in L2.  [default: cold]")

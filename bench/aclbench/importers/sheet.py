@@ -12,7 +12,7 @@ from typing import Any
 from aclbench.errors import InputError, quote
 from aclbench.importers.delimited import column_key, find_header, read_rows
 from aclbench.store.schema import ROWS
-from aclbench.textfile import read_text
+from aclbench.textfile import read_text, unguard_cell
 
 LIMIT_BYTES = 64 * 2**20
 REQUIRED = ("op", "dtype", "shape", "device_us")
@@ -30,8 +30,6 @@ _ALIASES = {
     "date": "time",
     "timestamp": "time",
 }
-# The quote that report.formats.guard_cell puts before what a spreadsheet would run.
-_GUARD = re.compile(r"^'(?='*(\s*[=+\-@]|[\t\r]))")
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
 
@@ -71,7 +69,7 @@ def _read_delimited(path: Path, text: str) -> Sheet:
         raise InputError(f"{path}: has no header that aclbench knows; {EXPECTED}")
     names = _columns(f"{path}:{header.line}", list(header.names))
     rows = [
-        (line, {name: _GUARD.sub("", cell) for name, cell in zip(names, cells, strict=False) if name})
+        (line, {name: unguard_cell(cell) for name, cell in zip(names, cells, strict=False) if name})
         for line, cells in read_rows(path, text, header)
     ]
     return Sheet(path, header.delimiter, rows, _ignored(list(header.names), names))

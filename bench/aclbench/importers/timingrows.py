@@ -15,7 +15,7 @@ from aclbench.dtypes import DTYPES, parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
 from aclbench.importers.sheet import Sheet
-from aclbench.model import CACHES, LAYOUTS, STATUSES, AttrValue, Case, Outcome
+from aclbench.model import CACHES, STATUSES, AttrValue, Case, Outcome
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import CATALOGUE, lookup, split_name
 from aclbench.socs import canonical_soc
@@ -27,7 +27,6 @@ _COUNTS = [field.name for field in ROWS if pa.types.is_integer(field.type)]
 _CHOICES = {
     "source": ("measured", "table", "profile"),
     "backend": ("npu", "cuda", "cpu"),
-    "layout": LAYOUTS,
     "cache": CACHES,
     "status": STATUSES,
     "peak_source": ("user", "measured", "table"),
@@ -51,6 +50,13 @@ class Timing:
     @property
     def case_id(self) -> str:
         return str(self.outcome.figures.get("case_id", self.outcome.case.id))
+
+
+def _layout(text: str) -> str:
+    first, *others = values.parse_layouts(text)
+    if others:
+        raise InputError(f"{quote(text)} is several layouts; give the one that was timed")
+    return first
 
 
 def _choice(name: str) -> Callable[[str], str]:
@@ -112,6 +118,7 @@ class TimingReader:
             **dict.fromkeys(_REALS, numbers.real),
             **dict.fromkeys(_COUNTS, cache(numbers.whole)),
             **{name: _choice(name) for name in _CHOICES},
+            "layout": _layout,
             "device": lambda text: numbers.whole(re.sub(r"(?i)^(npu|cuda):", "", text)),
             "time": cache(Dates(sheet.column("time")).read),
             "inplace": cache(_inplace),

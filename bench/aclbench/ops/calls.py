@@ -68,7 +68,7 @@ def make_case(
         spelled = value if key in typed else _plain(value)
         if repr(spelled) != repr(_plain(defaults.get(key))):
             kept.append((key, spelled))
-    return Case(name, dtypes, shapes, inplace, layout, tuple(kept), cache)
+    return Case(name, dtypes, shapes, inplace, "+".join(_collapse(layout.split("+"))), tuple(kept), cache)
 
 
 def _row_major(shape: Shape) -> tuple[int, ...]:
@@ -125,10 +125,13 @@ def resolve(case: Case) -> Call:
     }
     # A destination stays dense beside a source in another layout, which is the copy that models make.
     unread = op.unread(scalars) if len(op.inputs) > 1 else ()
-    inputs = tuple(
-        tensor_spec(dtype, shape, "contiguous" if name in unread else case.layout)
-        for name, dtype, shape in zip(op.inputs, dtypes, shapes, strict=True)
+    layouts = _per_input(
+        op,
+        tuple(case.layout.split("+")),
+        lambda layout: tuple("contiguous" if name in unread else layout for name in op.inputs),
+        "layouts",
     )
+    inputs = tuple(map(tensor_spec, dtypes, shapes, layouts))
     result = op.result(dtypes, attrs)
     written = op.geometry.outputs(shapes, scalars) if op.geometry.outputs else (broadcast(shapes),)
     if case.inplace:

@@ -55,8 +55,10 @@ def broken_rule(case: Case, family: str | None) -> str | None:
     rank = max(len(spec.shape) for spec in call.tensors)
     if rank > MAX_RANK:
         return f"rank {rank} is above aclnn's limit of {MAX_RANK}"
-    if max(len(spec.shape) for spec in call.inputs) < _LEAST_RANK[case.layout]:
-        return f"the {case.layout} layout needs an input of rank {_LEAST_RANK[case.layout]} or more"
+    ranks, layouts = [len(spec.shape) for spec in call.inputs], case.layout.split("+")
+    for layout, own_rank in zip(layouts, ranks if len(layouts) > 1 else [max(ranks)], strict=True):
+        if own_rank < _LEAST_RANK[layout]:
+            return f"the {layout} layout needs an input of rank {_LEAST_RANK[layout]} or more"
     return _dtype_rule(call, family) or call.op.rule(call)
 
 

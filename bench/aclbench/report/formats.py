@@ -13,19 +13,10 @@ from typing import Any
 
 import pandas as pd
 
+from aclbench.textfile import guard_cell
 from aclbench.units import significant
 
-# A spreadsheet runs a cell that begins so. Quotes already in front count too, so the guard can be undone.
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
-
-
-def guard_cell(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def unguard_cell(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def printable(text: str) -> str:

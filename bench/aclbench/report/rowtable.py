@@ -43,8 +43,10 @@ def heading(manifest: Manifest) -> str:
     if manifest.source != "measured":
         return f"Run {manifest.run_id}: {manifest.soc}, imported from a {manifest.source}"
     kind = _BACKENDS.get(manifest.backend or "", "")
-    software = f"CANN {manifest.cann}" if manifest.cann else f"torch {manifest.torch}"
-    return f"Run {manifest.run_id}: {kind} {manifest.soc}, {software}"
+    software = (
+        f", CANN {manifest.cann}" if manifest.cann else f", torch {manifest.torch}" if manifest.torch else ""
+    )
+    return f"Run {manifest.run_id}: {kind} {manifest.soc}{software}"
 
 
 def _print_reasons(rows: list[dict[str, Any]]) -> None:

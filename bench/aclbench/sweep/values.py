@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from itertools import product
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
@@ -122,7 +123,12 @@ def _choices(kind: str, text: str, choices: tuple[str, ...], every: str) -> list
 
 
 def parse_layouts(text: str) -> list[str]:
-    return _choices("layout", text, LAYOUTS, "all")
+    """Each item is one layout, one for each input joined by `+`, or `all`."""
+    layouts = []
+    for item in split_list(text):
+        for parts in product(*(_choices("layout", part, LAYOUTS, "all") for part in item.split("+", 3))):
+            layouts.append("+".join(parts if len(set(parts)) > 1 else parts[:1]))
+    return layouts
 
 
 def parse_caches(text: str) -> list[str]:

@@ -23,8 +23,6 @@ from aclbench.ops.catalogue import lookup, split_name
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import MAX_RANK, broken_rule
 
-TRANSPOSED = "one matrix was transposed in the model; the case has the same sizes with both contiguous"
-
 # Kernels that any call may launch around its own, to convert, gather or clear a tensor.
 _HELPERS = {"Cast", "TensorMove", "Transpose", "TransData", "Slice", "StridedSlice", "AsStrided", "ViewCopy"}
 _HELPERS |= {"MemSet", "BroadcastTo"}
@@ -80,20 +78,17 @@ def _inputs(op: Operator, given: Sequence[Operand], output: Operand) -> Sequence
     return [given[2], *given[:2]] if "matrix" in op.groups and count == 3 else given[:count]
 
 
-def _orientations(op: Operator, shapes: list[Shape]) -> Iterator[tuple[list[Shape], str, str | None]]:
-    """Shapes, layout and remark. A profile gives each matrix as stored, transposed or not."""
+def _orientations(op: Operator, shapes: list[Shape]) -> Iterator[tuple[list[Shape], str]]:
+    """Shapes and layout. A profile gives each matrix as stored, transposed or not."""
     if "matrix" not in op.groups or min(map(len, shapes[-2:])) < 2:
-        yield shapes, "contiguous", None
+        yield shapes, "contiguous"
         return
     if len(shapes[-1]) > 3 and shapes[-1][-2] == 16 and shapes[-1][-1] in (8, 16, 32):
         raise Inexpressible("in the private format FRACTAL_NZ")
     for flips in product((False, True), repeat=2):
         pair = [(*s[:-2], s[-1], s[-2]) if flip else s for s, flip in zip(shapes[-2:], flips, strict=True)]
-        yield (
-            shapes[:-2] + pair,
-            "transposed" if all(flips) else "contiguous",
-            TRANSPOSED if sum(flips) == 1 else None,
-        )
+        layouts = ["transposed" if flip else "contiguous" for flip in (*[False] * len(shapes[:-2]), *flips)]
+        yield shapes[:-2] + pair, "+".join(layouts)
 
 
 def _reductions(op: Operator, shape: Shape, reduced: Shape) -> Iterator[dict[str, AttrValue]]:
@@ -112,7 +107,7 @@ def _reductions(op: Operator, shape: Shape, reduced: Shape) -> Iterator[dict[str
         yield {"dim": dim, "keepdim": int(len(reduced) == len(shape))}
 
 
-def _express(op: Operator, inplace: bool, group: Launches) -> tuple[Case, str | None]:
+def _express(op: Operator, inplace: bool, group: Launches) -> Case:
     signature = group.signature
     operands = (*signature.inputs, *signature.outputs)
     if not signature.outputs or any(o.shape is None or min(o.shape, default=0) < 0 for o in operands):
@@ -124,7 +119,7 @@ def _express(op: Operator, inplace: bool, group: Launches) -> tuple[Case, str | 
     output = signature.outputs[0]
     inputs = _inputs(op, signature.inputs, output)
     dtypes = [str(operand.dtype) for operand in inputs]
-    for shapes, layout, remark in _orientations(op, [operand.shape or () for operand in inputs]):
+    for shapes, layout in _orientations(op, [operand.shape or () for operand in inputs]):
         for attrs in _reductions(op, shapes[0], output.shape or ()):
             case = make_case(op.name, dtypes, shapes, inplace, layout, {**attrs, "out": str(output.dtype)})
             try:
@@ -134,7 +129,7 @@ def _express(op: Operator, inplace: bool, group: Launches) -> tuple[Case, str | 
                 continue
             if rule := broken_rule(case, None):
                 raise Inexpressible(rule)
-            return case, remark
+            return case
     raise Inexpressible(f"its shapes do not fit {op.name}")
 
 
@@ -147,11 +142,11 @@ def _candidate(group: Launches, is_whole_call: bool) -> Candidate:
     for op in filter(None, (called if is_whole_call else None, operator_of_kernel(kind))):
         inplace = op is called and split_name(group.api or "")[1]
         try:
-            case, remark = _express(op, inplace if inplace in op.forms else op.forms[0], group)
+            case = _express(op, inplace if inplace in op.forms else op.forms[0], group)
         except Inexpressible as reason:
             reasons.append(str(reason))
         else:
-            return replace(left_out, case=case, remark=remark)
+            return replace(left_out, case=case)
     return replace(left_out, remark=reasons[0] if reasons else NOT_IN_CATALOGUE)
 
 
