@@ -62,7 +62,7 @@ def measure(request: Request, work: Work) -> StoredRun:
 
 def carry_out(request: Request, resume: PathLike | bool | None, soc: str | None) -> StoredRun:
     if soc is not None:
-        raise InputError(f"--soc: {quote(soc)} only plans, since a device names itself; add --dry-run")
+        raise InputError(f"--soc: {quote(soc)} picks no local device; add --dry-run or --cluster")
     if not resume:
         return measure(request, request.work())
     from aclbench.api.resuming import resume_run
@@ -98,6 +98,7 @@ def run(
     ops_file: Target | Sequence[Target] | None = None,
     shard: str | Sequence[int] | None = None,
     device: str | None = None,
+    cluster: str | None = None,
     dry_run: bool = False,
     soc: str | None = None,
     label: Labels = None,
@@ -120,6 +121,7 @@ def run(
     Plots are drawn only if `plots` names a folder. Raises InputError on bad input, DeviceError if the device
     cannot be opened and RunStopped if the run ends early. A failed case is a row, not an exception.
     With `check`, suspects are measured again, and `aclbench.check()` then reports only what repeated.
+    With `cluster`, there is a run for each SoC, and the rows of all are returned.
     """
     request = make_request(
         targets,
@@ -145,6 +147,10 @@ def run(
     )
     if dry_run:
         return plan(request, soc)
+    if cluster is not None:
+        from aclbench.api import cluster as on_cluster
+
+        return on_cluster.carry_out(cluster, request, resume, soc, check).rows(plots)
     if check:
         require_judgeable(threshold, gate)
     stored = carry_out(request, resume, soc)

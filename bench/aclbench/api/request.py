@@ -119,14 +119,19 @@ def prepare_folders(request: Request) -> None:
 
 
 def start_run(
-    request: Request, work: Work, ready: Ready, environment: Mapping[str, str], labels: Mapping[str, str]
+    request: Request,
+    work: Work,
+    ready: Ready,
+    environment: Mapping[str, str],
+    labels: Mapping[str, str],
+    **fields: Any,
 ) -> RunWriter:
-    """Store the manifest and the plan of a new run. `labels` add to the request's."""
+    """Store a new run. `labels` add to the request's, and `fields` to the manifest."""
     from aclbench.runner.provenance import describe
     from aclbench.store.reader import results_folder
     from aclbench.store.writer import RunWriter
 
-    fields = {"labels": {**request.labels, **labels}, "sweep": work.sweep, "shard": work.shard}
+    fields |= {"labels": {**request.labels, **labels}, "sweep": work.sweep, "shard": work.shard}
     manifest = describe(ready, Options(**request.options), environment, cases=len(work.cases), **fields)
     manifest.libraries = libraries_of(work.cases, manifest.libraries)
     if request.device and request.device.several:

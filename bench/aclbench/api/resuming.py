@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 
 from aclbench.api.request import Request, prepare_folders
-from aclbench.errors import InputError, at
+from aclbench.errors import InputError, at, quote
 from aclbench.model import Case
 from aclbench.ops.custom import require_references, using
 from aclbench.runner.crew import Crew
@@ -22,13 +22,15 @@ from aclbench.store.writer import RunWriter
 log = logging.getLogger(__name__)
 
 
-def run_to_resume(reference: PathLike | bool, request: Request) -> StoredRun:
-    """True stands for the latest incomplete run; with --shard, of that shard."""
+def run_to_resume(reference: PathLike | bool, request: Request, on_cluster: bool = False) -> StoredRun:
+    """True stands for the latest incomplete run; with --shard or --cluster, of that kind."""
     store = Store(request.results)
     if not isinstance(reference, bool):
         with at("--resume"):
             return store.find(reference)
     runs = [run for run in store.runs if not run.is_confirmation and not run.manifest.merged]
+    if on_cluster:
+        runs = [run for run in runs if run.manifest.cluster] or runs
     if request.shard:
         wanted = vars(request.shard).items()
         runs = [run for run in runs if wanted <= (run.manifest.shard or {}).items()]
@@ -70,6 +72,9 @@ def resume_run(reference: PathLike | bool, request: Request) -> StoredRun:
         log.info("Run %s is already complete", stored.id)
         return stored
     options, device = options_to_resume(manifest, request), request.device or device_of(manifest)
+    if manifest.cluster:  # a run may come from anyone, so the address in it is never joined unasked
+        address = quote(manifest.cluster.get("address"))
+        raise InputError(f"--resume: run {stored.id} was measured on a cluster; add --cluster {address}")
     prepare_folders(replace(request, results=stored.folder))
     with RunWriter(stored.folder, manifest) as writer:
         cases = cases_to_resume(writer, request)

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
 from aclbench.cli.catalogue import OpsFile
+from aclbench.cli.comparing import compare
 from aclbench.cli.shared import Format, OutputFormat, Plots, Results, emit
 from aclbench.cli.sweepflags import (
     Attr,
@@ -29,11 +30,13 @@ from aclbench.cli.tracking import Gate, Junit, Threshold, report_check
 from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
 
 if TYPE_CHECKING:
+    from aclbench.api.cluster import Harvest
     from aclbench.store.reader import PathLike, StoredRun
 
 log = logging.getLogger(__name__)
 
 _ANY_INCOMPLETE = "latest incomplete"
+_NO_CASE = "no case could be measured; each row gives its reason"
 
 
 class RunCommand(TyperCommand):
@@ -59,9 +62,14 @@ def run(
     ops_file: OpsFile = None,
     shard: Annotated[str | None, Option("--shard", metavar="I/N", help="Only part I of N, from 1.")] = None,
     device: DeviceName = None,
+    cluster: Annotated[
+        str | None,
+        Option("--cluster", metavar="ADDRESS", help="A Ray head's HOST:PORT: one run for each SoC there."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the planned rows and measure nothing.")] = False,
     soc: Annotated[
-        str | None, Option("--soc", metavar="NAME", help="The SoC that --dry-run plans for.")
+        str | None,
+        Option("--soc", metavar="NAME", help="The SoC that --dry-run plans for, or those --cluster uses."),
     ] = None,
     label: Label = None,
     timeout: Timeout = None,
@@ -114,9 +122,9 @@ def run(
         plots=None if no_plots else plots,
         progress=True,
     )
-    if check:
+    if check or cluster is not None:
         measuring.require_judgeable(threshold, gate)
-    elif junit is not None:
+    if not check and junit is not None:
         raise InputError("--junit: writes the verdicts of --check; add --check")
     if dry_run:
         from aclbench.report.rowtable import print_plan
@@ -124,7 +132,13 @@ def run(
         planned = measuring.plan(request, soc)
         emit(planned, output, lambda: print_plan(planned))
         return
-    stored = measuring.carry_out(request, resume == _ANY_INCOMPLETE or resume, soc)
+    resumed = resume == _ANY_INCOMPLETE or resume
+    if cluster is not None:
+        from aclbench.api.cluster import carry_out
+
+        harvest = carry_out(cluster, request, resumed, soc, check)
+        raise Exit(_present_harvest(harvest, threshold, output, request.plots))
+    stored = measuring.carry_out(request, resumed, soc)
     # With --check, the verdicts are the data on standard output.
     code = present(stored, None if check else output, request.plots)
     if check:
@@ -132,7 +146,7 @@ def run(
         verdict = report_check(stored.folder, results, threshold, gate, output, junit)
         code = FINDING if (verdict, code) == (NOTHING, FINDING) else verdict
     elif code == NOTHING:
-        raise NothingToDo("no case could be measured; each row gives its reason")
+        raise NothingToDo(_NO_CASE)
     raise Exit(code)
 
 
@@ -156,6 +170,28 @@ def present(stored: StoredRun, output: Format | None, plots: PathLike | None) ->
         if (rows["status"] == "ok").any()
         else NOTHING
     )
+
+
+def _present_harvest(harvest: Harvest, threshold: str, output: Format, plots: PathLike | None) -> int:
+    """A cluster's complete runs: their comparison, or the rows of the only one."""
+    runs = harvest.runs
+    codes = [present(run, output if len(runs) == 1 else None, None) for run in runs]
+    for run, code in zip(runs, codes, strict=True):
+        if code == FINDING and len(runs) > 1:
+            log.warning("cases failed on %s; `aclbench show %s` says why", run.manifest.soc, run.id)
+    if len(runs) > 1:
+        base, new, *more = (str(run.folder) for run in runs)
+        try:
+            compare(base, new, more, threshold=threshold, results=str(runs[0].folder.parent), output=output)
+        except NothingToDo as error:
+            log.warning("%s", error)
+    for path in [] if plots is None else harvest.draw(plots):
+        log.info("Drew %s", path)
+    if harvest.stopped:
+        raise harvest.stopped
+    if set(codes) == {NOTHING}:
+        raise NothingToDo(_NO_CASE)
+    return FINDING if FINDING in codes else FINE
 
 
 def merge(

@@ -1,1 +1,1 @@
-"""Measuring on the cards of a Ray cluster. Only `joining` may be imported where Ray is absent."""
+"""Measuring on the cards of a Ray cluster. `tasks` and the modules that use it import Ray."""

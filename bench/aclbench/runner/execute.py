@@ -23,14 +23,16 @@ _CLOSING_SHARE = 0.05
 log = logging.getLogger(__name__)
 
 
-class Source(Protocol):
+class Witness(Protocol):
+    def facts(self) -> dict[str, Any]:
+        """`cards` for the manifest, and the device's health at the `end`."""
+
+
+class Source(Witness, Protocol):
     """Whatever measures a run's cases."""
 
     def deliver(self, cases: Sequence[Case], deadline: float) -> Generator[Sequence[Outcome], None, None]:
         """One outcome for each case, in groups, or DeviceGone. `deadline` is on the monotonic clock."""
-
-    def facts(self) -> dict[str, Any]:
-        """`cards` for the manifest, and the device's health at the `end`."""
 
 
 def deadline_of(budget_s: float | None, began: float) -> float:
@@ -43,12 +45,15 @@ class Execution:
     def __init__(self, writer: RunWriter) -> None:
         self.writer = writer
         self._done = writer.statuses()
-        self._measured = "ok" in self._done.values()
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         if entries := [(make_row(self.writer.manifest, outcome), outcome.samples) for outcome in outcomes]:
             self.writer.append(entries)
-        self._measured |= any(row["status"] == "ok" for row, _ in entries)
+        self._done.update((row["case_id"], row["status"]) for row, _ in entries)
+
+    @property
+    def has_every_row(self) -> bool:
+        return len(self._done) >= self.writer.manifest.cases
 
     def pending(self, cases: Sequence[Case]) -> list[Case]:
         """The cases that the device must measure. Those that it cannot take get their rows now."""
@@ -60,7 +65,7 @@ class Execution:
             self.record(Outcome(case, "unsupported", why) for case, why in whys.items() if why)
         return supported
 
-    def take_facts(self, source: Source) -> None:
+    def take_facts(self, source: Witness) -> None:
         manifest, facts = self.writer.manifest, source.facts()
         manifest.health["end"] = facts["end"]
         for name, card in facts["cards"].items():
@@ -74,7 +79,8 @@ class Execution:
         manifest.stopped = reason
         with suppress(OSError):
             self.writer.save_manifest()
-        return f"Finished blocks are stored; `aclbench run --resume {manifest.run_id}` does the rest"
+        where = f" --cluster {manifest.cluster['address']}" if manifest.cluster else ""
+        return f"Finished blocks are stored; `aclbench run{where} --resume {manifest.run_id}` does the rest"
 
     @contextmanager
     def sealing(self) -> Iterator[None]:
@@ -93,7 +99,7 @@ class Execution:
                     f'cannot write to "{self.writer.folder}" ({error.strerror or error}); make room there'
                 )
             message = f"stopped early: {reason}\n{self._note_stop(reason)}"
-            raise RunStopped(message, self.writer.manifest.run_id, self._measured) from None
+            raise RunStopped(message, self.writer.manifest.run_id, "ok" in self._done.values()) from None
 
     def run(self, cases: Sequence[Case], source: Source, began: float, show_progress: bool) -> None:
         deadline = deadline_of(self.writer.manifest.options["budget_s"], began)
@@ -107,6 +113,9 @@ class Execution:
                         progress.advance(len(outcomes), sum(effort(outcome.case) for outcome in outcomes))
             finally:
                 self.take_facts(source)
+        self.name_slow_cards()
+
+    def name_slow_cards(self) -> None:
         for name, card in self.writer.manifest.cards.items():
             if card.get("slow"):
                 slower = f"{card['slowdown'] - 1:.0%} slower than the others"

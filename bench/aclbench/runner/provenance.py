@@ -53,6 +53,20 @@ def _roof(ready: Ready, options: Options) -> tuple[float | None, str | None]:
     return None, None
 
 
+def this_host() -> dict[str, Any]:
+    return {
+        "name": platform.node(),
+        "platform": platform.platform(),
+        "cores": os.cpu_count(),
+        "load": os.getloadavg()[0],
+    }
+
+
+def timing_environment(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+    given = (name for name in TIMING_VARIABLES if name in environment)
+    return {name: environment[name].encode(errors="replace").decode() for name in given}
+
+
 def describe(ready: Ready, options: Options, environment: Mapping[str, str], **fields: Any) -> Manifest:
     """`fields` are the manifest's fields that do not come from the device."""
     info, time = ready.info, now()
@@ -74,19 +88,9 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
         method_version=METHOD_VERSION,
         settings=info.settings,
         libraries=info.libraries,
-        host={
-            "name": platform.node(),
-            "platform": platform.platform(),
-            "cores": os.cpu_count(),
-            "load": os.getloadavg()[0],
-        },
-        environment={
-            name: environment[name].encode(errors="replace").decode()
-            for name in TIMING_VARIABLES
-            if name in environment
-        },
+        environment=timing_environment(environment),
         health={"start": asdict(ready.health)},
-        **{**info.versions, **fields},
+        **{"host": this_host(), **info.versions, **fields},
     )
 
 

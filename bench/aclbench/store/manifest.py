@@ -43,6 +43,7 @@ class Manifest(BaseModel):
     options: dict[str, Any] = Field(default_factory=dict)
 
     shard: dict[str, Any] | None = None  # its index, the count, and the size and digest of the whole sweep
+    cluster: dict[str, Any] | None = None  # its address, its hosts, and the command that made its runs
     merged: list[str] = Field(default_factory=list)  # the runs that this one stands for
 
     backend: str | None = None
@@ -50,7 +51,7 @@ class Manifest(BaseModel):
     family: str | None = None
     device: int | None = None
     devices: str | None = None  # `--device`, where the rows are from several cards
-    cards: dict[str, dict[str, Any]] = Field(default_factory=dict)  # their probes and state, by index
+    cards: dict[str, dict[str, Any]] = Field(default_factory=dict)  # probes and state, by index or HOST:index
     l2_bytes: int | None = None
     memory_bytes: int | None = None
     peak_gbps: float | None = None
