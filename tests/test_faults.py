@@ -150,6 +150,15 @@ def test_a_budget_gives_every_case_fewer_rounds_and_says_so(make_card):
     assert json.loads(path.read_text())["options"]["budget_s"] == 1
 
 
+def test_quick_cases_are_stored_before_a_slow_one_is_sampled(make_card):
+    card = make_card(slowdown={"Sinh": 60_000}, faults=[Fault("aclnnSinh", "hang", nth=22)])
+    process = start(*TANH, "Sinh", "--numel", "1")
+    wait_until(lambda: has_hung(card))
+    process.kill()
+    finish(process)
+    assert list(aclbench.load()["case_id"]) == ["Tanh/float32/1"]
+
+
 def test_a_host_that_cannot_keep_ahead_is_flagged(make_card):
     make_card(launch_us=2500, memory_bytes=2**28, l2_bytes=2**22)
     (row,) = aclbench.run("Tanh", dtype="float32", numel=1, inplace="no", budget=1).to_dict("records")

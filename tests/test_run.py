@@ -86,6 +86,8 @@ def test_show_and_runs_print_the_store_in_every_format(first_run, cli, monkeypat
     assert len(cli(*narrowed, "--format", "md").out.splitlines()) == 4
     assert [(run["ok"], run["complete"]) for run in cli("runs", "--format", "json").rows] == [(96, True)]
     assert "[red]<b>" in "".join(cli("runs").out.split())
+    for selector, ops in (("*tanh", {"Tanh", "Hardtanh"}), ("unary", {"Tanh", "Sinh"})):
+        assert {row["op"] for row in cli("show", "--op", selector, "--format", "json").rows} == ops
     assert cli("show", "--op", "Tahn").code == 2
 
 

@@ -11,6 +11,7 @@ from aclbench.version import __version__
 
 if TYPE_CHECKING:
     from aclbench.api.browsing import load, load_samples, plot, runs
+    from aclbench.api.catalogue import operators
     from aclbench.api.comparing import compare, fit
     from aclbench.api.examining import doctor
     from aclbench.api.importing import cases, hotspots, import_runs
@@ -35,6 +36,7 @@ _HOMES = {
     "load": "browsing",
     "load_samples": "browsing",
     "merge": "merging",
+    "operators": "catalogue",
     "plot": "browsing",
     "profile": "profiling",
     "prune": "tracking",
@@ -63,6 +65,7 @@ __all__ = [
     "load",
     "load_samples",
     "merge",
+    "operators",
     "plot",
     "profile",
     "prune",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 import pandas as pd
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, unknown
-from aclbench.ops.catalogue import CATALOGUE, lookup, split_name
+from aclbench.ops.catalogue import CATALOGUE, is_selector, lookup, select, split_name
 from aclbench.sweep.values import split_list
 
 Names = str | Iterable[str] | None
@@ -22,8 +23,11 @@ def _given(names: Names) -> list[str]:
 def _by_op(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
     key, inplace = split_name(name)
     stored = list(frame["op"].dropna().unique())
-    same = [op for op in stored if split_name(op)[0] == key]
-    if not same and lookup(name) is None:
+    same = [op for op in stored if fnmatchcase(split_name(op)[0], key)]
+    if is_selector(name):
+        with suppress(InputError):  # a glob may fit only operators from outside the catalogue
+            same += [op.name for op, _ in select(name)]
+    elif not same and lookup(name) is None:
         raise unknown("operator", name, [*stored, *CATALOGUE], "`aclbench show` lists those of a run")
     chosen = frame["op"].isin(same)
     return chosen & frame["inplace"].isin([True]) if inplace else chosen
@@ -44,9 +48,9 @@ def _by_dtype(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
 def narrow(frame: pd.DataFrame, op: Names = None, dtype: Names = None, case: Names = None) -> pd.DataFrame:
     """The rows that have one of the operators, one of the dtypes and an id that fits one of the globs."""
     keep = pd.Series(True, index=frame.index)
-    for flag, names, select in (("--op", op, _by_op), ("--dtype", dtype, _by_dtype)):
+    for flag, names, choose in (("--op", op, _by_op), ("--dtype", dtype, _by_dtype)):
         with at(flag):
-            masks = [select(frame, name) for text in _given(names) for name in split_list(text)]
+            masks = [choose(frame, name) for text in _given(names) for name in split_list(text)]
         if masks:
             keep &= pd.concat(masks, axis=1).any(axis=1)
     if globs := _given(case):

@@ -86,7 +86,7 @@ def _installed(names: Sequence[str], family: str | None) -> list[Row]:
     return [columns | joined(row, found[api]) for api, row in rows.items()]
 
 
-def ops(
+def operators(
     *names: str,
     soc: str | None = None,
     installed: bool = False,

@@ -67,7 +67,7 @@ def plot(
     plots: Plots = "plots",
     image_format: PictureFormat = ImageFormat.png,
 ) -> None:
-    """Draw latency and bandwidth for each SoC, and print the files' paths."""
+    """Draw latency and bandwidth for each SoC."""
     from aclbench.analysis.narrow import narrow
     from aclbench.api.browsing import find_runs, rows_of, save_plots
 

@@ -17,7 +17,7 @@ OpsFile = Annotated[
 def ops(
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[OP]...", help="Names, globs such as 'Log*', or families such as activation."),
+        Argument(metavar="OP", help="Names, globs such as 'Log*', or families such as activation."),
     ] = None,
     soc: Annotated[str | None, Option("--soc", metavar="NAME", help="What this SoC or family takes.")] = None,
     installed: Annotated[
@@ -30,7 +30,7 @@ def ops(
     from aclbench.api import catalogue
     from aclbench.report.listings import print_installed, print_ops
 
-    frame = catalogue.ops(*names or (), soc=soc, installed=installed, ops_file=ops_file)
+    frame = catalogue.operators(*names or (), soc=soc, installed=installed, ops_file=ops_file)
     emit(frame, output, lambda: (print_installed if installed else print_ops)(frame))
 
 

@@ -43,7 +43,7 @@ def profile(
     plots: Plots = "plots",
     output: OutputFormat = Format.table,
 ) -> None:
-    """Show the kernels behind each case, and write a trace into --plots."""
+    """Show the kernels behind each case, and write a trace."""
     from aclbench.api.profiling import profile as measure
     from aclbench.model import FAILURES
     from aclbench.report.kerneltable import print_kernels

@@ -15,8 +15,8 @@ Texts = list[str] | None
 Targets = Annotated[
     Texts,
     Argument(
-        metavar="[SWEEP.yaml | PRESET | OP...]",
-        help="The presets are quick (the default), dtypes, bandwidth, all and nightly.",
+        metavar="SWEEP|OP",
+        help="A sweep file or a preset (quick, the default; dtypes, bandwidth, all, nightly), or operators.",
     ),
 ]
 Dtype = Annotated[Texts, _axis("--dtype", "LIST", "float16,bfloat16 or all. Per input: float32+bfloat16.")]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Run = Annotated[str, Argument(metavar="[RUN]", help=RUN_HELP)]
+Run = Annotated[str, Argument(metavar="RUN", help=RUN_HELP)]
 Threshold = Annotated[str, Option("--threshold", metavar="PERCENT", help="Smaller changes do not count.")]
 Gate = Annotated[
     str,
@@ -86,7 +86,7 @@ def check(
 
 
 def history(
-    names: Annotated[list[str] | None, Argument(metavar="[OP]...", help="Only these operators.")] = None,
+    names: Annotated[list[str] | None, Argument(metavar="OP", help="Only these operators.")] = None,
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,

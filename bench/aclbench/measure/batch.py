@@ -31,6 +31,13 @@ def _no_room(needed: int, free: int, where: str) -> CaseFailure:
     )
 
 
+def _apart(members: Sequence[Member]) -> list[list[Member]]:
+    """A case that fills a block's time alone goes last, so that the others' rows do not wait for it."""
+    quick = [member for member in members if member.least_seconds <= _BLOCK_SECONDS]
+    slow = [member for member in members if member.least_seconds > _BLOCK_SECONDS]
+    return [part for part in (quick, slow) if part]
+
+
 class Measurer:
     def __init__(self, backend: Backend, beacon: Beacon, seed: int) -> None:
         self._backend, self._beacon, self._seed = backend, beacon, seed
@@ -105,10 +112,11 @@ class Measurer:
                 index += 1
                 if index < len(cases):
                     continue
-            if self.block.members:
+            for members in _apart(self.block.members):
+                self.block.members = members
                 share = sum(weights[:index]) / sum(weights)
                 deadline = math.inf if seconds is None else began + seconds * share
                 yield from ([] for _ in self.block.sample(deadline, case_seconds, rounds))
                 if then:
-                    then([member for member in self.block.members if not member.failure])
+                    then([member for member in members if not member.failure])
                 yield self.block.close()

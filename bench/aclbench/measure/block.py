@@ -40,6 +40,11 @@ class Member:
         kept = [visit.device_us for visit in usable(self.visits) if not visit.disturbed]
         return not stopping.is_enough(kept)
 
+    @property
+    def least_seconds(self) -> float:
+        """Roughly the device time of the rounds that every case gets."""
+        return 3 * stopping.LOOKS[0] * self.launch_us * self.bench.launches / 1e6
+
     def outcome(self) -> Outcome:
         if self.failure:
             return Outcome(self.case, self.failure.status, self.failure.reason)
@@ -78,8 +83,7 @@ class Block:
 
     @property
     def least_seconds(self) -> float:
-        """Roughly the device time of the rounds that every case gets."""
-        return 3 * stopping.LOOKS[0] * sum(m.launch_us * m.bench.launches for m in self.members) / 1e6
+        return sum(member.least_seconds for member in self.members)
 
     def settle(self) -> None:
         self.beacon.set(Beacon.NO_CASE, "warming up")

@@ -10,7 +10,7 @@ from typing import Protocol
 from torch import Tensor
 
 from aclbench.model import DeviceInfo, Health, Sample
-from aclbench.ops.operator import Call
+from aclbench.ops.operator import Call, Results
 
 
 class CaseFailure(Exception):
@@ -67,8 +67,8 @@ class Bench(Protocol):
     @property
     def held_bytes(self) -> int: ...
 
-    def result(self, room_bytes: int) -> Tensor:
-        """Run once on fresh inputs, within `room_bytes` in all, and return the output on the host."""
+    def result(self, room_bytes: int) -> Results:
+        """Run once on fresh inputs, within `room_bytes` in all, and return the outputs on the host."""
 
     def tune(self, spare_bytes: int) -> float:
         """Choose the launches a sample, taking up to `spare_bytes` more. Returns a launch's rough us."""

@@ -27,6 +27,10 @@ def _number(value: float | None) -> str:
     return "" if value is None else significant(value)
 
 
+def _gbps(value: float | None) -> str:
+    return "" if value is None else f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
 def _spread(row: dict[str, Any]) -> str:
     if not row["device_us"] or row["device_lo_us"] is None or row["device_hi_us"] is None:
         return ""
@@ -83,21 +87,30 @@ def print_rows(frame: pd.DataFrame, manifest: Manifest) -> None:
     rows = list(records(frame))
     say(heading(manifest), "bold")
     print_table(
-        ["\ncase", "query\nus", "launch\nus", "device\nus", "+-\n%", "\nGB/s", "roof\n%", "\nnote"],
+        [
+            "\ncase",
+            "query\nus",
+            "launch\nus",
+            "device\nus",
+            "+-\n%",
+            "\nGB/s",
+            "roof\n%",
+            "\nTFLOP/s",
+            "\nnote",
+        ],
         (
             [
                 row["case_id"],
                 *(_number(row[column]) for column in ("query_us", "launch_us", "device_us")),
                 _spread(row),
-                ""
-                if row["gbps"] is None
-                else f"{row['gbps']:,.{2 if row['gbps'] < 10 else 1 if row['gbps'] < 100 else 0}f}",
+                _gbps(row["gbps"]),
                 "" if row["peak_share"] is None else f"{100 * row['peak_share']:.0f}",
+                "" if row["tflops"] is None else f"{row['tflops']:,.{3 if row['tflops'] < 1 else 1}f}",
                 _note(row),
             ]
             for row in rows
         ),
-        right=range(1, 7),
+        right=range(1, 8),
     )
     say()
     legend = "Times are microseconds a call."

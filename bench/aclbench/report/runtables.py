@@ -35,13 +35,24 @@ def timed_table(sides: Sequence[Side]) -> Table:
             *(name, row["case_id"], number(row["device_us"])),
             *(number(row[column]) for column in _TIMES),
             "" if row["bytes"] is None else format_bytes(row["bytes"]),
-            *(number(row["gbps"]), percent(row["peak_share"])),
+            *(number(row["gbps"]), percent(row["peak_share"]), number(row["tflops"])),
             "" if row["calls"] is None else f"{row['calls']:,}",
             *(number(row["total_us"]), row["flags"] or ""),
         ]
         for name, row in _rows(sides, True)
     ]
-    header = ["run", "case", "device\nus", *_TIMES.values(), "bytes", "GB/s", "roof\n%", "calls", "total\nus"]
+    header = [
+        "run",
+        "case",
+        "device\nus",
+        *_TIMES.values(),
+        "bytes",
+        "GB/s",
+        "roof\n%",
+        "TFLOP/s",
+        "calls",
+        "total\nus",
+    ]
     return Table("Timed cases", [*header, "flags"], rows, range(2, len(header)))
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from aclbench.analysis.hotspots import hotspots
 from aclbench.analysis.sides import Side
 from aclbench.analysis.tracking.timeline import Timeline
-from aclbench.report import across, plots, profiletable, rankings, style, trends
+from aclbench.report import across, plots, profiletable, rankings, roofline, style, trends
 from aclbench.report.checktable import METRIC_NAMES, amount
 from aclbench.report.checktable import percent as change_text
 from aclbench.report.formats import records
@@ -61,6 +61,7 @@ def plots_section(sides: Sequence[Side]) -> Section:
         for side in sides:
             sizes = {side.manifest.soc: side.l2_bytes} if side.l2_bytes else {}
             figures += plots.draw_each(sheets(side.rows), sizes, most).values()
+    figures += [figure for side in sides for figure in roofline.draw(side.rows).values()]
     blocks: list[Block | Image] = [*_images(figures)]
     lengths = (re.search(r", page 1 of (\d+)$", figure.get_suptitle()) for figure in figures)
     if any(found and int(found[1]) > most for found in lengths):
