@@ -34,7 +34,7 @@ class ScriptedDevice:
     def settle(self):
         assert not self.order
 
-    def begin_round(self, any_cold):
+    def begin_round(self, any_cold, seconds_left):
         assert any_cold
 
     def release(self):

@@ -6,6 +6,7 @@ apart, between those of other cases, and keeps the fastest.
 
 from __future__ import annotations
 
+import math
 import mmap
 import platform
 import re
@@ -238,7 +239,8 @@ class CpuBackend:
     def settle(self) -> None:
         """Checking the block's cases has just kept the core busy."""
 
-    def begin_round(self, any_cold: bool) -> None:
+    def begin_round(self, any_cold: bool, seconds_left: float = math.inf) -> None:
+        self._core.patience_s = min(self._core.patience_s, seconds_left / 2)
         if any_cold:
             self._arena.view(torch.float32).sum()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import platform
 import statistics
 from abc import ABC, abstractmethod
@@ -57,7 +58,7 @@ class StreamDevice(ABC):
     def settle(self) -> None:
         self.line.settle(self.health)
 
-    def begin_round(self, any_cold: bool) -> None:  # noqa: B027
+    def begin_round(self, any_cold: bool, seconds_left: float = math.inf) -> None:  # noqa: B027
         """Every sample has its own filler."""
 
     def release(self) -> None:

@@ -89,8 +89,8 @@ class Block:
         self.beacon.set(Beacon.NO_CASE, "warming up")
         self.backend.settle()
 
-    def round(self, members: list[Member]) -> None:
-        self.backend.begin_round(any(member.case.cache == "cold" for member in members))
+    def round(self, members: list[Member], seconds_left: float) -> None:
+        self.backend.begin_round(any(member.case.cache == "cold" for member in members), seconds_left)
         stops = [member for member in members for _ in range(member.bench.stops)]
         self.shuffler.shuffle(stops)
         with _no_garbage_collection():
@@ -118,7 +118,7 @@ class Block:
             member.rounds = rounds
         while active := [member for member in self.members if member.wants_more]:
             began = clock()
-            self.round(active)
+            self.round(active, deadline - began)
             next_ends = 2 * clock() - began
             for member in active:
                 if next_ends > deadline:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -98,7 +99,8 @@ class Backend(Protocol):
     def settle(self) -> None:
         """Keep the device busy until its clock has come up."""
 
-    def begin_round(self, any_cold: bool) -> None: ...
+    def begin_round(self, any_cold: bool, seconds_left: float = math.inf) -> None:
+        """`seconds_left` is what the budget still allows this block."""
 
     def release(self) -> None:
         """Hand back the memory of closed benches."""
