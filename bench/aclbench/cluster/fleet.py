@@ -55,7 +55,7 @@ class Fleet:
         self._missing: set[Case] = set()
         self._tasks: dict[Stream, list[Case]] = {}
         self._working: set[Stream] = set()
-        self._keepers: list[Stream] = []  # of dead cards
+        self._keepers: dict[Stream, Card] = {}  # tasks that keep a dead card from the others
         self._dropped: set[Card] = set()
         self._moved: set[Case] = set()
         self._cards: dict[str, dict[str, Any]] = {}
@@ -63,7 +63,7 @@ class Fleet:
 
     @property
     def streams(self) -> Sequence[Stream]:
-        return list(self._tasks)
+        return [*self._tasks, *self._keepers]
 
     @property
     def _live_cards(self) -> int:
@@ -83,8 +83,8 @@ class Fleet:
     def _stop(self, why: str | None) -> None:
         """Give back every card, for other jobs to have while other SoCs finish."""
         self.gone = why
-        streams.cancel([*self._tasks, *self._keepers])
-        self._tasks, self._keepers = {}, []
+        streams.cancel(self.streams)
+        self._tasks, self._keepers = {}, {}
 
     def _fresh(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """A task that Ray runs again measures some cases again. The first row stands."""
@@ -110,7 +110,7 @@ class Fleet:
     def _drop(self, stream: Stream, dropped: Dropped) -> list[Outcome]:
         log.warning("card %s is dropped: %s", dropped.card, dropped.why)
         self._dropped.add(dropped.card)
-        self._keepers.append(stream)
+        self._keepers[stream] = dropped.card
         self._cards.setdefault(str(dropped.card), {})["dropped"] = dropped.why
         blamed = []
         if suspect := dropped.suspect:
@@ -123,6 +123,11 @@ class Fleet:
 
     def take(self, stream: Stream, message: Report | Dropped | Ended) -> list[Outcome]:
         """The outcomes that a message settles."""
+        if stream in self._keepers and not (
+            isinstance(message, Dropped) and message.card == self._keepers[stream]
+        ):
+            del self._keepers[stream]  # its node died, and Ray has run it again on a good card
+            streams.cancel([stream])
         if stream not in self._tasks:
             return []
         self._heard = time.monotonic()
@@ -163,12 +168,14 @@ class Fleet:
 def deliver(fleets: Sequence[Fleet]) -> Iterator[tuple[Fleet, Sequence[Outcome]]]:
     """Outcomes as they come, until every fleet is done or gone."""
     while owners := {stream: fleet for fleet in fleets for stream in fleet.streams}:
+        # Rows first, so that a dying node's last are kept; then deaths, which explain the tasks that failed.
         heard = streams.hear(owners)
         for stream, message in heard:
-            if outcomes := owners[stream].take(stream, message):
+            if not isinstance(message, Ended) and (outcomes := owners[stream].take(stream, message)):
                 yield owners[stream], outcomes
-        # Only a fleet with no news, so that every row that a dying node sent is taken first.
-        if quiet := set(fleets) - {owners[stream] for stream, _ in heard}:
-            alive = list(streams.live_nodes())
-            for fleet in quiet:
-                fleet.watch(alive)
+        alive = list(streams.live_nodes())
+        for fleet in fleets:
+            fleet.watch(alive)
+        for stream, message in heard:
+            if isinstance(message, Ended):
+                owners[stream].take(stream, message)

@@ -61,8 +61,11 @@ def _next(stream: Stream) -> Any:
 
 
 def hear(streams: Collection[Stream]) -> list[tuple[Stream, Any]]:
-    """The next message of each stream that has one. Waits a moment for the first."""
-    if not ray.wait(list(streams), timeout=_POLL_S)[0]:
-        return []
-    ready, _ = ray.wait(list(streams), num_returns=len(streams), timeout=0)
-    return [(stream, _next(stream)) for stream in ready]
+    """Every message that has come, each stream's in order. Waits a moment for the first."""
+    heard: list[tuple[Stream, Any]] = []
+    ready = list(streams) if ray.wait(list(streams), timeout=_POLL_S)[0] else []
+    while ready:
+        news = [(stream, _next(stream)) for stream in ray.wait(ready, num_returns=len(ready), timeout=0)[0]]
+        heard += news
+        ready = [stream for stream, message in news if not isinstance(message, Ended)]
+    return heard

@@ -40,7 +40,7 @@ def _greeting() -> Callable[[str], Iterator[object]]:
     return greet
 
 
-class _Visit:
+class Visit:
     """The survey of one node. It ends with `node` or with `problem`."""
 
     def __init__(self, record: dict[str, Any], options: Options, parcel: Parcel) -> None:
@@ -103,7 +103,7 @@ class _Visit:
             self._ask(self._count)
 
 
-def _visit(visits: Sequence[_Visit]) -> None:
+def _visit(visits: Sequence[Visit]) -> None:
     while going := [visit for visit in visits if not visit.over]:
         owners = {stream: visit for visit in going for stream in visit.streams}
         for stream, message in streams.hear(owners):
@@ -134,7 +134,7 @@ def survey(options: Options, parcel: Parcel, socs: Sequence[str], each_needed: b
         )
     declared = {record["NodeID"]: soc for record in records if (soc := _declared_soc(record))}
     visits = [
-        _Visit(record, options, parcel)
+        Visit(record, options, parcel)
         for record in records
         if record["NodeID"] not in declared or is_one_of(declared[record["NodeID"]], socs)
     ]
