@@ -279,6 +279,13 @@ def test_a_slow_card_is_blamed_in_place_of_its_cases(cli):
     assert list(aclbench.accept(reason="x")["case_id"]) == [B.id]
 
 
+def test_in_a_cluster_run_a_card_is_slow_only_on_its_own_host():
+    week(0)
+    changed = {A: {"device_us": 13, "host": "east"}, B: {"device_us": 13, "host": "west"}}
+    night(7, changed, cards={"east:0": {"slowdown": 1.3, "slow": True}})
+    assert verdicts() == {A.id: "unsure", B.id: "regressed"}
+
+
 def test_findings_are_grouped_and_attributed(cli):
     cases = [
         case(op, dtype, 2**n)

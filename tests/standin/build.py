@@ -32,6 +32,11 @@ def unavailable() -> str | None:
     for package in ("torch_npu", "filelock"):
         if not importlib.util.find_spec(package):
             return f"the stand-in CANN needs the Python package {package}"
+    torch = importlib.util.find_spec("torch")
+    if not torch or re.search(
+        r"^cuda\b.*= ['\"]", Path(torch.origin).with_name("version.py").read_text(), re.M
+    ):
+        return "torch_npu needs a CPU build of torch"
     return None
 
 

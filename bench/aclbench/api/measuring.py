@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from aclbench.api.request import Request, Work, make_request, prepare_folders, start_run
+from aclbench.api.request import Request, Work, prepare_folders, request_of, start_run
 from aclbench.errors import InputError, at, quote
 from aclbench.model import Case
 from aclbench.ops.custom import using
@@ -123,28 +123,7 @@ def run(
     With `check`, suspects are measured again, and `aclbench.check()` then reports only what repeated.
     With `cluster`, there is a run for each SoC, and the rows of all are returned.
     """
-    request = make_request(
-        targets,
-        dtype=dtype,
-        shape=shape,
-        numel=numel,
-        inplace=inplace,
-        layout=layout,
-        cache=cache,
-        attr=attr,
-        ops_file=ops_file,
-        shard=shard,
-        device=device,
-        label=label,
-        timeout=timeout,
-        budget=budget,
-        peak_gbps=peak_gbps,
-        seed=seed,
-        filler=filler,
-        results=results,
-        plots=plots,
-        progress=progress,
-    )
+    request = request_of(locals())
     if dry_run:
         return plan(request, soc)
     if cluster is not None:

@@ -65,7 +65,7 @@ def _capture(request: Request, into: str) -> StoredRun:
     return StoredRun(writer.folder, writer.manifest)
 
 
-def _profile(request: Request) -> pd.DataFrame:
+def profile_request(request: Request) -> pd.DataFrame:
     request = replace(request, options={"timeout_s": _TIMEOUT_S, **request.options})
     launches, events = [], []
     with tempfile.TemporaryDirectory(prefix="aclbench-profile-") as into:
@@ -92,4 +92,4 @@ def profile(*targets: Target | Sequence[Target], **arguments: Any) -> pd.DataFra
     The keywords are those of `run` that choose cases, and `device`, `label`, `timeout`, `seed`, `filler`,
     `results` and `progress`. The trace is written if `plots` names a folder.
     """
-    return _profile(make_request(targets, **arguments))
+    return profile_request(make_request(targets, **arguments))

@@ -6,6 +6,7 @@ pandas and pyarrow are imported only where they are needed, so that they load wh
 from __future__ import annotations
 
 import importlib
+import inspect
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -106,6 +107,12 @@ def make_request(
         plots=plots,
         progress=progress,
     )
+
+
+def request_of(arguments: Mapping[str, Any], **instead: Any) -> Request:
+    """From a command's own arguments, of which it takes those that `make_request` has by name."""
+    names = inspect.signature(make_request).parameters
+    return make_request(**{name: value for name, value in {**arguments, **instead}.items() if name in names})
 
 
 def prepare_folders(request: Request) -> None:

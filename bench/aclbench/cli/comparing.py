@@ -19,6 +19,7 @@ from aclbench.cli.shared import (
     OutputFormat,
     PictureFormat,
     Results,
+    Threshold,
     emit,
 )
 from aclbench.errors import NothingToDo
@@ -26,7 +27,6 @@ from aclbench.errors import NothingToDo
 log = logging.getLogger(__name__)
 
 Runs = Annotated[list[str] | None, Argument(metavar="RUN", help=RUN_HELP)]
-Threshold = Annotated[str, Option("--threshold", metavar="PERCENT", help="A smaller change is no change.")]
 
 
 class Group(str, Enum):

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from aclbench.cli.catalogue import OpsFile
 from aclbench.cli.comparing import compare
-from aclbench.cli.shared import Format, OutputFormat, Plots, Results, emit
+from aclbench.cli.shared import Format, OutputFormat, Plots, Results, Threshold, emit
 from aclbench.cli.sweepflags import (
     Attr,
     Cache,
@@ -26,7 +26,7 @@ from aclbench.cli.sweepflags import (
     Targets,
     Timeout,
 )
-from aclbench.cli.tracking import Gate, Junit, Threshold, report_check
+from aclbench.cli.tracking import Gate, Junit, report_check
 from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
 
 if TYPE_CHECKING:
@@ -98,30 +98,9 @@ def run(
 ) -> None:
     """Measure a sweep, store it, print it and draw it."""
     from aclbench.api import measuring
-    from aclbench.api.request import make_request
+    from aclbench.api.request import request_of
 
-    request = make_request(
-        targets,
-        dtype=dtype,
-        shape=shape,
-        numel=numel,
-        inplace=inplace,
-        layout=layout,
-        cache=cache,
-        attr=attr,
-        ops_file=ops_file,
-        shard=shard,
-        device=device,
-        label=label,
-        timeout=timeout,
-        budget=budget,
-        peak_gbps=peak_gbps,
-        seed=seed,
-        filler=filler,
-        results=results,
-        plots=None if no_plots else plots,
-        progress=True,
-    )
+    request = request_of(locals(), plots=None if no_plots else plots, progress=True)
     if check or cluster is not None:
         measuring.require_judgeable(threshold, gate)
     if not check and junit is not None:
@@ -163,13 +142,9 @@ def present(stored: StoredRun, output: Format | None, plots: PathLike | None) ->
     log.info("Stored %s", stored.folder)
     for path in [] if plots is None else save_plots([stored], rows, plots):
         log.info("Drew %s", path)
-    return (
-        FINDING
-        if rows["status"].isin(FAILURES).any()
-        else FINE
-        if (rows["status"] == "ok").any()
-        else NOTHING
-    )
+    if rows["status"].isin(FAILURES).any():
+        return FINDING
+    return FINE if (rows["status"] == "ok").any() else NOTHING
 
 
 def _present_harvest(harvest: Harvest, threshold: str, output: Format, plots: PathLike | None) -> int:
@@ -208,7 +183,7 @@ def merge(
 
 
 def doctor(device: DeviceName = None, output: OutputFormat = Format.table) -> None:
-    """Check that this machine can measure, and test the method on its device."""
+    """Check this machine, and test the method on its device."""
     from aclbench.api.examining import doctor as examine
     from aclbench.report.listings import print_findings
 

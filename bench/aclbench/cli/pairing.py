@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from aclbench.cli.catalogue import OpsFile
-from aclbench.cli.shared import Format, OutputFormat, Results, emit
+from aclbench.cli.shared import Format, OutputFormat, Results, Threshold, emit
 from aclbench.cli.sweepflags import (
     Attr,
     Cache,
@@ -23,7 +23,7 @@ from aclbench.cli.sweepflags import (
     Targets,
     Timeout,
 )
-from aclbench.cli.tracking import Gate, Threshold
+from aclbench.cli.tracking import Gate
 
 
 def ab(
@@ -50,27 +50,10 @@ def ab(
 ) -> None:
     """Measure two installs in turn on one card. Exits 1 if B is slower."""
     from aclbench.api.pairing import measure_pair
-    from aclbench.api.request import make_request
+    from aclbench.api.request import request_of
     from aclbench.report.pairtable import print_pairing
 
-    request = make_request(
-        targets,
-        dtype=dtype,
-        shape=shape,
-        numel=numel,
-        inplace=inplace,
-        layout=layout,
-        cache=cache,
-        attr=attr,
-        ops_file=ops_file,
-        device=device,
-        label=label,
-        timeout=timeout,
-        seed=seed,
-        filler=filler,
-        results=results,
-        progress=True,
-    )
+    request = request_of(locals(), progress=True)
     found = measure_pair(request, a, b, threshold, gate)
     emit(found.rows, output, lambda: print_pairing(found.rows, found.manifests, found.threshold))
     raise Exit(found.exit_code)

@@ -44,26 +44,12 @@ def profile(
     output: OutputFormat = Format.table,
 ) -> None:
     """Show the kernels behind each case, and write a trace."""
-    from aclbench.api.profiling import profile as measure
+    from aclbench.api.profiling import profile_request
+    from aclbench.api.request import request_of
     from aclbench.model import FAILURES
     from aclbench.report.kerneltable import print_kernels
 
-    axes = {"dtype": dtype, "shape": shape, "numel": numel, "inplace": inplace, "layout": layout}
-    rows = measure(
-        targets or (),
-        **axes,
-        cache=cache,
-        attr=attr,
-        ops_file=ops_file,
-        device=device,
-        label=label,
-        timeout=timeout,
-        seed=seed,
-        filler=filler,
-        results=results,
-        plots=plots,
-        progress=True,
-    )
+    rows = profile_request(request_of(locals(), progress=True))
     emit(rows, output, lambda: print_kernels(rows))
     if rows["status"].isin(FAILURES).any():
         raise Exit(FINDING)

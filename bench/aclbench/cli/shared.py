@@ -37,6 +37,7 @@ OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="
 PictureFormat = Annotated[
     ImageFormat, Option("--image-format", case_sensitive=False, help="The pictures' type.")
 ]
+Threshold = Annotated[str, Option("--threshold", metavar="PERCENT", help="Smaller changes do not count.")]
 OpFilter = Annotated[list[str] | None, Option("--op", metavar="OP", help="Only these operators.")]
 DtypeFilter = Annotated[list[str] | None, Option("--dtype", metavar="DTYPE", help="Only these dtypes.")]
 CaseFilter = Annotated[list[str] | None, Option("--case", metavar="GLOB", help="Only cases whose id fits.")]

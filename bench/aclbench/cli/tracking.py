@@ -19,6 +19,7 @@ from aclbench.cli.shared import (
     PictureFormat,
     Plots,
     Results,
+    Threshold,
     emit,
 )
 
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Run = Annotated[str, Argument(metavar="RUN", help=RUN_HELP)]
-Threshold = Annotated[str, Option("--threshold", metavar="PERCENT", help="Smaller changes do not count.")]
 Gate = Annotated[
     str,
     Option(

@@ -158,10 +158,7 @@ class Fleet:
 
     def facts(self) -> dict[str, Any]:
         """Fields of the manifest as they now stand: `cards`, and one card's health at the `end`."""
-        cards = {name: dict(card) for name, card in sorted(self._cards.items())}
-        times = {name: card["probes_us"] for name, card in cards.items() if "probes_us" in card}
-        for name, slowdown in probes.slowdowns(times).items():
-            cards[name].update(slowdown=slowdown, slow=slowdown > probes.SLOW)
+        cards = probes.judged(dict(sorted(self._cards.items())))
         return {"cards": cards, "end": next((card["end"] for card in cards.values() if "end" in card), {})}
 
 

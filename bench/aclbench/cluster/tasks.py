@@ -25,7 +25,7 @@ from aclbench.model import Case, DeviceInfo, Outcome
 from aclbench.ops.custom import require_references
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.options import Device, Options
-from aclbench.runner.probes import PROBES
+from aclbench.runner.probes import PROBES, times_of
 from aclbench.runner.process import Interpreter
 from aclbench.runner.provenance import this_host, timing_environment
 from aclbench.runner.supervisor import DeviceGone, Supervisor
@@ -154,12 +154,11 @@ def _opened(card: Card, node: Node, options: Options) -> Iterator[tuple[Supervis
         if _software(ready.info) != _software(node.ready.info):
             raise DeviceGone(f"this {ready.info.soc} or its software is not what the run began on")
         supervisor.bind(cores := _cores(card, node, ready.info.near_cores))
-        probed = [outcome for group in supervisor.measure(PROBES) for outcome in group]
         facts = {
             "measured_peak_gbps": ready.copy_gbps,
             "start": asdict(ready.health),
             "cores": cores,
-            "probes_us": {o.case.id: o.figures["device_us"] for o in probed if o.figures.get("device_us")},
+            "probes_us": times_of(supervisor.measure(PROBES)),
         }
         yield supervisor, facts
 

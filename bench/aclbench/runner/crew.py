@@ -131,17 +131,14 @@ class Crew:
         log.warning("%s is dropped: %s", member.device, why)
         self._cards[str(member.device.index)]["dropped"] = why
 
-    def _probe(self, member: Supervisor) -> None:
-        outcomes = [outcome for group in member.measure(probes.PROBES) for outcome in group]
-        times = {o.case.id: o.figures["device_us"] for o in outcomes if o.figures.get("device_us")}
-        self._cards[str(member.device.index)]["probes_us"] = times
-
     def _serve(self, member: Supervisor, work: WorkQueue, news: SimpleQueue[_News]) -> None:
         """One card's thread. It outlives its workers, which Linux kills with the thread that started them."""
         unfinished: dict[Case, None] = {}
         try:
             if self._cards:
-                self._probe(member)
+                self._cards[str(member.device.index)]["probes_us"] = probes.times_of(
+                    member.measure(probes.PROBES)
+                )
             while batch := work.take():
                 if batch.too_late:
                     news.put(
@@ -196,10 +193,7 @@ class Crew:
 
     def facts(self) -> dict[str, Any]:
         """Fields of the manifest as they now stand: `cards`, and the health at the `end`."""
-        cards = {name: dict(card) for name, card in self._cards.items()}
-        times = {name: card["probes_us"] for name, card in cards.items() if "probes_us" in card}
-        for name, slowdown in probes.slowdowns(times).items():
-            cards[name].update(slowdown=slowdown, slow=slowdown > probes.SLOW)
+        cards = probes.judged(self._cards)
         for member in self._members if cards else ():
             cards[str(member.device.index)]["end"] = asdict(member.health)
         return {"cards": cards, "end": asdict(self._members[0].health)}

@@ -143,7 +143,7 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
     for run in runs:
         cards = _slow_cards(run.manifest)
         try:
-            table = run.rows(["case_id", "status", *METRICS, *["device"] * bool(cards)])
+            table = run.rows(["case_id", "status", *METRICS, *["host", "device"] * bool(cards)])
             where = columns.of(run, table["case_id"])
         except Damaged as error:
             if run is needed:
@@ -151,7 +151,9 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
             log.warning("left out a damaged run: %s", error)
             continue
         if cards:
-            placed = zip(where.tolist(), map(str, table["device"].to_pylist()), strict=True)
+            on = zip(table["host"].to_pylist(), table["device"].to_pylist(), strict=True)
+            names = (f"{host}:{index}" if host else str(index) for host, index in on)
+            placed = zip(where.tolist(), names, strict=True)
             slow[len(kept)] = {case: (card, cards[card]) for case, card in placed if card in cards}
         state = _states(table["status"])
         parts.append((where, state, [_usable(table, metric, state == PASSED) for metric in METRICS]))
