@@ -147,7 +147,7 @@ class ProfileCsv:
                 for cells in islice(below, line - self.header.line, None):
                     line += 1
                     if on_progress and line % _LINES_A_REPORT == 0:
-                        on_progress(self.path, file.buffer.tell(), size)
+                        on_progress(self.path, os.lseek(file.fileno(), 0, os.SEEK_CUR), size)
                     if not (cells and (cells[0].strip(" \t\x1a") or "".join(cells).strip(" \t\x1a"))):
                         continue
                     if short:

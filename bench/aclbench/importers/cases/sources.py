@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from aclbench.errors import InputError
-from aclbench.importers.captures import capture_of, captures_under, files_named, read_profile
+from aclbench.importers.captures import Capture, capture_of, captures_under, files_named, read_profile
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import profile_candidates
 from aclbench.importers.cases.vendor import EXPECTED, vendor_candidates
@@ -16,7 +16,8 @@ from aclbench.importers.profilecsv import OnProgress
 
 def read_candidates(paths: list[Path], on_progress: OnProgress | None) -> list[Candidate]:
     """A file that several of the paths lead to counts once."""
-    captures, files = {}, {}
+    captures: dict[str, Capture] = {}
+    files: dict[str, Path] = {}
     for path in paths:
         if os.path.isdir(path):
             found = list(captures_under(path))
