@@ -37,7 +37,7 @@ COLUMNS = [
 ]
 _TYPES = {
     **dict.fromkeys(("change", "baseline", "value", "second", "level", "noise", "score"), "float64"),
-    **dict.fromkeys(("level_runs", "earlier_runs", "slow_card"), "Int64"),
+    **dict.fromkeys(("level_runs", "earlier_runs"), "Int64"),
     **dict.fromkeys(("lasting", "crept", "confirmed"), "boolean"),
     **dict.fromkeys(("verdict", "since", "note", "differences"), "object"),
 }
@@ -58,9 +58,9 @@ def _taken(timeline: Timeline, acceptances: Sequence[Acceptance]) -> Iterator[Ta
 def _metric_rows(timeline: Timeline, metric: str, threshold: float, taken: Sequence[Taken]) -> pd.DataFrame:
     last, value = len(timeline.runs) - 1, timeline.values[metric][-1]
     slow = {} if metric == WORKSPACE else timeline.slow.get(last, {})
-    slowdown, card = np.ones(len(value)), np.full(len(value), np.nan)
+    slowdown, card = np.ones(len(value)), np.full(len(value), None, dtype=object)
     for case, (name, factor) in slow.items():
-        card[case], slowdown[case] = int(name), factor
+        card[case], slowdown[case] = name, factor
     logs = to_log(timeline.trusted(metric), metric)
     logs[-1] = to_log(value / slowdown, metric)
     levels = [
