@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import re
 import signal
@@ -33,6 +34,8 @@ def _die_with(parent: int) -> None:
 
 
 def _serve(channel: Connection, beacon: messages.Beacon) -> None:
+    # What torch and torch_npu make as they load lives for good, so collecting among it only costs time.
+    gc.disable()
     from aclbench.backends.capture import capture
     from aclbench.backends.select import first_present, open_backend
     from aclbench.backends.selftest import self_test
@@ -40,6 +43,8 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.ops.custom import adopt
 
     name, count, passed_over = first_present(channel.recv().backends)
+    gc.freeze()
+    gc.enable()
     channel.send(messages.Found(name, count, tuple(passed_over)))
     opening: messages.Open = channel.recv()
     adopt(opening.operators)
