@@ -151,9 +151,10 @@ def test_format_1_opens_whole():
     | st.text("'=+-@\t\r\n \"a,", min_size=1)
 )
 def test_text_survives_csv_and_is_never_a_formula(text):
-    (_, (cell, _)) = csv.reader(
-        io.StringIO(formats.to_csv(pd.DataFrame({"a": [text], "b": [1]})), newline="")
-    )
+    file = io.StringIO(newline="")
+    formats.write_csv(pd.DataFrame({"a": [text], "b": [1]}), file)
+    file.seek(0)
+    (_, (cell, _)) = csv.reader(file)
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
     assert unguard_cell(cell) == text
 

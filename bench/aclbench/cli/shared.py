@@ -55,7 +55,7 @@ def emit(
         elif output is Format.md:
             sys.stdout.write(formats.to_markdown(frame) if markdown is None else markdown)
         else:
-            sys.stdout.write(formats.to_csv(frame) if output is Format.csv else formats.to_json(frame))
+            (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)
         sys.stdout.flush()
     except BrokenPipeError:  # `| head` has seen enough; the command's other work and exit code stand
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

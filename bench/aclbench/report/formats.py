@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
 import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
 from aclbench.textfile import guard_cell
 from aclbench.units import significant
 
+_ROWS_AT_ONCE = 1000
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -40,12 +40,16 @@ def _plain(value: Any) -> Any:
 def records(frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Rows of plain Python values, with None for what is absent."""
     names = list(map(str, frame.columns))
-    for values in zip(*(frame[name].tolist() for name in frame.columns), strict=True):
-        yield dict(zip(names, map(_plain, values), strict=True))
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        part = frame.iloc[start : start + _ROWS_AT_ONCE]
+        for values in zip(*(part[name].tolist() for name in frame.columns), strict=True):
+            yield dict(zip(names, map(_plain, values), strict=True))
 
 
-def to_json(frame: pd.DataFrame) -> str:
-    return "[" + ",\n ".join(json.dumps(record) for record in records(frame)) + "]\n"
+def write_json(frame: pd.DataFrame, file: TextIO) -> None:
+    file.write("[")
+    file.writelines(",\n " * bool(place) + json.dumps(record) for place, record in enumerate(records(frame)))
+    file.write("]\n")
 
 
 def _csv_cell(value: Any) -> Any:
@@ -54,18 +58,16 @@ def _csv_cell(value: Any) -> Any:
     return guard_cell(value) if isinstance(value, str) else value
 
 
-def to_csv(frame: pd.DataFrame) -> str:
+def write_csv(frame: pd.DataFrame, file: TextIO) -> None:
     """Floats keep every digit."""
-    text = io.StringIO()
     plain, quoted = (
-        csv.writer(text, lineterminator="\n", quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+        csv.writer(file, lineterminator="\n", quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
     )
     plain.writerow(frame.columns)
     for record in records(frame):
         cells = list(map(_csv_cell, record.values()))
         # The csv module quotes a carriage return only where lines end in one.
         (quoted if any(isinstance(c, str) and "\r" in c for c in cells) else plain).writerow(cells)
-    return text.getvalue()
 
 
 def _markdown_cell(value: Any) -> str:

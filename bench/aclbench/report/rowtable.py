@@ -14,6 +14,10 @@ from aclbench.store.manifest import Manifest
 from aclbench.units import format_bytes, plural, significant
 
 _MOST_REASONS = 20
+_SHOWN = (
+    *("case_id", "status", "reason", "flags", "query_us", "launch_us"),
+    *("device_us", "device_lo_us", "device_hi_us", "gbps", "peak_share", "tflops"),
+)
 _MARKS = {"noisy": "noisy", "host_bound": "host", "above_roof": ">roof", "unchecked": "unchecked"}
 _ROOFS = {
     "user": "given with --peak-gbps",
@@ -84,7 +88,7 @@ def _print_counts(rows: list[dict[str, Any]]) -> None:
 
 
 def print_rows(frame: pd.DataFrame, manifest: Manifest) -> None:
-    rows = list(records(frame))
+    rows = list(records(frame[list(_SHOWN)]))
     say(heading(manifest), "bold")
     print_table(
         [

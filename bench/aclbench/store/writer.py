@@ -26,7 +26,7 @@ from aclbench.store.schema import SAMPLES, to_table
 
 RESULTS_FILE, SAMPLES_FILE = "results.parquet", "samples.parquet"
 _PLAN_FILE, _LOCK_FILE = "plan.jsonl", ".writing"
-_ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE = 250
 
 
 def require_writable(folder: Path, flag: str) -> None:

@@ -65,7 +65,6 @@ class Acl:
         self.destroy_array = self._require("aclDestroyIntArray", c_int32, c_void_p)
         self.destroy_tensor = self._require("aclDestroyTensor", c_int32, c_void_p)
         self.destroy_scalar = self._require("aclDestroyScalar", c_int32, c_void_p)
-        self.destroy_executor = self._require("aclDestroyAclOpExecutor", c_int32, c_void_p)
         self._recent_error = self._require("aclGetRecentErrMsg", c_char_p)
 
     def _require(self, name: str, result: Any, *parameters: Any) -> Any:
@@ -74,6 +73,10 @@ class Acl:
             why = "; ".join(self.libraries.unloadable.values()) or "source the set_env.sh of CANN 8 or later"
             raise DeviceError(f"no CANN library has {name}; {why}")
         return declare(found[0], result, *parameters)
+
+    def destroy_executor(self, executor: c_void_p) -> None:
+        """Looked up only when needed, which is rare, so that an early CANN without it can still measure."""
+        self._require("aclDestroyAclOpExecutor", c_int32, c_void_p)(executor)
 
     def entry_point(self, api: str) -> EntryPoint | None:
         """Both phases from one library, since an executor means nothing to another."""
