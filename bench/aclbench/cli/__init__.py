@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -64,6 +65,8 @@ def _tell(message: str) -> None:
 
 
 def main() -> None:
+    # Arrow's own allocator keeps what it frees, which for a large run is tens of MiB.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     log = logging.getLogger("aclbench")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
