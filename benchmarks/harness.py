@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -39,6 +40,12 @@ class Timed:
         return json.loads(self.out)
 
 
+def _peak_bytes(pid):
+    """The kernel's high-water mark, which no short peak escapes. A process that has just ended has none."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
 def timed(command, environment=None, watch_memory=False):
     """Run a command to its end. Watching its memory takes a little of the host, so it is optional."""
     environment = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", **(environment or {})}
@@ -51,9 +58,9 @@ def timed(command, environment=None, watch_memory=False):
         while watch_memory and process.poll() is None:
             try:
                 parent = psutil.Process(process.pid)
-                own = parent.memory_info().rss
+                own = _peak_bytes(process.pid)
                 children = sum(child.memory_info().rss for child in parent.children(recursive=True))
-            except psutil.Error:
+            except (psutil.Error, OSError):
                 continue
             parent_bytes, total_bytes = max(parent_bytes, own), max(total_bytes, own + children)
             time.sleep(0.02)
