@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from aclbench.analysis.compare import METRICS
 from aclbench.model import FAILURES, Outcome
 from aclbench.stats import estimate
 
-METRICS = ("device_us", "query_us", "launch_us")
 _LEAST_PAIRS = 6  # the fewest with a 95% interval of ranks
 _CHANGES = ("regressed", "improved", "broken")
 

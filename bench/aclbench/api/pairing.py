@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis import paired
+from aclbench.analysis.tracking.timeline import CASE_COLUMNS
 from aclbench.analysis.tracking.verdicts import GATES
 from aclbench.api.request import Request, Work, make_request, prepare_folders, start_run
 from aclbench.api.tracking import parse_gate, parse_threshold
@@ -32,8 +33,6 @@ from aclbench.store.reader import PathLike
 from aclbench.store.rows import case_columns
 from aclbench.sweep.arguments import Target
 from aclbench.units import plural
-
-_CASE_COLUMNS = ("case_id", "op", "inplace", "dtype", "shape", "numel", "layout", "attrs", "cache")
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +105,7 @@ def _frame(
         for verdict in verdicts
     ]
     judged = [field.name for field in fields(paired.Verdict)][1:]
-    frame = pd.DataFrame(rows, columns=[*_CASE_COLUMNS, "base_run", "new_run", *judged, "fails"])
+    frame = pd.DataFrame(rows, columns=[*CASE_COLUMNS, "base_run", "new_run", *judged, "fails"])
     floats = dict.fromkeys(("base", "new", "ratio", "ratio_lo", "ratio_hi"), "float64")
     return frame.astype({**floats, "numel": "Int64", "pairs": "Int64", "confirmed": "boolean"})
 

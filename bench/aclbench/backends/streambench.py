@@ -16,6 +16,7 @@ from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.protocol import NoRoom, Visit
 from aclbench.model import Sample
 from aclbench.ops.operator import Call, Results
+from aclbench.stats import median_of_known
 
 MOST_LAUNCHES = 16
 _SAMPLE_US = 100
@@ -51,11 +52,6 @@ class Kernel(Protocol):
         """Free whatever is planned and not launched."""
 
     def close(self) -> None: ...
-
-
-def _median(times: Sequence[float | None]) -> float | None:
-    known = [value for value in times if value is not None]
-    return statistics.median(known) if known else None
 
 
 class StreamBench:
@@ -197,7 +193,9 @@ class StreamBench:
 
         reading = self._line.busy(work, self._pace, prepare, prime)
         device_us = max(0.0, reading.elapsed_us / launches)  # an empty tensor launches no kernel
-        return Sample(round_index, device_us, _median(query_us), _median(launch_us), reading.host_bound)
+        return Sample(
+            round_index, device_us, median_of_known(query_us), median_of_known(launch_us), reading.host_bound
+        )
 
     def _set_the_cache(self) -> None:
         if self._cold:

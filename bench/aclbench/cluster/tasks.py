@@ -29,6 +29,7 @@ from aclbench.runner.probes import PROBES, times_of
 from aclbench.runner.process import Interpreter
 from aclbench.runner.provenance import this_host, timing_environment
 from aclbench.runner.supervisor import DeviceGone, Supervisor
+from aclbench.runner.workqueue import out_of_time
 
 NPU = "NPU"
 VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
@@ -184,9 +185,7 @@ def _measure(card: Card, assignment: Assignment) -> Iterator[Report]:
                     yield Report(card, facts, [_on_card(card, outcome) for outcome in outcomes])
             yield Report(card, {**facts, "end": asdict(supervisor.health)})
     for portion in portions:
-        yield Report(
-            card, {}, [Outcome(c, "skipped", "the time of --budget was spent") for c in portion.cases]
-        )
+        yield Report(card, {}, out_of_time(portion.cases))
 
 
 def measure(assignment: Assignment) -> Iterator[Report | Dropped]:

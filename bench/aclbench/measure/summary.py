@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from aclbench.measure import stopping
 from aclbench.measure.protocol import Visit
-from aclbench.stats import Estimate, estimate
+from aclbench.stats import Estimate, estimate, median_of_known
 
 _HOST_BOUND = (
     "the device ran dry before the host had queued a sample, so device_us includes host time; "
@@ -26,13 +25,8 @@ def usable(visits: Sequence[Visit]) -> Sequence[Visit]:
     return clean if 2 * len(clean) > len(visits) else visits
 
 
-def _median(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.median(known) if known else None
-
-
 def _host_us(visit: Visit, column: str) -> float | None:
-    return _median(getattr(sample, column) for sample in visit.samples)
+    return median_of_known(getattr(sample, column) for sample in visit.samples)
 
 
 def by_round(visits: Sequence[Visit]) -> dict[str, tuple[float | None, ...]]:
@@ -69,8 +63,8 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
         "device_min_us": min(sample.device_us for sample in samples),
         "rounds": len(kept),
         "samples": len(samples),
-        "query_event_us": _median(visit.query_event_us for visit in visits),
-        "launch_event_us": _median(visit.launch_event_us for visit in visits),
+        "query_event_us": median_of_known(visit.query_event_us for visit in visits),
+        "launch_event_us": median_of_known(visit.launch_event_us for visit in visits),
     }
     for phase in ("query", "launch"):
         rounds = [_host_us(visit, f"{phase}_us") for visit in kept]

@@ -9,6 +9,7 @@ import pandas as pd
 from aclbench.analysis.hotspots import hotspots, kernel_costs
 from aclbench.report.formats import records
 from aclbench.report.rowtable import heading
+from aclbench.report.tables import number
 from aclbench.report.terminal import print_table, say
 from aclbench.store.manifest import Manifest
 from aclbench.units import plural, significant
@@ -16,10 +17,6 @@ from aclbench.units import plural, significant
 _MOST_OPERATORS, _MOST_KERNELS, _MOST_NAMED = 20, 12, 4
 _LONGEST_ID = 80  # a Foreach kernel lists dozens of shapes
 _MARKS = {"host_bound": "host", "above_roof": ">roof", "ai_cpu": "AI CPU"}
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else significant(value)
 
 
 def _percent(share: float | None, decimals: int = 1) -> str:
@@ -69,7 +66,7 @@ def _print_kernels(kernels: pd.DataFrame) -> None:
         return [
             _name(row),
             f"{row['calls'] or 0:,}",
-            *(_number(row[column]) for column in ("query_us", "launch_us", "device_us")),
+            *(number(row[column]) for column in ("query_us", "launch_us", "device_us")),
             _percent(row.get("share")),
             "\n".join(_MARKS.get(flag, flag) for flag in (row["flags"] or "").split(",") if flag),
         ]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from aclbench.model import FAILURES
 from aclbench.report.formats import records
+from aclbench.report.tables import number
 from aclbench.report.terminal import print_table, say
 from aclbench.store.manifest import Manifest
 from aclbench.units import format_bytes, plural, significant
@@ -25,10 +26,6 @@ _ROOFS = {
     "table": "the SoC's listed peak",
 }
 _BACKENDS = {"npu": "NPU", "cuda": "CUDA GPU", "cpu": "CPU"}
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else significant(value)
 
 
 def _gbps(value: float | None) -> str:
@@ -105,7 +102,7 @@ def print_rows(frame: pd.DataFrame, manifest: Manifest) -> None:
         (
             [
                 row["case_id"],
-                *(_number(row[column]) for column in ("query_us", "launch_us", "device_us")),
+                *(number(row[column]) for column in ("query_us", "launch_us", "device_us")),
                 _spread(row),
                 _gbps(row["gbps"]),
                 "" if row["peak_share"] is None else f"{100 * row['peak_share']:.0f}",

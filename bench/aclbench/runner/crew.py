@@ -19,7 +19,7 @@ from aclbench.runner import probes
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.options import Device, Options
 from aclbench.runner.supervisor import DeviceGone, Supervisor
-from aclbench.runner.workqueue import WorkQueue
+from aclbench.runner.workqueue import WorkQueue, out_of_time
 from aclbench.units import plural
 
 log = logging.getLogger(__name__)
@@ -141,9 +141,7 @@ class Crew:
                 )
             while batch := work.take():
                 if batch.too_late:
-                    news.put(
-                        [Outcome(case, "skipped", "the time of --budget was spent") for case in batch.cases]
-                    )
+                    news.put(out_of_time(batch.cases))
                     continue
                 unfinished = dict.fromkeys(batch.cases)
                 for outcomes in member.measure(batch.cases, batch.seconds):

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aclbench.model import Case
+from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort
 from aclbench.runner.plan import batches
 
@@ -19,6 +19,10 @@ class Batch:
     cases: Sequence[Case]
     seconds: float | None  # its share of the budget
     too_late: bool
+
+
+def out_of_time(cases: Sequence[Case]) -> list[Outcome]:
+    return [Outcome(case, "skipped", "the time of --budget was spent") for case in cases]
 
 
 class WorkQueue:
