@@ -25,6 +25,7 @@ class Member:
     bench: Bench
     launch_us: float
     cautions: dict[str, str]
+    max_error: float | None = None
     visits: list[Visit] = field(default_factory=list)
     seconds: float = 0.0
     rounds: int | None = None
@@ -53,6 +54,7 @@ class Member:
             launches=self.bench.launches,
             workspace_bytes=self.bench.workspace_bytes,
             query_miss_us=self.bench.query_miss_us,
+            max_error=self.max_error,
         )
         samples = tuple(sample for visit in self.visits for sample in visit.samples)
         return Outcome(

@@ -40,6 +40,7 @@ ROWS = pa.schema(
         *_fields(pa.int64(), "flops"),
         *_fields(pa.float64(), "tflops"),
         *_fields(pa.string(), "host"),  # whose card `device` is, in a cluster's run
+        *_fields(pa.float64(), "max_error"),
     ]
 )
 
