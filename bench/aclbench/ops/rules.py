@@ -6,6 +6,7 @@ from aclbench.dtypes import can_cast, is_exact
 from aclbench.model import Case
 from aclbench.ops.calls import Malformed, resolve
 from aclbench.ops.operator import Call, Operator
+from aclbench.ops.refusals import is_absent, refuses_dtype
 from aclbench.socs import BFLOAT16_FAMILIES
 
 MAX_RANK = 8
@@ -19,7 +20,11 @@ def _on_family(dtype: str, family: str | None) -> bool:
 def accepted_dtypes(op: Operator, inplace: bool, family: str | None) -> tuple[str, ...]:
     """The dtypes that an entry point takes when all its inputs have the same one."""
     return tuple(
-        d for d in op.dtypes if _on_family(d, family) and (not inplace or can_cast(op.result([d]), d))
+        d
+        for d in op.dtypes
+        if _on_family(d, family)
+        and not refuses_dtype(op, d, family)
+        and (not inplace or can_cast(op.result([d]), d))
     )
 
 
@@ -65,3 +70,10 @@ def broken_rule(case: Case, family: str | None) -> str | None:
 def is_documented(call: Call, family: str | None) -> bool:
     """Whether the vendor's API page lists this call for the family, so that a refusal may be our bug."""
     return family in call.op.documented and call.output.dtype in call.op.dtypes
+
+
+def is_expected(call: Call, family: str | None) -> bool:
+    """Whether the call is in listed dtypes of an operator that the family is not known to lack."""
+    op = call.op
+    lacking = is_absent(op, family) or (op.established and family not in op.documented)
+    return not lacking and call.unlisted_dtype is None

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from aclbench.model import Case
+from aclbench.ops.calls import resolve
 from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.refusals import why_refused
 from aclbench.ops.rules import broken_rule
 
 _BATCH_CASES = 50
@@ -15,10 +17,14 @@ def why_unsupported(case: Case, family: str | None, tries_undocumented: bool) ->
     """Why the case is not tried. `family` is None on a CPU, a GPU or an unknown SoC."""
     if rule := broken_rule(case, family):
         return rule
+    if family is None or tries_undocumented:
+        return None
     op = CATALOGUE[case.op]
-    if family and op.established and family not in op.documented and not tries_undocumented:
-        return f"the vendor does not document {case.op} on {family}; `aclbench run {case.op}` tries it anyway"
-    return None
+    if op.established and family not in op.documented:
+        why: str | None = f"the vendor does not document {case.op} on {family}"
+    else:
+        why = why_refused(resolve(case), family)
+    return why and f"{why}; `aclbench run {case.op}` tries it anyway"
 
 
 def batches(cases: Sequence[Case], cards: int = 1) -> Iterator[Sequence[Case]]:

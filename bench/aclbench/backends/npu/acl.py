@@ -34,6 +34,11 @@ _NAMES = {
 }
 
 
+def is_internal(code: int) -> bool:
+    """Whether CANN failed in its own work, as when a kernel is missing, and not in checking the arguments."""
+    return code // 1000 == 561
+
+
 @dataclass(frozen=True)
 class EntryPoint:
     query_address: int
@@ -113,7 +118,7 @@ class Acl:
         """CANN's text for this thread's last error. Reading clears it."""
         return " ".join((self._recent_error() or b"CANN gave no text").decode(errors="replace").split())
 
-    def failure(self, function: str, code: int, status: str = "error") -> Exception:
+    def failure(self, function: str, code: int, status: str = "error", hint: str | None = None) -> Exception:
         """A status code as an exception. After one from the runtime or the device, the process is spent."""
         name = f" ({_NAMES[code]})" if code in _NAMES else ""
         reason = f"{function} returned {code}{name}: {self.error_text()}"
@@ -121,4 +126,4 @@ class Acl:
             return Fault("oom", reason)
         if code == 361001 or code // 1000 in (107, 507):
             return Fault("error", reason)
-        return CaseFailure(status, reason)
+        return CaseFailure(status, f"{reason}; {hint}" if hint else reason)

@@ -21,7 +21,6 @@ from aclbench.model import DeviceInfo, Health
 from aclbench.ops.catalogue import CATALOGUE
 from aclbench.ops.headers import Headers, disagreement
 from aclbench.ops.operator import Call
-from aclbench.ops.rules import is_documented
 from aclbench.socs import SOCS, family_of
 from aclbench.units import MIB, plural
 
@@ -136,8 +135,7 @@ class NpuBackend(StreamDevice):
         declared = self._headers.declarations(call.api, entry.library)
         if difference := disagreement(call.op, call.case.inplace, declared):
             raise CaseFailure("error", f"not called, since a wrong signature corrupts memory: {difference}")
-        documented = is_documented(call, self.info.family)
-        return AclnnKernel(self.acl, entry, call, self._stream, documented, self._misses)
+        return AclnnKernel(self.acl, entry, call, self._stream, self.info.family, self._misses)
 
     def health(self) -> Health:
         return self._dcmi.health()

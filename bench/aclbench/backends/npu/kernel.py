@@ -10,10 +10,12 @@ from typing import Any
 
 from torch import Tensor
 
-from aclbench.backends.npu.acl import Acl, EntryPoint
+from aclbench.backends.npu.acl import Acl, EntryPoint, is_internal
 from aclbench.backends.npu.arguments import Arguments
 from aclbench.backends.npu.stopwatch import TimedFunction
 from aclbench.ops.operator import Call
+from aclbench.ops.refusals import hint
+from aclbench.ops.rules import is_documented, is_expected
 
 _MISSES = 16
 
@@ -22,13 +24,19 @@ class AclnnKernel:
     """Owns a case's descriptors and executors. An executor is good for one launch, which frees it."""
 
     def __init__(
-        self, acl: Acl, entry: EntryPoint, call: Call, stream: int, documented: bool, misses: dict[int, float]
+        self,
+        acl: Acl,
+        entry: EntryPoint,
+        call: Call,
+        stream: int,
+        family: str | None,
+        misses: dict[int, float],
     ) -> None:
         self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
         self._arguments = Arguments(acl, call)
         self._query = TimedFunction(entry.query_address, *self._arguments.types, c_void_p, c_void_p)
         self._launch = TimedFunction(entry.launch_address, c_void_p, c_uint64, c_void_p, c_void_p)
-        self._refusal = "error" if documented else "unsupported"
+        self._family, self._accepted = family, False
         self._size, self._executor = c_uint64(), c_void_p()
         self._slots: list[tuple[Any, ...]] = []
         self._planned: deque[tuple[c_uint64, c_void_p]] = deque()
@@ -56,11 +64,19 @@ class AclnnKernel:
     def query(self, slot: int, at_once: bool = False) -> float:
         code, host_us = self._query(self._slots[slot], corrected=not at_once)
         if code:
-            raise self._acl.failure(f"{self._call.api}GetWorkspaceSize", code, self._refusal)
-        self._refusal = "error"  # what was accepted once is supported
+            raise self._refusal(code)
+        self._accepted = True
         self.workspace_bytes = max(self.workspace_bytes or 0, self._size.value)
         self._planned.append((c_uint64(self._size.value), c_void_p(self._executor.value)))
         return host_us
+
+    def _refusal(self, code: int) -> Exception:
+        call, family, function = self._call, self._family, f"{self._call.api}GetWorkspaceSize"
+        if self._accepted:  # what was accepted once is supported
+            return self._acl.failure(function, code)
+        # An internal error may mean a broken install, which `unsupported` would let pass with exit code 0.
+        failed = is_documented(call, family) or (is_internal(code) and is_expected(call, family))
+        return self._acl.failure(function, code, "error" if failed else "unsupported", hint(call, family))
 
     def launch(self, workspace: int | None, at_once: bool = False) -> float:
         size, executor = self._planned.popleft()
