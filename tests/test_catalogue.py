@@ -55,10 +55,15 @@ def verdict(call, inputs, outputs):
     return verify.mismatch(call, inputs, as_results(outputs))
 
 
+def cautions(case):
+    call, inputs, outputs = computed(case)
+    return verify.judge(call, inputs, as_results(outputs)).cautions
+
+
 def status_of(case):
     try:
         call, inputs, outputs = computed(case)
-        verify.why_unchecked(call, inputs, as_results(outputs))
+        verify.judge(call, inputs, as_results(outputs))
     except CaseFailure as failure:
         return failure.status
     return "ok"
@@ -99,14 +104,14 @@ def test_torchs_kernel_meets_the_reference_in_every_listed_dtype(op, inplace):
     for dtype in dtypes:
         case = case_of(op.name, dtype, inplace=inplace)
         assert broken_rule(case, None) is None
-        assert verdict(*computed(case)) is None, case.id
+        assert cautions(case) == {}, case.id
 
 
 def test_torchs_kernel_meets_the_reference_with_other_attributes():
     cases = [case for case in oracle.cases() if case.attrs]
 
     assert {case.op for case in cases} >= {"Elu", "Addmm", "Clamp", "LayerNorm", "Mean"}
-    assert {case.id: why for case in cases if (why := verdict(*computed(case)))} == {}
+    assert {case.id: why for case in cases if (why := cautions(case))} == {}
 
 
 @every_entry_point
@@ -131,7 +136,7 @@ def test_odd_shapes_and_layouts_are_refused_or_right(op, inplace):
 
     assert accepted
     for case in accepted:
-        assert verdict(*computed(case)) is None, case.id
+        assert cautions(case) == {}, case.id
 
 
 @every_entry_point
@@ -165,7 +170,7 @@ def test_a_kernel_that_writes_nothing_zeros_or_one_wrong_element_is_caught(op, i
 )
 def test_a_large_result_is_checked_in_parts_to_its_last_element(case):
     call, inputs, outputs = computed(case)
-    assert verdict(call, inputs, outputs) is None
+    assert verify.judge(call, inputs, as_results(outputs)).cautions == {}
 
     outputs[0].view(-1)[-1] += 50
     where = [size - 1 for size in call.output.shape]
@@ -273,7 +278,10 @@ def test_a_dtype_that_is_not_listed_is_tried_and_torchs_refusal_is_unsupported()
 def test_a_result_in_a_dtype_that_is_not_listed_is_unchecked_and_not_wrong():
     call, inputs, outputs = computed(case_of("Gelu", "int32"), run=False)
 
-    assert "does not know what Gelu gives for int32" in verify.why_unchecked(call, inputs, outputs[0])
+    found = verify.judge(call, inputs, outputs[0])
+
+    assert "does not know what Gelu gives for int32" in found.cautions["unchecked"]
+    assert found.max_error is None
 
 
 def test_presets_try_what_is_not_established_and_record_canns_refusal(make_card, cli):
@@ -301,15 +309,17 @@ def test_all_runs_every_entry_point_once_on_the_cpu(cli):
         (row["op"], row["inplace"]) for row in sorted(result.rows, key=lambda r: (r["op"], r["inplace"]))
     ] == sorted((op.name, inplace) for op, inplace in ENTRY_POINTS)
     assert {row["status"] for row in result.rows} == {"ok"}
-    assert not any("unchecked" in row["flags"] for row in result.rows)
+    assert not any("unchecked" in row["flags"] or "imprecise" in row["flags"] for row in result.rows)
+    assert all(0 <= row["max_error"] <= 2**-9 for row in result.rows)
 
 
 @pytest.mark.parametrize("preset", ["all", "nightly"])
 def test_a_preset_plans_every_entry_point(preset):
     rows = planned(preset, soc="Ascend910B3")
 
-    assert set(rows[rows["status"] == "planned"]["api"]) == {op.api(inplace) for op, inplace in ENTRY_POINTS}
-    assert set(rows[rows["status"] != "planned"]["op"]) <= {
+    on_a2 = {op.api(inplace) for op, inplace in ENTRY_POINTS} - {"aclnnSquare"}  # which only 950 has
+    assert set(rows[rows["status"] == "planned"]["api"]) == on_a2
+    assert set(rows[rows["status"] != "planned"]["op"]) - {"Square"} <= {
         op.name for op in CATALOGUE.values() if op.established
     }
 

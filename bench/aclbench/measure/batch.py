@@ -11,7 +11,7 @@ from aclbench.measure.block import Block, Member
 from aclbench.measure.data import make_storages, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
-from aclbench.measure.verify import why_unchecked, working_bytes
+from aclbench.measure.verify import WrongResult, judge, working_bytes
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort, resolve
@@ -55,14 +55,13 @@ class Measurer:
         try:
             self._beacon.set(index, "checking")
             inputs = [view(storage, spec) for storage, spec in zip(storages, call.inputs, strict=True)]
-            why = why_unchecked(call, inputs, bench.result(room))
-            cautions = {"unchecked": why} if why else {}
+            verdict = judge(call, inputs, bench.result(room))
             self._beacon.set(index, "timing")
             launch_us = bench.tune(min(spare, room - bench.held_bytes))
         except (CaseFailure, NoRoom):
             bench.close()
             raise
-        return Member(index, call.case, bench, launch_us, cautions)
+        return Member(index, call.case, bench, launch_us, verdict.cautions, verdict.max_error)
 
     def admit(self, index: int, case: Case) -> bool:
         """Add a case to the block, or return False if it must wait for an empty one."""
@@ -108,7 +107,8 @@ class Measurer:
                 while index < len(cases) and self.admit(index, cases[index]):
                     index += 1
             except CaseFailure as failure:
-                yield [Outcome(cases[index], failure.status, failure.reason)]
+                figures = {"max_error": failure.max_error} if isinstance(failure, WrongResult) else {}
+                yield [Outcome(cases[index], failure.status, failure.reason, figures)]
                 index += 1
                 if index < len(cases):
                     continue

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from aclbench.dtypes import DTYPES, is_exact
+from aclbench.measure.bounds import WIDE, Gauge
 from aclbench.measure.data import torch_dtype
 from aclbench.measure.protocol import CaseFailure
 from aclbench.model import Shape, format_shape
@@ -20,28 +21,19 @@ from aclbench.ops.geometry import Split
 from aclbench.ops.operator import Call, Results, TensorSpec
 from aclbench.units import plural
 
-# Two units in the last place for the half types. Wider types leave room for the polynomial approximations
-# of accelerators, which are not correctly rounded.
-RELATIVE_TOLERANCE = {
-    "float16": 2**-9,
-    "bfloat16": 2**-6,
-    "float32": 1e-4,
-    "complex64": 1e-4,
-    "float64": 1e-9,
-    "complex128": 1e-9,
-}
 _PIECE_NUMEL = 2**15  # small enough that the widened copies stay in cache
 _PART_NUMEL = 2**20  # large enough that a matrix product runs at speed
 # A host needs seconds for this much in float64. Of a larger product, rows from all over are checked.
 _MOST_FLOPS = 2**37
-_WIDE = {"bool": torch.int64, "int": torch.int64, "float": torch.float64, "complex": torch.complex128}
+# The mean error of a few elements says no more than their worst, and would leave no room between the bounds.
+_FEWEST_FOR_MEAN = 32
 
 Index = tuple[int | slice, ...]
 
 
 def _widen(tensor: Tensor, spec: TensorSpec) -> Tensor:
     """Always a copy, since a reference may write to its inputs."""
-    return tensor.to(_WIDE[DTYPES[spec.dtype].kind], copy=True)
+    return tensor.to(WIDE[DTYPES[spec.dtype].kind], copy=True)
 
 
 def _pieces(shape: Shape) -> Iterator[Index]:
@@ -112,25 +104,6 @@ def working_bytes(call: Call) -> int:
     return 8 * sum(spec.numel for spec in (*call.inputs, *call.outputs * 4))
 
 
-def _excess(call: Call, out: str, got: Tensor, expected: Tensor) -> Tensor:
-    """Each element's error in units of what is allowed; above 1 is wrong."""
-    if is_exact(out):
-        if out == "bool":  # as bytes, or an unwritten one would pass for true
-            got, expected = got.view(torch.uint8), expected.bool()
-        expected = expected.to(got.dtype)
-        return (got.double() - expected.double()).abs_().add_(got != expected).mul_(2)
-    relative = max(RELATIVE_TOLERANCE.get(dtype, 0) for dtype in (call.result_dtype, out))
-    wide = got.to(_WIDE[DTYPES[out].kind])
-    error = (wide - (expected.to(wide.dtype) if expected.dtype == torch.bool else expected)).abs()
-    least = call.op.scale(call) + torch.finfo(got.dtype).tiny + call.op.slack(call) / relative
-    size = expected.abs() if expected.is_complex() else expected.double().abs()
-    excess = error.div_(size.add_(least)).div_(relative)
-    if not excess.max() <= 1:
-        # An overflow to infinity is right where the reference overflows this dtype too.
-        excess = excess.nan_to_num(math.inf).masked_fill(got == expected.to(got.dtype), 0)
-    return excess
-
-
 def _number(value: Tensor) -> str:
     item = value.item()
     return str(int(item)) if isinstance(item, int) else f"{item:.7g}"
@@ -144,10 +117,74 @@ def _place(index: Index, inner: Sequence[int]) -> list[int]:
 
 @dataclass
 class _Tally:
-    wrong: int = 0
+    """What has been seen of one output."""
+
+    gauge: Gauge
+    label: str
     checked: int = 0
-    worst: float = 1.0
-    description: str = ""
+    total: float = 0.0
+    largest: float = 0.0
+    past_ours: int = 0
+    past_vendors: int = 0
+    worst: str = ""
+
+    def add(self, index: Index, got: Tensor, expected: Tensor, operands: Sequence[Tensor]) -> None:
+        errors, largest = self.gauge.errors(got, expected)
+        self.checked += got.numel()
+        if largest:
+            self.total += float(errors.sum())
+        if largest > self.gauge.bounds.ours:
+            self.past_ours += int((errors > self.gauge.bounds.ours).sum())
+            self.past_vendors += int(self.gauge.refused(got, expected, errors).sum())
+            if largest > self.largest:
+                inner = tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape)))
+                self.worst = (
+                    f"{_place(index, inner)}: got {_number(got[inner])}, expected {_number(expected[inner])}"
+                )
+                if operands:
+                    self.worst += f" for {', '.join(_number(tensor[inner]) for tensor in operands)}"
+        self.largest = max(self.largest, largest)
+
+    @property
+    def _difference(self) -> str:
+        return f"{self.past_ours:,} of {self.checked:,} elements{self.label} differ; worst at {self.worst}"
+
+    @property
+    def wrong(self) -> str | None:
+        if self.past_vendors:
+            return self._difference
+        if self.past_ours and self.checked >= _FEWEST_FOR_MEAN:
+            mean, bound = self.total / self.checked, self.gauge.bounds.vendors_mean
+            if mean > bound:
+                return f"{self._difference}; the mean error, {mean:.3g}, is past the vendor's {bound:.3g}"
+        return None
+
+    @property
+    def imprecise(self) -> str | None:
+        if not self.past_ours:
+            return None
+        bounds = self.gauge.bounds
+        theirs = f"{bounds.vendors_worst:.3g}"
+        if self.largest > bounds.vendors_worst:
+            theirs = f"difference of {bounds.near_zero_difference:.3g} near zero"
+        return (
+            f"{self._difference}; its error, {self.largest:.3g}, is past our bound of {bounds.ours:.3g} "
+            f"but within the vendor's {theirs}"
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Of a result that may be timed."""
+
+    max_error: float | None = None
+    cautions: dict[str, str] = field(default_factory=dict)
+
+
+class WrongResult(CaseFailure):
+    def __init__(self, reason: str, max_error: float) -> None:
+        super().__init__("wrong", reason)
+        self.max_error = max_error if math.isfinite(max_error) else None  # JSON has no infinity
 
 
 class NoReference(Exception):
@@ -172,52 +209,52 @@ def _expected(call: Call, wide: Sequence[Tensor], parts: Sequence[Tensor]) -> li
     return expected
 
 
-def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | None:
-    """A description of the worst element if any is out of tolerance, else None."""
+def _compare(call: Call, inputs: Sequence[Tensor], output: Results) -> Verdict:
+    """Raises WrongResult or NoReference."""
     outputs = [output] if isinstance(output, Tensor) else output
-    tallies = [_Tally() for _ in outputs]
+    labels = [f" of {p.name}" for p in call.op.output_parameters] if len(outputs) > 1 else [""]
+    tallies = [_Tally(Gauge(call, spec.dtype), of) for spec, of in zip(call.outputs, labels, strict=True)]
     for wide, indexes in _parts(call, inputs):
         parts = [tensor[index] for tensor, index in zip(outputs, indexes, strict=True)]
-        each = zip(call.outputs, tallies, indexes, parts, _expected(call, wide, parts), strict=True)
-        for spec, tally, index, got, expected in each:
-            if not got.numel():
-                continue
-            excess = _excess(call, spec.dtype, got, expected)
-            highest = float(excess.max())
-            tally.checked += got.numel()
-            if highest > 1:
-                tally.wrong += int((excess > 1).sum())
-            if highest > tally.worst:
-                inner = tuple(map(int, np.unravel_index(int(excess.argmax()), excess.shape)))
-                tally.worst = highest
-                tally.description = (
-                    f"{_place(index, inner)}: got {_number(got[inner])}, expected {_number(expected[inner])}"
-                )
-                if call.op.geometry.outputs is None:
-                    tally.description += f" for {', '.join(_number(tensor[inner]) for tensor in wide)}"
-    for position, tally in enumerate(tallies):
-        if tally.wrong:
-            of = f" of {call.op.output_parameters[position].name}" if len(tallies) > 1 else ""
-            return f"{tally.wrong:,} of {tally.checked:,} elements{of} differ; worst at {tally.description}"
+        each = zip(tallies, indexes, parts, _expected(call, wide, parts), strict=True)
+        for tally, index, got, expected in each:
+            if got.numel():
+                tally.add(index, got, expected, wide if call.op.geometry.outputs is None else ())
+    largest = max(tally.largest for tally in tallies)
+    if why := next(filter(None, (tally.wrong for tally in tallies)), None):
+        raise WrongResult(why, largest)
+    why = next(filter(None, (tally.imprecise for tally in tallies)), None)
+    return Verdict(largest, {"imprecise": why} if why else {})
+
+
+def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | None:
+    """A description of the worst element if the result is wrong, else None."""
+    try:
+        _compare(call, inputs, output)
+    except WrongResult as wrong:
+        return wrong.reason
     return None
 
 
-def why_unchecked(call: Call, inputs: Sequence[Tensor], output: Results) -> str | None:
-    """Why the result is neither right nor wrong, or None if it is right. A wrong one ends the case."""
+def judge(call: Call, inputs: Sequence[Tensor], output: Results) -> Verdict:
+    """A result is clean, `imprecise` or `unchecked`. A wrong one ends the case."""
     if call.op.reference is None:
-        return f"{call.op.name} has no reference; give it one as `reference: module:function`"
+        return _unchecked(f"{call.op.name} has no reference; give it one as `reference: module:function`")
     unlisted = (
         call.unlisted_dtype
         and f"the catalogue does not know what {call.op.name} gives for {call.unlisted_dtype}"
     )
     try:
-        difference = mismatch(call, inputs, output)
+        return _compare(call, inputs, output)
     except NoReference as lack:
         if unlisted:
-            return f"{unlisted}: {lack}"
+            return _unchecked(f"{unlisted}: {lack}")
         raise CaseFailure("error", str(lack)) from None
-    if difference is None:
-        return None
-    if why := unlisted or call.op.undefined(call):
-        return f"{why}, and the result is not the one we expected: {difference}"
-    raise CaseFailure("wrong", difference)
+    except WrongResult as wrong:
+        if why := unlisted or call.op.undefined(call):
+            return _unchecked(f"{why}, and the result is not the one we expected: {wrong.reason}")
+        raise
+
+
+def _unchecked(why: str) -> Verdict:
+    return Verdict(cautions={"unchecked": why})

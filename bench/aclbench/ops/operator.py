@@ -99,6 +99,8 @@ class Operator:
     """The size of terms that can cancel, whose rounding error then remains in a small result."""
     slack: Callable[[Call], float] = lambda call: 0.0
     """An absolute error that is allowed in every dtype, where the kernel may approximate."""
+    gain: Callable[[Call], float] = lambda call: 1.0
+    """How many times the usual error is allowed, where the operator magnifies the rounding of a scalar."""
     definition: Mapping[str, Any] | None = None
     """What a user's own operator was built from."""
 

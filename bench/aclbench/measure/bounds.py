@@ -1,0 +1,100 @@
+"""How far an element is from its reference, and how far it may be: by our bound, and by the vendor's."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from aclbench.dtypes import DTYPES, is_exact
+from aclbench.measure.data import POISON_BYTE, torch_dtype
+from aclbench.ops.operator import Call
+
+WIDE = {"bool": torch.int64, "int": torch.int64, "float": torch.float64, "complex": torch.complex128}
+
+
+class Bounds(NamedTuple):
+    """The first three are in the unit of `Gauge.errors`."""
+
+    ours: float
+    vendors_mean: float
+    vendors_worst: float
+    near_zero: float = 0
+    """Where the reference is smaller than this, the vendor also accepts `near_zero_difference`."""
+    near_zero_difference: float = 0
+
+
+# Ours is two units in the last place for the half types. Wider types leave room for the polynomial
+# approximations of accelerators, which are not correctly rounded. The vendor's are those of
+# docs/en/ops_precision_standard in hicann/opbase, and near zero those of hicann/cann-bench.
+_SINGLE = Bounds(1e-4, 2**-13, 10 * 2**-13, 2**-14, 2**-30)
+# The vendor has no figures for doubles, so it promises no more of them than of float32.
+_DOUBLE = _SINGLE._replace(ours=1e-9)
+_EQUAL = Bounds(0, 0, 0)
+BOUNDS = {
+    "float16": Bounds(2**-9, 2**-10, 10 * 2**-10, 2**-11, 2**-16),
+    "bfloat16": Bounds(2**-6, 2**-7, 10 * 2**-7, 2**-8, 2**-16),
+    "float32": _SINGLE,
+    "complex64": _SINGLE,
+    "float64": _DOUBLE,
+    "complex128": _DOUBLE,
+}
+
+
+def _both_nan(got: Tensor, expected: Tensor) -> Tensor:
+    both = got.isnan() & expected.isnan()
+    if got.dtype == torch.float16:  # the one dtype in which an unwritten element is a NaN
+        both &= got.view(torch.int16) != POISON_BYTE * 0x101
+    return both
+
+
+class Gauge:
+    """The errors of one output of a call."""
+
+    def __init__(self, call: Call, dtype: str) -> None:
+        self._dtype = dtype
+        self.bounds = _EQUAL
+        if not is_exact(dtype):
+            self.bounds = max(BOUNDS[dtype], BOUNDS.get(call.result_dtype, _EQUAL))  # the coarser
+            self._scale = call.op.scale(call) + torch.finfo(torch_dtype(dtype)).tiny
+            self._slack, self._gain = call.op.slack(call), call.op.gain(call)
+
+    def errors(self, got: Tensor, expected: Tensor) -> tuple[Tensor, float]:
+        """Each element's error, and the largest.
+
+        That is (|got - expected| - slack) / (gain * (|expected| + scale)), at least 0 and never NaN. Of
+        integers it is the plain difference.
+        """
+        if is_exact(self._dtype):
+            if self._dtype == "bool":  # as bytes, or an unwritten one would pass for true
+                got, expected = got.view(torch.uint8), expected.bool()
+            expected = expected.to(got.dtype)
+            # Two int64s can differ and still be one float64.
+            errors = (got.double() - expected.double()).abs_().clamp_(min=(got != expected).double())
+            return errors, float(errors.max())
+        errors = self._differences(got, expected)
+        if self._slack:
+            errors.sub_(self._slack).clamp_(min=0)
+        errors.div_((expected if expected.is_complex() else expected.double()).abs().add_(self._scale))
+        if self._gain != 1:
+            errors.div_(self._gain)
+        if not (largest := float(errors.max())) <= self.bounds.ours:
+            # An overflow to infinity is right where the reference overflows this dtype too.
+            right = (got == expected.to(got.dtype)) & ~got.isfinite() | _both_nan(got, expected)
+            errors = errors.nan_to_num_(math.inf, math.inf).masked_fill_(right, 0)
+            largest = float(errors.max())
+        return errors, largest
+
+    def refused(self, got: Tensor, expected: Tensor, errors: Tensor) -> Tensor:
+        """Which elements are past the vendor's bound for the worst one."""
+        past = errors > self.bounds.vendors_worst
+        if is_exact(self._dtype):
+            return past
+        small = expected.to(WIDE[DTYPES[self._dtype].kind]).abs() < self.bounds.near_zero
+        return past & ~(small & (self._differences(got, expected) <= self.bounds.near_zero_difference))
+
+    def _differences(self, got: Tensor, expected: Tensor) -> Tensor:
+        wide = got.to(WIDE[DTYPES[self._dtype].kind])
+        return (wide - (expected.to(wide.dtype) if expected.dtype == torch.bool else expected)).abs()
