@@ -5,20 +5,36 @@ from __future__ import annotations
 from typing import Any
 
 from aclbench.ops import torchcall
-from aclbench.ops.families.defaults import ORDERED, QUARTERS, REALS, boolean, define
-from aclbench.ops.operator import OUT_OF_PLACE, Operator, Range
+from aclbench.ops.families.defaults import (
+    ORDERED,
+    QUARTERS,
+    REALS,
+    as_held,
+    boolean,
+    define,
+    outside_integers,
+)
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator, Range
 
 _RELATIONS = {"Eq": "==", "Ne": "!=", "Lt": "<", "Le": "<=", "Gt": ">", "Ge": ">="}
 _OTHERS = {"Tensor": "input other", "Scalar": "aclScalar other=0"}
 _ANY_FLOAT = Range(-3, 3, non_finite=True)
 
 
+def _unsettled(call: Call) -> str | None:
+    """CANN rounds the scalar to the input's dtype for some relations and SoCs, and not for others."""
+    dtype, other = call.inputs[0].dtype, call.scalars.get("other", 0)
+    held = as_held(other, dtype)
+    if held != other and QUARTERS.low <= held <= QUARTERS.high and not held % QUARTERS.step:
+        return f"CANN does not say whether it rounds other={other} to {held:g} in {dtype}"
+    return outside_integers(call, dtype)
+
+
 def _relation(name: str, form: str) -> Operator:
     signature, torch = f"input self, {_OTHERS[form]}, output out", f"{name.lower()}(self, other)"
     summary = f"x {_RELATIONS[name]} other"
-    return define(
-        "comparison", name + form, signature, torch, summary, QUARTERS, dtypes=ORDERED, promotion=boolean
-    )
+    fields = {"dtypes": ORDERED, "promotion": boolean, "undefined": _unsettled}
+    return define("comparison", name + form, signature, torch, summary, QUARTERS, **fields)
 
 
 def _test(name: str, summary: str, values: Range = _ANY_FLOAT, **fields: Any) -> Operator:

@@ -6,6 +6,7 @@ check on a CPU. They vary with the SoC and the release, so the installed CANN ha
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -27,6 +28,18 @@ AROUND_ZERO, POSITIVE = Range(-3, 3), Range(0.25, 8)
 QUARTERS = Range(-4, 4, 0.25)
 # Odd sixteenths never fall on a threshold, where kernels differ in which side they take.
 OFF_THRESHOLDS = Range(-3.9375, 4, 0.125)
+
+# The bits of the significand, and the exponent of the least number above 0.
+_HALF_FORMATS = {"float16": (11, -24), "bfloat16": (8, -133)}
+
+
+def as_held(value: float, dtype: str) -> float:
+    """A scalar that CANN has made a tensor of `dtype`. Only a half type's rounding counts, not its range."""
+    if dtype not in _HALF_FORMATS or not abs(value) < 2**127:
+        return value
+    bits, least = _HALF_FORMATS[dtype]
+    step = math.ldexp(1, max(math.frexp(value)[1] - bits, least))
+    return round(value / step) * step
 
 
 def promoted(dtypes: Sequence[str], values: Values) -> str:

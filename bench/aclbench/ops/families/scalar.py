@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from aclbench.ops import torchcall
-from aclbench.ops.families.defaults import COMPLEX, NUMBERS, QUARTERS, REALS, define, floating, with_scalars
+from aclbench.ops.families.defaults import (
+    COMPLEX,
+    NUMBERS,
+    QUARTERS,
+    REALS,
+    as_held,
+    define,
+    floating,
+    with_scalars,
+)
 from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator, Range
 
 _ARITHMETIC = (*NUMBERS, *COMPLEX)
+_BASES = Range(0.5, 3)
 
 
 def _scalar(name: str, function: str, scalars: str, summary: str, *ranges: Range, **fields: Any) -> Operator:
@@ -45,6 +56,17 @@ def _whole_division(name: str, function: str, summary: str, **fields: Any) -> Op
     )
 
 
+def _rounded_exponent(call: Call) -> float:
+    """CANN rounds the exponent to the input's dtype, and the power magnifies that by exponent * ln(x).
+
+    Half of this factor is enough, since even the bound on the mean error allows for two roundings.
+    """
+    exponent: float = call.scalars["exponent"]
+    if as_held(exponent, call.result_dtype) == exponent:
+        return 1
+    return 1 + abs(exponent) * math.log(_BASES.high) / 2
+
+
 OPERATORS = (
     _shifted("Adds", "add", "x + alpha * other"),
     _shifted("Subs", "sub", "x - alpha * other"),
@@ -70,7 +92,7 @@ OPERATORS = (
         "the rest of x / other, signed as other",
         dtypes=(*REALS, "int32", "int64"),
     ),
-    _scalar("PowTensorScalar", "pow", "exponent=2", "x ^ exponent", Range(0.5, 3)),
+    _scalar("PowTensorScalar", "pow", "exponent=2", "x ^ exponent", _BASES, gain=_rounded_exponent),
     define(
         "scalar",
         "PowScalarTensor",
