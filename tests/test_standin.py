@@ -270,6 +270,32 @@ def test_events_read_the_true_time_behind_a_filler(make_card):
     assert misuses(card) == []
 
 
+@pytest.mark.parametrize(
+    ("soc", "first_answer"), [("Ascend910B3", False), ("Ascend950PR_9589", False), ("Ascend910A", True)]
+)
+def test_a_passed_timing_event_is_not_ready_until_its_timestamp_is_fetched(make_card, soc, first_answer):
+    def program(acl):
+        import time
+
+        untimed, timed = acl.event(flags=1), acl.event()
+        time.sleep(0.01)
+        return [acl.finished(untimed), acl.finished(timed), acl.finished(timed)]
+
+    assert run(make_card(soc), program) == [True, first_answer, True]
+
+
+def test_a_stall_delays_its_share_of_launches_and_their_kernels(make_card):
+    def program(acl):
+        tensor, events = acl.tensor([8]), [acl.event()]
+        for _ in range(100):
+            acl.run("InplaceTanh", tensor)
+            events.append(acl.event())
+        acl.sync()
+        return sum(us > 20_000 for us in map(acl.elapsed_us, events, events[1:]))
+
+    assert 10 <= run(make_card(stall_ms=20, stall_share=0.2), program) <= 35
+
+
 def test_jitter_keeps_the_mean_and_follows_the_seed(make_card):
     cards = [make_card(memory_bytes=1 << 40, jitter=0.2, seed=seed) for seed in (1, 1, 2)]
     first, again, other = (run(card, timed_launches, 200)[1:] for card in cards)

@@ -54,6 +54,8 @@ class Settings:
     query_miss_us: float = 40.0
     first_query_us: float = 3000.0
     launch_us: float = 8.0
+    stall_ms: float = 0.0
+    stall_share: float = 0.0
 
     cann_version: str = "8.5.0"
     driver_version: str = "25.2.0"

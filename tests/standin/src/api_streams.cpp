@@ -37,6 +37,7 @@ void create_event(aclrtEvent* event, uint32_t flags) {
 void synchronize(Call& call, double end_us, int32_t timeout_ms) {
     double limit_us = timeout_ms > 0 ? call.entry_us + timeout_ms * 1e3 : INFINITY;
     call.return_us = std::min(end_us, limit_us);
+    for (auto& [handle, stream] : streams()) stream.fetch_until(std::max(call.entry_us, call.return_us));
     surface_device_fault();
     if (end_us > limit_us) throw Failure{kRtSyncTimeout, "The wait timed out."};
 }
@@ -48,6 +49,20 @@ double device_end_us() {
     return end_us;
 }
 
+// On A2, A3 and 950 a timing event counts as unfinished until the host has fetched its timestamp.
+bool awaits_fetch(const Event& event) {
+    if (!(settings().family & (kA2 | kA3 | k950)) || !(event.flags & ACL_EVENT_TIME_LINE)) return false;
+    return event.stream && event.time_us > streams().at(event.stream, "the event's stream").fetched_us;
+}
+
+// A query that finds the timestamp missing starts the fetch, and still answers "not ready".
+bool answers_complete(const Event& event) {
+    if (event.time_us > now_us()) return false;
+    if (!awaits_fetch(event)) return true;
+    streams().at(event.stream, "the event's stream").fetch_until(now_us());
+    return false;
+}
+
 double timestamp_us(Handle handle) {
     const Event& event = event_at(handle);
     require_healthy();
@@ -55,6 +70,7 @@ double timestamp_us(Handle handle) {
         reject(kRtNoTimestamp, "event_time", "the event was made without ACL_EVENT_TIME_LINE");
     if (!event.stream) reject(kRtNoTimestamp, "event_time", "the event was never recorded");
     if (event.time_us > now_us()) reject(kRtNoTimestamp, "event_time", "the event has not finished");
+    if (awaits_fetch(event)) reject(kRtNoTimestamp, "event_time", "the event's timestamp has not been fetched");
     double tick_us = settings().tick_ns / 1e3;
     return std::floor(event.time_us / tick_us) * tick_us;
 }
@@ -102,7 +118,7 @@ aclError aclrtRecordEvent(aclrtEvent handle, aclrtStream on) {
         Event& event = event_at(handle);
         Stream& stream = stream_at(on);
         require_healthy();
-        event.stream = &stream;
+        event.stream = on ? on : stream.device->default_stream;
         event.time_us = stream.queue_marker(call.return_us, settings().event_us);
     };
 }
@@ -117,7 +133,7 @@ aclError aclrtStreamWaitEvent(aclrtStream on, aclrtEvent event) {
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
     STATUS_OF {
         require_healthy();
-        bool done = event_at(event).time_us <= now_us();
+        bool done = answers_complete(event_at(event));
         required(status) = done ? ACL_EVENT_RECORDED_STATUS_COMPLETE : ACL_EVENT_RECORDED_STATUS_NOT_READY;
     };
 }

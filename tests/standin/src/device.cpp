@@ -12,6 +12,7 @@ namespace standin {
 namespace {
 
 constexpr double kSleepMarginUs = 300;  // a sleep may overshoot by this much, so the rest is spun
+constexpr uint64_t kTasksBetweenFetches = 64;
 
 thread_local Device* current = nullptr;
 
@@ -67,6 +68,11 @@ void wait_until(double time_us) {
     for (double left; (left = time_us - now_us()) > 0;)
         if (left > 2 * kSleepMarginUs)
             std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(left - kSleepMarginUs));
+}
+
+double host_stall_us() {
+    static std::mt19937_64 random(settings().seed * 999983 + process_number());
+    return std::bernoulli_distribution(settings().stall_share)(random) ? settings().stall_ms * 1e3 : 0;
 }
 
 Device::Device(int index, int physical) : index(index), physical(physical), l2(settings().l2_bytes) {}
@@ -146,6 +152,7 @@ double Stream::next_start(double& host_us) {
         host_us = pending[pending.size() / 2].end_us;  // half, so that one overrun is not reported per task
     }
     while (!pending.empty() && pending.front().end_us <= host_us) pending.pop_front();
+    if (++tasks % kTasksBetweenFetches == 0) fetch_until(host_us);
     raise_to(peak, pending.size() + 1);
     return std::max(host_us, end_us);
 }

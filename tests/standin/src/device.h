@@ -1,6 +1,7 @@
 // Devices and their streams. A stream is a timeline in real time: queueing a task fixes when it ends.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 
@@ -12,6 +13,9 @@ namespace standin {
 // Microseconds on the host's monotonic clock, from the first call.
 double now_us();
 void wait_until(double time_us);
+
+// What the host loses in this launch before it hands its kernels over, as when it is descheduled.
+double host_stall_us();
 
 struct Device {
     Device(int index, int physical);
@@ -51,8 +55,12 @@ struct Stream {
     double queue_kernel(double& host_us, double work_us, Range written, std::array<Range, 2> read = {});
     double queue_marker(double& host_us, double duration_us);
 
+    // The host learns the timestamps of the tasks that have ended by `time_us`.
+    void fetch_until(double time_us) { fetched_us = std::max(fetched_us, time_us); }
+
     Device* device;
-    double end_us = 0;
+    double end_us = 0, fetched_us = 0;
+    uint64_t tasks = 0;
     std::deque<Task> pending = {};
 
 private:

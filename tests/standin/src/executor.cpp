@@ -224,7 +224,7 @@ int query(const Api& api, const Request& request, uint64_t* workspace_size, void
 
 int launch(const Api& api, void* workspace, uint64_t workspace_size, Handle handle, Handle stream) {
     return run_call(api.launch, [&](Call& call) {
-        call.return_us += settings().launch_us;
+        call.return_us += settings().launch_us + host_stall_us();
         if (!handle) throw Failure{kNullPointer, "The executor is null."};
         // An ordinary executor is freed by its launch, even by one that fails.
         const char* what = "the executor to launch";
