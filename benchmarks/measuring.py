@@ -4,8 +4,11 @@ The stand-in's figures test the method against a known truth. They say nothing a
 """
 
 import json
+import os
 import statistics
+import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import harness
@@ -15,6 +18,11 @@ from harness import aclbench, card, report, run
 
 def truth(on, row):
     return on.true_device_us(row["op"], row["dtype"], row["numel"], row["cache"], row["inplace"])
+
+
+def _error(on, row):
+    """As a share of the truth, or of 5 us for shorter kernels, so that 2% is at least 0.1 us."""
+    return abs(row["device_us"] - truth(on, row)) / max(truth(on, row), 5)
 
 
 def quick():
@@ -80,7 +88,7 @@ def accuracy():
             rows = run(*sweep, "--device", "npu", on=on).rows
             assert all(row["status"] == "ok" for row in rows)
             assert on.violations() == []
-            errors = [abs(r["device_us"] - truth(on, r)) / max(truth(on, r), 5) for r in rows]
+            errors = [_error(on, row) for row in rows]
             span = f"{min(r['device_us'] for r in rows):.0f} to {max(r['device_us'] for r in rows):.0f} us"
             what = f"{soc}, {launch_us} us launch"
             report(f"{what}: {span}", f"{max(errors):.2%} off", "2% or 0.1 us", max(errors) <= 0.02)
@@ -93,6 +101,47 @@ def accuracy():
                     "2 us or 10%",
                     worst <= max(2, true_us / 10),
                 )
+
+
+@contextmanager
+def _busy_processes(count):
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def stalls():
+    """the stand-in's known times on a host that stalls: both forms, cold and warm"""
+    sweep = ["Hardtanh", "AddRelu", "--dtype", "float16", "--numel", "2^8,2^14,2^18,2^21", "--cache", "both"]
+    for what, settings, busy_per_core in (
+        ("3 ms stalls in 5% of launches", {"stall_ms": 3, "stall_share": 0.05}, 0),
+        ("20 ms stalls in 2% of launches", {"stall_ms": 20, "stall_share": 0.02}, 0),
+        ("200 us launch, 4 busy processes a core", {"launch_us": 200}, 4),
+    ):
+        on = card(event_us=1, **settings)
+        with _busy_processes(busy_per_core * os.cpu_count()):
+            done = run(*sweep, "--device", "npu", on=on)
+        assert on.violations() == []
+        worst = max(_error(on, row) for row in done.rows)
+        report(what, f"{worst:.2%} off", "2% or 0.1 us", worst <= 0.02)
+        flagged = sum(bool(row["flags"]) for row in done.rows)
+        report(f"  flagged rows of {len(done.rows)}, and time", f"{flagged}, {done.seconds:.0f} s")
+
+
+def cost():
+    """what one more small steady case adds to a run on the stand-in"""
+
+    def seconds(cases):
+        sizes = ",".join(map(str, range(1024, 1024 + cases // 2)))
+        sweep = ["Tanh", "--dtype", "float16", "--device", "npu", "--numel", sizes]
+        return min(run(*sweep, on=card()).seconds for _ in range(3))
+
+    each_ms = (seconds(600) - seconds(100)) / 500 * 1000
+    report("600 cases less 100, cold, both forms", f"{each_ms:.1f} ms a case", "<= 20 ms", each_ms <= 20)
 
 
 def _spread_sweep(cases):
@@ -153,5 +202,5 @@ def cards():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quick, cpu, accuracy, scale, coverage, cards)}
+    parts = {part.__name__: part for part in (quick, cpu, accuracy, stalls, cost, scale, coverage, cards)}
     harness.main({**parts, "marathon": marathon} if "marathon" in sys.argv else parts)

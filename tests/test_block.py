@@ -11,6 +11,7 @@ import pytest
 from aclbench.backends.quietcore import QuietCore
 from aclbench.measure.block import Block, Member
 from aclbench.measure.protocol import CaseFailure, Visit
+from aclbench.measure.stopping import is_steady
 from aclbench.measure.summary import summarise
 from aclbench.messages import Beacon
 from aclbench.model import Sample
@@ -90,11 +91,25 @@ def test_a_failure_in_a_late_round_leaves_no_time_in_the_row(tmp_path):
     assert (failed.status, failed.reason, failed.figures, fine.status) == ("error", "code 1", {}, "ok")
 
 
-def test_rounds_with_host_gaps_are_dropped_unless_they_are_the_rule():
-    figures, cautions = summarise([visit(2)] * 7 + [visit(30, host_bound=True)] * 5, None)
-    assert (figures["device_hi_us"], figures["rounds"], cautions) == (2, 7, {})
-    figures, cautions = summarise([visit(2)] * 2 + [visit(30, host_bound=True)] * 10, None)
+def test_only_clean_samples_count_and_host_bound_is_for_a_case_with_none():
+    mixed = Visit(2, (Sample(0, 2, 5, 8), Sample(0, 90, 500, 800, host_bound=True)))
+    figures, cautions = summarise([visit(2)] * 5 + [mixed] + [visit(30, host_bound=True)] * 30, None)
+    assert (figures["device_hi_us"], figures["launch_hi_us"], figures["samples"], cautions) == (2, 8, 6, {})
+    figures, cautions = summarise([visit(30, host_bound=True)] * 12, None)
     assert (figures["device_us"], list(cautions)) == (30, ["host_bound"])
+
+
+@pytest.mark.parametrize(
+    ("samples_us", "steady"),
+    [
+        ([50, 50.2, 50.4, 50], True),
+        ([50, 50, 50], False),
+        ([50, 50, 51, 50], False),
+        ([1, 1.015, 1, 1], True),
+    ],
+)
+def test_one_sample_a_round_is_enough_once_several_agree(samples_us, steady):
+    assert is_steady(samples_us) == steady
 
 
 def test_disturbed_rounds_are_dropped_or_else_declared():

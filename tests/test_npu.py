@@ -9,7 +9,7 @@ import pytest
 
 import aclbench
 import contract_sweep
-from standin import Fault
+from standin import Fault, Stub
 from test_ops import WORKED_EXAMPLES
 
 SMALL = {"dtype": "float32", "numel": 1024, "inplace": "no", "device": "npu"}
@@ -64,6 +64,25 @@ def test_device_time_is_the_truth_whatever_the_host_costs(make_card, soc, launch
     assert rows["peak_gbps"][0] == pytest.approx(60, rel=0.02)
     assert not rows["flags"].str.contains("above_roof").any()
     assert card.violations() == []
+
+
+@pytest.mark.parametrize(("stall_ms", "stall_share"), [(3, 0.05), (20, 0.02)])
+def test_device_time_is_the_truth_on_a_host_that_stalls(make_card, stall_ms, stall_share):
+    card = make_card(stall_ms=stall_ms, stall_share=stall_share)
+    rows = aclbench.run("Hardtanh", "AddRelu", dtype="float16", numel="2^8,2^20", cache="both")
+    assert_true_times(card, rows)
+    assert rows["peak_gbps"][0] == pytest.approx(1200, rel=0.02)
+    assert not rows["flags"].str.contains("host_bound").any()
+    assert card.violations() == []
+
+
+def test_a_call_that_launches_no_kernel_says_so_and_has_no_bandwidth(make_card):
+    make_card().add_stubs([Stub("aclnnInplaceFloor", "aclTensor* selfRef")])
+    rows = aclbench.run("Floor_", "Hardtanh_", dtype="int32", shape=["65536", "0x4"], device="npu")
+    assert list(rows["flags"]) == ["no_kernel", "no_kernel", "", "no_kernel"]
+    assert list(rows["gbps"].notna()) == list(rows["peak_share"].notna()) == [False, False, True, False]
+    assert "launched no kernel" in rows["reason"][0]
+    assert list(rows["max_error"].fillna(0)) == [0] * 4
 
 
 def test_each_host_phase_lands_in_its_own_column(make_card):
@@ -177,7 +196,8 @@ def test_a_soc_that_our_table_lacks_just_works_on_the_card_that_is_named(make_ca
     ("soc", "device", "variables", "cause"),
     [
         ("Ascend350_354f", "npu", {}, "Unsupported soc version: Ascend350"),
-        ("Ascend910B3", "npu:1", {}, "no npu:1"),
+        ("Ascend910B3", "npu:1", {}, "sees 1 NPU, numbered from 0 (ASCEND_RT_VISIBLE_DEVICES is not set)"),
+        ("Ascend910B3", "npu", {"ASCEND_RT_VISIBLE_DEVICES": "4"}, 'ASCEND_RT_VISIBLE_DEVICES="4"'),
         ("Ascend910B3", "auto", {"ASCEND_LAUNCH_BLOCKING": "1"}, "ASCEND_LAUNCH_BLOCKING"),
         ("Ascend910B3", "npu", {"LD_LIBRARY_PATH": ""}, "set_env.sh"),
     ],
@@ -190,7 +210,7 @@ def test_a_card_that_cannot_be_used_exits_3_with_the_cause(
         monkeypatch.setenv(name, value)
     result = cli("run", "--device", device)
     assert (result.code, result.out) == (3, "")
-    assert cause in result.err
+    assert cause in result.text
     assert "Traceback" not in result.err
 
 

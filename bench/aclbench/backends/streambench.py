@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import statistics
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from aclbench.backends.timeline import Pace, Timeline
+from aclbench.backends.timeline import Pace, Timeline, Work
 from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
-from aclbench.measure.protocol import NoRoom, Visit
+from aclbench.measure.protocol import NoRoom, Visit, clean_or_all
+from aclbench.measure.stopping import is_steady
 from aclbench.model import Sample
 from aclbench.ops.operator import Call, Results
 from aclbench.stats import median_of_known
@@ -67,6 +67,7 @@ class StreamBench:
         self._workspaces: list[Tensor] = []
         self._addresses: list[int] = []
         self._samples = self.launches = 1
+        self._clean_us: list[float] = []
         self.query_miss_us: float | None = None
 
         first = [line.allocate(size) for size in self._sizes]
@@ -165,34 +166,34 @@ class StreamBench:
         self._kernel.launch(self._workspace(0))
         self._restore(launches)
 
-    def sample(self, round_index: int, launches: int, between: float = 0) -> Sample:
-        """Time some launches behind the filler. `between` is a host delay after each, in seconds."""
+    def sample(self, round_index: int, launches: int, between: Callable[[], object] | None = None) -> Sample:
+        """Time up to `launches` behind the filler. `between` is what the host does after each."""
         query_us: list[float | None] = []
         launch_us: list[float] = []
 
-        def prepare() -> None:
+        def prepare(count: int) -> None:
             if not self._cold:
                 self._query(1)
-            elif launches < _MEDIAN_HIDES_ONE:
+            elif count < _MEDIAN_HIDES_ONE:
                 self._query(1)
                 self._kernel.launch(self._workspace(0))
             if self._cold:
-                self._restore(launches)
-            query_us[:] = self._query(launches)
+                self._restore(count)
+            query_us[:] = self._query(count)
             launch_us.clear()
 
-        def prime() -> None:
+        def prime(count: int) -> None:
             if not self._cold:
-                self._warm(launches)
+                self._warm(count)
 
-        def work() -> None:
-            for launch in range(launches):
-                launch_us.append(self._kernel.launch(self._workspace(launch)))
+        def launch(count: int) -> None:
+            for index in range(count):
+                launch_us.append(self._kernel.launch(self._workspace(index)))
                 if between:
-                    time.sleep(between)
+                    between()
 
-        reading = self._line.busy(work, self._pace, prepare, prime)
-        device_us = max(0.0, reading.elapsed_us / launches)  # an empty tensor launches no kernel
+        reading = self._line.busy(Work(launch, prepare, prime), self._pace, launches)
+        device_us = max(0.0, reading.device_us)  # a call may launch no kernel
         return Sample(
             round_index, device_us, median_of_known(query_us), median_of_known(launch_us), reading.host_bound
         )
@@ -223,8 +224,11 @@ class StreamBench:
 
     def visit(self, round_index: int) -> Visit:
         stalls = self._stalls() if round_index < _IDLE_ROUNDS else ()
-        samples = tuple(self.sample(round_index, self.launches) for _ in range(self._samples))
-        return Visit(statistics.fmean(sample.device_us for sample in samples), samples, *stalls)
+        # A second sample narrows the interval, which a steady case has no need of.
+        count = 1 if is_steady(self._clean_us) else self._samples
+        samples = tuple(self.sample(round_index, self.launches) for _ in range(count))
+        self._clean_us += [sample.device_us for sample in samples if not sample.host_bound]
+        return Visit(statistics.fmean(s.device_us for s in clean_or_all(samples)), samples, *stalls)
 
     def close(self) -> None:
         # torch's allocator cannot see direct launches, so nothing is dropped before they have finished.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import platform
-import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor
 
 from aclbench.backends.streambench import Kernel, StreamBench
-from aclbench.backends.timeline import Pace, Timeline
+from aclbench.backends.timeline import Pace, Timeline, Work, clean_us
 from aclbench.measure.data import padded_bytes
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.operator import Call
@@ -70,5 +69,5 @@ class StreamDevice(ABC):
         if size < 2 * self._l2_bytes:
             return None
         source, target, pace = self.line.allocate(size).fill_(1), self.line.allocate(size), Pace()
-        readings = [self.line.busy(lambda: target.copy_(source), pace) for _ in range(9)]
-        return 2 * size / statistics.median(reading.elapsed_us for reading in readings) / 1000
+        copy = Work(lambda launches: target.copy_(source))
+        return 2 * size / clean_us([self.line.busy(copy, pace) for _ in range(9)]) / 1000

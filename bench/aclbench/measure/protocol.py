@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from torch import Tensor
 
@@ -51,7 +51,15 @@ class Visit:
 
     @property
     def host_bound(self) -> bool:
-        return any(sample.host_bound for sample in self.samples)
+        return all(sample.host_bound for sample in self.samples)
+
+
+Timed = TypeVar("Timed", Sample, Visit)
+
+
+def clean_or_all(taken: Sequence[Timed]) -> Sequence[Timed]:
+    """Those that are free of host time, if any is."""
+    return [one for one in taken if not one.host_bound] or taken
 
 
 class Bench(Protocol):

@@ -16,6 +16,7 @@ TARGET = 0.01
 NOISY = 0.025
 # An event's tick on an A2, below which no interval can shrink.
 RESOLUTION_US = 0.02
+_STEADY_SAMPLES = 4
 
 
 def _within(level: Estimate, share: float) -> bool:
@@ -32,6 +33,13 @@ def is_enough(rounds_us: Sequence[float]) -> bool:
         return True
     next_mark = NOISY if is_noisy(level) else TARGET
     return not _within(level, next_mark * math.sqrt(LOOKS[-1] / count))
+
+
+def is_steady(samples_us: Sequence[float]) -> bool:
+    """Whether several samples all lie within the target of one another, so that one a round is enough."""
+    if len(samples_us) < _STEADY_SAMPLES:
+        return False
+    return max(samples_us) - min(samples_us) <= max(TARGET * min(samples_us), RESOLUTION_US)
 
 
 def is_noisy(level: Estimate) -> bool:

@@ -6,27 +6,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from aclbench.measure import stopping
-from aclbench.measure.protocol import Visit
+from aclbench.measure.protocol import Visit, clean_or_all
 from aclbench.stats import Estimate, estimate, median_of_known
 
 _HOST_BOUND = (
-    "the device ran dry before the host had queued a sample, so device_us includes host time; "
+    "in every sample the device ran dry before the host had queued it, so device_us includes host time; "
     "the call may synchronize, or the host is overloaded: try `aclbench doctor`"
 )
 _DISTURBED = "other work shared the core in nearly every round; run again on a quieter host"
 _LEAST_QUIET = 3
+_NO_KERNEL = "the call launched no kernel, as when a tensor is empty or a result is already in place"
+# The shortest kernels in the vendor's profiles take 0.9 us.
+_SHORTEST_KERNEL_US = 0.25
 
 
 def usable(visits: Sequence[Visit]) -> Sequence[Visit]:
-    """The undisturbed rounds, if there are a few; and those free of host gaps, if they are the majority."""
-    if len(quiet := [visit for visit in visits if not visit.disturbed]) >= _LEAST_QUIET:
-        visits = quiet
-    clean = [visit for visit in visits if not visit.host_bound]
-    return clean if 2 * len(clean) > len(visits) else visits
+    """The undisturbed rounds, if there are a few; and of them those with a clean sample, if any has one."""
+    quiet = [visit for visit in visits if not visit.disturbed]
+    return clean_or_all(quiet if len(quiet) >= _LEAST_QUIET else visits)
 
 
 def _host_us(visit: Visit, column: str) -> float | None:
-    return median_of_known(getattr(sample, column) for sample in visit.samples)
+    return median_of_known(getattr(sample, column) for sample in clean_or_all(visit.samples))
 
 
 def by_round(visits: Sequence[Visit]) -> dict[str, tuple[float | None, ...]]:
@@ -57,7 +58,7 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
     """The timing columns, and cautions by flag. `cut_by` is the limit that ended sampling early, if any."""
     kept = usable(visits)
     device = estimate([visit.device_us for visit in kept])
-    samples = [sample for visit in kept for sample in visit.samples]
+    samples = [sample for visit in kept for sample in clean_or_all(visit.samples)]
     figures: dict[str, Any] = {
         **_columns("device", device),
         "device_min_us": min(sample.device_us for sample in samples),
@@ -71,7 +72,9 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
         if known := [value for value in rounds if value is not None]:
             figures.update(_columns(phase, estimate(known)))
     cautions = {}
-    if any(visit.disturbed for visit in kept):
+    if device.value < _SHORTEST_KERNEL_US:
+        cautions["no_kernel"] = _NO_KERNEL
+    elif any(visit.disturbed for visit in kept):
         cautions["noisy"] = _DISTURBED
     elif stopping.is_noisy(device):
         cautions["noisy"] = _why_noisy(device, len(kept), cut_by)
