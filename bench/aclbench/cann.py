@@ -7,12 +7,15 @@ import platform
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 _DEFAULT_ROOTS = ("/usr/local/Ascend/cann", "/usr/local/Ascend/ascend-toolkit/latest")
 _DRIVER_INFO = Path("/usr/local/Ascend/driver/version.info")
 _CUSTOM_LIBRARY = "op_api/lib/libcust_opapi.so"
 _SUBSETS = ("ops_infer", "ops_train", "math", "sparse", "fft", "rand")
+# What the compiler of CANN 8.1 declares, beside NumPy. The extra `cann8` installs the same.
+COMPILER_PACKAGES = ("attrs", "cloudpickle", "decorator", "ml-dtypes", "psutil", "scipy", "tornado")
 
 
 def _setting(path: Path, key: str) -> str | None:
@@ -120,3 +123,25 @@ def card_id(index: int, environment: Mapping[str, str]) -> int:
 
 def is_switched_on(environment: Mapping[str, str], name: str) -> bool:
     return environment.get(name, "").strip() not in ("", "0")
+
+
+def installed(package: str) -> str | None:
+    """The version of a Python package, without importing it."""
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def compiler_remedy() -> str:
+    """For error 500001, which torch_npu gets when CANN's Python compiler fails as a card is opened."""
+    missing = [package for package in COMPILER_PACKAGES if not installed(package)]
+    return (
+        f"CANN's Python compiler needs NumPy below 2 on CANN 8 (this is {installed('numpy')}) and the "
+        f"packages {', '.join(COMPILER_PACKAGES)} (missing: {', '.join(missing) or 'none'}). Source CANN's "
+        "set_env.sh, and run `pip install '.[cann8]'` in aclbench's folder"
+    )

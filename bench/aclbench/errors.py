@@ -47,6 +47,10 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+def first_line(error: BaseException) -> str:
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+
+
 def quote(value: object) -> str:
     """A user's value for a message: quoted, on one line, and cut if it is long."""
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[:200])

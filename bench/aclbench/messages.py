@@ -17,6 +17,12 @@ from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
 TRACE_FILE, LAUNCHES_FILE = "trace_view.json", "launches.json"
 # On an NPU, fills of these sizes stand before and after each profiled launch.
 FENCE_NUMELS = (1237, 1249)
+# The experiments of `doctor`. The first finds the operator that the others use. The read filler may raise
+# inside torch_npu, which leaves CANN's executor cache confused, so it comes last.
+SELF_TESTS = (
+    *("operator", "event pair", "launch count", "host delay", "host stall"),
+    *("cold cache", "steadiness", "filler"),
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class Done:
 
 @dataclass(frozen=True)
 class SelfTest:
-    pass
+    check: str
 
 
 @dataclass(frozen=True)

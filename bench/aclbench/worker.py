@@ -38,7 +38,7 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     gc.disable()
     from aclbench.backends.capture import capture
     from aclbench.backends.select import first_present, open_backend
-    from aclbench.backends.selftest import self_test
+    from aclbench.backends.selftest import SelfTests
     from aclbench.measure.batch import Measurer
     from aclbench.ops.custom import adopt
 
@@ -52,10 +52,11 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     copy_gbps = backend.copy_gbps()
     channel.send(messages.Ready(backend.info, copy_gbps, backend.health()))
     measurer = Measurer(backend, beacon, opening.seed)
+    self_tests = SelfTests(backend, copy_gbps)
     while True:
         request = channel.recv()
         if isinstance(request, messages.SelfTest):
-            channel.send(messages.Findings(tuple(self_test(backend, copy_gbps))))
+            channel.send(messages.Findings(tuple(self_tests.run(request.check))))
             continue
         profile = partial(capture, backend, into=request.capture, beacon=beacon) if request.capture else None
         for outcomes in measurer.measure(

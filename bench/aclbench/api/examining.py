@@ -12,17 +12,15 @@ from aclbench.errors import DeviceError, InputError
 from aclbench.model import Finding
 from aclbench.runner import checkup
 from aclbench.runner.options import Device, Options, parse_device
-from aclbench.runner.process import WorkerLost
-from aclbench.runner.supervisor import Supervisor
+from aclbench.runner.supervisor import DeviceGone, Supervisor
 
 
 def _examine_device(device: Device) -> Iterator[Finding]:
-    npus = 0
+    supervisor = Supervisor(device, Options())
     try:
-        with Supervisor(device, Options()) as supervisor:
+        with supervisor:
             ready = supervisor.start()
-            npus = ready.info.count if ready.info.backend == "npu" else 0
-            if not npus and "npu" in supervisor.passed_over and os.environ.get("ASCEND_HOME_PATH"):
+            if "npu" in supervisor.passed_over and os.environ.get("ASCEND_HOME_PATH"):
                 detail, _, remedy = supervisor.passed_over["npu"].partition("; ")
                 yield Finding("NPU", "problem", detail, remedy or "repair the CANN install")
             yield from checkup.check_device(ready)
@@ -33,12 +31,10 @@ def _examine_device(device: Device) -> Iterator[Finding]:
             first.rpartition("; ") if "; " in first else (first, "", "check the driver and CANN")
         )
         yield Finding("device", "problem", "\n".join([detail, *last_words]), remedy)
-    except WorkerLost as lost:
-        yield Finding(
-            "self-test", "problem", str(lost), "check the card with `npu-smi info`, and report this output"
-        )
-    if device.backend in ("auto", "npu"):
-        yield from checkup.check_visible_devices(os.environ, npus)
+    except DeviceGone as gone:
+        yield Finding("self-test", "problem", str(gone), "check the card with `npu-smi info`")
+    if supervisor.device.backend == "npu" and supervisor.count:  # else the error has said what was found
+        yield from checkup.check_visible_devices(os.environ, supervisor.count)
 
 
 def doctor(device: str | None = None) -> pd.DataFrame:

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+import random
 import statistics
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from aclbench.backends.streambench import MOST_LAUNCHES, StreamBench
 from aclbench.backends.streamdevice import StreamDevice
 from aclbench.backends.timeline import Filler
+from aclbench.errors import first_line
 from aclbench.measure.data import make_storages, view
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, NoRoom
 from aclbench.measure.stopping import is_noisy
 from aclbench.measure.verify import mismatch
-from aclbench.model import Finding
+from aclbench.model import FILLERS, Finding, Sample
 from aclbench.ops.calls import make_case, resolve
 from aclbench.stats import estimate
-from aclbench.units import format_bytes
+from aclbench.units import format_bytes, plural
 
 _OPS = ("Hardtanh", "Tanh", "Sinh")  # single kernels; the first that this install can run is the probe
 _REPEATS = 21
 _HOST_DELAY_S = 200e-6
+_STALL_S, _STALL_SHARE = 3e-3, 0.05
 _AGREE, _AGREE_US = 0.05, 0.1
 _REPORT = "please report this output, with your card and CANN"
+_LEAK = f"host time leaks into device_us; unset any launch-blocking or dump switch, else {_REPORT}"
 
 
 @contextmanager
@@ -72,7 +77,7 @@ def _rounds(backend: Backend, bench: Bench, count: int) -> list[float]:
     return times
 
 
-def _event_pair(device: StreamDevice) -> Finding:
+def _event_pair(device: StreamDevice, op: str) -> Finding:
     pair_us = device.line.empty_pair_us
     detail = f"an empty pair on a busy stream takes {pair_us:.2f} us, which is taken off each sample"
     if 0 <= pair_us <= 10:
@@ -82,25 +87,62 @@ def _event_pair(device: StreamDevice) -> Finding:
     )
 
 
-def _queueing(device: StreamDevice, op: str) -> Iterator[Finding]:
-    bench: StreamBench
+def _launch_count(device: StreamDevice, op: str) -> Finding:
+    counts = (MOST_LAUNCHES // 4, MOST_LAUNCHES // 2, MOST_LAUNCHES)
     with _probe(device, op, 2**15, "warm") as bench:
-        counts = (MOST_LAUNCHES // 4, MOST_LAUNCHES // 2, MOST_LAUNCHES)
         times = _in_turn(*(partial(_device_us, bench, count) for count in counts))
-        told = ", ".join(f"{time:.2f} us at {count}" for time, count in zip(times, counts, strict=True))
-        remedy = f"each sample carries a cost that the empty pair does not explain; {_REPORT}"
-        yield _agreement("launch count", times, f"a small {op} takes {told} launches a sample", remedy)
+    told = ", ".join(f"{us:.2f} us at {count}" for us, count in zip(times, counts, strict=True))
+    remedy = f"each sample carries a cost that the empty pair does not explain; {_REPORT}"
+    return _agreement("launch count", times, f"a small {op} takes {told} launches a sample", remedy)
 
-        delayed = [bench.sample(0, 8, _HOST_DELAY_S) for _ in range(_REPEATS)]
-        times = [times[1], statistics.median(sample.device_us for sample in delayed)]
-        detail = f"{times[0]:.2f} us, and {times[1]:.2f} us when the host sleeps after each launch"
-        remedy = f"host time leaks into device_us; unset any launch-blocking or dump switch, else {_REPORT}"
-        yield _agreement("host delay", times, detail, remedy)
+
+def _host_delay(device: StreamDevice, op: str) -> Finding:
+    with _probe(device, op, 2**15, "warm") as bench:
+        times = [
+            statistics.median(bench.sample(0, 8, between).device_us for _ in range(_REPEATS))
+            for between in (None, partial(time.sleep, _HOST_DELAY_S))
+        ]
+    detail = f"{times[0]:.2f} us, and {times[1]:.2f} us when the host sleeps after each launch"
+    return _agreement("host delay", times, detail, _LEAK)
+
+
+def judge_stalls(quiet_us: float, stalled: Sequence[Sample]) -> Finding:
+    """Every sample that was taken for clean is judged, since a median would hide the few that are not."""
+    clean = [sample.device_us for sample in stalled if not sample.host_bound]
+    stalls = f"when the host stalls for {_STALL_S * 1000:g} ms after {_STALL_SHARE:.0%} of its launches"
+    if not clean:
+        return Finding("host stall", "problem", f"no sample is free of host time {stalls}", _LEAK)
+    # A stall in a sample adds this much to each launch at least, if a quarter of it outlasts the filler.
+    leaked = sum(us > quiet_us + _STALL_S * 1e6 / MOST_LAUNCHES / 4 for us in clean)
+    detail = f"{quiet_us:.2f} us, and at most {max(clean):.2f} us in {plural(len(clean), 'sample')} {stalls}"
+    if leaked:
+        return Finding("host stall", "problem", f"{detail}; {leaked} of them hold a stall", _LEAK)
+    return Finding("host stall", "ok", detail)
+
+
+def _host_stall(device: StreamDevice, op: str) -> Finding:
+    chance = random.Random(0)
+
+    def stall() -> None:
+        if chance.random() < _STALL_SHARE:
+            time.sleep(_STALL_S)
+
+    with _probe(device, op, 2**15, "warm") as bench:
+        (quiet_us,) = _in_turn(partial(_device_us, bench, MOST_LAUNCHES))
+        return judge_stalls(quiet_us, [bench.sample(0, MOST_LAUNCHES, stall) for _ in range(2 * _REPEATS)])
 
 
 def _fillers(device: StreamDevice, op: str) -> Finding:
     line, size = device.line, device.info.l2_bytes // 4
     own = line.filler
+    fill, read = (own if own.kind == kind else Filler(kind, own.size, line.device) for kind in FILLERS)
+    try:
+        read.queue(1)
+    except RuntimeError as error:
+        detail = f"the fillers were not compared, since torch cannot sum on this device ({first_line(error)})"
+        return Finding(
+            "filler", "warning", detail, "install the whole kernels package, or keep --filler fill"
+        )
     bench: StreamBench
     with _probe(device, op, size, "cold") as bench:
 
@@ -109,9 +151,6 @@ def _fillers(device: StreamDevice, op: str) -> Finding:
             return _device_us(bench, bench.launches)
 
         try:
-            fill, read = (
-                own if own.kind == kind else Filler(kind, own.size, line.device) for kind in ("fill", "read")
-            )
             times = _in_turn(lambda: behind(fill), lambda: behind(read))
         finally:
             line.filler = own
@@ -155,39 +194,55 @@ def _steadiness(backend: Backend, op: str) -> Finding:
     return Finding("steadiness", "ok", detail)
 
 
-def _working_op(backend: Backend) -> tuple[str | None, list[CaseFailure]]:
-    failures: list[CaseFailure] = []
-    for op in _OPS:
-        try:
-            with _probe(backend, op, 2**15, "warm"):
-                return op, failures
-        except CaseFailure as failure:
-            failures.append(failure)
-    return None, failures
+_OF_STREAMS = {
+    "event pair": _event_pair,
+    "launch count": _launch_count,
+    "host delay": _host_delay,
+    "host stall": _host_stall,
+    "filler": _fillers,
+}
 
 
-def self_test(backend: Backend, roof_gbps: float | None) -> Iterator[Finding]:
-    try:
-        op, failures = _working_op(backend)
-        for failure in failures:
+class SelfTests:
+    """The experiments by name, so that one that fails or ends the process costs only its own finding."""
+
+    def __init__(self, backend: Backend, roof_gbps: float | None) -> None:
+        self._backend, self._roof_gbps = backend, roof_gbps
+
+    @cached_property
+    def _operator(self) -> tuple[str | None, list[CaseFailure]]:
+        """The first operator that works, and what became of those before it."""
+        failures: list[CaseFailure] = []
+        for op in _OPS:
+            try:
+                with _probe(self._backend, op, 2**15, "warm"):
+                    return op, failures
+            except CaseFailure as failure:
+                failures.append(failure)
+        return None, failures
+
+    def _findings(self, check: str) -> Iterator[Finding]:
+        backend, (op, failures) = self._backend, self._operator
+        for failure in failures if check == "operator" else ():
             if op is None or failure.status != "unsupported":
-                yield Finding(
-                    "operator",
-                    "problem",
-                    failure.reason,
-                    "check that the kernels package fits this SoC and CANN",
-                )
+                remedy = "check that the kernels package fits this SoC and CANN"
+                yield Finding(check, "problem", failure.reason, remedy)
         if op is None:
             return
-        yield Finding("operator", "ok", f"{op} runs and agrees with the CPU reference")
-        if isinstance(backend, StreamDevice):
-            yield _event_pair(backend)
-            yield from _queueing(backend, op)
-            yield _fillers(backend, op)
-        yield _under_the_roof(backend, op, roof_gbps)
-        yield _steadiness(backend, op)
-    except CaseFailure as failure:
-        yield Finding("self-test", "problem", failure.reason, _REPORT)
-    except NoRoom as lack:
-        detail = f"a probe needs {format_bytes(lack.needed_bytes)}, which is not free"
-        yield Finding("self-test", "warning", detail, "free memory on the device")
+        if check == "operator":
+            yield Finding(check, "ok", f"{op} runs and agrees with the CPU reference")
+        elif check == "cold cache":
+            yield _under_the_roof(backend, op, self._roof_gbps)
+        elif check == "steadiness":
+            yield _steadiness(backend, op)
+        elif isinstance(backend, StreamDevice):
+            yield _OF_STREAMS[check](backend, op)
+
+    def run(self, check: str) -> Iterator[Finding]:
+        try:
+            yield from self._findings(check)
+        except CaseFailure as failure:
+            yield Finding(check, "problem", f"could not run: {failure.reason}", _REPORT)
+        except NoRoom as lack:
+            detail = f"could not run: it needs {format_bytes(lack.needed_bytes)}, which is not free"
+            yield Finding(check, "warning", detail, "free memory on the device")

@@ -7,7 +7,8 @@ import platform
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
 
 from aclbench import cann
 from aclbench.messages import Ready
@@ -17,6 +18,7 @@ from aclbench.units import format_bytes, plural
 from aclbench.version import __version__
 
 _MOST_NAMES = 4
+_REFUSES_CUDA_FROM = (2, 5, 1)
 
 # Variables that spoil timings while they are set: what they do, and for which values.
 _SWITCHES = {
@@ -40,22 +42,19 @@ _SWITCHES = {
 }
 
 
-def _installed(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
-
-
-def _release(version: str) -> list[str]:
-    return re.findall(r"\d+", version)[:3]
+def _is_cuda_build() -> bool:
+    """PyPI's CUDA build has no mark in its version, so look for its library."""
+    spec = find_spec("torch")
+    return bool(
+        spec and spec.origin and Path(spec.origin).with_name("lib").joinpath("libtorch_cuda.so").exists()
+    )
 
 
 def check_software(environment: Mapping[str, str], wants_npu: bool) -> Iterator[Finding]:
     """What can be told without loading torch."""
     host = f"{platform.system()} {platform.machine()}, {plural(os.cpu_count() or 1, 'core')}"
     yield Finding("aclbench", "info", f"{__version__}, Python {platform.python_version()}, {host}")
-    install, torch, torch_npu = cann.find_install(environment), _installed("torch"), _installed("torch_npu")
+    install = cann.find_install(environment)
     absent = "problem" if wants_npu or install else "info"
     if install is None:
         detail, _, remedy = cann.why_no_install(environment).partition("; ")
@@ -66,21 +65,29 @@ def check_software(environment: Mapping[str, str], wants_npu: bool) -> Iterator[
         )
     else:
         yield Finding("CANN", "ok", f"{install.version} in {install.root}")
-    yield check_pairing(torch, torch_npu, absent)
+        yield from check_numpy(install.version, cann.installed("numpy") or "")
+    yield check_pairing(cann.installed("torch"), cann.installed("torch_npu"), _is_cuda_build(), absent)
 
 
-def check_pairing(torch: str | None, torch_npu: str | None, level_if_unfit: str) -> Finding:
+def check_numpy(cann_version: str, numpy: str) -> Iterator[Finding]:
+    """From CANN 8.3 on, torch_npu starts the compiler only for an operator that needs it."""
+    if cann.release(cann_version) < (8, 3) and cann.release(numpy) >= (2,):
+        detail = f"torch_npu cannot open a card on CANN {cann_version} beside NumPy {numpy}"
+        yield Finding("NumPy", "warning", detail, "run `pip install '.[cann8]'`, which keeps NumPy below 2")
+
+
+def check_pairing(torch: str | None, torch_npu: str | None, cuda_build: bool, level_if_unfit: str) -> Finding:
     detail = f"torch {torch or 'is not installed'}, torch_npu {torch_npu or 'is not installed'}"
     if torch is None:
         return Finding("torch", "problem", detail, "install torch")
-    wanted = ".".join(_release(torch))
+    wanted = ".".join(map(str, cann.release(torch)))
     if torch_npu is None:
         return Finding("torch", level_if_unfit, detail, f"to measure on an NPU, install torch-npu {wanted}")
-    if _release(torch) != _release(torch_npu):
+    if cann.release(torch) != cann.release(torch_npu):
         return Finding(
             "torch", level_if_unfit, detail, "install the same release of both, one that fits your CANN"
         )
-    if "+cu" in torch:
+    if cuda_build and cann.release(torch_npu) >= _REFUSES_CUDA_FROM:
         return Finding(
             "torch", level_if_unfit, detail, "torch_npu refuses a CUDA build of torch; install the CPU build"
         )

@@ -84,7 +84,7 @@ class Supervisor:
         auto = self.device.backend == "auto"
         if auto and "npu" not in self.passed_over:
             try:  # alone, because a failed import of torch_npu leaves torch half patched
-                self._ask(messages.Find(("npu",)))
+                self.count = self._ask(messages.Find(("npu",))).count
             except WorkerLost as lost:
                 self.passed_over["npu"] = _startup_problem(lost)
             else:
@@ -147,9 +147,16 @@ class Supervisor:
             raise DeviceGone("the device or its software changed during the run")
         self.bind(self._cores)
 
-    def self_test(self) -> Sequence[Finding]:
-        findings: messages.Findings = self._ask(messages.SelfTest())
-        return findings.findings
+    def self_test(self) -> Iterator[Finding]:
+        """Each experiment in turn. One that ends the worker is a finding, and the rest get a new worker."""
+        for check in messages.SELF_TESTS:
+            try:
+                yield from self._ask(messages.SelfTest(check)).findings
+            except WorkerLost as lost:
+                yield Finding(check, "problem", f"could not run: {lost}", "please report this output")
+                if check == messages.SELF_TESTS[0]:  # every other begins with it
+                    return
+                self._replace_worker()
 
     def _attempt(self, request: messages.Measure) -> Iterator[Sequence[Outcome]]:
         worker, limit = self._worker, request.case_seconds

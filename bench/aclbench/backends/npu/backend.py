@@ -15,7 +15,7 @@ from aclbench.backends.npu.acl import Acl
 from aclbench.backends.npu.dcmi import Dcmi
 from aclbench.backends.npu.kernel import AclnnKernel
 from aclbench.backends.streamdevice import StreamDevice
-from aclbench.errors import DeviceError
+from aclbench.errors import DeviceError, first_line, quote
 from aclbench.measure.protocol import CaseFailure
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.catalogue import CATALOGUE
@@ -27,8 +27,12 @@ from aclbench.units import MIB, plural
 _LARGEST_L2_BYTES = 192 * MIB
 
 
-def _first_line(error: BaseException) -> str:
-    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+def _among_visible() -> str:
+    """The end of a message on a missing card: the variable that may hide it, and the remedy."""
+    text = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    if text is None:
+        return " (ASCEND_RT_VISIBLE_DEVICES is not set); see the host's cards with `npu-smi info`"
+    return f" (ASCEND_RT_VISIBLE_DEVICES={quote(text)}); set it to ids that `npu-smi info` shows, or unset it"
 
 
 def require_npu() -> tuple[Any, cann.Install]:
@@ -45,13 +49,11 @@ def require_npu() -> tuple[Any, cann.Install]:
         count = torch_npu.npu.device_count()
     except Exception as error:
         raise DeviceError(
-            f"torch_npu does not load with the CANN in {install.root} ({_first_line(error)}); "
+            f"torch_npu does not load with the CANN in {install.root} ({first_line(error)}); "
             "source its set_env.sh, and check that torch, torch_npu and CANN match"
         ) from None
     if not count:
-        raise DeviceError(
-            "torch_npu finds no NPU; check the driver with `npu-smi info`, and ASCEND_RT_VISIBLE_DEVICES"
-        )
+        raise DeviceError(f"torch_npu finds no NPU{_among_visible()}")
     return torch_npu, install
 
 
@@ -69,6 +71,7 @@ def _start(npu: Any, index: int) -> None:
     if index >= (count := npu.device_count()):
         raise DeviceError(
             f"there is no npu:{index}; this process sees {plural(count, 'NPU')}, numbered from 0"
+            f"{_among_visible()}"
         )
     try:
         npu.set_device(index)
@@ -76,13 +79,12 @@ def _start(npu: Any, index: int) -> None:
         npu.set_compile_mode(jit_compile=False)
         npu.config.allow_internal_format = False
     except RuntimeError as error:
-        refused = "soc version" in str(error).lower()
-        remedy = (
-            "install a torch_npu that knows this SoC" if refused else "check the card with `npu-smi info`"
-        )
-        raise DeviceError(
-            f"torch_npu cannot open npu:{index} ({' '.join(str(error).split())[:600]}); {remedy}"
-        ) from None
+        text, remedy = " ".join(str(error).split()), "check the card with `npu-smi info`"
+        if "soc version" in text.lower():
+            remedy = "install a torch_npu that knows this SoC"
+        elif "500001" in text:
+            remedy = cann.compiler_remedy()
+        raise DeviceError(f"torch_npu cannot open npu:{index} ({text[:600]}); {remedy}") from None
 
 
 class NpuBackend(StreamDevice):
