@@ -112,6 +112,11 @@ def test_one_sample_a_round_is_enough_once_several_agree(samples_us, steady):
     assert is_steady(samples_us) == steady
 
 
+def test_the_noise_of_the_events_alone_is_no_kernel_and_no_time():
+    figures, cautions = summarise([visit(0.01), visit(0.09)] * 6, None)
+    assert (figures["device_us"], figures["device_hi_us"], list(cautions)) == (0, 0, ["no_kernel"])
+
+
 def test_disturbed_rounds_are_dropped_or_else_declared():
     figures, cautions = summarise([visit(4)] * 3 + [visit(6, disturbed=True)] * 20, None)
     assert (figures["device_us"], cautions) == (4, {})

@@ -115,8 +115,7 @@ def _with_twins(timed: pd.DataFrame) -> pd.DataFrame:
 
 def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
     """A row for each series, the cases of a run that differ only in size. `note` explains a null."""
-    launched = ~rows["flags"].fillna("").astype(str).str.contains("no_kernel")
-    ok = rows[(rows["status"] == "ok") & (rows["device_us"] > 0) & launched]
+    ok = rows[(rows["status"] == "ok") & (rows["device_us"] > 0)]
     flags = ok["flags"].fillna("").astype(str)
     timed = ok.astype({"bytes": float, "numel": float, "peak_gbps": float}).assign(
         inplace=ok["inplace"].isin([True]),

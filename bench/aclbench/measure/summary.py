@@ -58,10 +58,13 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
     """The timing columns, and cautions by flag. `cut_by` is the limit that ended sampling early, if any."""
     kept = usable(visits)
     device = estimate([visit.device_us for visit in kept])
+    cautions = {}
+    if device.value < _SHORTEST_KERNEL_US:  # what is left is the events' own noise
+        device, cautions["no_kernel"] = Estimate(0.0, 0.0, 0.0), _NO_KERNEL
     samples = [sample for visit in kept for sample in clean_or_all(visit.samples)]
     figures: dict[str, Any] = {
         **_columns("device", device),
-        "device_min_us": min(sample.device_us for sample in samples),
+        "device_min_us": min(device.value, *(sample.device_us for sample in samples)),
         "rounds": len(kept),
         "samples": len(samples),
         "query_event_us": median_of_known(visit.query_event_us for visit in visits),
@@ -71,10 +74,7 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
         rounds = [_host_us(visit, f"{phase}_us") for visit in kept]
         if known := [value for value in rounds if value is not None]:
             figures.update(_columns(phase, estimate(known)))
-    cautions = {}
-    if device.value < _SHORTEST_KERNEL_US:
-        cautions["no_kernel"] = _NO_KERNEL
-    elif any(visit.disturbed for visit in kept):
+    if any(visit.disturbed for visit in kept):
         cautions["noisy"] = _DISTURBED
     elif stopping.is_noisy(device):
         cautions["noisy"] = _why_noisy(device, len(kept), cut_by)

@@ -52,10 +52,9 @@ def make_row(manifest: Manifest, outcome: Outcome) -> Row:
     row = {**run_columns(manifest), **case_columns(outcome.case, manifest.backend), **outcome.figures}
     row.update(status=outcome.status, peak_gbps=manifest.peak_gbps, peak_source=manifest.peak_source)
     cautions = dict(outcome.cautions)
-    did_work = row.get("device_us") and "no_kernel" not in cautions
-    if did_work and row.get("flops"):
+    if row.get("device_us") and row.get("flops"):
         row["tflops"] = row["flops"] / row["device_us"] / 1e6
-    if did_work and row.get("bytes") and row.get("numel") != 0:
+    if row.get("device_us") and row.get("bytes") and row.get("numel") != 0:
         row["gbps"] = row["bytes"] / row["device_us"] / 1000
         if manifest.peak_gbps and manifest.peak_source:
             row["peak_share"] = row["gbps"] / manifest.peak_gbps
