@@ -13,6 +13,11 @@ _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|s|min|m|h)\s*"
 
 
+def ungrouped(text: str) -> str | None:
+    """The digits of a whole number that may be grouped by commas, such as `16,384`; else None."""
+    return text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text, re.ASCII) else None
+
+
 def parse_duration(value: str | float) -> float:
     """Seconds, from a number of them or from text such as `90s`, `10m` or `1h30m`."""
     text = str(value).strip().lower()

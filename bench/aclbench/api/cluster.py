@@ -34,7 +34,8 @@ from aclbench.runner.progress import Progress
 from aclbench.runner.provenance import describe
 from aclbench.runner.supervisor import DeviceGone
 from aclbench.socs import parse_soc
-from aclbench.store.manifest import Manifest, differences, now
+from aclbench.store.differences import differences
+from aclbench.store.manifest import Manifest, now
 from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.writer import RunWriter
 from aclbench.units import plural

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypedDict
@@ -31,6 +33,15 @@ class Definition(TypedDict):
     reference: str | None
     folder: str
     place: str
+
+
+# The parts of a definition that decide what a case with a given id does.
+MEASURED_PARTS = ("arguments", "outputs", "ranges", "reference")
+
+
+def digest(definition: Mapping[str, Any]) -> str:
+    measured = json.dumps([definition[part] for part in MEASURED_PARTS])
+    return hashlib.sha256(measured.encode()).hexdigest()[:12]
 
 
 def shape_rule(text: str, parameters: Sequence[Parameter]) -> Rule:

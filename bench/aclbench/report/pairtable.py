@@ -10,7 +10,8 @@ import pandas as pd
 from aclbench.analysis.compare import geomean
 from aclbench.report.formats import records
 from aclbench.report.terminal import print_table, say
-from aclbench.store.manifest import Manifest, differences
+from aclbench.store.differences import differences
+from aclbench.store.manifest import Manifest
 from aclbench.units import plural, significant
 
 _MOST_ROWS = 60

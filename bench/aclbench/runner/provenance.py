@@ -13,7 +13,8 @@ from aclbench.messages import Ready
 from aclbench.model import METHOD_VERSION
 from aclbench.runner.options import Device, Options, parse_device
 from aclbench.socs import SOCS
-from aclbench.store.manifest import Manifest, differences, new_run_id, now
+from aclbench.store.differences import differences
+from aclbench.store.manifest import Manifest, new_run_id, now
 
 # Listed by name, so that no secret in the environment ends up in a run that is passed around.
 TIMING_VARIABLES = (

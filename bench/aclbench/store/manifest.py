@@ -9,9 +9,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from aclbench.errors import InputError
+from aclbench.ops.custom import digest
 from aclbench.version import __version__
 
 # Format 1: manifest.json, results.parquet, samples.parquet; plan.jsonl and journal.jsonl until complete.
@@ -70,22 +71,19 @@ class Manifest(BaseModel):
     torch_npu: str | None = None
     python: str | None = None
     libraries: dict[str, str | None] = Field(default_factory=dict)
+    library_digests: dict[str, str] = Field(default_factory=dict)  # of each custom library's package
+    definition_digests: dict[str, str] = Field(default_factory=dict)  # of each of the user's operators
     host: dict[str, Any] = Field(default_factory=dict)
     environment: dict[str, str] = Field(default_factory=dict)
     health: dict[str, dict[str, Any]] = Field(default_factory=dict)  # at "start" and "end"
     resumed: list[AwareDatetime] = Field(default_factory=list)
     stopped: str | None = None  # why an incomplete run ended, where it could still be written
 
-
-def differences(first: Manifest, second: Manifest) -> list[str]:
-    """What keeps the rows of two runs from being rows of one."""
-    names = ("backend", "soc", "cann", "driver", "cuda", "torch", "torch_npu", "method_version")
-    pairs = {name: (getattr(first, name), getattr(second, name)) for name in names}
-    for name in ("threads", "filler"):
-        pairs[name] = first.settings.get(name), second.settings.get(name)
-    for api in sorted(first.libraries.keys() & second.libraries.keys()):
-        pairs[f"the library of {api}"] = first.libraries[api], second.libraries[api]
-    return [f"{name} was {one} and is now {other}" for name, (one, other) in pairs.items() if one != other]
+    @model_validator(mode="after")
+    def _digest_definitions(self) -> Manifest:
+        """From the stored definitions, so that a run from before the digests has them too."""
+        self.definition_digests = {given["name"]: digest(given) for given in self.sweep.get("operators", ())}
+        return self
 
 
 def now() -> datetime:

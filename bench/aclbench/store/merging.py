@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aclbench.errors import InputError
-from aclbench.store.manifest import Manifest, differences, new_run_id
+from aclbench.store.differences import differences
+from aclbench.store.manifest import Manifest, new_run_id
 from aclbench.store.reader import StoredRun, open_run
 from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE, new_folder, write_manifest
 

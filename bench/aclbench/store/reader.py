@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +20,7 @@ import pyarrow.parquet as pq
 from aclbench.errors import InputError, NothingToDo, quote, unknown
 from aclbench.socs import canonical_soc
 from aclbench.store import journal
-from aclbench.store.manifest import FILE_NAME, Damaged, Manifest, read_manifest
+from aclbench.store.manifest import FILE_NAME, Damaged, Manifest, NewerFormat, read_manifest
 from aclbench.store.schema import ROWS, SAMPLES, to_table
 from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
 
@@ -92,6 +95,25 @@ class StoredRun:
         return dict(Counter(self.rows(["status"])["status"].to_pylist()))
 
 
+@dataclass(frozen=True)
+class UnreadableRun:
+    """A folder whose manifest is damaged or of a newer format. `run` is what can still be made out."""
+
+    error: InputError
+    time: datetime
+    run: StoredRun | None = None
+
+    @classmethod
+    def at(cls, folder: Path, error: InputError) -> UnreadableRun:
+        with suppress(OSError, ValueError):
+            manifest = Manifest.model_validate(json.loads((folder / FILE_NAME).read_bytes()))
+            return cls(error, manifest.time, StoredRun(folder, manifest))
+        with suppress(ValueError):  # an id is cut to the second, so its run may be that much later
+            named = datetime.strptime(folder.name[:15], "%Y%m%d-%H%M%S")
+            return cls(error, named.replace(microsecond=999_999, tzinfo=timezone.utc))
+        return cls(error, datetime.fromtimestamp(folder.stat().st_mtime, timezone.utc))
+
+
 def open_run(folder: Path) -> StoredRun:
     return StoredRun(folder, read_manifest(folder))
 
@@ -118,72 +140,111 @@ class Store:
         self.folder = results_folder(folder)
 
     @cached_property
-    def runs(self) -> list[StoredRun]:
-        """Every run, oldest first. A damaged folder costs a warning; a copied one counts once."""
+    def _contents(self) -> tuple[list[StoredRun], dict[str, UnreadableRun]]:
         try:
             folders = sorted(self.folder.iterdir())
         except FileNotFoundError:
-            return []
+            folders = []
         except OSError as error:
             raise InputError(
                 f'--results: cannot read "{self.folder}" ({error.strerror}); give a results folder'
             ) from None
         found: dict[str, StoredRun] = {}
+        unreadable: dict[str, UnreadableRun] = {}
         for folder in folders:
             marks = (FILE_NAME, RESULTS_FILE, journal.FILE_NAME)
             if folder.name.startswith(".") or not any(os.path.exists(folder / name) for name in marks):
                 continue
             try:
                 run = open_run(folder)
-            except Damaged as error:
-                log.warning("left out a damaged run: %s", error)
+            except (Damaged, NewerFormat) as error:
+                log.warning(
+                    "left out a %s run: %s", "damaged" if isinstance(error, Damaged) else "newer", error
+                )
+                unreadable[folder.name] = UnreadableRun.at(folder, error)
                 continue
             if run.id not in found or run.manifest.complete > found[run.id].manifest.complete:
                 found[run.id] = run
         merged = {run_id for run in found.values() for run_id in run.manifest.merged}
         marked = (replace(run, superseded=run.id in merged) for run in found.values())
-        return sorted(marked, key=lambda run: (run.manifest.time, run.id))
+        return sorted(marked, key=lambda run: (run.manifest.time, run.id)), unreadable
 
-    def find(self, reference: PathLike = "latest") -> StoredRun:
-        """The run that `reference` names: latest, latest~N, soc:NAME, label:KEY=VALUE, an id or a folder."""
+    @property
+    def runs(self) -> list[StoredRun]:
+        """Every run, oldest first. An unreadable folder costs a warning; a copied one counts once."""
+        return self._contents[0]
+
+    @property
+    def unreadable(self) -> dict[str, UnreadableRun]:
+        """By the folder's name."""
+        return self._contents[1]
+
+    def find(
+        self, reference: PathLike = "latest", counts: Callable[[StoredRun], bool] = lambda run: True
+    ) -> StoredRun:
+        """The run that `reference` names: latest, latest~N, soc:NAME, label:KEY=VALUE, an id or a folder.
+
+        `counts` narrows the runs among which `latest` and `soc:` choose.
+        """
         text = os.fspath(reference).strip()
         latest = re.fullmatch(r"latest(?:~(\d{1,9}))?", text)
         if not latest and os.path.exists(Path(text).expanduser() / FILE_NAME):
             return open_run(Path(text).expanduser())
-        if not self.runs:
+        if not self.runs and not self.unreadable:
             empty = f'no runs in "{self.folder}"; make one with `aclbench run`, or give --results'
             raise NothingToDo(empty) if latest else InputError(f"run {quote(text)}: {empty}")
-        main = [run for run in self.runs if not run.is_aside]
         if latest:
-            back = int(latest[1] or 0)
-            if back >= len(main):
-                raise InputError(
-                    f'run {quote(text)}: "{self.folder}" has only {len(main)}; see `aclbench runs`'
-                )
-            return main[-1 - back]
+            if run := self._latest(text, counts, int(latest[1] or 0)):
+                return run
+            count = sum(counts(run) and not run.is_aside for run in self.runs)
+            raise InputError(f'run {quote(text)}: "{self.folder}" has only {count}; see `aclbench runs`')
         if text.startswith("soc:"):
-            return self._by_soc(text.removeprefix("soc:"), main)
-        if text.startswith("label:"):
-            return self._by_label(text.removeprefix("label:"), main)
-        return self._by_id(text)
+            return self._by_soc(text, counts)
+        return self._by_label(text) if text.startswith("label:") else self._by_id(text)
 
-    def _by_soc(self, name: str, runs: list[StoredRun]) -> StoredRun:
-        for run in reversed(runs):
-            if canonical_soc(run.manifest.soc).lower() == canonical_soc(name).lower():
-                return run
-        raise unknown(f'SoC in "{self.folder}"', name, [run.manifest.soc for run in runs])
+    def _latest(
+        self, reference: str, fits: Callable[[StoredRun], bool], back: int = 0, aside_too: bool = False
+    ) -> StoredRun | None:
+        """An unreadable run keeps its place, so that the run before it is never taken for it."""
+        places: list[tuple[datetime, StoredRun | None, InputError | None]] = [
+            *((run.manifest.time, run, None) for run in self.runs),
+            *((other.time, other.run, other.error) for other in self.unreadable.values()),
+        ]
+        fitting = [
+            (run, error)
+            for _, run, error in sorted(places, key=lambda place: place[0])
+            if run is None or (fits(run) and (aside_too or not run.is_aside))
+        ]
+        run, error = fitting[-1 - back] if back < len(fitting) else (None, None)
+        if error:
+            raise type(error)(f"run {quote(reference)}: {error}; to take another run, give its id")
+        return run
 
-    def _by_label(self, label: str, runs: list[StoredRun]) -> StoredRun:
+    def _by_soc(self, reference: str, counts: Callable[[StoredRun], bool]) -> StoredRun:
+        name = reference.removeprefix("soc:")
+        wanted = canonical_soc(name).lower()
+        if run := self._latest(
+            reference, lambda r: counts(r) and canonical_soc(r.manifest.soc).lower() == wanted
+        ):
+            return run
+        raise unknown(f'SoC in "{self.folder}"', name, [run.manifest.soc for run in self.runs if counts(run)])
+
+    def _by_label(self, reference: str) -> StoredRun:
+        label = reference.removeprefix("label:")
         key, _, value = label.partition("=")
-        for run in reversed(self.runs if key == "confirms" else runs):
-            if run.manifest.labels.get(key) == value:
-                return run
-        known = [f"{k}={v}" for run in runs for k, v in run.manifest.labels.items()]
+        if run := self._latest(
+            reference, lambda r: r.manifest.labels.get(key) == value, 0, key == "confirms"
+        ):
+            return run
+        known = [f"{k}={v}" for run in self.runs if not run.is_aside for k, v in run.manifest.labels.items()]
         raise unknown("label", label, known, "write label:KEY=VALUE; `aclbench runs` lists the labels")
 
     def _by_id(self, prefix: str) -> StoredRun:
         exact = [run for run in self.runs if prefix in (run.id, run.folder.name)]
         found = exact or [run for run in self.runs if prefix and run.id.startswith(prefix)]
+        for name, other in () if exact or not prefix else self.unreadable.items():
+            if name.startswith(prefix):
+                raise other.error
         if len(found) > 1:
             some = ", ".join(run.id for run in found[-3:])
             raise InputError(
