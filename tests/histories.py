@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import aclbench
 from aclbench.model import Outcome
 from aclbench.store.reader import open_run
 from aclbench.store.rows import make_row
 from aclbench.store.schema import ROWS, to_table
 from aclbench.store.writer import RESULTS_FILE, write_manifest
-from stores import case, manifest
+from stores import case, manifest, store_run, timed
 
 OPS, DTYPES = ("Tanh", "Sinh", "Hardtanh", "AddRelu"), ("float16", "float32")
 
@@ -46,3 +47,30 @@ def store_history(results, device_us, cases=None, first=0, fields=None, **figure
         write_manifest(folder, described)
         runs.append(open_run(folder))
     return runs
+
+
+A, B, C = case("Tanh"), case("Sinh"), case("Hardtanh")
+WOBBLE = (1, 1.004, 0.997, 1.002, 0.995, 1.003, 0.999)
+
+
+def night(number, changed=None, cases=(A, B), **fields):
+    """Cases take about 10 us. `changed` gives some another time, a status, or other figures."""
+
+    def outcome(one):
+        given = (changed or {}).get(one, 10)
+        if isinstance(given, str):
+            return Outcome(one, given, "EZ1001 <b>|\x1b")
+        figures = {"device_us": 10, **given} if isinstance(given, dict) else {"device_us": given}
+        usual = {"query_us": 20, "launch_us": 8, "workspace_bytes": 0}
+        return timed(one, figures.pop("device_us") * WOBBLE[int(number) % 7], **{**usual, **figures})
+
+    return store_run("results", map(outcome, cases), number, **fields)
+
+
+def week(first=0, *arguments, **fields):
+    return [night(first + number, *arguments, **fields) for number in range(7)]
+
+
+def verdicts(run="latest", metric="device_us", **options):
+    frame = aclbench.check(run, **options)
+    return frame[frame["metric"] == metric].set_index("case_id")["verdict"].to_dict()

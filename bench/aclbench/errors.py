@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 FINE, FINDING, BAD_INPUT, NOTHING, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -47,13 +49,35 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+def printable(text: str) -> str:
+    """Text with no control character left to drive a terminal. Line breaks stay."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
 def first_line(error: BaseException) -> str:
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
 
 
+def legible(text: str) -> str:
+    r"""Text that can be stored and printed. A file name's bytes that are not UTF-8 become `\xb2`."""
+    if text.isascii():
+        return text
+    spelled = re.sub("[\udc80-\udcff]", lambda found: f"\\x{ord(found[0]) & 0xFF:x}", text)
+    return spelled.encode(errors="backslashreplace").decode()
+
+
+def all_legible(value: Any) -> Any:
+    """Plain data with `legible` applied to each text in it."""
+    if isinstance(value, dict):
+        return {all_legible(key): all_legible(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [all_legible(item) for item in value]
+    return legible(value) if isinstance(value, str) else value
+
+
 def quote(value: object) -> str:
     """A user's value for a message: quoted, on one line, and cut if it is long."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[:200])
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in legible(str(value)[:200]))
     return f'"{text[:77]}..."' if len(text) > 80 else f'"{text}"'
 
 

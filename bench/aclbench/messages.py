@@ -55,7 +55,7 @@ class Ready:
 @dataclass(frozen=True)
 class Measure:
     cases: tuple[Case, ...]
-    seconds: float | None  # these cases' share of the budget
+    seconds: float  # these cases' share of the budget
     case_seconds: float
     rounds: int | None = None
     """Take exactly this many, each ending in empty Results, and wait for Proceed after all Results."""

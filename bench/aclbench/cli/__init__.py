@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import os
 import signal
 import sys
-from contextlib import suppress
-from typing import Annotated
+import traceback
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from aclbench.cli import browsing, catalogue, comparing, importing, measuring, pairing, profiling, tracking
-from aclbench.errors import INTERRUPTED, AclbenchError
+from aclbench.cli.streams import guarded
+from aclbench.errors import FINE, INTERRUPTED, NOTHING, AclbenchError, printable
 from aclbench.version import __version__
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (EOFError, BrokenPipeError) as error:  # typer would exit with 1
+            raise RuntimeError("a file or a channel ended early") from error
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -60,8 +71,23 @@ class _ToStandardError(logging.Handler):
 
 
 def _tell(message: str) -> None:
-    with suppress(OSError):  # a lost terminal or a full log must not cost the run
-        print("".join(c if c.isprintable() or c == "\n" else " " for c in message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
+
+
+def _exit_code() -> int:
+    """1 is for findings alone, so no failure of ours may end in Python's own exit code."""
+    try:
+        app(prog_name="aclbench")
+    except SystemExit as stop:
+        return int(stop.code or FINE)
+    except AclbenchError as error:
+        _tell(f"error: {error}")
+        return error.exit_code
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception:
+        _tell(f"{traceback.format_exc()}error: aclbench itself has failed; please report the lines above")
+    return NOTHING
 
 
 def main() -> None:
@@ -73,12 +99,9 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` stays in force
             signal.signal(number, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="aclbench")
-    except AclbenchError as error:
-        _tell(f"error: {error}")
-        sys.exit(error.exit_code)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+    with guarded() as output:
+        code = _exit_code()
+        if lost := output.lost:
+            _tell(f"error: the output is incomplete ({lost.strerror}); make room, and print it again")
+            code = code or NOTHING
+    sys.exit(code)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
 from enum import Enum
@@ -49,13 +48,10 @@ def emit(
     """Print rows. `markdown` replaces the plain Markdown table."""
     from aclbench.report import formats
 
-    try:
-        if output is Format.table:
-            for_people()
-        elif output is Format.md:
-            sys.stdout.write(formats.to_markdown(frame) if markdown is None else markdown)
-        else:
-            (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)
-        sys.stdout.flush()
-    except BrokenPipeError:  # `| head` has seen enough; the command's other work and exit code stand
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if output is Format.table:
+        for_people()
+    elif output is Format.md:
+        sys.stdout.write(formats.to_markdown(frame) if markdown is None else markdown)
+    else:
+        (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)
+    sys.stdout.flush()

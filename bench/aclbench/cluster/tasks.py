@@ -7,7 +7,6 @@ messages as had come before; every message therefore stands alone.
 
 from __future__ import annotations
 
-import math
 import os
 import platform
 import time
@@ -21,7 +20,7 @@ import ray
 from aclbench.cluster.parcel import Parcel
 from aclbench.errors import AclbenchError
 from aclbench.messages import Ready
-from aclbench.model import Case, DeviceInfo, Outcome
+from aclbench.model import Case, Outcome
 from aclbench.ops.custom import require_references
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.options import Device, Options
@@ -138,10 +137,6 @@ def survey(options: Options, parcel: Parcel) -> Iterator[Holding | Opened | Drop
         yield Opened(ready, this_host(), environment, time.monotonic())
 
 
-def _software(info: DeviceInfo) -> tuple[object, ...]:
-    return info.soc, info.versions, info.libraries
-
-
 def _cores(card: Card, node: Node, near: Sequence[int]) -> list[int]:
     """A task sees only its own card, so it leaves room beside it for every card of the node."""
     cards = sorted({*node.cards, card.index})
@@ -152,7 +147,7 @@ def _cores(card: Card, node: Node, near: Sequence[int]) -> list[int]:
 def _opened(card: Card, node: Node, options: Options) -> Iterator[tuple[Supervisor, dict[str, Any]]]:
     with _supervising(card, options) as supervisor:
         ready = supervisor.start()
-        if _software(ready.info) != _software(node.ready.info):
+        if ready.info.software != node.ready.info.software:
             raise DeviceGone(f"this {ready.info.soc} or its software is not what the run began on")
         supervisor.bind(cores := _cores(card, node, ready.info.near_cores))
         facts = {
@@ -181,7 +176,7 @@ def _measure(card: Card, assignment: Assignment) -> Iterator[Report]:
             while in_time():
                 portion = portions.pop(0)
                 seconds = max(0, deadline - time.monotonic()) * portion.share
-                for outcomes in supervisor.measure(portion.cases, seconds if seconds < math.inf else None):
+                for outcomes in supervisor.measure(portion.cases, seconds, deadline=deadline):
                     yield Report(card, facts, [_on_card(card, outcome) for outcome in outcomes])
             yield Report(card, {**facts, "end": asdict(supervisor.health)})
     for portion in portions:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -90,7 +89,7 @@ class Measurer:
     def measure(
         self,
         cases: Sequence[Case],
-        seconds: float | None,
+        seconds: float,
         case_seconds: float,
         rounds: int | None = None,
         then: Callable[[Sequence[Member]], None] | None = None,
@@ -115,7 +114,7 @@ class Measurer:
             for members in _apart(self.block.members):
                 self.block.members = members
                 share = sum(weights[:index]) / sum(weights)
-                deadline = math.inf if seconds is None else began + seconds * share
+                deadline = began + seconds * share
                 yield from ([] for _ in self.block.sample(deadline, case_seconds, rounds))
                 if then:
                     then([member for member in members if not member.failure])

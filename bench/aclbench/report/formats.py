@@ -12,16 +12,13 @@ from typing import Any, TextIO
 
 import pandas as pd
 
+from aclbench.errors import printable
 from aclbench.textfile import guard_cell
 from aclbench.units import significant
 
 _ROWS_AT_ONCE = 1000
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # all but tabs and line ends
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
-
-
-def printable(text: str) -> str:
-    """Text with no control character left to drive a terminal. Line breaks stay."""
-    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else " " for c in text)
 
 
 def markdown_text(text: str) -> str:
@@ -55,11 +52,13 @@ def write_json(frame: pd.DataFrame, file: TextIO) -> None:
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
-    return guard_cell(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return guard_cell(_CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", value))
+    return value
 
 
 def write_csv(frame: pd.DataFrame, file: TextIO) -> None:
-    """Floats keep every digit."""
+    """Floats keep every digit. A control character, which could drive a terminal, is spelled out."""
     plain, quoted = (
         csv.writer(file, lineterminator="\n", quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
     )

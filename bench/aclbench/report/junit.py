@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from aclbench.analysis.tracking.grouping import Row, split
 from aclbench.analysis.tracking.outcome import Checked
 from aclbench.analysis.tracking.verdicts import GATES
-from aclbench.errors import NOTHING
+from aclbench.errors import NOTHING, printable
 from aclbench.report.checktable import amount, conclusion, percent
-from aclbench.report.formats import printable, records
+from aclbench.report.formats import records
 
 
 def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: object) -> Element:

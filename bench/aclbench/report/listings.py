@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from aclbench.report.formats import printable, records
+from aclbench.errors import printable
+from aclbench.report.formats import records
 from aclbench.report.terminal import print_table, say
 from aclbench.store.schema import Row
 from aclbench.units import plural

@@ -11,10 +11,10 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aclbench.analysis.sides import Pair, Side, all_facts, cautions, differences
+from aclbench.errors import printable
 from aclbench.report.comparetables import facts_table, means_table, paired_table, unpaired_table
 from aclbench.report.findings import failures, pair_findings, ranking, run_findings
 from aclbench.report.fittables import fit_blocks
-from aclbench.report.formats import printable
 from aclbench.report.runtables import timed_table, untimed_tables
 from aclbench.report.sections import Section, plots_section, profile_section
 from aclbench.report.tables import Table

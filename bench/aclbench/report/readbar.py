@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
-from aclbench.report.formats import printable
+from aclbench.errors import printable
 
 _LEAST_BYTES = 16 * 2**20  # read in under a second
 

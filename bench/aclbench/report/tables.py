@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from aclbench.report.formats import markdown_text, printable
+from aclbench.errors import printable
+from aclbench.report.formats import markdown_text
 from aclbench.report.terminal import print_table, say
 from aclbench.units import significant
 

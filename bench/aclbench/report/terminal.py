@@ -9,7 +9,7 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from aclbench.report.formats import printable
+from aclbench.errors import printable
 
 _GAP = "  "
 _LEAST_WIDTH = 10

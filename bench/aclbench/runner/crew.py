@@ -144,7 +144,7 @@ class Crew:
                     news.put(out_of_time(batch.cases))
                     continue
                 unfinished = dict.fromkeys(batch.cases)
-                for outcomes in member.measure(batch.cases, batch.seconds):
+                for outcomes in member.measure(batch.cases, batch.seconds, deadline=work.deadline):
                     for outcome in outcomes:
                         del unfinished[outcome.case]
                     news.put(_on_card(member, outcomes))

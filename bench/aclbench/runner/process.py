@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -118,15 +118,18 @@ class WorkerProcess:
     def forget_output(self) -> None:
         self._lines.clear()
 
-    def receive(self, case_seconds: float, other_seconds: float) -> Any:
-        """The next message. A step that outlasts its limit, at a case or elsewhere, ends the worker."""
+    def receive(self, patience: Callable[[bool, float], tuple[float, str]]) -> Any:
+        """The next message. A step that outlasts its limit ends the worker.
+
+        `patience` is told whether the step is at a case and when it began, and gives the limit and a remark.
+        """
         seen, since = self._beacon.read(), time.monotonic()
         while not self._channel.poll(_POLL_S) and self._process.poll() is None:
             if (state := self._beacon.read()) != seen:
                 seen, since = state, time.monotonic()
-            limit = other_seconds if state[1] == Beacon.NO_CASE else case_seconds
+            limit, remark = patience(state[1] != Beacon.NO_CASE, since)
             if time.monotonic() - since > limit:
-                raise self._lost("timeout", f"no answer within {limit:g} s")
+                raise self._lost("timeout", f"no answer within {limit:g} s{remark}")
         try:
             message = self._channel.recv() if self._channel.poll() else None
         except (EOFError, OSError):

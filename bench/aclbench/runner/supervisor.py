@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -15,9 +16,11 @@ from aclbench.ops.custom import in_force
 from aclbench.runner.cardlock import hold_card
 from aclbench.runner.options import Device, Options
 from aclbench.runner.process import Interpreter, WorkerLost, WorkerProcess
+from aclbench.runner.workqueue import out_of_time
 
 _START_S = 300  # importing torch from a cold network drive, and CANN's start, can take minutes
 _BETWEEN_CASES_S = 60
+_LEAST_PATIENCE_S = 5
 _LOSSES_WITHOUT_A_CASE = 3
 
 log = logging.getLogger(__name__)
@@ -74,7 +77,7 @@ class Supervisor:
             worker.strike()
         worker.send(message)
         try:
-            return worker.receive(_START_S, _START_S)
+            return worker.receive(lambda at_case, since: (_START_S, ""))
         except WorkerLost:
             self._worker = None
             raise
@@ -143,7 +146,7 @@ class Supervisor:
             raise DeviceGone(f"the device is gone: {error}") from None
         finally:
             self.ready = first
-        if any(getattr(info, name) != getattr(first.info, name) for name in ("soc", "versions", "libraries")):
+        if info.software != first.info.software:
             raise DeviceGone("the device or its software changed during the run")
         self.bind(self._cores)
 
@@ -158,12 +161,21 @@ class Supervisor:
                     return
                 self._replace_worker()
 
-    def _attempt(self, request: messages.Measure) -> Iterator[Sequence[Outcome]]:
-        worker, limit = self._worker, request.case_seconds
+    def _attempt(self, request: messages.Measure, deadline: float) -> Iterator[Sequence[Outcome]]:
+        worker, timeout_s = self._worker, request.case_seconds
         assert worker is not None
+
+        def patience(at_case: bool, since: float) -> tuple[float, str]:
+            """A hanging case gets half of what the budget has left, so that the others get the rest."""
+            if not at_case:
+                return max(timeout_s, _BETWEEN_CASES_S), ""
+            if (share_s := max((deadline - since) / 2, _LEAST_PATIENCE_S)) < timeout_s:
+                return round(share_s, 1), ", which is all that --budget allows"
+            return timeout_s, ""
+
         worker.forget_output()
         worker.send(request)
-        while isinstance(answer := worker.receive(limit, max(limit, _BETWEEN_CASES_S)), messages.Results):
+        while isinstance(answer := worker.receive(patience), messages.Results):
             yield answer.outcomes
             if request.rounds:
                 worker.send(messages.Proceed())
@@ -172,21 +184,23 @@ class Supervisor:
     def measure(
         self,
         cases: Sequence[Case],
-        seconds: float | None = None,
+        seconds: float = math.inf,
         rounds: int | None = None,
         capture: str | None = None,
+        deadline: float = math.inf,
     ) -> Iterator[Sequence[Outcome]]:
         """An outcome for each case, in groups as they are settled, through as many workers as it takes.
 
+        `seconds` is these cases' share of the budget, which ends at `deadline` on the monotonic clock.
         With `rounds`, an empty group ends each round, and the device idles until the next is asked for.
         """
         pending, losses, began = dict.fromkeys(cases), 0, time.monotonic()
         while pending:
             asked = tuple(pending)
-            left = None if seconds is None else max(0, began + seconds - time.monotonic())
+            left = max(0, began + seconds - time.monotonic())
             try:
                 for outcomes in self._attempt(
-                    messages.Measure(asked, left, self._options.timeout_s, rounds, capture)
+                    messages.Measure(asked, left, self._options.timeout_s, rounds, capture), deadline
                 ):
                     for outcome in outcomes:
                         del pending[outcome.case]
@@ -198,6 +212,9 @@ class Supervisor:
                 suspect = Outcome(case, lost.status, str(lost)) if case and case in pending else None
                 if suspect is None and (losses := losses + 1) == _LOSSES_WITHOUT_A_CASE:
                     raise DeviceGone(f"the device fails even between cases: {lost}") from None
+                if suspect and time.monotonic() > deadline:
+                    yield [suspect, *out_of_time([other for other in pending if other != suspect.case])]
+                    return
                 try:  # before the case is blamed, since the card itself may be what failed
                     self._replace_worker()
                 except DeviceGone as gone:

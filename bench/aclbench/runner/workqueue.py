@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 import time
 from collections import deque
@@ -17,7 +16,7 @@ from aclbench.runner.plan import batches
 @dataclass(frozen=True)
 class Batch:
     cases: Sequence[Case]
-    seconds: float | None  # its share of the budget
+    seconds: float  # its share of the budget
     too_late: bool
 
 
@@ -29,7 +28,7 @@ class WorkQueue:
     def __init__(self, cases: Sequence[Case], cards: int, deadline: float) -> None:
         self._batches = deque(batches(cases, cards))
         self._effort_left = sum(map(effort, cases))
-        self._cards, self._deadline = cards, deadline
+        self._cards, self.deadline = cards, deadline
         self._taken = 0
         self._closed = False
         self._changed = threading.Condition()
@@ -41,13 +40,13 @@ class WorkQueue:
             if self._closed:
                 return None
             cases = self._batches.popleft()
-            own, seconds_left = sum(map(effort, cases)), self._deadline - time.monotonic()
+            own, seconds_left = sum(map(effort, cases)), self.deadline - time.monotonic()
             share = max(0, seconds_left) * min(1, self._cards * own / self._effort_left)
             self._effort_left -= own
             self._taken += 1
             # Each card's first batch is measured however small the budget.
             too_late = seconds_left <= 0 and self._taken > self._cards
-            return Batch(cases, share if math.isfinite(share) else None, too_late)
+            return Batch(cases, share, too_late)
 
     def leave(self, unfinished: Sequence[Case]) -> None:
         """A card drops out, and its cases are next for the others."""
