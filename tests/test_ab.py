@@ -31,15 +31,20 @@ def install(name, **settings):
 
 def test_ab_finds_what_is_slower_and_what_broke_in_b(cli):
     a = install("old", jitter=0.02, cann_version="8.3.RC1")
-    b = install(
-        "new", jitter=0.02, slowdown={"Tanh": 1.15, "Sinh": 0.8}, faults=[Fault("aclnnAddRelu", "wrong")]
+    changes = {"slowdown": {"Tanh": 1.15, "Sinh": 0.8}, "faults": [Fault("aclnnAddRelu", "wrong")]}
+    b = install("new", jitter=0.02, missing=["aclnnSigmoid"], **changes)
+    result = cli(
+        "ab", "Tanh", "Sinh", "Hardtanh", "AddRelu", "Sigmoid", "--a", a, "--b", b, *SWEEP, "--format", "json"
     )
-    result = cli("ab", "--a", a, "--b", b, *SWEEP, "--format", "json")
     device = {row["op"]: row for row in result.rows if row["metric"] == "device_us"}
     verdicts = {"Tanh": "regressed", "Sinh": "improved", "Hardtanh": "unchanged", "AddRelu": "broken"}
-    assert {op: row["verdict"] for op, row in device.items()} == verdicts
+    assert {op: row["verdict"] for op, row in device.items()} == {**verdicts, "Sigmoid": "missing"}
     assert device["Tanh"]["ratio"] == pytest.approx(1.15, rel=0.02)
-    assert {row["op"] for row in result.rows if row["fails"] and row["confirmed"]} == {"Tanh", "AddRelu"}
+    assert {row["op"] for row in result.rows if row["fails"] and row["confirmed"]} == {
+        "Tanh",
+        "AddRelu",
+        "Sigmoid",
+    }
     assert result.code == 1
     stored = [(run.manifest.cann, run.manifest.labels["series"], run.is_confirmation) for run in Store().runs]
     assert stored == [
@@ -50,11 +55,21 @@ def test_ab_finds_what_is_slower_and_what_broke_in_b(cli):
     ]
 
 
-def test_ab_of_two_pythons_prints_its_conclusion(cli):
-    result = cli("ab", "Tanh", "--a", sys.executable, "--b", sys.executable, *SWEEP, "--threshold", "900")
+def test_ab_of_like_installs_passes_and_names_a_case_that_fails_on_both(cli):
+    a, b = (install(name, faults=[Fault("aclnnSinh", "wrong")]) for name in ("old", "new"))
+    result = cli("ab", "--a", a, "--b", b, *SWEEP, "--threshold", "2.5")
     assert result.code == 0
-    assert "same versions and libraries" in result.text
-    assert "B passes" in result.text
+    assert "B passes: no gated time is repeatably more than 2.5% slower, with 3 of 4 cases" in result.text
+    assert "Failing on both sides: Sinh/float32/1024" in result.text
+
+
+def test_a_python_is_a_side_too():
+    assert read_environment(sys.executable).python == sys.executable
+
+
+def test_a_second_b_is_refused(cli):
+    result = cli("ab", "--a", "one.sh", "--b", "two.sh", "--b", "three.sh")
+    assert (result.code, '"two.sh" and "three.sh"' in result.err) == (2, True)
 
 
 def test_ab_never_sets_a_card_against_a_cpu(cli):
@@ -69,6 +84,9 @@ def test_ab_never_sets_a_card_against_a_cpu(cli):
         (None, "no readable file"),
         (b"if then", "cannot be sourced"),
         (b"exit 0", "calls exit"),
+        (b"source /no/set_env.sh\nexport A=1\n", "line 1: /no/set_env.sh: No such file"),
+        (b"export A=1\nmodulez load cann\n", "modulez: command not found"),
+        (b"echo no CANN here; return 1", "no CANN here"),
         (b"A=1\r\n", "line ends"),
         (b"\0", "neither"),
     ],
@@ -123,13 +141,33 @@ def test_pairing_sees_through_drift_that_both_sides_share(factor, verdict):
         assert [found.verdict for found in judge(rounds(a), rounds(b), 0.05)] == [verdict]
 
 
-def test_a_change_that_fresh_workers_do_not_repeat_is_unsure():
-    (slower,), (same,) = (judge(rounds([10] * 20), rounds([time] * 20), 0.05) for time in (12, 10))
-    key = case().id, "device_us"
-    assert (confirm(slower, {key: same}).verdict, confirm(slower, {key: slower}).verdict) == (
-        "unsure",
-        "regressed",
-    )
+SIDES = {
+    "same": (rounds([10] * 20), rounds([10] * 20)),
+    "slower": (rounds([10] * 20), rounds([20] * 20)),
+    "few rounds": (rounds([10] * 3), rounds([20] * 3)),
+    "B crashes": (rounds([10] * 20), Outcome(case(), "crashed")),
+    "A crashes": (Outcome(case(), "crashed"), rounds([20] * 20)),
+    "B is skipped": (rounds([10] * 20), Outcome(case(), "skipped")),
+}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict", "worse"),
+    [
+        ("slower", "slower", "regressed", True),
+        ("slower", "same", "unsure", False),
+        ("slower", "B crashes", "broken", True),
+        ("slower", "A crashes", "regressed", True),
+        ("slower", "few rounds", "regressed", True),
+        ("B crashes", "slower", "regressed", True),
+        ("B crashes", "B is skipped", "broken", True),
+        ("B crashes", "same", "unsure", False),
+    ],
+)
+def test_only_a_second_measurement_that_goes_well_clears_b(first, second, verdict, worse):
+    (found,), (again,) = (judge(*SIDES[name], 0.05) for name in (first, second))
+    final = confirm(found, {(case().id, "device_us"): again})
+    assert (final.verdict, final.is_worse) == (verdict, worse)
 
 
 def test_run_check_reports_only_what_repeats_and_keeps_both_measurements(make_card, cli):

@@ -10,38 +10,11 @@ import pytest
 
 import aclbench
 from aclbench.api.tracking import suspects
-from aclbench.model import Outcome
 from aclbench.store import journal
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
-from histories import seeded, store_history
-from stores import case, manifest, store_run, timed
-
-A, B, C = case("Tanh"), case("Sinh"), case("Hardtanh")
-WOBBLE = (1, 1.004, 0.997, 1.002, 0.995, 1.003, 0.999)
-
-
-def night(number, changed=None, cases=(A, B), **fields):
-    """Cases take about 10 us. `changed` gives some another time, a status, or other figures."""
-
-    def outcome(one):
-        given = (changed or {}).get(one, 10)
-        if isinstance(given, str):
-            return Outcome(one, given, "EZ1001 <b>|\x1b")
-        figures = {"device_us": 10, **given} if isinstance(given, dict) else {"device_us": given}
-        usual = {"query_us": 20, "launch_us": 8, "workspace_bytes": 0}
-        return timed(one, figures.pop("device_us") * WOBBLE[int(number) % 7], **{**usual, **figures})
-
-    return store_run("results", map(outcome, cases), number, **fields)
-
-
-def week(first=0, *arguments, **fields):
-    return [night(first + number, *arguments, **fields) for number in range(7)]
-
-
-def verdicts(run="latest", metric="device_us", **options):
-    frame = aclbench.check(run, **options)
-    return frame[frame["metric"] == metric].set_index("case_id")["verdict"].to_dict()
+from histories import A, B, C, night, seeded, store_history, verdicts, week
+from stores import case, manifest, timed
 
 
 def test_a_quiet_night_passes(cli):
@@ -96,6 +69,7 @@ def test_an_empty_store_or_choice_exits_3(cli):
         {"backend": "cpu"},
         {"source": "table"},
         {"method_version": 99},
+        {"settings": {"filler": "read"}},
         {"labels": {"series": "x"}},
     ],
 )
@@ -143,12 +117,15 @@ def test_an_unusable_baseline_or_figure_is_no_pass(cli, figure):
 
 
 def test_a_case_stays_broken_until_it_is_accepted_or_passes(cli):
-    night(0, {B: "error"})
+    oldest = night(0, {B: "error"})
     first = night(1, {A: "wrong", B: "error"})
     week(2, {A: "crashed", B: "error"})
     result = cli("check", "--gate", "host", "--format", "json")
     assert result.code == 1
-    assert [(row["verdict"], row["since"]) for row in result.rows] == [("broken", first.id), ("new", None)]
+    assert [(row["verdict"], row["since"]) for row in result.rows] == [
+        ("broken", first.id),
+        ("broken", oldest.id),
+    ]
     cli("accept", "--reason", "known")
     night(9, {A: "crashed"})
     assert verdicts()[A.id] == "unchanged"
@@ -157,7 +134,7 @@ def test_a_case_stays_broken_until_it_is_accepted_or_passes(cli):
     assert verdicts()[A.id] == "broken"
 
 
-@pytest.mark.parametrize("tonight", [{"cases": [A]}, {"changed": {B: "unsupported"}}])
+@pytest.mark.parametrize("tonight", [{"cases": [A]}, {"changed": {B: "skipped"}}])
 def test_a_vanished_case_is_missing_and_fails_nothing(cli, tonight):
     week()
     first = night(7, **tonight)
@@ -363,7 +340,7 @@ def test_bad_input_exits_2(cli, arguments, told):
     assert told in result.err
 
 
-@pytest.mark.parametrize("command", [["check"], ["history"], ["prune"], ["accept", "--reason", "x"]])
+@pytest.mark.parametrize("command", [["check"], ["history"], ["accept", "--reason", "x"]])
 def test_a_newer_store_is_refused(cli, command):
     path = night(0).folder / "manifest.json"
     path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 9}))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import platform
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -77,6 +79,17 @@ class Install:
 
 def is_custom(library: str) -> bool:
     return "libcust_opapi" in os.path.basename(library)
+
+
+def build_digest(library: str) -> str:
+    """Of every binary in a custom library's package, since a rebuilt kernel leaves the library as it was."""
+    folder, digest = Path(library).parent, hashlib.sha256()
+    package = folder.parent.parent if library.endswith(_CUSTOM_LIBRARY) else None
+    for path in sorted(package.rglob("*")) if package else [Path(library)]:
+        if path.suffix in (".so", ".o"):
+            with suppress(OSError):  # what we cannot read, the runtime cannot load
+                digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def find_install(environment: Mapping[str, str]) -> Install | None:

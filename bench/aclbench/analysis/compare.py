@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from aclbench.analysis.sizes import SIZE_CLASSES, UNKNOWN_SIZE, size_classes
-from aclbench.model import FAILURES
+from aclbench.analysis.statuses import meaning, state_of
 
 METRICS = ("device_us", "query_us", "launch_us")
 CHANGES = ("improved", "regressed", "unsure", "unchanged")
@@ -41,17 +41,19 @@ def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float)
     ratio = (after / before).where((before > 0) & (after > 0))
     beyond = (100 * (ratio - 1).abs()).round(9) > threshold  # 105 / 100 is a hair over 5% in binary
     rules = [
-        (new["status"].isin(FAILURES), "broken"),
-        (new["status"].isna() | (before.notna() & after.isna()), "missing"),
-        (base["status"].isna() | (before.isna() & after.notna()), "new"),
-        ((base["status"] == "unsupported") & (new["status"] == "unsupported"), "unchanged"),
+        (before.notna() & after.isna(), "missing"),
+        (before.isna() & after.notna(), "new"),
         (before == after, "unchanged"),
         (ratio.isna(), "unsure"),
         (~beyond, "unchanged"),
         ((after_lo <= before_hi) & (before_lo <= after_hi), "unsure"),
         (ratio > 1, "regressed"),
     ]
-    verdict = np.select([holds for holds, _ in rules], [name for _, name in rules], "improved")
+    by_times = np.select([holds for holds, _ in rules], [name for _, name in rules], "improved")
+    by_status = map(meaning, map(state_of, base["status"]), map(state_of, new["status"]))
+    verdict = [
+        said.verdict if said else timed for said, timed in zip(by_status, by_times.tolist(), strict=True)
+    ]
     return pd.DataFrame({"metric": metric, "base": before, "new": after, "ratio": ratio, "verdict": verdict})
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from aclbench.analysis.compare import METRICS
-from aclbench.model import FAILURES, Outcome
+from aclbench.analysis.statuses import meaning, state_of
+from aclbench.model import Outcome
 from aclbench.stats import estimate
 
 _LEAST_PAIRS = 6  # the fewest with a 95% interval of ranks
-_CHANGES = ("regressed", "improved", "broken")
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,16 @@ class Verdict:
     pairs: int | None = None
     confirmed: bool | None = None
     reason: str | None = None
+    fails: bool = False
+    """By its statuses. A regression fails too, if its metric is gated."""
+
+    @property
+    def is_worse(self) -> bool:
+        return self.fails or self.verdict == "regressed"
 
     @property
     def wants_confirming(self) -> bool:
-        return self.verdict in (*_CHANGES, "unsure")
+        return self.is_worse or (self.verdict in ("improved", "unsure") and self.pairs is not None)
 
 
 def _judge_times(a: Outcome, b: Outcome, metric: str, threshold: float) -> Verdict:
@@ -54,31 +60,33 @@ def _judge_times(a: Outcome, b: Outcome, metric: str, threshold: float) -> Verdi
 
 def judge(a: Outcome, b: Outcome, threshold: float) -> Iterator[Verdict]:
     """For each metric that both sides timed, or one verdict if either failed. `threshold` is a share."""
-    if a.status == b.status == "ok":
+    if (said := meaning(state_of(a.status), state_of(b.status))) is None:
         shared = (m for m in METRICS if a.figures.get(m) is not None and b.figures.get(m) is not None)
         yield from (_judge_times(a, b, metric, threshold) for metric in shared)
         return
-    if a.status == "ok":
-        verdict = "broken" if b.status in FAILURES else "missing"
-    else:
-        verdict = "new" if b.status == "ok" else "unchanged"
     reason = "; ".join(
         f"{o.status} in {side}: {o.reason}" for side, o in (("A", a), ("B", b)) if o.status != "ok"
     )
     times = a.figures.get("device_us"), b.figures.get("device_us")
-    yield Verdict(a.case.id, "device_us", verdict, *times, reason=reason)
+    yield Verdict(a.case.id, "device_us", said.verdict, *times, reason=reason, fails=said.fails)
 
 
 def confirm(first: Verdict, again: Mapping[tuple[str, str], Verdict]) -> Verdict:
-    """A change stands only if fresh workers show it too, since a process can be slow for all its life."""
+    """A change stands only if fresh workers show it too, since a process can be slow for all its life.
+
+    Only a second measurement that goes well can clear B. One that fails, or says nothing, does not.
+    """
     second = again.get((first.case_id, first.metric))
     if not first.wants_confirming or second is None:
         return first
     if second.verdict == first.verdict:
-        return replace(first, confirmed=True) if first.verdict in _CHANGES else first
+        return first if first.verdict == "unsure" else replace(first, confirmed=True)
     if first.verdict == "unsure" and second.verdict == "unchanged":
         return second
     told = f"{first.verdict} at first and {second.verdict} in fresh workers"
-    return replace(
-        first, verdict="unsure", confirmed=False, reason="; ".join(filter(None, (told, first.reason)))
-    )
+    reason = "; ".join(filter(None, (told, first.reason, second.reason)))
+    if second.is_worse and (first.is_worse or (second.fails and (first.ratio or 1) > 1)):
+        return replace(first, verdict=second.verdict, confirmed=True, reason=reason, fails=True)
+    if first.is_worse and (second.new is None or (second.ratio is None and not first.fails)):
+        return replace(first, reason=reason)
+    return replace(first, verdict="unsure", confirmed=False, reason=reason, fails=False)

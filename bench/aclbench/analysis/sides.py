@@ -12,6 +12,7 @@ from aclbench.analysis.compare import compare_rows, matches
 from aclbench.analysis.fit import fit_rows
 from aclbench.model import FAILURES
 from aclbench.socs import SOCS, canonical_soc
+from aclbench.store.differences import code_changes
 from aclbench.store.manifest import Manifest
 from aclbench.units import plural, significant
 
@@ -132,6 +133,8 @@ def facts(run: Manifest) -> dict[str, str | None]:
         "roof": roof_text(run.peak_gbps, run.peak_source) if run.peak_gbps else None,
         "host": str(run.host.get("name") or "") or None,
         "labels": _labels(run) or None,
+        **{f"definition of {op}": digest for op, digest in run.definition_digests.items()},
+        **{f"build of {library}": digest for library, digest in run.library_digests.items()},
         **run.environment,
     }
 
@@ -183,6 +186,8 @@ def pair_cautions(pair: Pair) -> list[str]:
         new.settings.get("filler"),
     ):
         found.append(f"{names} were timed by different methods, which alone can move the figures.")
+    if edits := [str(d) for d in code_changes(base, new) if d.name.startswith("definition")]:
+        found.append(f"Cases with one id are different calls in {names}: {'; '.join(edits)}.")
     if base.host.get("name") != new.host.get("name") and len(pair.rows) > len(pair.device):
         found.append(f"{names} ran on different hosts. Query and launch times are the host CPU's.")
     return found

@@ -20,12 +20,15 @@ from aclbench.store.schema import ROWS
 
 Run = PathLike | pd.DataFrame
 
+# A frame that was saved before a later column existed is still a run.
+_NEEDED = ROWS.names[: ROWS.names.index("host") + 1]
+
 log = logging.getLogger(__name__)
 
 
 def _of_frame(rows: pd.DataFrame, store: Store) -> Manifest:
     """The stored manifest, or else what the rows say of their run."""
-    if lacking := [name for name in ROWS.names if name not in rows]:
+    if lacking := [name for name in _NEEDED if name not in rows]:
         raise InputError(f"a frame lacks the column {lacking[0]}; give rows as `aclbench.load` returns them")
     if (count := rows["run_id"].nunique()) != 1:
         raise InputError(f"a frame has the rows of {count} runs; give each run as an argument of its own")

@@ -13,11 +13,12 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis import paired
+from aclbench.analysis.statuses import Coverage
 from aclbench.analysis.tracking.timeline import CASE_COLUMNS
 from aclbench.analysis.tracking.verdicts import GATES
 from aclbench.api.request import Request, Work, make_request, prepare_folders, start_run
 from aclbench.api.tracking import parse_gate, parse_threshold
-from aclbench.errors import FINDING, FINE, NOTHING, InputError, at
+from aclbench.errors import InputError, at
 from aclbench.model import Outcome
 from aclbench.ops.calls import effort
 from aclbench.ops.custom import using
@@ -42,12 +43,11 @@ class Pairing:
     rows: pd.DataFrame
     manifests: Sequence[Manifest]
     threshold: float
+    coverage: Coverage
 
     @property
     def exit_code(self) -> int:
-        if self.rows["fails"].any():
-            return FINDING
-        return FINE if self.rows["ratio"].notna().any() else NOTHING
+        return self.coverage.exit_code(self.rows)
 
 
 def _measure(
@@ -99,13 +99,12 @@ def _frame(
             "base_run": runs[0].run_id,
             "new_run": runs[1].run_id,
             **asdict(verdict),
-            "fails": verdict.verdict == "broken"
-            or (verdict.verdict == "regressed" and verdict.metric in GATES[gate]),
+            "fails": verdict.fails or (verdict.verdict == "regressed" and verdict.metric in GATES[gate]),
         }
         for verdict in verdicts
     ]
     judged = [field.name for field in fields(paired.Verdict)][1:]
-    frame = pd.DataFrame(rows, columns=[*CASE_COLUMNS, "base_run", "new_run", *judged, "fails"])
+    frame = pd.DataFrame(rows, columns=[*CASE_COLUMNS, "base_run", "new_run", *judged])
     floats = dict.fromkeys(("base", "new", "ratio", "ratio_lo", "ratio_hi"), "float64")
     return frame.astype({**floats, "numel": "Int64", "pairs": "Int64", "confirmed": "boolean"})
 
@@ -135,7 +134,12 @@ def measure_pair(request: Request, a: PathLike, b: PathLike, threshold: float | 
                     (v.case_id, v.metric): v for v in _measure(pair, request, suspects, labels, share)[0]
                 }
             verdicts = [paired.confirm(verdict, again) for verdict in verdicts]
-        return Pairing(_frame(verdicts, work, runs, gate), runs, share)
+        rows = _frame(verdicts, work, runs, gate)
+    # No time is expected of a case that both sides call unsupported.
+    planned = rows["case_id"][(rows["verdict"] != "unchanged") | rows["new"].notna()].nunique()
+    return Pairing(
+        rows, runs, share, Coverage.of(rows[rows["metric"].isin(GATES[gate])], planned, "base", "new")
+    )
 
 
 def ab(

@@ -24,11 +24,15 @@ from aclbench.store import pruning
 from aclbench.store.accepted import Acceptance, Accepted, read_acceptances, write_acceptance
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store, StoredRun
+from aclbench.store.schema import to_frame
 from aclbench.store.writer import replacing, require_writable
 from aclbench.units import plural
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# A table that is imported in local time can be hours ahead.
+_CLOCKS_DIFFER = timedelta(days=1)
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +85,8 @@ def trends(
     """What `history` finds, with its figures. `like` names a run, and keeps to its series up to it."""
     share, store = parse_threshold(threshold), Store(results)
     series = by_series(store.runs) if like is None else dict([_series_of(store.find(like), store)])
+    if not series and store.unreadable:
+        raise next(iter(store.unreadable.values())).error
     if not series:
         raise NothingToDo(f'no runs in "{store.folder}"; make one with `aclbench run`, or give --results')
     timelines = [read_timeline(key, runs) for key, runs in series.items()]
@@ -117,6 +123,46 @@ def _series_of(run: StoredRun, store: Store) -> tuple[SeriesKey, list[StoredRun]
     return key, [*(r for r in earlier if run.id not in r.manifest.merged), run]
 
 
+def _run_to_judge(reference: PathLike, store: Store) -> StoredRun:
+    """`latest` must mean tonight's run, or the gate would pass on another's figures."""
+
+    def is_experiment(run: StoredRun) -> bool:
+        return "ab" in run.manifest.labels or run.manifest.labels.get("series") == "profile"
+
+    only_experiments = all(map(is_experiment, store.runs))
+    run = store.find(reference, lambda run: only_experiments or not is_experiment(run))
+    if run.manifest.time > now() + _CLOCKS_DIFFER:
+        told = f"run {run.id} is dated {run.manifest.time:%Y-%m-%d}, which is in the future"
+        if str(reference).strip().startswith(("latest", "soc:", "label:")):
+            raise InputError(
+                f"{told}, so it hides the runs made since; give a run's id, or move it out of the store"
+            )
+        log.warning("%s; check the clock of the host that made it", told)
+    return run
+
+
+def _acceptances(store: Store) -> list[Acceptance]:
+    """One that names no filler was made when fillers shared a series, and belongs to that of its run."""
+    found, runs = read_acceptances(store.folder), {run.id: run.manifest for run in store.runs}
+    for acceptance in found:
+        if run := runs.get(acceptance.run_id):
+            acceptance.series.setdefault("filler", SeriesKey.of(run).filler)
+    return found
+
+
+def _planned(run: StoredRun, verdicts: pd.DataFrame, chosen: pd.DataFrame) -> int:
+    """The chosen cases of which a time was expected, and all that an incomplete run did not reach."""
+    rows = to_frame(run.rows(["case_id", "status", "flags"]))
+    accepted = verdicts["case_id"][(verdicts["verdict"] == "unchanged") & verdicts["value"].isna()]
+    timeless = (
+        (rows["status"] == "unsupported")
+        | rows["flags"].fillna("").str.contains("no_kernel")
+        | (rows["case_id"].isin(accepted) & (rows["status"] != "ok"))
+    )
+    unreached = 0 if run.manifest.complete else max(run.manifest.cases - len(rows), 0)
+    return int((rows["case_id"].isin(chosen["case_id"]) & ~timeless).sum()) + unreached
+
+
 def examine(
     run: PathLike | StoredRun,
     results: PathLike | None,
@@ -129,7 +175,7 @@ def examine(
 ) -> Checked:
     """Judge a run. Filters choose among the verdicts afterwards, so that they change none."""
     share, gate, store = parse_threshold(threshold), parse_gate(gate), Store(results)
-    stored = run if isinstance(run, StoredRun) else store.find(run)
+    stored = run if isinstance(run, StoredRun) else _run_to_judge(run, store)
     if stored.is_confirmation:
         confirmed = quote(stored.manifest.labels["confirms"])
         raise InputError(
@@ -146,10 +192,11 @@ def examine(
         and SeriesKey.of(other.manifest)._replace(series=key.series) == key
     ]
     again = dict(seconds(read_timeline(key, confirmations)))
-    rows = verdicts_of(timeline, share, gate, read_acceptances(store.folder), again)
+    rows = verdicts_of(timeline, share, gate, _acceptances(store), again)
     before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
     others = max(before - (len(runs) - 1), 0)
-    return Checked(timeline, narrow(rows, op, dtype, case), share, gate, confirmations, others)
+    planned = _planned(stored, rows, narrow(timeline.cases, op, dtype, case))
+    return Checked(timeline, narrow(rows, op, dtype, case), share, gate, confirmations, others, planned)
 
 
 def check(
@@ -167,8 +214,8 @@ def check(
     `threshold` is in percent. The column `fails` marks the rows that fail `gate`: device, host or all.
     """
     checked = examine(run, results, threshold, gate, op=op, dtype=dtype, case=case)
-    if not checked.judged:
-        log.warning("no case was judged: %s", checked.why_nothing)
+    if checked.shortfall:
+        log.warning("%s", checked.shortfall)
     return checked.rows
 
 
@@ -176,7 +223,7 @@ def suspects(run: StoredRun, results: PathLike | None, threshold: float | str, g
     """The ids of the cases to measure again: those that fail the gate, and those that nearly do."""
     checked = examine(run, results, threshold, gate)
     rows = checked.rows
-    chosen = rows["fails"] | (is_suspect(rows) & rows["metric"].isin(GATES[checked.gate]))
+    chosen = is_suspect(rows) & (rows["fails"] | rows["metric"].isin(GATES[checked.gate]))
     return list(dict.fromkeys(rows["case_id"][chosen].tolist()))
 
 
@@ -223,7 +270,7 @@ def accept(
         return rows
     findings = [
         Accepted(
-            **{name: row[name] for name in ("case_id", "metric", "verdict", "level")},
+            **{name: row[name] for name in ("case_id", "metric", "verdict", "level", "fails")},
             runs=row["level_runs"] or 1,
         )
         for row in records(rows)

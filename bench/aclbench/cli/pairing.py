@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Annotated
 
 from typer import Exit, Option
@@ -24,11 +25,22 @@ from aclbench.cli.sweepflags import (
     Timeout,
 )
 from aclbench.cli.tracking import Gate
+from aclbench.errors import InputError, quote
+
+log = logging.getLogger(__name__)
+
+
+def _only(flag: str, given: list[str]) -> str:
+    """A flag that is repeated counts the last time, which here would leave an install unjudged."""
+    if len(given) > 1:
+        named = " and ".join(map(quote, given))
+        raise InputError(f"{flag}: is given as {named}, but ab compares two installs; run it once for each")
+    return given[0]
 
 
 def ab(
-    a: Annotated[str, Option("--a", metavar="ENV", help="The baseline: a set_env.sh, or a python.")],
-    b: Annotated[str, Option("--b", metavar="ENV", help="The candidate.")],
+    a: Annotated[list[str], Option("--a", metavar="ENV", help="The baseline: a set_env.sh, or a python.")],
+    b: Annotated[list[str], Option("--b", metavar="ENV", help="The candidate.")],
     targets: Targets = None,
     dtype: Dtype = None,
     shape: Shape = None,
@@ -51,9 +63,15 @@ def ab(
     """Measure two installs in turn on one card. Exits 1 if B is slower."""
     from aclbench.api.pairing import measure_pair
     from aclbench.api.request import request_of
-    from aclbench.report.pairtable import print_pairing
+    from aclbench.report.pairtable import pairing_conclusion, print_pairing
 
     request = request_of(locals(), progress=True)
-    found = measure_pair(request, a, b, threshold, gate)
-    emit(found.rows, output, lambda: print_pairing(found.rows, found.manifests, found.threshold))
+    found = measure_pair(request, _only("--a", a), _only("--b", b), threshold, gate)
+    emit(
+        found.rows,
+        output,
+        lambda: print_pairing(found.rows, found.manifests, found.threshold, found.coverage),
+    )
+    if output is not Format.table:
+        log.info("%s", pairing_conclusion(found.rows, found.threshold, found.coverage))
     raise Exit(found.exit_code)

@@ -9,6 +9,7 @@ from statistics import median
 
 import pandas as pd
 
+from aclbench.analysis.statuses import NEARLY_ALL
 from aclbench.analysis.tracking.confirming import is_suspect
 from aclbench.analysis.tracking.grouping import Group, Row, name_groups, split
 from aclbench.analysis.tracking.outcome import Checked
@@ -21,7 +22,6 @@ from aclbench.units import format_bytes, plural, significant
 
 METRIC_NAMES = {DEVICE: "device", "query_us": "query", "launch_us": "launch", WORKSPACE: "workspace"}
 _MOST_SECTIONS, _MOST_LINES, _LONGEST_NOTE = 12, 15, 200  # a pull request's comment holds 65,536 characters
-_NEARLY_ALL = 0.8  # noise leaves a few unsure
 _FIGURES = ("what", "metric", "change", "cases", "note")
 
 
@@ -106,7 +106,7 @@ def _side(rows: Sequence[Row], steady: set[tuple[str, str]]) -> str:
         return "Both the device and the host moved." if device else "The workspace's size moved."
     moved, other, others = ("device", "host", HOST) if device else ("host", "device", (DEVICE,))
     still = sum(any((row["case_id"], metric) in steady for metric in others) for row in rows)
-    cleared = still >= _NEARLY_ALL * len(rows)
+    cleared = still >= NEARLY_ALL * len(rows)
     return f"The {moved} moved" + (f", and the {other} did not." if cleared else ".")
 
 
@@ -165,9 +165,9 @@ def _findings(checked: Checked) -> Iterator[Section]:
 
 def conclusion(checked: Checked) -> str:
     if checked.exit_code == FINE:
-        return f"Passed: {plural(checked.judged, 'case')} judged"
+        return f"Passed: {checked.coverage}"
     if checked.exit_code != FINDING:
-        return f"Nothing was judged: {checked.why_nothing}"
+        return f"No verdict: {checked.shortfall}"
     failing = checked.rows[checked.rows["fails"]].groupby("verdict")["case_id"].nunique()
     return "Failed: " + " and ".join(
         f"{plural(count, 'case')} {verdict}" for verdict, count in failing.items()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from aclbench.analysis.compare import geomean
+from aclbench.analysis.statuses import Coverage
 from aclbench.report.formats import records
 from aclbench.report.terminal import print_table, say
 from aclbench.store.differences import differences
@@ -22,7 +23,7 @@ def _change(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio - 1:+.1%}"
 
 
-def print_pairing(rows: pd.DataFrame, runs: Sequence[Manifest], threshold: float) -> None:
+def print_pairing(rows: pd.DataFrame, runs: Sequence[Manifest], threshold: float, coverage: Coverage) -> None:
     a, b = runs
     say(f"A against B on {a.soc} ({(a.backend or '').upper()})", "bold")
     say(f"A is run {a.run_id}, and B is run {b.run_id}.")
@@ -57,13 +58,16 @@ def print_pairing(rows: pd.DataFrame, runs: Sequence[Manifest], threshold: float
             f"{count:,} {verdict}" for verdict, count in Counter(part["verdict"]).most_common()
         )
         say(f"{metric}: B is {_change(geomean(part['ratio']))} on average; {counts}")
-    failing = rows["case_id"][rows["fails"]].nunique()
-    if failing:
-        say(
-            f"B is worse: {plural(failing, 'case')} slowed by more than {threshold:.0%} or broke, twice.",
-            "bold",
-        )
-    elif rows["ratio"].notna().any():
-        say(f"B passes: no gated time is repeatably more than {threshold:.0%} slower.", "bold")
-    else:
-        say("No case could be judged; --format csv gives each reason.", "bold")
+    say(pairing_conclusion(rows, threshold, coverage) + ".", "bold")
+
+
+def pairing_conclusion(rows: pd.DataFrame, threshold: float, coverage: Coverage) -> str:
+    limit = f"{100 * threshold:g}%"
+    if failing := rows["case_id"][rows["fails"]].nunique():
+        return f"B is worse: {plural(failing, 'case')} slowed by more than {limit}, broke or lost support"
+    if coverage.shortfall:
+        return f"No verdict: {coverage}; {coverage.shortfall}"
+    told = f"B passes: no gated time is repeatably more than {limit} slower, with {coverage}"
+    if both := list(rows["case_id"][rows["verdict"] == "broken"]):
+        told += f". Failing on both sides: {', '.join(both[:3])}{', ...' if both[3:] else ''}"
+    return told

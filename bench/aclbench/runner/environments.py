@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,15 @@ from aclbench.errors import InputError, quote
 from aclbench.runner.process import Interpreter
 
 _SOURCE_S = 60
-# The script is an argument, never part of the command. Like a login shell, this ignores its last status.
-_SOURCE = 'script=$1; shift; bash -n "$script" || exit; source "$script" >&2; /usr/bin/env -0'
+# The script is an argument, never part of the command. Its last status says little, since a sound script may
+# end in a test that is false. So it has failed if bash complains, or if it ends badly having set nothing.
+_SOURCE = """
+script=$1; shift; bash -n "$script" || exit
+before=$(export -p)
+source "$script" >&2 || [[ $(export -p) != "$before" ]] || { echo "it fails and sets nothing" >&2; exit 1; }
+/usr/bin/env -0
+"""
+_COMPLAINT = re.compile(r"^.+: line \d+: .+", re.MULTILINE)
 
 
 def _is_python(path: Path) -> bool:
@@ -29,14 +37,18 @@ def _sourced(script: Path) -> dict[str, str]:
     if b"\r\n" in text:
         raise InputError(f"{quote(script)} has Windows line ends, which bash misreads; save it with LF")
     command = ["bash", "-c", _SOURCE, "bash", str(script.absolute())]
+    in_english = {**os.environ, "LANGUAGE": "C"}
     try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_SOURCE_S)
+        done = subprocess.run(
+            command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_SOURCE_S, env=in_english
+        )
     except subprocess.TimeoutExpired:
         raise InputError(
             f"{quote(script)} has not ended after {_SOURCE_S} s; it should only set variables"
         ) from None
-    if done.returncode or not done.stdout:
-        said = " ".join(done.stderr.decode(errors="replace").split())[-300:] or "it calls exit"
+    told = done.stderr.decode(errors="replace")
+    if (complaint := _COMPLAINT.search(told)) or done.returncode or not done.stdout:
+        said = " ".join((complaint[0] if complaint else told).split())[-300:] or "it calls exit"
         raise InputError(f"{quote(script)} cannot be sourced ({said}); try `source` on it in bash")
     pairs = (os.fsdecode(entry).partition("=") for entry in done.stdout.split(b"\0") if entry)
     return {name: value for name, _, value in pairs}

@@ -89,6 +89,7 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
         method_version=METHOD_VERSION,
         settings=info.settings,
         libraries=info.libraries,
+        library_digests=info.library_digests,
         environment=timing_environment(environment),
         health={"start": asdict(ready.health)},
         **{"host": this_host(), **info.versions, **fields},

@@ -20,7 +20,7 @@ class Difference(NamedTuple):
         return f"{self.name} {old} -> {new}"
 
 
-def _definition(run: Manifest, op: str) -> dict[str, Any]:
+def _definition(run: Manifest, op: str) -> Any:
     return next(given for given in run.sweep["operators"] if given["name"] == op)
 
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from aclbench.analysis.tracking.timeline import FAILED, METRICS, PASSED, WORKSPACE, Timeline, relative
+from aclbench.analysis.statuses import State
+from aclbench.analysis.tracking.timeline import METRICS, WORKSPACE, Timeline, relative
 
 # Scores are normal deviates. Chance gives 3 once in 740, and twice running too seldom to matter.
 WORTH_REPEATING = 3.0
@@ -23,7 +24,7 @@ class Second(NamedTuple):
 def seconds(confirmations: Timeline) -> Iterator[tuple[str, Second]]:
     """By case id, oldest first."""
     ids = confirmations.cases["case_id"].tolist()
-    for run, case in np.argwhere(np.isin(confirmations.states, (PASSED, FAILED))).tolist():
+    for run, case in np.argwhere(np.isin(confirmations.states, (State.PASSED, State.FAILED))).tolist():
         slowdown = confirmations.slow.get(run, {}).get(case, ("", 1.0))[1]
         figures = {
             m: confirmations.values[m][run, case] / (1 if m == WORKSPACE else slowdown) for m in METRICS
@@ -39,13 +40,16 @@ def is_suspect(frame: pd.DataFrame) -> pd.Series[bool]:
 
 def _revised(row: Mapping[Any, Any], second: Second, threshold: float) -> dict[str, Any]:
     if row["verdict"] == "broken":
-        if second.state == FAILED:
+        if second.state == State.FAILED:
             return {"confirmed": True}
         return {
             "verdict": "unsure",
+            "fails": False,
             "confirmed": False,
             "note": f"passed when run again; first {row['note']}",
         }
+    if second.state == State.FAILED:
+        return {"verdict": "regressed", "note": "it failed when measured again, which clears nothing"}
     figure = second.figures[row["metric"]]
     if math.isnan(figure):
         return {"note": "the second measurement gave no figure"}

@@ -13,7 +13,7 @@ from aclbench.analysis.tracking.timeline import CASE_COLUMNS, METRICS, Timeline,
 
 COLUMNS = [
     *("case_id", "metric", "run_id", "time", "before", "after", "change", "kind", "differences"),
-    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:]),
+    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:], "filler"),
 ]
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
+from aclbench.analysis.statuses import Coverage
 from aclbench.analysis.tracking.baseline import NEEDED
 from aclbench.analysis.tracking.timeline import Timeline
 from aclbench.analysis.tracking.verdicts import GATES
-from aclbench.errors import FINDING, FINE, NOTHING
 from aclbench.store.reader import StoredRun
 from aclbench.units import plural
 
@@ -22,35 +23,38 @@ class Checked:
     gate: str
     confirmations: list[StoredRun]
     other_series: int  # earlier runs that are not comparable
+    planned: int  # the chosen cases of which a time was expected
 
     @property
     def run(self) -> StoredRun:
         return self.timeline.runs[-1]
 
     @property
-    def judged(self) -> int:
-        """The cases for which a gated metric had both a baseline and a figure."""
-        rows = self.rows
-        compared = rows["metric"].isin(GATES[self.gate]) & rows["baseline"].notna() & rows["value"].notna()
-        return rows["case_id"][compared].nunique()
+    def _gated(self) -> pd.DataFrame:
+        return self.rows[self.rows["metric"].isin(GATES[self.gate])]
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        run = self.run.manifest
+        lacks = (run.stopped or "shards are missing") if run.merged and not run.complete else None
+        return Coverage.of(self._gated, self.planned, "baseline", "value", lacks)
 
     @property
     def exit_code(self) -> int:
-        return FINDING if self.rows["fails"].any() else FINE if self.judged else NOTHING
+        return self.coverage.exit_code(self.rows)
 
     @property
-    def why_nothing(self) -> str:
-        """For a run in which no case was judged."""
-        gated = self.rows[self.rows["metric"].isin(GATES[self.gate]) & self.rows["value"].notna()]
-        if gated.empty:
-            return (
+    def shortfall(self) -> str | None:
+        """How many cases were judged, if that is too few, and why."""
+        coverage, why = self.coverage, self.coverage.shortfall
+        if not coverage.timed:
+            why = (
                 f"none of the chosen cases has a usable {' or '.join(GATES[self.gate])} in run {self.run.id}"
             )
-        why = (
-            f"a case needs {NEEDED} earlier runs with a usable figure, and none has more than "
-            f"{gated['earlier_runs'].max()}"
-        )
-        if self.other_series:
-            others = plural(self.other_series, "run")
-            why += f" (not counted: {others} of another SoC, backend, source, method version or series)"
-        return why
+        elif not coverage.compared:
+            most = self._gated.dropna(subset="value")["earlier_runs"].max()
+            why = f"a case needs {NEEDED} earlier runs with a usable figure, and none has more than {most}"
+            if self.other_series:
+                others = plural(self.other_series, "run")
+                why += f" (not counted: {others} of another SoC, backend, source, method, filler or series)"
+        return why and f"{coverage}; {why}"

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclbench.analysis.tracking.timeline import ABSENT, FAILED, PASSED, UNTRIED, Timeline
+from aclbench.analysis.statuses import State, meaning
+from aclbench.analysis.tracking.timeline import Timeline
 from aclbench.store.manifest import Manifest
 
 _REMEMBERED = 5  # runs of a sweep for which a case that left it is called missing
@@ -16,6 +17,7 @@ _REMEMBERED = 5  # runs of a sweep for which a case that left it is called missi
 class Lapse(NamedTuple):
     case: int
     verdict: str
+    fails: bool
     since: int  # runs; -1 where there is none
     previous: int
     note: str
@@ -29,33 +31,40 @@ def _selection(run: Manifest) -> list[Any]:
 
 def _same_sweep(timeline: Timeline) -> list[int]:
     """The last earlier runs that were asked for alike and have most of tonight's cases."""
-    planned = timeline.states[-1] != ABSENT
+    planned = timeline.states[-1] != State.ABSENT
     selection = _selection(timeline.runs[-1].manifest)
-    shared = (timeline.states[:-1, planned] != ABSENT).sum(axis=1)
+    shared = (timeline.states[:-1, planned] != State.ABSENT).sum(axis=1)
     overlapping = np.flatnonzero(2 * shared >= planned.sum()).tolist()
     return [run for run in overlapping if _selection(timeline.runs[run].manifest) == selection][-_REMEMBERED:]
 
 
 def lapses(
-    timeline: Timeline, reasons: Mapping[int, str], accepted: Mapping[tuple[int, str], int]
+    timeline: Timeline, reasons: Mapping[int, str], accepted: Mapping[tuple[int, str, bool], int]
 ) -> Iterator[Lapse]:
-    """`reasons` has tonight's status and reason by case; `accepted` the last run of each accepted verdict."""
+    """`reasons` has tonight's status and reason by case.
+
+    `accepted` has the last run in which a case's verdict was accepted, as one that fails or as one that does
+    not. A case that has ever passed is held to that, however long ago it was.
+    """
     states, last = timeline.states, len(timeline.runs) - 1
     peers, complete = _same_sweep(timeline), timeline.runs[-1].manifest.complete
-    expected = (states[peers] == PASSED).any(axis=0) & (complete | (states[-1] == UNTRIED))
-    for case in np.flatnonzero((states[-1] == FAILED) | (expected & (states[-1] != PASSED))).tolist():
-        own, note = states[:, case], reasons.get(case, "")
-        verdict = "broken" if own[-1] == FAILED else "missing"
-        passed = np.flatnonzero(own == PASSED)
-        if not len(passed):
-            yield Lapse(case, "new", -1, -1, f"has never passed; {note}")
+    recent = (states[peers] == State.PASSED).any(axis=0)
+    for case in np.flatnonzero(states[-1] != State.PASSED).tolist():
+        own, note = states[:, case], reasons.get(case, "the run has no row for it")
+        good = int(np.flatnonzero(own == State.PASSED).max(initial=-1))
+        said = meaning(State.PASSED if good >= 0 else State.ABSENT, own[-1])
+        assert said is not None
+        verdict, fails = said
+        if not fails and not (recent[case] and (complete or own[-1] != State.ABSENT)):
             continue
-        good = int(passed[-1])
-        if accepted.get((case, verdict), -1) > good:
+        if max(accepted.get((case, verdict, failing), -1) for failing in (fails, True)) > good:
             if verdict == "broken":
-                yield Lapse(case, "unchanged", -1, -1, f"an accepted failure; {note}")
-        elif verdict == "broken":
-            yield Lapse(case, verdict, good + int((own[good:] == FAILED).argmax()), good, note)
+                yield Lapse(case, "unchanged", False, -1, -1, f"an accepted failure; {note}")
+        elif fails:
+            since = good + 1 + int((own[good + 1 :] == own[-1]).argmax())
+            if good >= 0:
+                yield Lapse(case, verdict, True, since, good, note)
+            else:
+                yield Lapse(case, verdict, True, since, max(since - 1, 0), f"has never passed; {note}")
         else:
-            since = next(run for run in (*peers, last) if run > good)
-            yield Lapse(case, verdict, since, good, note or "the run has no row for it")
+            yield Lapse(case, verdict, False, next(run for run in (*peers, last) if run > good), good, note)

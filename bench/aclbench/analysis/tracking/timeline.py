@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from aclbench.model import FAILURES
+from aclbench.analysis.statuses import STATES, State
+from aclbench.model import FILLERS
 from aclbench.socs import canonical_soc
 from aclbench.store.manifest import Damaged, Manifest
 from aclbench.store.reader import StoredRun
@@ -27,7 +28,6 @@ DEVICE, WORKSPACE = "device_us", "workspace_bytes"
 HOST = ("query_us", "launch_us")
 METRICS = (DEVICE, *HOST, WORKSPACE)
 CASE_COLUMNS = ["case_id", "op", "inplace", "dtype", "shape", "numel", "layout", "attrs", "cache"]
-ABSENT, PASSED, FAILED, UNTRIED = range(4)
 
 log = logging.getLogger(__name__)
 
@@ -40,17 +40,20 @@ class SeriesKey(NamedTuple):
     source: str
     method_version: int | None
     series: str | None
+    filler: str | None  # None for the default
 
     @classmethod
     def of(cls, run: Manifest) -> SeriesKey:
-        label = run.labels.get("series") or None
-        return cls(run.backend, canonical_soc(run.soc), run.source, run.method_version, label)
+        label, filler = run.labels.get("series") or None, run.settings.get("filler")
+        filler = None if filler == FILLERS[0] else filler
+        return cls(run.backend, canonical_soc(run.soc), run.source, run.method_version, label, filler)
 
     def __str__(self) -> str:
         parts = (
             self.soc + {"cpu": " (CPU)", "cuda": " (CUDA GPU)"}.get(self.backend or "", ""),
             self.source != "measured" and f"imported from a {self.source}",
             self.series and f"series {self.series}",
+            self.filler and f"filler {self.filler}",
         )
         return ", ".join(part for part in parts if part)
 
@@ -105,8 +108,8 @@ def _slow_cards(manifest: Manifest) -> dict[str, float]:
 
 
 def _states(status: pa.ChunkedArray) -> NDArray[np.int8]:
-    place = pc.index_in(status, pa.array(["ok", *FAILURES])).fill_null(-1).to_numpy()
-    return np.where(place == 0, PASSED, np.where(place > 0, FAILED, UNTRIED)).astype(np.int8)
+    place = pc.index_in(status, pa.array(list(STATES))).fill_null(len(STATES)).to_numpy()
+    return np.array([*STATES.values(), State.SKIPPED], dtype=np.int8)[np.asarray(place, dtype=np.intp)]
 
 
 def _usable(table: pa.Table, metric: str, passed: Mask) -> Floats:
@@ -156,10 +159,10 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
             placed = zip(where.tolist(), names, strict=True)
             slow[len(kept)] = {case: (card, cards[card]) for case, card in placed if card in cards}
         state = _states(table["status"])
-        parts.append((where, state, [_usable(table, metric, state == PASSED) for metric in METRICS]))
+        parts.append((where, state, [_usable(table, metric, state == State.PASSED) for metric in METRICS]))
         kept.append(run)
     shape = len(kept), len(columns.known)
-    states = np.full(shape, ABSENT, dtype=np.int8)
+    states = np.full(shape, State.ABSENT, dtype=np.int8)
     values = {metric: np.full(shape, np.nan) for metric in METRICS}
     for night, (where, state, figures) in enumerate(parts):
         states[night, where] = state

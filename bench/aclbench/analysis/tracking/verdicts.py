@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from aclbench.analysis.statuses import State
 from aclbench.analysis.tracking.baseline import NEEDED, Reset
 from aclbench.analysis.tracking.confirming import Second, confirm
 from aclbench.analysis.tracking.differences import differences
@@ -19,7 +20,6 @@ from aclbench.analysis.tracking.timeline import (
     DEVICE,
     HOST,
     METRICS,
-    PASSED,
     WORKSPACE,
     Timeline,
     from_log,
@@ -40,6 +40,7 @@ _TYPES = {
     **dict.fromkeys(("level_runs", "earlier_runs"), "Int64"),
     **dict.fromkeys(("lasting", "crept", "confirmed"), "boolean"),
     **dict.fromkeys(("verdict", "since", "note", "differences"), "object"),
+    "fails": "bool",
 }
 
 Taken = tuple[int, int, Accepted]  # the run that it follows, and the case
@@ -50,7 +51,7 @@ def _taken(timeline: Timeline, acceptances: Sequence[Acceptance]) -> Iterator[Ta
     places = [(run.manifest.time, run.id) for run in timeline.runs]
     for acceptance in acceptances:
         place = acceptance.run_time, acceptance.run_id
-        if acceptance.series == timeline.key._asdict() and place <= places[-1]:
+        if acceptance.series.items() <= timeline.key._asdict().items() and place <= places[-1]:
             run = bisect_right(places, place) - 1
             yield from ((run, columns[f.case_id], f) for f in acceptance.findings if f.case_id in columns)
 
@@ -77,7 +78,7 @@ def _metric_rows(timeline: Timeline, metric: str, threshold: float, taken: Seque
     verdict, note = found.verdict.copy(), np.full(len(value), None, dtype=object)
     baseline, level = from_log(found.baseline, metric), from_log(found.level, metric)
     change, since = relative(baseline, level), found.since.copy()
-    new, passed = verdict == "new", timeline.states[-1] == PASSED
+    new, passed = verdict == "new", timeline.states[-1] == State.PASSED
     note[new] = [f"{runs} of the {NEEDED} earlier runs needed" for runs in found.earlier_runs[new].tolist()]
     note[found.crept] = "crept there over many runs"
     note[np.isnan(value)] = "the run has no usable figure"
@@ -93,6 +94,7 @@ def _metric_rows(timeline: Timeline, metric: str, threshold: float, taken: Seque
             "case": np.arange(len(value)),
             "metric": metric,
             "verdict": verdict,
+            "fails": False,
             "change": change,
             "since": since,
             "previous": found.previous,
@@ -118,7 +120,7 @@ def _lapse_rows(timeline: Timeline, taken: Sequence[Taken]) -> pd.DataFrame:
         for row in timeline.runs[-1].rows(["case_id", "status", "reason"]).to_pylist()
         if row["status"] != "ok" and row["case_id"] in columns
     }
-    accepted = {(case, finding.verdict): run for run, case, finding in taken}
+    accepted = {(case, finding.verdict, finding.fails): run for run, case, finding in taken}
     return pd.DataFrame(list(lapses(timeline, reasons, accepted))).assign(metric=DEVICE)
 
 
@@ -144,6 +146,5 @@ def verdicts_of(
     frame["since"] = [None if run < 0 else runs[run].id for run in frame["since"].tolist()]
     frame = frame.assign(run_id=runs[-1].id).reindex(columns=COLUMNS).astype(_TYPES)
     confirm(frame, again, threshold)
-    gated = (frame["verdict"] == "regressed") & frame["metric"].isin(GATES[gate])
-    frame["fails"] = gated | (frame["verdict"] == "broken")
+    frame["fails"] |= (frame["verdict"] == "regressed") & frame["metric"].isin(GATES[gate])
     return frame

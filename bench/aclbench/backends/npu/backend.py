@@ -105,6 +105,7 @@ class NpuBackend(StreamDevice):
         entries = {
             api: self.acl.entry_point(api) for op in CATALOGUE.values() for api in map(op.api, op.forms)
         }
+        custom = {entry.library for entry in entries.values() if entry and cann.is_custom(entry.library)}
         self.info = DeviceInfo(
             backend="npu",
             soc=soc,
@@ -123,6 +124,7 @@ class NpuBackend(StreamDevice):
             method="busy_stream",
             settings={**self._settings(), "unloadable": dict(self.acl.libraries.unloadable)},
             libraries={api: entry.library if entry else None for api, entry in entries.items()},
+            library_digests={library: cann.build_digest(library) for library in sorted(custom)},
         )
 
     def kernel(self, call: Call) -> AclnnKernel:
