@@ -143,7 +143,7 @@ def test_a_dry_run_plans_bytes_without_torch_or_a_store():
         (["--numel", "-1"], ["--numel", "negative"]),
         (["--numel", "9^99999999999"], ["too large"]),
         (["--numel", "2^9..2^3"], ["no power of two"]),
-        (["--numel", "1,000,000"], ["commas part sizes"]),
+        (["--numel", "1,000,000"], ['"1000000"', '"1, 0, 0"']),
         (["--inplace", "maybe"], ["--inplace", '"maybe"']),
         (["tanh_", "--inplace", "no"], ["contradicts"]),
         (["--layout", "striped"], ['"strided"']),

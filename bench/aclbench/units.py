@@ -10,12 +10,19 @@ from aclbench.errors import InputError, quote
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
-_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|s|min|m|h)\s*"
+_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|sec|s|min|m|h)\s*"
 
 
 def ungrouped(text: str) -> str | None:
     """The digits of a whole number that may be grouped by commas, such as `16,384`; else None."""
     return text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text, re.ASCII) else None
+
+
+def comma_remedy(text: str, otherwise: str) -> str:
+    """The remedy for text that should be one number: its own if a comma is the trouble."""
+    if re.search(r"\d[,\uff0c]\d", text):
+        return "write numbers without commas, as 1500 or 1.5"
+    return otherwise
 
 
 def parse_duration(value: str | float) -> float:
@@ -29,7 +36,8 @@ def parse_duration(value: str | float) -> float:
         except ValueError:
             seconds = math.nan
     if not 0 < seconds < math.inf:
-        raise InputError(f"{quote(value)} is not a positive duration; write it like 90s, 10m or 1h30m")
+        remedy = comma_remedy(text, "write it like 90s, 10m or 1h30m")
+        raise InputError(f"{quote(value)} is not a positive duration; {remedy}")
     return seconds
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.model import FILLERS
-from aclbench.units import parse_duration
+from aclbench.units import comma_remedy, parse_duration
 
 Labels = Mapping[str, object] | Iterable[str] | str | None
 
@@ -64,20 +64,41 @@ def parse_labels(labels: Labels) -> dict[str, str]:
     return parsed
 
 
+def _parse_peak(value: str | float) -> float:
+    try:
+        peak = float(value)
+    except (TypeError, ValueError, OverflowError):
+        peak = math.nan
+    if not 0 < peak < math.inf:
+        remedy = comma_remedy(str(value), "give GB/s, such as 1600")
+        raise InputError(f"--peak-gbps: {quote(value)} is not a positive number; {remedy}")
+    return peak
+
+
+def _parse_seed(value: str | int) -> int:
+    try:
+        return int(str(value).removesuffix(".0"))
+    except ValueError:
+        remedy = comma_remedy(str(value), "give one such as 7")
+        raise InputError(f"--seed: {quote(value)} is not a whole number; {remedy}") from None
+
+
 def parse_options(
     timeout: str | float | None = None,
     budget: str | float | None = None,
-    peak_gbps: float | None = None,
-    seed: int | None = None,
+    peak_gbps: str | float | None = None,
+    seed: str | int | None = None,
     filler: str | None = None,
 ) -> dict[str, Any]:
     """The fields of Options that were given."""
-    given: dict[str, Any] = {"peak_gbps": peak_gbps, "seed": seed, "filler": filler}
+    given: dict[str, Any] = {
+        "peak_gbps": None if peak_gbps is None else _parse_peak(peak_gbps),
+        "seed": None if seed is None else _parse_seed(seed),
+        "filler": filler,
+    }
     for flag, value in (("timeout", timeout), ("budget", budget)):
         with at(f"--{flag}"):
             given[f"{flag}_s"] = None if value is None else parse_duration(value)
-    if peak_gbps is not None and not 0 < peak_gbps < math.inf:
-        raise InputError(f"--peak-gbps: {quote(peak_gbps)} is not a positive number; give GB/s, such as 1600")
     if filler is not None and filler not in FILLERS:
         with at("--filler"):
             raise unknown("filler", filler, FILLERS)

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError, at, quote
+from aclbench.model import AttrValue
 from aclbench.ops.catalogue import GROUPS, USERS_GROUP, is_selector, lookup, unknown_operator
 from aclbench.ops.custom import Definition, require_references, using
 from aclbench.sweep import values
+from aclbench.sweep.commas import Commas
 from aclbench.sweep.files import presets, read_sweep
 from aclbench.sweep.opsfile import distinct, read_operators
-from aclbench.sweep.spec import EVERY_OP, Axes, Sweep, check_attr
+from aclbench.sweep.spec import EVERY_OP, NUMERIC, Axes, Sweep, check_attr, read_axis
 
 Target = str | os.PathLike[str]
 
@@ -23,19 +26,39 @@ def _is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
+def _size_text(value: Any) -> str:
+    """A whole float, such as 1e6, is a size."""
+    is_float = isinstance(value, Real) and not isinstance(value, Integral)
+    return str(int(value) if is_float and float(value).is_integer() else value)
+
+
+def _shape_text(value: Any) -> str:
+    return f"[{', '.join(map(_size_text, value))}]" if _is_list(value) else _size_text(value)
+
+
+def _shape_texts(value: Any, outermost: bool = True) -> list[str]:
+    """Numbers in a list are one shape. A list of shapes is several cases, and inside that, one per input."""
+    if not _is_list(value):
+        return [] if value is None else [_size_text(value)]
+    items = list(value)
+    if not any(_is_list(item) or isinstance(item, str) for item in items):
+        return [_shape_text(items)] if items or isinstance(value, tuple) or not outermost else []
+    if not outermost and any(map(_is_list, items)):
+        return ["+".join(map(_shape_text, items))]
+    return [text for item in items for text in _shape_texts(item, outermost=False)]
+
+
 def _texts(key: str, value: Any) -> list[str]:
     """A flag's values as text. From Python they may be numbers, and a shape may be a tuple of them."""
     if value is None:
         return []
     if isinstance(value, Mapping):
         return [f"{name}={text}" for name, given in value.items() for text in _texts(key, given)]
+    if key == "shape":
+        return _shape_texts(value)
     if not _is_list(value):
-        return [str(value)]
-    items = list(value)
-    sizes = all(not _is_list(item) and not isinstance(item, str) for item in items)
-    if key == "shape" and sizes and (items or isinstance(value, tuple)):
-        return [f"[{','.join(map(str, items))}]"]
-    return [text for item in items for text in _texts(key, item)]
+        return [_size_text(value) if key == "numel" else str(value)]
+    return [text for item in value for text in _texts(key, item)]
 
 
 def _is_file(target: str) -> bool:
@@ -72,7 +95,7 @@ def _named(names: Sequence[str]) -> Axes:
         if lookup(name) is None and not is_selector(name):
             hint = f"`aclbench ops` lists the operators, and the presets are {', '.join(presets())}"
             raise unknown_operator(name, "operator or preset", [*presets(), *GROUPS], hint)
-        axes = axes.add("op", name)
+        axes = axes.add("op", read_axis("op", name))
     return axes
 
 
@@ -88,17 +111,29 @@ def build_sweep(targets: Sequence[Target], flags: Mapping[str, Any]) -> Sweep:
     return sweep
 
 
+def _with_attrs(axes: Axes, texts: Iterable[str], ops: Sequence[str]) -> Axes:
+    attrs: dict[str, list[AttrValue]] = {}
+    for text in texts:
+        for name, parsed in values.parse_attrs(text).items():
+            attrs.setdefault(name, []).extend(parsed)
+    for name, parsed in attrs.items():
+        check_attr(name, ops)
+        axes = axes.add_attr(EVERY_OP, name, parsed)
+    return axes
+
+
 def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
     ops = [op for op, _ in axes.ops or [op for part in (sweep.axes, *sweep.cases) for op in part.ops]]
+    commas = Commas()
     for key, given in flags.items():
+        texts = _texts(key, given)
+        for text in texts if key in NUMERIC else ():
+            commas.check(text, f"--{key}", shape=key == "shape")
         with at(f"--{key}"):
-            for text in _texts(key, given):
-                if key != "attr":
-                    axes = axes.add(key, text)
-                    continue
-                for name, parsed in values.parse_attrs(text).items():
-                    check_attr(name, ops)
-                    axes = axes.add_attr(EVERY_OP, name, parsed)
+            if key == "attr":
+                axes = _with_attrs(axes, texts, ops)
+            elif texts:
+                axes = axes.add(key, (value for text in texts for value in read_axis(key, text)))
     for op, spelled_inplace in axes.ops:
         if spelled_inplace and axes.inplace == (False,):
             raise InputError(

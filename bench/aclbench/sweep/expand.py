@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -16,14 +16,13 @@ from aclbench.ops.custom import using
 from aclbench.ops.geometry import Shapes
 from aclbench.ops.operator import Operator
 from aclbench.sweep.spec import Axes, Sweep
-from aclbench.sweep.values import ALL, FIRST, USUAL
-
-MAX_CASES = 200_000
+from aclbench.sweep.values import ALL, FIRST, MAX_CASES, USUAL
 
 _DEFAULTS = Axes(
     dtypes=(USUAL,), shapes=("usual",), inplace=(False, True), layouts=("contiguous",), caches=("cold",)
 )
 _SINGLE_DEFAULTS = replace(_DEFAULTS, inplace=())
+_MOST_LISTED = 256  # combinations of one rule that are written out for look-up
 
 
 def _dtypes(axes: Axes, op: Operator) -> list[tuple[str, ...]]:
@@ -63,27 +62,81 @@ def _cases(axes: Axes) -> Iterator[Case]:
             yield make_case(op, dtypes, shapes, inplace, layout, dict(attrs), cache)
 
 
-def matches(case: Case, axes: Axes) -> bool:
-    """Whether the case has one of the given values on every axis that is given."""
-    if axes.ops and not any(op == case.op and case.inplace >= inplace for op, inplace in axes.ops):
-        return False
+def _wanted(axes: Axes, op: Operator) -> dict[str, set[Any]]:
+    """The values that `axes` allow a case of `op`, by field of Case or `=attribute`. Others are free."""
+    forms: set[bool | None] = set(axes.inplace)
+    if axes.ops and (op.name, False) not in axes.ops:
+        forms = {True} if not forms or True in forms else {None}  # no case has the form None
+    wanted: dict[str, set[Any]] = {
+        "dtypes": set() if ALL in axes.dtypes else {spell_dtypes(op, given) for given in _dtypes(axes, op)},
+        "shapes": {spell_shapes(op, given) for given in _shapes(axes, op)},
+        "inplace": forms,
+        "layout": set(axes.layouts),
+        "cache": set(axes.caches),
+        **{f"={name}": set(given) for name, given in sorted(axes.attrs_of(op.name).items())},
+    }
+    return {name: allowed for name, allowed in wanted.items() if allowed}
+
+
+def _value(case: Case, name: str) -> Any:
+    if not name.startswith("="):
+        return getattr(case, name)
     op, attrs = CATALOGUE[case.op], dict(case.attrs)
-    spelled = {"out": op.result(case.dtypes, attrs), **op.scalars, **attrs}
-    dtypes = (spell_dtypes(op, given) for given in _dtypes(axes, op))
-    shapes = (spell_shapes(op, given) for given in _shapes(axes, op))
-    return (
-        (not axes.dtypes or ALL in axes.dtypes or case.dtypes in dtypes)
-        and (not axes.shapes or case.shapes in shapes)
-        and (not axes.inplace or case.inplace in axes.inplace)
-        and (not axes.layouts or case.layout in axes.layouts)
-        and (not axes.caches or case.cache in axes.caches)
-        and all(spelled[name] in given for name, given in axes.attrs_of(case.op).items())
-    )
+    return {"out": op.result(case.dtypes, attrs), **op.scalars, **attrs}[name[1:]]
 
 
-def _excluded(case: Case, axes: Axes) -> bool:
-    """An exclusion by attribute says nothing about operators that lack the attribute."""
-    return matches(case, axes) and (not axes.attrs or bool(axes.attrs_of(case.op)))
+class _Index:
+    """The rules for one operator, so that the time for a case does not grow with their number or length."""
+
+    def __init__(self, rules: Iterable[dict[str, set[Any]]]) -> None:
+        self._listed: dict[tuple[str, ...], set[tuple[Any, ...]]] = {}
+        self._wide: dict[str, dict[Any, list[dict[str, set[Any]]]]] = {}  # by their longest axis
+        for rule in rules:
+            if math.prod(map(len, rule.values())) <= _MOST_LISTED:
+                self._listed.setdefault(tuple(rule), set()).update(product(*rule.values()))
+                continue
+            longest = max(rule, key=lambda name: len(rule[name]))
+            for value in rule[longest]:
+                self._wide.setdefault(longest, {}).setdefault(value, []).append(rule)
+
+    def holds(self, case: Case) -> bool:
+        if any(tuple(_value(case, name) for name in names) in rows for names, rows in self._listed.items()):
+            return True
+        near = (rule for name, rules in self._wide.items() for rule in rules.get(_value(case, name), ()))
+        return any(all(_value(case, name) in allowed for name, allowed in rule.items()) for rule in near)
+
+
+class _Rules:
+    """Whether a case has, for some rule, one of the given values on every axis that the rule gives."""
+
+    def __init__(self, rules: Iterable[Axes], excluding: bool = False) -> None:
+        self._excluding = excluding
+        self._by_op: dict[str | None, list[Axes]] = {}
+        self._indexes: dict[str, _Index] = {}
+        for rule in rules:
+            for op in {op for op, _ in rule.ops} or [None]:
+                self._by_op.setdefault(op, []).append(rule)
+
+    def hold(self, case: Case) -> bool:
+        if case.op not in self._indexes:
+            self._indexes[case.op] = _Index(
+                _wanted(rule, CATALOGUE[case.op])
+                for rule in (*self._by_op.get(case.op, ()), *self._by_op.get(None, ()))
+                # An exclusion by attribute says nothing about operators that lack the attribute.
+                if not (self._excluding and rule.attrs) or rule.attrs_of(case.op)
+            )
+        return self._indexes[case.op].holds(case)
+
+
+def _check_count(name: str, parts: Sequence[Axes]) -> None:
+    count = 0
+    for done, axes in enumerate(parts, 1):
+        count += sum(math.prod(map(len, _factors(axes, *op))) for op in axes.ops)
+        if count > MAX_CASES:
+            raise InputError(
+                f"{name}: the sweep has {'at least ' * (done < len(parts))}{count:,} cases and the limit is "
+                f"{MAX_CASES:,}; give fewer values on some axis, or split it into several runs"
+            )
 
 
 def expand(sweep: Sweep) -> list[Case]:
@@ -96,15 +149,11 @@ def _expand(sweep: Sweep) -> list[Case]:
     shared = sweep.flags.over(sweep.axes)
     whole = [shared.over(_DEFAULTS)] if sweep.axes.ops or not sweep.cases else []
     singles = [single.over(shared).over(_SINGLE_DEFAULTS) for single in sweep.cases]
-    count = sum(math.prod(map(len, _factors(axes, *op))) for axes in whole + singles for op in axes.ops)
-    if count > MAX_CASES:
-        raise InputError(
-            f"{sweep.name}: the sweep has {count:,} cases and the limit is {MAX_CASES:,}; "
-            "give fewer values on some axis, or split it into several runs"
-        )
+    _check_count(sweep.name, whole + singles)
+    chosen, excluded = _Rules([sweep.flags]), _Rules(sweep.exclude, excluding=True)
     found = [case for axes in whole for case in _cases(axes)]
-    found += [case for axes in singles for case in _cases(axes) if matches(case, sweep.flags)]
-    by_id = {case.id: case for case in found if not any(_excluded(case, rule) for rule in sweep.exclude)}
+    found += [case for axes in singles for case in _cases(axes) if chosen.hold(case)]
+    by_id = {case.id: case for case in found if not excluded.hold(case)}
     if not by_id:
         raise InputError(f"{sweep.name}: no case is left after the flags and `exclude`; loosen them")
     return list(by_id.values())

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ruamel.yaml.nodes import MappingNode, Node
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from aclbench.errors import InputError, quote, unknown
+from aclbench.model import AttrValue
 from aclbench.ops.catalogue import find
 from aclbench.ops.custom import Definition, using
 from aclbench.sweep import values
 from aclbench.sweep.nodes import NodeReader, is_blank, singular
 from aclbench.sweep.opsfile import OperatorReader, distinct
-from aclbench.sweep.spec import EVERY_OP, READERS, Axes, Sweep, check_attr
+from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
 
 _AXIS_KEYS = ("ops", "dtypes", "shapes", "numel", "inplace", "layouts", "cache", "attrs")
 _ITEM_KEYS = ("op", "dtype", "shape", "numel", "inplace", "layout", "cache", "attrs")
@@ -43,22 +44,27 @@ def read_sweep(path: Path, operators: Sequence[Definition] = ()) -> Sweep:
 
 class _Reader(NodeReader):
     def axis(self, axes: Axes, key: str, node: Node, one_shape: bool) -> Axes:
-        for item in [node] if one_shape else self.items(node):
+        if one_shape and isinstance(node, SequenceNode):
+            items: Sequence[Node] = [node]
+        else:
+            items = self.numbers(node, shapes=key == "shape") if key in NUMERIC else self.items(node)
+        found: list[object] = []
+        for item in items:
             text = self.shape_text(item) if key == "shape" else self.text(item)
             with self.at(item):
-                axes = axes.add(key, text)
-        return axes
+                found += read_axis(key, text)
+        return axes.add(key, found)
 
     def attr(self, axes: Axes, op: str, ops: list[str], name: str, key: Node, node: Node) -> Axes:
         name = name.lower()
         with self.at(key):
             check_attr(name, ops)
-        for item in self.items(node):
+        found: list[AttrValue] = []
+        for item in self.numbers(node):
             text = self.text(item)
             with self.at(item):
-                parsed = [values.parse_attr_value(name, part) for part in values.split_list(text)]
-            axes = axes.add_attr(op, name, parsed)
-        return axes
+                found += [values.parse_attr_value(name, part) for part in values.split_list(text)]
+        return axes.add_attr(op, name, found)
 
     def attrs(self, axes: Axes, ops: list[str], node: Node) -> Axes:
         """`{AddRelu: {alpha: 2}}`, or `{alpha: 2}` for every operator that has it."""
@@ -110,7 +116,7 @@ class _Reader(NodeReader):
         if not axes.ops and not cases:
             with self.at(root):
                 raise InputError("the sweep names no operator; add `ops: [Tanh]` or a list of `cases`")
-        everything = Axes(ops=tuple(op for part in (axes, *cases) for op in part.ops))
+        everything = Axes().add("op", (op for part in (axes, *cases) for op in part.ops))
         if "attr" in others:
             axes = self.attrs(axes, [op for op, _ in everything.ops], others["attr"])
         return Sweep(str(self.path), axes, cases, self.entries(others.get("exclude"), everything, False))

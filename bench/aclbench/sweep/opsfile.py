@@ -18,7 +18,9 @@ from aclbench.ops.operator import FLOATS
 from aclbench.ops.shaperule import EXAMPLES
 from aclbench.ops.signature import Parameter, parse_parameter
 from aclbench.sweep import values
-from aclbench.sweep.nodes import NodeReader, singular
+from aclbench.sweep.commas import refuse_padded
+from aclbench.sweep.nodes import NodeReader, comma_runs, singular
+from aclbench.units import comma_remedy
 
 _KEYS = (
     "name",
@@ -48,7 +50,7 @@ def _number(text: str, remedy: str) -> float:
     except ValueError:
         value = math.nan
     if not abs(value) < 1e18:
-        raise InputError(f"{quote(text)} is not a number below 1e18; {remedy}")
+        raise InputError(f"{quote(text)} is not a number below 1e18; {comma_remedy(text, remedy)}")
     return value
 
 
@@ -84,7 +86,7 @@ class OperatorReader(NodeReader):
 
     def arguments(self, node: Node, forms: Sequence[bool]) -> list[Parameter]:
         parameters: list[Parameter] = []
-        for item in self.items(node):
+        for item in self.numbers(node):
             parameters.append(self.argument(item, parameters))
         kinds = [p.kind for p in parameters]
         with self.at(node):
@@ -99,8 +101,10 @@ class OperatorReader(NodeReader):
         return parameters
 
     def rule(self, node: Node, parameters: Sequence[Parameter]) -> str:
-        text = ", ".join(map(self.text, self.items(node)))
+        text = ", ".join(map(self.text, self.numbers(node)))
         with self.at(node):
+            if re.search(r"\b0[xX]", text):  # Python's syntax would make 22 of 0x16
+                raise InputError(f"{quote(text)} is not a rule for a shape; part its axes by commas: 0, 16")
             shape_rule(text, parameters)
         return text
 
@@ -132,6 +136,10 @@ class OperatorReader(NodeReader):
     def range(self, node: Node) -> list[float]:
         ends = [end for item in self.items(node) for end in self.text(item).split("..")]
         with self.at(node):
+            for _, text in comma_runs(self.items(node)):
+                refuse_padded(text)  # a range has two ends, so `[1,100]` is in no doubt
+                if "..." in text:
+                    raise InputError(f"{quote(text)} has three dots; write a range like 0..10 or 0..0.1")
             numbers = [_number(end, "write a range like 0.1..10") for end in ends]
             if len(numbers) != 2 or numbers[0] > numbers[1]:
                 raise InputError(f"{quote('..'.join(ends))} is not LOW..HIGH; write it like 0.1..10")
@@ -139,7 +147,7 @@ class OperatorReader(NodeReader):
 
     def shapes(self, node: Node, inputs: int) -> list[list[list[int]]]:
         found = []
-        for item in self.items(node):
+        for item in self.numbers(node, shapes=True):
             text = self.shape_text(item)
             with self.at(item):
                 shapes = values.parse_shapes(text)

@@ -42,10 +42,10 @@ class Axes:
         shared = {**base.attrs.get(EVERY_OP, {}), **self.attrs.get(EVERY_OP, {})}
         return replace(base, **given, attrs={**attrs, EVERY_OP: shared})
 
-    def add(self, key: str, text: str) -> Axes:
-        """These axes with the values in `text` added to the one that `key` of READERS feeds."""
-        axis, read = READERS[key]
-        merged: dict[str, Any] = {axis: tuple(dict.fromkeys((*getattr(self, axis), *read(text))))}
+    def add(self, key: str, more: Iterable[Any]) -> Axes:
+        """These axes with `more` on the one that `key` of READERS feeds. It copies, so add all at once."""
+        axis = READERS[key][0]
+        merged: dict[str, Any] = {axis: tuple(dict.fromkeys((*getattr(self, axis), *more)))}
         return replace(self, **merged)
 
     def add_attr(self, op: str, name: str, more: Iterable[AttrValue]) -> Axes:
@@ -89,6 +89,13 @@ READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
     "layout": ("layouts", values.parse_layouts),
     "cache": ("caches", values.parse_caches),
 }
+
+
+NUMERIC = ("shape", "numel", "attr")  # where a comma may be meant to group digits
+
+
+def read_axis(key: str, text: str) -> Iterable[Any]:
+    return READERS[key][1](text)
 
 
 def attr_names(ops: Iterable[str]) -> list[str]:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from fractions import Fraction
 from itertools import product
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import CACHES, LAYOUTS, AttrValue, Shape
+from aclbench.model import CACHES, LAYOUTS, AttrValue, Shape, format_shape
 from aclbench.ops.catalogue import CATALOGUE
 from aclbench.ops.signature import misfit, spell_value
+from aclbench.sweep.commas import refuse_padded
 
+MAX_CASES = 200_000
 ALL, USUAL, FIRST = ("all",), ("usual",), ("first",)  # of an operator's own dtypes
 
 # With 16-byte elements, strides of two and three tensors, every byte count still fits in an int64.
@@ -37,14 +40,20 @@ def split_list(text: str) -> list[str]:
 
 
 def parse_size(text: str) -> int:
-    """A count written as `4096`, `1_000_000` or `2^20`."""
+    """A count written as `4096`, `1_000_000`, `2^20` or `1e6`."""
     plain = _plain(text).replace("**", "^")
     if re.fullmatch(r"-\s*[\d_^]+", plain):
         raise InputError(f"the size {quote(text)} is negative; sizes are 0 or more")
-    match = re.fullmatch(r"(\d+(?:_\d+)*)(?:\s*\^\s*(\d+))?", plain, re.ASCII)
-    if match is None:
-        raise InputError(f"{quote(text)} is not a size; write a whole number such as 4096 or 2^20")
-    size = math.inf if len(plain) > 40 else int(match[1]) ** min(int(match[2] or 1), 64)
+    power = re.fullmatch(r"(\d+(?:_\d+)*)(?:\.0|\s*\^\s*(\d+))?", plain, re.ASCII)
+    size: float | Fraction
+    if not (power or re.fullmatch(r"\d+(\.\d*)?e[+-]?\d{1,3}", plain, re.ASCII)):
+        raise InputError(f"{quote(text)} is not a size; write a whole number such as 4096, 2^20 or 1e6")
+    if len(plain) > 40:
+        size = math.inf
+    elif power:
+        size = int(power[1]) ** min(int(power[2] or 1), 64)
+    elif (size := Fraction(plain)) % 1:
+        raise InputError(f"the size {quote(text)} is not whole; write one such as 4096, 2^20 or 1e6")
     if size > _MAX_NUMEL:
         raise InputError(f"the size {quote(text)} is too large; the limit is 2^56")
     return int(size)
@@ -57,7 +66,13 @@ def _parse_shape(text: str) -> Shape:
     sizes = re.split(r"[x,]|(?<!\*)\*(?!\*)", inner)
     if not all(size.strip() for size in sizes) or len(sizes) > _MAX_AXES:
         raise InputError("it is not a list of sizes; write it like 1024x1024, 8x1x16+4x16 or scalar")
+    refuse_padded(re.sub(r",\s+0", ",0", inner), "x")
     shape = tuple(parse_size(size) for size in sizes)
+    if 0 < inner.count(",") < len(sizes) - 1:
+        raise InputError(
+            f"it has both x and commas; write {quote(format_shape(shape))} for one shape, give several "
+            "shapes one at a time, and write a size without commas"
+        )
     if math.prod(size or 1 for size in shape) > _MAX_NUMEL:
         raise InputError("it has too many elements; the limit is 2^56")
     return shape
@@ -66,7 +81,7 @@ def _parse_shape(text: str) -> Shape:
 def parse_shapes(text: str) -> tuple[Shape, ...]:
     """One shape, or one for each input joined by `+`."""
     try:
-        shapes = tuple(_parse_shape(part) for part in _plain(text).split("+"))
+        shapes = tuple(_parse_shape(part) for part in re.split(r"(?<![\d.]e)\+", _plain(text)))
         longest = max(map(len, shapes))
         padded = [(1,) * (longest - len(shape)) + shape for shape in shapes]
         if math.prod(max(*axis, 1) for axis in zip(*padded, strict=True)) > _MAX_NUMEL:
@@ -124,9 +139,15 @@ def _choices(kind: str, text: str, choices: tuple[str, ...], every: str) -> list
 
 def parse_layouts(text: str) -> list[str]:
     """Each item is one layout, one for each input joined by `+`, or `all`."""
-    layouts = []
+    layouts: list[str] = []
     for item in split_list(text):
-        for parts in product(*(_choices("layout", part, LAYOUTS, "all") for part in item.split("+", 3))):
+        each = [_choices("layout", part, LAYOUTS, "all") for part in item.split("+")]
+        if len(layouts) + math.prod(map(len, each)) > MAX_CASES:
+            raise InputError(
+                f"{quote(text)} stands for more layouts than the limit of {MAX_CASES:,} cases; "
+                "name the layout of some inputs in place of `all`"
+            )
+        for parts in product(*each):
             layouts.append("+".join(parts if len(set(parts)) > 1 else parts[:1]))
     return layouts
 
@@ -158,6 +179,8 @@ def parse_attr_value(name: str, text: str) -> AttrValue:
         value = math.nan
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise InputError(f"{name}: {quote(text)} does not fit in 64 bits; write it as a float, such as 1e19")
+    if math.isinf(value) and "inf" not in plain:
+        raise InputError(f"{name}: {quote(text)} is too large for a double; write inf if that is meant")
     if math.isnan(value):
         example = next((_EXAMPLES[kind] for kind in _EXAMPLES if kind in kinds), "1, -0.5 or inf")
         raise InputError(f"{name}: {quote(text)} is not a number; write it like {example}")
