@@ -40,12 +40,12 @@ class SeriesKey(NamedTuple):
     source: str
     method_version: int | None
     series: str | None
-    filler: str | None  # None for the default
+    filler: str | None  # None for the default, and on a CPU, which has no choice
 
     @classmethod
     def of(cls, run: Manifest) -> SeriesKey:
         label, filler = run.labels.get("series") or None, run.settings.get("filler")
-        filler = None if filler == FILLERS[0] else filler
+        filler = None if filler == FILLERS[0] or run.backend == "cpu" else filler
         return cls(run.backend, canonical_soc(run.soc), run.source, run.method_version, label, filler)
 
     def __str__(self) -> str:
