@@ -30,7 +30,9 @@ def _by_op(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
     elif not same and lookup(name) is None:
         raise unknown("operator", name, [*stored, *CATALOGUE], "`aclbench show` lists those of a run")
     chosen = frame["op"].isin(same)
-    return chosen & frame["inplace"].isin([True]) if inplace else chosen
+    # A profile has no column for the form: a kernel such as InplaceAddRmsNorm has it in its type.
+    by_name = frame["op"].isin([op for op in same if split_name(op)[1]])
+    return chosen & (frame["inplace"].isin([True]) | by_name) if inplace else chosen
 
 
 def _by_dtype(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
