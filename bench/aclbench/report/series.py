@@ -22,6 +22,9 @@ K = TypeVar("K", bound=Hashable)
 
 # More kinds of shape than this, as a model's profile has, become one cloud of points.
 _MOST_SHAPES = 10
+# Older releases stored any figure that a table gave. Beyond these, no log axis has room round it.
+_LEAST, _MOST = 1e-30, 1e30
+_FIGURES = [name for name in ROWS.names if name.endswith(("_us", "gbps", "tflops", "peak_share"))]
 
 
 class Variant(NamedTuple):
@@ -73,6 +76,8 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 def _records(frame: pd.DataFrame) -> list[Row]:
     """Rows in the order of their runs, with None for each of pandas' kinds of null."""
     table = frame.reset_index(drop=True).reindex(columns=ROWS.names)
+    figures = table[_FIGURES].astype(float)
+    table[_FIGURES] = figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
     table = table.sort_values(["time", "run_id"], kind="stable", na_position="first").astype(object)
     cells = table.where(table.notna(), None).to_numpy().tolist()
     rows = [dict(zip(ROWS.names, values, strict=True)) for values in cells]
