@@ -37,7 +37,7 @@ def rows_of(text, soc=None):
 
 
 def stored():
-    return sorted(path.name for path in Path("results").glob("*"))
+    return sorted(path.name for path in Path("results").glob("*") if path.name != ".lock")
 
 
 def test_a_table_gets_run_defaults_and_the_table_peak(cli):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from aclbench.analysis.hotspots import hotspots as rank_operators
 from aclbench.api.browsing import References, find_runs, flatten, rows_of
-from aclbench.errors import InputError, NothingToDo, at, quote
+from aclbench.errors import InputError, NothingToDo, at, legible, quote
 from aclbench.importers.arrivals import Arrival, chip_facts, store_all
 from aclbench.importers.cases.candidates import keep_top, merge
 from aclbench.importers.cases.sources import read_candidates
@@ -20,6 +20,7 @@ from aclbench.runner.options import Labels, parse_labels
 from aclbench.socs import FAMILIES, canonical_soc
 from aclbench.store.reader import PathLike, Store
 from aclbench.store.writer import replacing
+from aclbench.textfile import check_encoding
 from aclbench.units import plural
 
 log = logging.getLogger(__name__)
@@ -73,16 +74,20 @@ def import_runs(
     labels: Labels = None,
     results: PathLike | None = None,
     progress: bool = True,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Store timings tables, profiler output and run folders as runs; on any error, none of them.
 
     The frame has a row for each run. `stored` is false where the store had it already.
+    `encoding` is that of the text files, which is otherwise guessed.
     """
     with at("--soc"):
         name = None if soc is None else _soc_name(soc)
     more_labels = parse_labels(labels)
+    check_encoding(encoding)
     with reading_progress() as update:
-        found = [a for path in _paths(paths) for a in read_path(path, name, update if progress else None)]
+        on_progress = update if progress else None
+        found = [a for path in _paths(paths) for a in read_path(path, name, on_progress, encoding)]
     # Two files of one capture both lead to all of it.
     arrivals = list({(arrival.path, arrival.manifest.run_id): arrival for arrival in found}.values())
     for arrival in arrivals:
@@ -97,7 +102,8 @@ def import_runs(
         if not stored and not more_labels.items() <= manifest.labels.items():
             log.warning("run %s is already stored, and keeps the labels that it has", manifest.run_id)
         described = manifest.model_dump(include={"run_id", "time", "source", "soc"})
-        rows.append({**described, "rows": len(arrival.rows), "stored": stored, "path": str(arrival.path)})
+        path = legible(str(arrival.path))
+        rows.append({**described, "rows": len(arrival.rows), "stored": stored, "path": path})
     return pd.DataFrame(rows)
 
 
@@ -119,20 +125,25 @@ def _write_sweep(path: Path, text: str) -> None:
 
 
 def cases(
-    *paths: References, output: PathLike | None = None, top: int | None = None, progress: bool = True
+    *paths: References,
+    output: PathLike | None = None,
+    top: int | None = None,
+    progress: bool = True,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Make a sweep from profiles or from the vendor's ATK and TTK cases, and write it if `output` is given.
 
     The frame has a row for each case, and one with no `case_id` for each operator and reason left out.
-    `frame.attrs["summary"]` has the same in sentences.
+    `frame.attrs["summary"]` has the same in sentences. `encoding` is that of the files, or else guessed.
     """
     if top is not None and top < 1:
         raise InputError(f"--top: {quote(top)} keeps no case; give 1 or more")
     if output is not None and Path(output).suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"-o: {quote(output)} is not the name of a sweep file; end it in .yaml")
+    check_encoding(encoding)
     sources = _paths(paths)
     with reading_progress() as update:
-        found = merge(read_candidates(sources, update if progress else None))
+        found = merge(read_candidates(sources, update if progress else None, encoding))
     candidates = keep_top(found, top) if top else found
     told = summary(candidates)
     if not any(candidate.case for candidate in candidates):

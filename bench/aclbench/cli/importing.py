@@ -10,6 +10,11 @@ from typer import Argument, Option
 
 from aclbench.cli.shared import Format, OutputFormat, Results, emit
 
+Encoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="NAME", help="The files' encoding, such as gbk; guessed if not given."),
+]
+
 log = logging.getLogger(__name__)
 
 
@@ -25,6 +30,7 @@ def import_runs(
         list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label for each run; repeatable.")
     ] = None,
     results: Results = None,
+    encoding: Encoding = None,
     output: OutputFormat = Format.table,
 ) -> None:
     """Store a timings table, profiler output or another host's runs.
@@ -37,7 +43,7 @@ def import_runs(
     from aclbench.report.importtable import print_imported
     from aclbench.report.profiletable import print_profile
 
-    frame = importing.import_runs(paths, soc=soc, labels=labels, results=results)
+    frame = importing.import_runs(paths, soc=soc, labels=labels, results=results, encoding=encoding)
 
     def for_people() -> None:
         profiles = frame["run_id"][frame["source"] == "profile"].tolist()
@@ -56,13 +62,14 @@ def cases(
     ],
     sweep: Annotated[str, Option("--output", "-o", metavar="SWEEP.yaml", help="The sweep file to write.")],
     top: Annotated[int | None, Option("--top", metavar="N", help="Keep the N heaviest cases.")] = None,
+    encoding: Encoding = None,
     output: OutputFormat = Format.table,
 ) -> None:
     """Make a sweep from a profile or from the vendor's test cases."""
     from aclbench.api import importing
     from aclbench.report.importtable import print_cases
 
-    frame = importing.cases(paths, output=sweep, top=top)
+    frame = importing.cases(paths, output=sweep, top=top, encoding=encoding)
     emit(frame, output, lambda: print_cases(frame))
     log.info("Wrote %s; `aclbench run %s` measures it", sweep, sweep)
 

@@ -80,14 +80,14 @@ def captures_under(top: Path) -> Iterator[Capture]:
     yield from (Capture(tuple(files)) for files in operators.values() if files)
 
 
-def capture_of(path: Path) -> Capture | None:
+def capture_of(path: Path, encoding: str | None = None) -> Capture | None:
     """The capture that a file is part of, or None if its header is no profiler's."""
     if not os.path.isfile(path):  # a pipe can be read only once
         return None
-    if open_kernel_file(path):
+    if open_kernel_file(path, encoding):
         beside = (c for c in _captures_in(path.parent) if path in c.kernel_files)
         return next(beside, Capture((path,)))
-    if open_api_file(path):
+    if open_api_file(path, encoding):
         return next((c for c in _captures_in(path.parent) if c.api_file == path), Capture((), path))
     return None
 
@@ -132,11 +132,13 @@ def _began(kernel: Kernel) -> datetime | None:
     return datetime.fromtimestamp(start / 1e6, timezone.utc) if earliest < start < latest else None
 
 
-def read_profile(capture: Capture, on_progress: OnProgress | None = None) -> Profile:
+def read_profile(
+    capture: Capture, on_progress: OnProgress | None = None, encoding: str | None = None
+) -> Profile:
     profile = Profile(capture, versions=_versions(capture.path))
     durations: dict[tuple[str, tuple[str, ...], str | None, str | None], array[float]] = {}
     for path in capture.kernel_files:
-        for kernel in stream_kernels(path, on_progress):
+        for kernel in stream_kernels(path, on_progress, encoding):
             if kernel.is_communication:
                 profile.communication_rows += 1
                 profile.communication_us += kernel.duration_us
@@ -159,7 +161,7 @@ def read_profile(capture: Capture, on_progress: OnProgress | None = None) -> Pro
         )
     if capture.api_file:
         try:
-            profile.host_times = read_host_times(capture.api_file)
+            profile.host_times = read_host_times(capture.api_file, encoding)
         except InputError as error:
             if not durations:
                 raise

@@ -10,7 +10,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import datetime, timedelta, timezone
+from contextlib import suppress
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pandas as pd
@@ -18,6 +19,9 @@ import pandas as pd
 from aclbench.errors import InputError, quote
 from aclbench.model import Shape
 from aclbench.sweep.values import parse_shapes
+
+# No clock is finer and no call longer, and within these every figure that follows from a time is finite.
+LEAST_US, MOST_US = 1e-9, 1e15
 
 _BLANKS = {"", "-", "--", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "null", "none", "<na>"}
 _NUMBERS = {
@@ -29,8 +33,13 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019])\d{3}(\1\d{3})*")
+_CROSS = re.compile(r"[xX\u00d7]|(?<!\*)\*(?!\*)")
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d),?(.*)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=timezone.utc)
+
+
+class Ambiguous(InputError):
+    """A number with two readings, which the other cells do not settle."""
 
 
 def is_blank(text: str) -> bool:
@@ -75,10 +84,18 @@ class Numbers:
             return readings[self.mark]
         if self._three_decimals or (self._point_is_usual and "," not in text):
             return low
-        raise InputError(f"{quote(text)} may be {low} or {high}; write {low}0 or {high}")
+        raise Ambiguous(f"{quote(text)} may be {low} or {high}; write {low}0 or {high}")
 
     def real(self, text: str) -> float:
         return float(self._read(text, whole=False))
+
+    def time(self, text: str) -> float:
+        value = self._read(text, whole=False)
+        if value and not LEAST_US <= float(value) <= MOST_US:
+            raise InputError(
+                f"{quote(text)} is outside {LEAST_US:g} to {MOST_US:g}; check the figure and its unit"
+            )
+        return float(value)
 
     def whole(self, text: str) -> int:
         value = self._read(text, whole=True)
@@ -91,53 +108,80 @@ class Shapes:
     """Tells the shape `128,128` from the size 65,536 that a spreadsheet has grouped."""
 
     def __init__(self, cells: Iterable[str]) -> None:
-        texts = {_plain(cell) for cell in cells}
-        self._groups = any(_GROUPED.fullmatch(text) and ",0" in text for text in texts)
+        parts = {part.strip() for cell in cells for part in _plain(cell).split("+")}
+        self._groups = any(_GROUPED.fullmatch(part) and ",0" in part for part in parts)
         self._lists = any(
-            re.fullmatch(r"\d{4,}|\d+(, ?\d+)+", text) and not _GROUPED.fullmatch(text) for text in texts
+            re.fullmatch(r"\d+(, ?\d+)+", part) and not _GROUPED.fullmatch(part) for part in parts
         )
-        self._crosses = any("x" in text.lower() for text in texts)
+
+    def _sizes(self, part: str) -> list[str] | None:
+        """None if its commas may as well group digits as part axes."""
+        inner = re.sub(r"^[(\[]|,?[)\]]$", "", part).strip().removesuffix(",")
+        sizes = [size.strip() for size in _CROSS.split(inner)]
+        if len(sizes) > 1:  # crosses part the axes, so commas do not
+            return None if any("," in size and not _GROUPED.fullmatch(size) for size in sizes) else sizes
+        if _GROUPED.fullmatch(part) and "," in part:
+            if ",0" in part or (self._groups and not self._lists):
+                return sizes
+            if self._groups or not self._lists:
+                return None
+        elif re.search(r",0\d", inner) or (", " in inner and re.search(r"(?<!\d)\d{1,3},\d{3}(?!\d)", inner)):
+            return None
+        return [size.strip() for size in inner.split(",")]
 
     def read(self, text: str) -> tuple[Shape, ...]:
-        plain = re.sub(r"^(\d+)\.0{1,2}$", r"\1", _plain(text))
-        grouped = _GROUPED.fullmatch(plain)
-        if not grouped:
-            return parse_shapes(plain)
-        size = re.sub(r"\D", "", plain)
-        if grouped[1] != "," or ",0" in plain or (self._groups and not self._lists):
-            return parse_shapes(size)
-        if not self._groups and (self._lists or not self._crosses):
-            return parse_shapes(plain)
-        raise InputError(
-            f"{quote(text)} may be one size or several; write {size} or {plain.replace(',', 'x')}"
-        )
+        shapes = []
+        for part in map(str.strip, re.sub(r"^(\d+)\.0{1,2}$", r"\1", _plain(text)).split("+")):
+            sizes = self._sizes(part)
+            if sizes is None:
+                raise InputError(
+                    f"{quote(text)} may be one size or several; "
+                    f"write {part.replace(',', '')} or {part.replace(',', 'x')}"
+                    if _GROUPED.fullmatch(part)
+                    else f"{quote(text)} has commas that may group digits or part axes; write it like 1024x16"
+                )
+            shape = "x".join(re.sub(r"\D", "", size) if _GROUPED.fullmatch(size) else size for size in sizes)
+            shapes.append(shape or part)
+        return parse_shapes("+".join(shapes))
+
+
+def _days(match: re.Match[str]) -> dict[str, date]:
+    """The date for each order of day, month and year under which it is one."""
+    first, second, last = int(match[1]), int(match[3]), int(match[4])
+    year = last if len(match[4]) == 4 else 2000 + last
+    orders = {"dmy": (year, second, first), "mdy": (year, first, second)}
+    if len(match[1]) == len(match[4]):
+        orders["ymd"] = (2000 + first, second, last)
+    days = {}
+    for order, parts in orders.items():
+        with suppress(ValueError):
+            days[order] = date(*parts)
+    return days
 
 
 class Dates:
-    """Reads dates in the order of day and month that a table's own cells show. No zone means UTC."""
+    """Reads dates in the order of day, month and year that a table's own cells show. No zone means UTC."""
 
     def __init__(self, cells: Iterable[str]) -> None:
-        pairs = [(int(m[1]), int(m[3])) for cell in cells if (m := _YEAR_LAST.fullmatch(_plain(cell)))]
-        self._day_first = {first > 12 for first, second in pairs if max(first, second) > 12}
+        self._orders = {"dmy", "mdy", "ymd"}
+        for cell in cells:
+            if (match := _YEAR_LAST.fullmatch(_plain(cell))) and (days := _days(match)):
+                # A year written in full says nothing of where one of two digits stands.
+                self._orders &= {*days, "ymd"} if len(match[4]) == 4 else {*days}
 
     def _year_first(self, text: str) -> str:
         match = _YEAR_LAST.fullmatch(text)
         if not match:
             return text
-        first, second, year = int(match[1]), int(match[3]), match[4].rjust(3, "0").rjust(4, "2")
-        if max(first, second) > 12 or first == second:
-            day_first = first > 12
-        elif len(self._day_first) == 1:
-            day_first = True in self._day_first
-        elif match[2] == ".":
-            day_first = True
-        else:
-            raise InputError(
-                f"{quote(text)} may have the day or the month first; "
-                f"write {year}-{second:02}-{first:02} or {year}-{first:02}-{second:02}"
-            )
-        day, month = (first, second) if day_first else (second, first)
-        return f"{year}-{month:02}-{day:02}{match[5]}"
+        days = _days(match)
+        days = {order: day for order, day in days.items() if order in self._orders} or days
+        if match[2] == "." and "dmy" in days:
+            days.pop("mdy", None)
+        readings = list(dict.fromkeys(map(str, days.values())))
+        if len(readings) > 1:
+            first = "the year first or last" if "ymd" in days else "the day or the month first"
+            raise InputError(f"{quote(text)} may have {first}; write {' or '.join(readings)}")
+        return readings[0] + match[5] if readings else ""
 
     def read(self, text: str) -> datetime:
         plain = re.sub(r"(\d+)\u5e74(\d+)\u6708(\d+)\u65e5 ?", r"\1-\2-\3 ", _plain(text)).strip()

@@ -1,4 +1,7 @@
-"""Delimited text as spreadsheets save it: any usual separator, and title lines above the header."""
+"""The one reader of CSV, for tables, profiles and TTK cases: any usual separator, titles above the header.
+
+A quote that would cost rows is refused with its line.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,6 +19,17 @@ from aclbench.errors import InputError
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _MOST_HEADER_CHARACTERS = 2**15
+_FILLER = " \t\r\n\0\x1a\u00a0"
+_FIGURE = re.compile(r"[\s'\"(\[.]*\d")
+_SPLIT_NUMBER = re.compile(r"(?<![^,])[1-9]\d{0,2},\d{3}(\.\d+)?,")
+
+
+class CutOff(InputError):
+    """The file ends inside a quoted cell that began on its last line."""
+
+    def __init__(self, path: Path, line: int) -> None:
+        super().__init__(f"{path}:{line}: a quote is never closed; close it, or check that the file is whole")
+        self.line = line
 
 
 def column_key(name: str) -> str:
@@ -33,8 +47,13 @@ class Header:
     def keys(self) -> list[str]:
         return [column_key(name) for name in self.names]
 
+    @property
+    def width(self) -> int:
+        """Up to the last column that has a name."""
+        return max(index for index, name in enumerate(self.names, 1) if name)
 
-def _lines(text: str) -> io.StringIO:
+
+def lines_of(text: str) -> io.StringIO:
     return io.StringIO(text, newline="")
 
 
@@ -42,7 +61,7 @@ def find_header(text: str, score: Callable[[set[str]], int]) -> Header | None:
     """The first of the leading lines whose column keys score highest, unless none scores at all."""
     candidates = [
         Header(number, delimiter, tuple(name.strip() for name in cells))
-        for number, line in enumerate(islice(_lines(text[: 2**20]), _MOST_TITLE_LINES), 1)
+        for number, line in enumerate(islice(lines_of(text[: 2**20]), _MOST_TITLE_LINES), 1)
         for delimiter in _DELIMITERS
         for cells in csv.reader(
             [line[:_MOST_HEADER_CHARACTERS].replace("\0", "")], delimiter=delimiter, skipinitialspace=True
@@ -52,26 +71,78 @@ def find_header(text: str, score: Callable[[set[str]], int]) -> Header | None:
     return best if best and score(set(best.keys)) else None
 
 
-def read_rows(path: Path, text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each row below the header, as wide as it, with the line on which the row begins."""
-    below = islice(_lines(text), header.line, None)
-    reader = csv.reader(below, delimiter=header.delimiter, skipinitialspace=True)
-    keys, line = header.keys, header.line + 1
-    width = max(index for index, name in enumerate(header.names, 1) if name)
+def _unpadded(lines: Iterable[str], delimiter: str) -> Iterator[str]:
+    """People who align columns put spaces after a closing quote, where strict CSV has none."""
+    padded = re.compile(rf'((?<![^{delimiter}]) *"[^"]+") +(?![^{delimiter}\r\n])')
+    return (padded.sub(r"\1", line) if " " in line and '" ' in line else line for line in lines)
+
+
+def _spells(cell: str, key: str) -> bool:
+    return column_key(cell) == key
+
+
+def _hides_rows(cells: list[str], delimiter: str, name_at: int, figures_at: list[int]) -> bool:
+    """Whether a row of several lines is several rows, which two stray quotes have joined."""
+
+    def is_row(cells: list[str]) -> bool:
+        return (
+            len(cells) > max(name_at, *figures_at)
+            and any(character.isalpha() for character in cells[name_at])
+            and any(_FIGURE.match(cells[at]) for at in figures_at)
+        )
+
+    opened = (cell if "\n" in cell or "\r" in cell else cell.replace(delimiter, " ") for cell in cells)
+    return sum(is_row(line.split(delimiter)) for line in lines_of(delimiter.join(opened))) > is_row(cells)
+
+
+def read_rows(
+    path: Path, lines: Iterable[str], header: Header, names: Collection[str], figures: Collection[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header, which may be shorter than it, with the line on which the row begins.
+
+    A row is told from a line of a note by a word under one of the keys `names` and a number under one of
+    the keys `figures`.
+    """
+    keys, delimiter, above = header.keys, header.delimiter, header.line
+    name_at = next(keys.index(key) for key in names if key in keys)
+    figures_at = [keys.index(key) for key in figures if key in keys]
+    below = _unpadded(islice(lines, above, None), delimiter)
+    reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
+    count, figure_at, end = len(keys), figures_at[0], above
+    any_fits, spilled = False, None
     try:
         for cells in reader:
-            filled = [cell for cell in cells if cell.strip(" \t\r\n\x1a\u00a0")]
-            repeats_header = len(cells) == len(keys) and all(
-                column_key(cell) == key for cell, key in zip(cells, keys, strict=True)
-            )
-            is_comment = len(filled) == 1 and filled[0].startswith("#")
-            if filled and not (repeats_header or is_comment):
-                if any(cell.strip() for cell in cells[len(keys) :]):
-                    raise InputError(
-                        f"{path}:{line}: has {len(cells)} cells and the header has {width}; "
-                        f"put quotes round a cell that holds {header.delimiter!r}"
+            line, end = end + 1, above + reader.line_num
+            if end > line and _hides_rows(cells, delimiter, name_at, figures_at):
+                raise InputError(
+                    f"{path}:{line}: a quote opens here and closes on line {end}, which makes one cell of "
+                    "the rows between; close each quote on its own line, or remove it"
+                )
+            if len(cells) != count or not cells[figure_at][:1].isdigit():  # which spares nearly every row
+                filled = [cell for cell in cells if cell.strip(_FILLER)]
+                is_comment = len(filled) == 1 and filled[0].startswith("#")
+                if not filled or is_comment or (len(cells) == count and all(map(_spells, cells, keys))):
+                    continue
+            if len(cells) <= count:
+                any_fits = True
+            else:
+                # Empty cells may trail. But an unquoted 1,234 pushes an empty last cell out there too.
+                overflows = any(cell.strip(_FILLER) for cell in cells[count:])
+                if overflows or (not spilled and _SPLIT_NUMBER.search(delimiter.join(cells))):
+                    spilled = InputError(
+                        f"{path}:{line}: has {len(cells)} cells and the header has {header.width}; "
+                        f"put quotes round a cell that holds {delimiter!r}"
                     )
-                yield line, (cells + [""] * width)[:width]
-            line = header.line + reader.line_num + 1
+                    if overflows:
+                        raise spilled
+            yield line, cells
     except csv.Error as error:
-        raise InputError(f"{path}:{line}: cannot be split into cells ({error}); check its quotes") from None
+        line, end = end + 1, above + reader.line_num
+        if end == line and "end of data" in str(error):
+            raise CutOff(path, line) from None
+        problem = f"a quote is still open on line {end}" if end > line else f"cannot be split ({error})"
+        raise InputError(
+            f'{path}:{line}: {problem}; close each quoted cell, and write a quote inside one as ""'
+        ) from None
+    if spilled and any_fits:
+        raise spilled

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aclbench.errors import InputError
+from aclbench.importers.cells import Ambiguous
 from aclbench.importers.profilecsv import ProfileCsv
 
 _COLUMNS = {"name": ("apiname",), "time": ("timeus", "totaltimeus"), "count": ("count",), "mean": ("avgus",)}
@@ -21,23 +22,31 @@ class HostTime:
     call_us: float  # both phases, over all calls
 
 
-def open_api_file(path: Path) -> ProfileCsv | None:
-    return ProfileCsv.open(path, _COLUMNS, ("name", "time", "count"))
+def open_api_file(path: Path, encoding: str | None = None) -> ProfileCsv | None:
+    return ProfileCsv.open(path, _COLUMNS, ("name", "time", "count"), encoding)
 
 
-def read_host_times(path: Path) -> dict[str, HostTime]:
+def read_host_times(path: Path, encoding: str | None = None) -> dict[str, HostTime]:
     """Means by entry point, such as aclnnAdd."""
-    file = open_api_file(path)
+    file = open_api_file(path, encoding)
     if file is None:
         raise InputError(f"{path}: is not a profiler's API table; expected API Name, Time(us) and Count")
-    read_time = file.time_reader("time", "mean")
+    read_time, numbers = file.time_reader("time", "mean"), file.numbers("time", "mean", "count")
     totals: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
-    for _, (name, time, count, _mean) in file.rows():
-        total, calls = read_time(time), read_time(count)
-        if name.strip().startswith("aclnn") and total is not None and calls and 1 <= calls < 2**53:
+    for line, (name, time, count, _mean) in file.rows():
+        if not name.strip().startswith("aclnn"):
+            continue
+        total = read_time(line, time)
+        try:
+            calls = numbers.whole(count)
+        except Ambiguous as error:
+            raise InputError(f"{path}:{line}: column Count: {error}") from None
+        except InputError:
+            continue
+        if total is not None and 1 <= calls < 2**53:
             totals[name.strip()] += total
-            counts[name.strip()] += round(calls)
+            counts[name.strip()] += calls
 
     def mean(name: str) -> float:
         return round(totals[name] / counts[name], 3)

@@ -58,7 +58,9 @@ class Kernel(NamedTuple):
 
 def type_from_name(name: str) -> str:
     """`aclnnMuls_MulAiCore_Mul` is a Mul, `trans_TransData_3` a TransData and `Conv2D4` a Conv2D."""
-    bare = re.sub(r"_[0-9a-f]{32}.*|(_\d+)+$", "", name)
+    bare, hashed = re.subn(r"_[0-9a-f]{32}.*", "", name)
+    if not hashed:  # from the end, since a search for what ends a text starts over at every `_`
+        bare = re.sub(r"^(\d+_)+", "", name[::-1])[::-1]
     if bare.startswith("aclnn"):
         return bare.rpartition("_")[2] or bare
     bare = "MemSet" if bare.endswith("_MemSet") else bare.removeprefix("trans_")
@@ -77,13 +79,15 @@ def _identity(name: str, kind: str, core: str) -> tuple[str, str, str | None, st
     return name, kind, None if is_blank(core) else core, api, is_communication
 
 
-def open_kernel_file(path: Path) -> ProfileCsv | None:
-    return ProfileCsv.open(path, _COLUMNS, ("name", "duration"))
+def open_kernel_file(path: Path, encoding: str | None = None) -> ProfileCsv | None:
+    return ProfileCsv.open(path, _COLUMNS, ("name", "duration"), encoding)
 
 
-def stream_kernels(path: Path, on_progress: OnProgress | None = None) -> Iterator[Kernel]:
+def stream_kernels(
+    path: Path, on_progress: OnProgress | None = None, encoding: str | None = None
+) -> Iterator[Kernel]:
     """Every row in the file's order, communication included. One with no duration costs a warning."""
-    file = open_kernel_file(path)
+    file = open_kernel_file(path, encoding)
     if file is None:
         raise InputError(
             f"{path}: is not a profiler's kernel file; expected the columns Name and Duration(us), "
@@ -92,11 +96,11 @@ def stream_kernels(path: Path, on_progress: OnProgress | None = None) -> Iterato
     read_time = file.time_reader("duration")
     untimed, first = 0, ""
     for line, cells in file.rows(on_progress):
-        duration = read_time(cells[4])
+        duration = read_time(line, cells[4])
         if cells[0] in _NO_NAME and not cells[1]:
             log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
         elif duration is not None:
-            yield Kernel(*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6:])
+            yield Kernel._make((*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6:]))
         elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
             first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"
             untimed += 1

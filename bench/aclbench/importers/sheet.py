@@ -6,15 +6,17 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError, quote
-from aclbench.importers.delimited import column_key, find_header, read_rows
+from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
 from aclbench.store.schema import ROWS
-from aclbench.textfile import read_text, unguard_cell
+from aclbench.textfile import USE_THE_FLAG, read_text, unguard_cell
 
 LIMIT_BYTES = 64 * 2**20
+UNIT = "unit"  # not stored, and read only to see that it agrees with device_us
 REQUIRED = ("op", "dtype", "shape", "device_us")
 EXPECTED = (
     f"expected a timings table with the columns {', '.join(REQUIRED)} and soc, a run's folder, "
@@ -29,6 +31,7 @@ _ALIASES = {
     "chip": "soc",
     "date": "time",
     "timestamp": "time",
+    **dict.fromkeys(("unit", "units", "timeunit", "\u5355\u4f4d"), UNIT),
 }
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
@@ -60,7 +63,7 @@ def _columns(place: str, headers: list[str]) -> list[str | None]:
 
 
 def _ignored(headers: list[str], names: list[str | None]) -> list[str]:
-    return [header for header, name in zip(headers, names, strict=True) if header and not name]
+    return [header for header, name in zip(headers, names, strict=True) if header and name in (None, UNIT)]
 
 
 def _read_delimited(path: Path, text: str) -> Sheet:
@@ -68,9 +71,11 @@ def _read_delimited(path: Path, text: str) -> Sheet:
     if header is None:
         raise InputError(f"{path}: has no header that aclbench knows; {EXPECTED}")
     names = _columns(f"{path}:{header.line}", list(header.names))
+    key_of = dict(zip(names, header.keys, strict=True))
+    split = read_rows(path, lines_of(text), header, [key_of["op"]], [key_of["device_us"], key_of["shape"]])
     rows = [
-        (line, {name: unguard_cell(cell) for name, cell in zip(names, cells, strict=False) if name})
-        for line, cells in read_rows(path, text, header)
+        (line, {name: unguard_cell(cell) for name, cell in zip_longest(names, cells, fillvalue="") if name})
+        for line, cells in split
     ]
     return Sheet(path, header.delimiter, rows, _ignored(list(header.names), names))
 
@@ -136,8 +141,8 @@ def _read_json(path: Path, text: str) -> Sheet:
     return Sheet(path, ",", [row for row in rows if any(row[1].values())], _ignored(headers, names))
 
 
-def read_sheet(path: Path) -> Sheet:
-    text = read_text(path, LIMIT_BYTES)
+def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
+    text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
     is_json = re.match(r'\s*(\[\s*[{\[\]]|\{\s*["}])', text) or path.suffix.lower() in (".json", ".jsonl")
     sheet = _read_json(path, text) if is_json else _read_delimited(path, text)
     if not sheet.rows:

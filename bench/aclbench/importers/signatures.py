@@ -13,6 +13,7 @@ from aclbench.errors import InputError
 from aclbench.importers.cells import is_blank
 from aclbench.model import Shape, format_shape
 from aclbench.store.schema import Row
+from aclbench.units import ungrouped
 
 _SIZES = {
     **{name: dtype.size for name, dtype in DTYPES.items()},
@@ -60,6 +61,9 @@ def _dtype(text: str) -> str | None:
 
 
 def _shape(text: str) -> Shape | None:
+    """Commas part axes, unless a zero leads, as in the `1,024` that a spreadsheet makes of one size."""
+    if re.search(r",0\d", text):
+        text = ungrouped(text) or "unknown"
     if not re.fullmatch(r"(-?\d{1,18}(,-?\d{1,18}){0,63})?", text, re.ASCII):
         return None
     return tuple(map(int, text.split(","))) if text else ()

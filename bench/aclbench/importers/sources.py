@@ -8,7 +8,7 @@ from pathlib import Path
 from aclbench.errors import InputError
 from aclbench.importers.arrivals import Arrival
 from aclbench.importers.captures import capture_of, captures_under, read_profile
-from aclbench.importers.folders import RUN_FILES, folders_under, is_run_folder, read_run_folder
+from aclbench.importers.folders import RUN_FILES, is_run_folder, read_run_folder, read_run_folders
 from aclbench.importers.profilecsv import OnProgress
 from aclbench.importers.profiles import profile_arrival
 from aclbench.importers.sheet import EXPECTED
@@ -17,22 +17,26 @@ from aclbench.importers.timings import read_timings
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
-def _read_folder(top: Path, soc: str | None, on_progress: OnProgress | None) -> list[Arrival]:
-    runs = [read_run_folder(folder) for folder in folders_under(top) if is_run_folder(folder)]
+def _read_folder(
+    top: Path, soc: str | None, on_progress: OnProgress | None, encoding: str | None
+) -> list[Arrival]:
+    runs = read_run_folders(top)
     # A run may keep the profiler's files in its folder, and they are not a second run.
     captures = [c for c in captures_under(top) if not any(c.path.is_relative_to(run.path) for run in runs)]
     if not runs and not captures:
         raise InputError(f"{top}: holds no run and no profile; {EXPECTED}")
-    return runs + [profile_arrival(read_profile(capture, on_progress), soc) for capture in captures]
+    return runs + [profile_arrival(read_profile(capture, on_progress, encoding), soc) for capture in captures]
 
 
-def read_path(path: Path, soc: str | None, on_progress: OnProgress | None = None) -> list[Arrival]:
+def read_path(
+    path: Path, soc: str | None, on_progress: OnProgress | None = None, encoding: str | None = None
+) -> list[Arrival]:
     if os.path.isdir(path):
-        return _read_folder(path, soc, on_progress)
+        return _read_folder(path, soc, on_progress, encoding)
     if path.name in RUN_FILES and is_run_folder(path.parent):
         return [read_run_folder(path.parent)]
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save the sheet as CSV, and import that")
-    if capture := capture_of(path):
-        return [profile_arrival(read_profile(capture, on_progress), soc)]
-    return read_timings(path, soc)
+    if capture := capture_of(path, encoding):
+        return [profile_arrival(read_profile(capture, on_progress, encoding), soc)]
+    return read_timings(path, soc, encoding)

@@ -14,7 +14,8 @@ import pyarrow as pa
 from aclbench.dtypes import DTYPES, parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
-from aclbench.importers.sheet import Sheet
+from aclbench.importers.delimited import column_key
+from aclbench.importers.sheet import UNIT, Sheet
 from aclbench.model import CACHES, STATUSES, AttrValue, Case, Outcome
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import CATALOGUE, lookup, split_name
@@ -37,6 +38,9 @@ _RUN_COLUMNS = ("run_id", "time", "source", "soc", "peak_gbps", "peak_source")
 _FOREIGN_DTYPE = re.compile(
     r"(hifloat|hif|float|fp|mxfp)[468](_?e\dm\d\w*)?|u?int(4|16|32|64)|complex32|[th]f32"
 )
+_OTHER_UNIT = re.compile(
+    r"([mnp]|milli|nano|pico)?(s|secs?|seconds?)|min|cycles?|ticks?|[\u6beb\u7eb3]?\u79d2"
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,14 @@ class Timing:
     @property
     def case_id(self) -> str:
         return str(self.outcome.figures.get("case_id", self.outcome.case.id))
+
+
+def _microseconds(unit: str) -> None:
+    if _OTHER_UNIT.fullmatch(column_key(unit)):
+        raise InputError(
+            f"{quote(unit)} conflicts with the column device_us, which is in microseconds; "
+            "convert the times and write us, or remove this column if they are microseconds already"
+        )
 
 
 def _layout(text: str) -> str:
@@ -116,6 +128,7 @@ class TimingReader:
         self._shapes = cache(Shapes(sheet.column("shape")).read)
         self._readers: dict[str, Callable[[str], Any]] = {
             **dict.fromkeys(_REALS, numbers.real),
+            **{name: numbers.time for name in _REALS if name.endswith("_us") or name == "peak_gbps"},
             **dict.fromkeys(_COUNTS, cache(numbers.whole)),
             **{name: _choice(name) for name in _CHOICES},
             "layout": _layout,
@@ -156,6 +169,8 @@ class TimingReader:
         return Outcome(Case("", (), ()), "ok", figures=figures)
 
     def read(self, line: int, cells: dict[str, str]) -> Timing:
+        cells = dict(cells)
+        self._cell(line, UNIT, _microseconds, cells.pop(UNIT, ""))
         given = {
             name: self._cell(line, name, self._readers.get(name, str), text.strip())
             for name, text in cells.items()

@@ -78,9 +78,9 @@ def _row(manifest: Manifest, timing: Timing) -> Row:
     return row
 
 
-def read_timings(path: Path, soc: str | None) -> list[Arrival]:
+def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> list[Arrival]:
     """`soc` is that of the rows that name none."""
-    sheet = read_sheet(path)
+    sheet = read_sheet(path, encoding)
     reader = TimingReader(sheet)
     groups: dict[tuple[str, object], list[Timing]] = defaultdict(list)
     for line, cells in sheet.rows:

@@ -14,7 +14,9 @@ from aclbench.importers.folders import folders_under
 from aclbench.importers.profilecsv import OnProgress
 
 
-def read_candidates(paths: list[Path], on_progress: OnProgress | None) -> list[Candidate]:
+def read_candidates(
+    paths: list[Path], on_progress: OnProgress | None, encoding: str | None = None
+) -> list[Candidate]:
     """A file that several of the paths lead to counts once."""
     captures: dict[str, Capture] = {}
     files: dict[str, Path] = {}
@@ -23,15 +25,15 @@ def read_candidates(paths: list[Path], on_progress: OnProgress | None) -> list[C
             found = list(captures_under(path))
             vendors = [f for d in folders_under(path) for f in files_named(d, r"atk.*\.json|ttk.*\.csv")]
         else:
-            found = list(filter(None, [capture_of(path)]))
+            found = list(filter(None, [capture_of(path, encoding)]))
             vendors = [] if found else [path]
         found = [capture for capture in found if capture.kernel_files]
         if not found and not vendors:
             raise InputError(f"{path}: holds no kernel and no test case; {EXPECTED}")
         captures |= {os.path.realpath(capture.path): capture for capture in found}
         files |= {os.path.realpath(file): file for file in vendors}
-    profiles = (read_profile(capture, on_progress) for capture in captures.values())
+    profiles = (read_profile(capture, on_progress, encoding) for capture in captures.values())
     return [
         *(candidate for profile in profiles for candidate in profile_candidates(profile)),
-        *(candidate for file in files.values() for candidate in vendor_candidates(file)),
+        *(candidate for file in files.values() for candidate in vendor_candidates(file, encoding)),
     ]

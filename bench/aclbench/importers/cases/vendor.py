@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
 from aclbench.importers.cases.fromprofile import operator_of_kernel
-from aclbench.importers.delimited import column_key, find_header, read_rows
+from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
 from aclbench.importers.sheet import LIMIT_BYTES, malformed_json
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
@@ -23,7 +24,7 @@ from aclbench.ops.operator import Operator
 from aclbench.ops.rules import broken_rule
 from aclbench.ops.signature import misfit, spell_value
 from aclbench.sweep.values import parse_shapes
-from aclbench.textfile import read_text
+from aclbench.textfile import USE_THE_FLAG, read_text
 
 EXPECTED = (
     "expected profiler output (kernel_details.csv, op_summary*.csv), ATK cases (a JSON array of objects with "
@@ -33,7 +34,8 @@ DRAWN = "a scalar is drawn from a range there, and has one value of that range h
 DEFAULTED = "a scalar is NaN or of another kind than the operator takes, and has its default here"
 VIEW = "a tensor is a view with strides or an offset there, and contiguous here"
 
-_TTK_SHAPES = {"tensorviewshapes", "inputshapes"}
+_TTK_NAMES = ("apiname", "opname")
+_TTK_SHAPES = ("tensorviewshapes", "inputshapes")
 _LONGEST_LITERAL = 10_000
 
 
@@ -58,7 +60,7 @@ def _tensor(dtype: object, shape: object) -> Tensor:
     except InputError:
         raise Inexpressible(f"aclbench has no dtype {quote(dtype)}") from None
     try:
-        return Tensor(name, parse_shapes(str(list(shape)))[0])
+        return Tensor(name, parse_shapes("x".join(map(str, shape)) or "scalar")[0])
     except InputError:
         raise Inexpressible("a tensor has too many elements") from None
 
@@ -159,6 +161,8 @@ def _literal(cells: dict[str, str], key: str, kind: type) -> Any:
     """TTK's cells are Python literals. They are parsed, never run."""
     text = re.sub(r"float\(('[^']*')\)", r"\1", cells.get(key, "").strip())
     text = re.sub(r"(?<![\w'\"-])-?(inf|nan)\b(?!['\"])", r"'\g<0>'", text)
+    if re.search(r"\d,0\d", text):  # Python reads (1,000) as 1 and 0
+        raise Inexpressible("a number has digits grouped by commas")
     try:
         value = ast.literal_eval(text[:_LONGEST_LITERAL]) if text else kind()
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
@@ -206,12 +210,12 @@ def _read_ttk(cells: dict[str, str], op: Operator) -> Wanted:
 
 
 def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
-    header = find_header(text, lambda keys: bool(keys & _TTK_SHAPES and keys & {"apiname", "opname"}))
+    header = find_header(text, lambda keys: bool(keys & {*_TTK_SHAPES} and keys & {*_TTK_NAMES}))
     if header is None:
         raise InputError(f"{path}: has no header that aclbench knows; {EXPECTED}")
     keys, candidates = header.keys, []
-    for _, row in read_rows(path, text, header):
-        cells = dict(zip(keys, row, strict=False))
+    for _, row in read_rows(path, lines_of(text), header, _TTK_NAMES, _TTK_SHAPES):
+        cells = dict(zip_longest(keys, row, fillvalue=""))
         name = (cells.get("apiname") or cells.get("opname") or "unnamed").strip()
         op = lookup(name) or operator_of_kernel(name.title().replace("_", ""))
         candidates.append(_candidate(name, op, partial(_read_ttk, cells)))
@@ -220,6 +224,6 @@ def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
     return candidates
 
 
-def vendor_candidates(path: Path) -> list[Candidate]:
-    text = read_text(path, LIMIT_BYTES)
+def vendor_candidates(path: Path, encoding: str | None = None) -> list[Candidate]:
+    text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
     return (_atk_candidates if text.lstrip().startswith(("[", "{")) else _ttk_candidates)(path, text)
