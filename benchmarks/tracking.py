@@ -63,7 +63,7 @@ def speed():
     stepped = np.arange(365)[:, None] >= random.integers(10, 360, 5000)
     device, query, launch = (seeded(seed, 365, 5000) * np.where(stepped, 0.85, 1) for seed in range(3))
     workspace = np.where(stepped, 2048, 4096)
-    store_history(results, device, query_us=query, launch_us=launch, workspace_bytes=workspace)
+    store_history(results, device, first=-365, query_us=query, launch_us=launch, workspace_bytes=workspace)
     for command, limit in (("check", 5), ("history", 60)):
         taken = aclbench(command, "--results", results, watch_memory=True)
         report(f"{command}: time", f"{taken.seconds:.1f} s", f"< {limit} s", taken.seconds < limit)

@@ -101,11 +101,47 @@ def test_joining_stores_is_copying_folders(three):
     assert list(aclbench.runs()["run_id"]) == ["zz-first", "aa-second", other.id, "aa-third", "again"]
 
 
-def test_a_newer_format_is_refused_with_both_versions(three):
-    path = three[0].folder / "manifest.json"
-    path.write_text(json.dumps({"format_version": 99}))
+@pytest.mark.parametrize("known", [True, False])
+def test_a_newer_format_blocks_only_its_own_run(cli, known):
+    old, newer = (store_run("results", [timed(case(), 2.0)], night) for night in (0, 1))
+    path = newer.folder / "manifest.json"
+    fields = json.loads(path.read_text()) if known else {"sweep": {"operators": [{}]}}
+    path.write_text(json.dumps({**fields, "format_version": 99}))
+    before = {file.name: file.read_bytes() for file in newer.folder.iterdir()}
+
+    for refused in (
+        ["show"],
+        ["show", newer.id],
+        ["show", newer.folder],
+        ["merge", newer.id],
+        ["run", "--resume"],
+        ["import", newer.folder],
+    ):
+        result = cli(*refused)
+        assert (result.code, "format 99" in result.err, "format 1; upgrade" in result.err) == (2, True, True)
     with pytest.raises(InputError, match=r"format 99.*format 1; upgrade"):
-        aclbench.load()
+        aclbench.load("latest")
+    assert list(aclbench.load()["run_id"]) == list(aclbench.load("latest~1")["run_id"]) == [old.id]
+
+    other = store_run("theirs", [timed(case(), 3.0)], -1)
+    for fine in (
+        ["runs"],
+        ["show", old.id],
+        ["history", "--no-plots"],
+        ["prune", "--keep", "0", "--older-than", "0"],
+        ["import", other.folder],
+        ["import", "results", "--results", "copy"],
+    ):
+        result = cli(*fine)
+        assert (result.code, newer.id in result.err) == (0, True), result.err
+    assert list(aclbench.runs("copy")["run_id"]) == [other.id, old.id]
+    assert {file.name: file.read_bytes() for file in newer.folder.iterdir()} == before
+
+
+def test_a_good_copy_stands_for_a_folder_with_a_damaged_manifest(three):
+    shutil.copytree(three[2].folder, "results/copy")
+    (three[2].folder / "manifest.json").write_text("")
+    assert Store().find("latest").id == "aa-third"
 
 
 def test_a_journal_cut_at_any_byte_gives_its_whole_lines(caplog):
@@ -147,7 +183,7 @@ def test_format_1_opens_whole():
 
 
 @given(
-    st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
+    st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1)
     | st.text("'=+-@\t\r\n \"a,", min_size=1)
 )
 def test_text_survives_csv_and_is_never_a_formula(text):

@@ -51,7 +51,9 @@ def at(place: str) -> Iterator[None]:
 
 def printable(text: str) -> str:
     """Text with no control character left to drive a terminal. Line breaks stay."""
-    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in legible(text))
 
 
 def first_line(error: BaseException) -> str:

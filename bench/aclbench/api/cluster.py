@@ -19,7 +19,7 @@ import pandas as pd
 from aclbench.api.browsing import rows_of, save_plots
 from aclbench.api.comparing import load_sides, save_comparison
 from aclbench.api.request import Request, Work, prepare_folders, start_run
-from aclbench.api.resuming import cases_to_resume, options_to_resume, run_to_resume
+from aclbench.api.resuming import cases_to_resume, operators_to_resume, options_to_resume, run_to_resume
 from aclbench.cluster.joining import joined, parse_address
 from aclbench.cluster.parcel import Parcel
 from aclbench.cluster.socs import is_one_of
@@ -226,7 +226,7 @@ def _resume(address: str, request: Request, socs: Sequence[str], reference: Path
         log.info("Already complete: %s", ", ".join(run.id for run in runs))
         return Harvest(runs)
     options = options_to_resume(unfinished[0].manifest, request)
-    operators = unfinished[0].manifest.sweep.get("operators", ())
+    operators = operators_to_resume(unfinished[0], request)
     prepare_folders(replace(request, results=unfinished[0].folder))
     with ExitStack() as stack:
         writers = [stack.enter_context(RunWriter(run.folder, run.manifest)) for run in unfinished]
@@ -248,6 +248,16 @@ def _resume(address: str, request: Request, socs: Sequence[str], reference: Path
     return replace(harvest, runs=[run for run in current.values() if run.manifest.complete])
 
 
+def _parse_socs(soc: str | None) -> list[str]:
+    with at("--soc"):
+        return [] if soc is None else [parse_soc(name)[0] for name in soc.split(",")]
+
+
+def runs_to_resume(reference: PathLike | bool, request: Request, soc: str | None) -> list[StoredRun]:
+    """What `--cluster --resume` would take up. The cluster is not joined."""
+    return _runs_of_command(reference, request, _parse_socs(soc))
+
+
 def carry_out(
     address: str, request: Request, resume: PathLike | bool | None, soc: str | None, check: bool
 ) -> Harvest:
@@ -259,9 +269,7 @@ def carry_out(
         )
     if check:
         raise InputError("--check: judges one run; drop it, and run `aclbench check soc:NAME` for each SoC")
-    with at("--soc"):
-        socs = [] if soc is None else [parse_soc(name)[0] for name in soc.split(",")]
-    address = address.strip()
+    address, socs = address.strip(), _parse_socs(soc)
     harvest = _resume(address, request, socs, resume) if resume else _start(address, request, socs)
 
     def place(run: StoredRun) -> int:

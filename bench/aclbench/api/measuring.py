@@ -8,9 +8,11 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from aclbench.api.request import Request, Work, prepare_folders, request_of, start_run
+from aclbench.cluster.socs import is_one_of
 from aclbench.errors import InputError, at, quote
 from aclbench.model import Case
 from aclbench.ops.custom import using
@@ -26,8 +28,19 @@ if TYPE_CHECKING:
     from aclbench.store.reader import PathLike, StoredRun
 
 
-def plan(request: Request, soc: str | None) -> pd.DataFrame:
-    """The rows that a run would have, with no device and no torch."""
+def _planned(work: Work, backend: str | None, soc: str | None, family: str | None) -> list[dict[str, Any]]:
+    from aclbench.store.rows import case_columns
+
+    def row(case: Case) -> dict[str, Any]:
+        why = why_unsupported(case, family, work.sweep["tries_undocumented"])
+        status = {"status": "unsupported" if why else "planned", "reason": why, "flags": ""}
+        return {"backend": backend, "soc": soc, "family": family, **case_columns(case, backend), **status}
+
+    with using(work.operators):
+        return list(map(row, work.cases))
+
+
+def _plan_new(request: Request, soc: str | None) -> list[dict[str, Any]]:
     work = request.work()
     with at("--soc"):
         name, family = parse_soc(soc) if soc else (None, None)
@@ -35,17 +48,42 @@ def plan(request: Request, soc: str | None) -> pd.DataFrame:
     backend = "npu" if soc else None if named == "auto" else named
     if named not in ("auto", backend):
         raise InputError(f"--soc: {quote(soc)} plans for an NPU, but --device is {named}; drop one of them")
+    return _planned(work, backend, name, family)
 
-    from aclbench.store.rows import case_columns
+
+def _plan_rest(
+    request: Request, soc: str | None, resume: PathLike | bool, cluster: str | None
+) -> list[dict[str, Any]]:
+    from aclbench.api.resuming import rest_of, run_to_resume
+
+    if cluster is not None:
+        from aclbench.api.cluster import runs_to_resume
+
+        runs = runs_to_resume(resume, request, soc)
+    else:
+        runs = [run_to_resume(resume, request)]
+        with at("--soc"):
+            if soc and not is_one_of(runs[0].manifest.soc, [parse_soc(soc)[0]]):
+                raise InputError(
+                    f"run {runs[0].id} is of {runs[0].manifest.soc}, not {quote(soc)}; drop the flag"
+                )
+    rows = []
+    for stored in runs:
+        manifest = stored.manifest
+        work = Work(rest_of(stored, request), manifest.sweep)
+        rows += _planned(work, manifest.backend, manifest.soc, manifest.family)
+    return rows
+
+
+def plan(
+    request: Request, soc: str | None, resume: PathLike | bool | None = None, cluster: str | None = None
+) -> pd.DataFrame:
+    """The rows that a run would have, or that resuming one would add, with no device and no torch."""
+    rows = _plan_rest(request, soc, resume, cluster) if resume else _plan_new(request, soc)
+
     from aclbench.store.schema import to_frame, to_table
 
-    def row(case: Case) -> dict[str, Any]:
-        why = why_unsupported(case, family, work.sweep["tries_undocumented"])
-        status = {"status": "unsupported" if why else "planned", "reason": why, "flags": ""}
-        return {"backend": backend, "soc": name, "family": family, **case_columns(case, backend), **status}
-
-    with using(work.operators):
-        return to_frame(to_table(map(row, work.cases)))
+    return to_frame(to_table(rows))
 
 
 def measure(request: Request, work: Work) -> StoredRun:
@@ -81,9 +119,12 @@ def require_judgeable(threshold: float | str, gate: str) -> None:
 def confirm(stored: StoredRun, request: Request, threshold: float | str, gate: str) -> None:
     """Measure the run's suspects again, as a run of their own."""
     from aclbench.api.confirming import confirmation_of
+    from aclbench.api.resuming import allowed_operators
 
     if again := confirmation_of(stored, request, threshold, gate):
-        measure(*again)
+        second, work = again
+        operators = allowed_operators(stored, request)  # a resumed run may have come from anyone
+        measure(second, replace(work, sweep={**work.sweep, "operators": operators}))
 
 
 def run(
@@ -125,7 +166,7 @@ def run(
     """
     request = request_of(locals())
     if dry_run:
-        return plan(request, soc)
+        return plan(request, soc, resume, cluster)
     if cluster is not None:
         from aclbench.api import cluster as on_cluster
 

@@ -60,7 +60,8 @@ class Request:
 
     @property
     def names_cases(self) -> bool:
-        return bool(self.targets or self.shard) or any(value is not None for value in self.flags.values())
+        """Beyond a shard and operator files, which with --resume only pick a run and allow its code."""
+        return bool(self.targets) or any(v is not None for k, v in self.flags.items() if k != "ops_file")
 
     def work(self) -> Work:
         sweep = build_sweep(self.targets, self.flags)

@@ -20,7 +20,7 @@ from aclbench.analysis.tracking.verdicts import GATES, verdicts_of
 from aclbench.api.browsing import write_figures
 from aclbench.errors import InputError, NothingToDo, at, quote, unknown
 from aclbench.report.formats import records
-from aclbench.store import pruning
+from aclbench.store import drafts, pruning
 from aclbench.store.accepted import Acceptance, Accepted, read_acceptances, write_acceptance
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store, StoredRun
@@ -303,5 +303,7 @@ def prune(
     found = list(pruning.prunable(loose, before))
     for run, _ in [] if dry_run else found:
         pruning.drop_samples(run)
+    if not dry_run:
+        drafts.clear_stale(store.folder)
     table = [(run.id, run.manifest.time, run.manifest.soc, size) for run, size in found]
     return pd.DataFrame(table, columns=["run_id", "time", "soc", "bytes"])

@@ -105,13 +105,13 @@ def run(
         measuring.require_judgeable(threshold, gate)
     if not check and junit is not None:
         raise InputError("--junit: writes the verdicts of --check; add --check")
+    resumed = resume == _ANY_INCOMPLETE or resume
     if dry_run:
         from aclbench.report.rowtable import print_plan
 
-        planned = measuring.plan(request, soc)
+        planned = measuring.plan(request, soc, resumed, cluster)
         emit(planned, output, lambda: print_plan(planned))
         return
-    resumed = resume == _ANY_INCOMPLETE or resume
     if cluster is not None:
         from aclbench.api.cluster import carry_out
 
@@ -122,8 +122,7 @@ def run(
     code = present(stored, None if check else output, request.plots)
     if check:
         measuring.confirm(stored, request, threshold, gate)
-        verdict = report_check(stored.folder, results, threshold, gate, output, junit)
-        code = FINDING if (verdict, code) == (NOTHING, FINDING) else verdict
+        code = report_check(stored.folder, results, threshold, gate, output, junit)
     elif code == NOTHING:
         raise NothingToDo(_NO_CASE)
     raise Exit(code)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
+from aclbench.errors import legible
+
 
 class Guarded:
     """After the first write that fails, the rest are dropped, and the command's other work goes on."""
@@ -30,7 +32,7 @@ class Guarded:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
     def write(self, text: str) -> int:
-        self._try(self._stream.write, text)
+        self._try(self._stream.write, legible(text))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:

@@ -7,18 +7,27 @@ import json
 import logging
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError
 from aclbench.socs import FAMILIES, SOCS, family_of
-from aclbench.store.manifest import Manifest
+from aclbench.store import drafts
+from aclbench.store.manifest import Damaged, Manifest, now
 from aclbench.store.reader import Store, StoredRun
-from aclbench.store.schema import Row
-from aclbench.store.writer import new_folder, require_writable, write_complete, write_manifest
+from aclbench.store.schema import SAMPLES, Row, to_table
+from aclbench.store.writer import (
+    SAMPLES_FILE,
+    require_writable,
+    write_complete,
+    write_manifest,
+    write_table,
+    write_tables,
+)
 
 log = logging.getLogger(__name__)
 
@@ -64,30 +73,26 @@ def _figures(rows: Iterable[Row]) -> set[tuple[str, str | None]]:
     return {(row["case_id"], row.get("device_us") and f"{row['device_us']:.6g}") for row in rows}
 
 
-def _is_new(arrival: Arrival, stored: StoredRun | None, earlier: Arrival | None) -> bool:
-    if earlier:
-        known = earlier.rows
-    elif stored and stored.manifest.complete >= arrival.manifest.complete:
-        known = stored.rows(["case_id", "device_us"]).to_pylist()
-    else:
-        return True
-    if not _figures(arrival.rows) <= _figures(known):
-        log.warning(
-            "%s: skipped run %s, since a run with that id but other rows is stored; "
-            "to store both, give this one another run_id",
-            arrival.path,
-            arrival.manifest.run_id,
+@dataclass(frozen=True)
+class _Move:
+    """Where an arrival goes. `mends` is the damaged run there, if its manifest can be trusted."""
+
+    arrival: Arrival
+    folder: Path
+    mends: StoredRun | None = None
+
+
+def _skip(arrival: Arrival, why: str) -> None:
+    log.warning("%s: skipped run %s, since %s", arrival.path, arrival.manifest.run_id, why)
+
+
+def _is_among(arrival: Arrival, known: Iterable[Row]) -> bool:
+    if not (among := _figures(arrival.rows) <= _figures(known)):
+        _skip(
+            arrival,
+            "a run with that id but other rows is stored; to store both, give this one another run_id",
         )
-    return False
-
-
-def _write(arrival: Arrival, folder: Path) -> None:
-    if not arrival.files:
-        write_complete(folder, arrival.manifest, ((row, ()) for row in arrival.rows))
-        return
-    for file in arrival.files:
-        shutil.copyfile(file, folder / file.name)
-    write_manifest(folder, arrival.manifest)
+    return among
 
 
 def _free_folder(results: Path, run_id: str) -> Path:
@@ -99,22 +104,93 @@ def _free_folder(results: Path, run_id: str) -> Path:
     return folder
 
 
-def store_all(arrivals: Sequence[Arrival], store: Store) -> list[bool]:
-    """Store the runs that are not there yet, and say of each whether it was."""
-    stored = {run.id: run for run in store.runs}
-    new: dict[str, Arrival] = {}
-    for arrival in sorted(arrivals, key=lambda arrival: not arrival.manifest.complete):
-        run_id = arrival.manifest.run_id
-        if _is_new(arrival, stored.get(run_id), new.get(run_id)):
-            new[run_id] = arrival
-    if new:
-        require_writable(store.folder, "--results")
+def _repair(arrival: Arrival, stored: StoredRun) -> _Move | None:
+    """The move, if the stored run is damaged and the arrival has what it lost."""
+    whole = arrival.manifest.complete >= stored.manifest.complete
+    move = _Move(arrival, stored.folder, None if stored.manifest.altered else stored)
     try:
-        with ExitStack() as drafts:  # no folder appears until every one is written
-            for run_id, arrival in new.items():
-                _write(arrival, drafts.enter_context(new_folder(_free_folder(store.folder, run_id))))
+        known = stored.rows().to_pylist()
+    except Damaged as error:
+        counts = Counter(row["status"] for row in arrival.rows)
+        if whole and (arrival.files or counts == stored.manifest.statuses):
+            return move
+        _skip(arrival, f"it is only part of the stored run, which is damaged ({error}); import all of it")
+        return None
+    if not (_is_among(arrival, known) and whole and arrival.files):
+        return None
+    has_samples = any(file.name == SAMPLES_FILE for file in arrival.files)
+    new_manifest = stored.manifest.altered and not arrival.manifest.altered
+    return move if new_manifest or (has_samples and stored.damage()) else None
+
+
+def _move_of(arrival: Arrival, stored: StoredRun | None, store: Store) -> _Move | None:
+    run_id = arrival.manifest.run_id
+    if stored and stored.manifest.complete >= arrival.manifest.complete:
+        return _repair(arrival, stored)
+    if unreadable := store.unreadable.get(run_id):
+        if isinstance(unreadable.error, Damaged):
+            return _Move(arrival, store.folder / run_id)
+        _skip(arrival, "a run of a newer format is stored under that id")
+        return None
+    if any(run.manifest.altered and run.folder.name == run_id for run in store.runs):  # its id was hit
+        return _Move(arrival, store.folder / run_id)
+    return _Move(arrival, _free_folder(store.folder, run_id))
+
+
+def _write(move: _Move, folder: Path) -> None:
+    """A repaired run keeps its manifest, with the labels that it was given here, and its good samples."""
+    arrival, samples = move.arrival, to_table([], SAMPLES)
+    folder.mkdir()
+    if move.mends:
+        with suppress(Damaged):
+            samples = move.mends.samples()
+        checksums = arrival.manifest.checksums
+        arrival.manifest = move.mends.manifest.model_copy(update={"checksums": checksums})
+    if arrival.files:
+        for file in arrival.files:
+            shutil.copyfile(file, folder / file.name)
+        if len(samples) and not (folder / SAMPLES_FILE).exists():
+            write_table(folder / SAMPLES_FILE, arrival.manifest, [samples], SAMPLES)
+        if not move.mends:
+            arrival.manifest.imported_at = now()
+        write_manifest(folder, arrival.manifest)
+    elif move.mends:
+        write_tables(folder, arrival.manifest, to_table(arrival.rows), samples)
+    else:
+        write_complete(folder, arrival.manifest, ((row, ()) for row in arrival.rows))
+
+
+def _carry_out(moves: Sequence[_Move], results: Path) -> None:
+    require_writable(results, "--results")
+    try:
+        with drafts.staging(results) as hidden:  # no folder appears until every one is written
+            for move in moves:
+                _write(move, hidden / move.folder.name)
+            for move in moves:
+                if aside := drafts.publish(hidden / move.folder.name, move.folder):
+                    run_id = move.arrival.manifest.run_id
+                    move.arrival.notes.append(f"Repaired run {run_id}; the damaged folder is kept as {aside}")
     except OSError as error:
         raise InputError(
-            f'--results: cannot write to "{store.folder}" ({error.strerror}); make room, and import again'
+            f'--results: cannot write to "{results}" ({error.strerror}); make room, and import again'
         ) from None
-    return [new.get(arrival.manifest.run_id) is arrival for arrival in arrivals]
+
+
+def store_all(arrivals: Sequence[Arrival], store: Store) -> list[bool]:
+    """Store the runs that are not there yet, or are damaged, and say of each whether it was.
+
+    `store` must not have been read yet: another import may add to it until this one has its turn.
+    """
+    with drafts.taking_turns(store.folder):
+        drafts.clear_stale(store.folder)
+        stored = {run.id: run for run in store.runs}
+        moves: dict[str, _Move] = {}
+        for arrival in sorted(arrivals, key=lambda arrival: not arrival.manifest.complete):
+            run_id = arrival.manifest.run_id
+            if run_id in moves:
+                _is_among(arrival, moves[run_id].arrival.rows)
+            elif move := _move_of(arrival, stored.get(run_id), store):
+                moves[run_id] = move
+        if moves:
+            _carry_out(list(moves.values()), store.folder)
+    return [any(move.arrival is arrival for move in moves.values()) for arrival in arrivals]

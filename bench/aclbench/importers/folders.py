@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
 from aclbench.importers.arrivals import Arrival, is_safe_id
-from aclbench.store import journal
-from aclbench.store.manifest import FILE_NAME, Damaged
+from aclbench.store import drafts, journal
+from aclbench.store.manifest import FILE_NAME, Damaged, NewerFormat, read_manifest
 from aclbench.store.reader import open_run
 from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
 
 RUN_FILES = (FILE_NAME, RESULTS_FILE, SAMPLES_FILE, journal.FILE_NAME, "plan.jsonl")
+
+log = logging.getLogger(__name__)
 
 
 def _refuse(error: OSError) -> None:
@@ -48,3 +51,37 @@ def read_run_folder(folder: Path) -> Arrival:
     if not run.manifest.complete:
         arrival.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
     return arrival
+
+
+def _why_passed_over(folder: Path) -> InputError | None:
+    """Why a folder that has a run's manifest, or that the search does not enter, gives no run."""
+    try:
+        read_manifest(folder)
+    except NewerFormat as error:
+        return error
+    except Damaged:
+        if not is_run_folder(folder):  # another tool's manifest, or none
+            return None
+    if not is_run_folder(folder):
+        return InputError(f"{folder}: has a run's manifest but no {RESULTS_FILE}; copy the run again")
+    return InputError(f"{folder}: is {'a link' if folder.is_symlink() else 'hidden'}; give it by name")
+
+
+def read_run_folders(top: Path) -> list[Arrival]:
+    """The runs under `top`. One that is passed over is named."""
+    runs, passed = [], []
+    for folder in folders_under(top):
+        try:
+            if is_run_folder(folder):
+                runs.append(read_run_folder(folder))
+            else:
+                passed.append(_why_passed_over(folder))
+        except NewerFormat as error:
+            if folder == top:
+                raise
+            passed.append(error)
+        unentered = (p for p in sorted(folder.iterdir()) if p.name.startswith(".") or p.is_symlink())
+        passed += [_why_passed_over(p) for p in unentered if not drafts.is_draft(p.name)]
+    for reason in filter(None, passed):
+        log.warning("passed over a run: %s", reason)
+    return runs

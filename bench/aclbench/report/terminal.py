@@ -29,13 +29,14 @@ def say(text: str = "", style: str = "") -> None:
 def _fold(text: str, width: int) -> list[str]:
     """Lines of at most `width`, broken after a separator where there is one."""
     lines: list[str] = []
-    for rest in text.split("\n"):
-        while cell_len(rest) > width:
+    for line in text.split("\n"):
+        start = 0
+        while cell_len(rest := line[start : start + 4 * width]) > width:  # some characters take no room
             head = chop_cells(rest, width)[0]
             cut = max(head.rfind(separator) for separator in " ,/+") + 1 or len(head)
             lines.append(rest[:cut].rstrip())
-            rest = rest[cut:]
-        lines.append(rest)
+            start += cut
+        lines.append(line[start:])
     return lines
 
 
@@ -53,6 +54,7 @@ def print_table(
     widths = {
         i: max(cell_len(line) for row in (header, *cells) for line in row[i].split("\n")) for i in shown
     }
+    widths = {i: width if i in (*right, *whole) else min(width, out.width) for i, width in widths.items()}
     while sum(widths.values()) + len(_GAP) * (len(shown) - 1) > out.width:
         widest = max((i for i in shown if i not in (*right, *whole)), key=widths.__getitem__)
         if widths[widest] <= _LEAST_WIDTH:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aclbench.errors import InputError, at, quote, unknown
+from aclbench.errors import InputError, at, legible, quote, unknown
 from aclbench.model import FILLERS
 from aclbench.units import comma_remedy, parse_duration
 
@@ -57,7 +57,7 @@ def parse_labels(labels: Labels) -> dict[str, str]:
         labels = [f"{key}={value}" for key, value in labels.items()]
     parsed = {}
     for text in [labels] if isinstance(labels, str) else labels or ():
-        key, equals, value = text.encode(errors="replace").decode().partition("=")
+        key, equals, value = legible(text).partition("=")
         if not (equals and key.strip()):
             raise InputError(f"--label: {quote(text)} is not KEY=VALUE; write it like series=nightly")
         parsed[key.strip()] = value

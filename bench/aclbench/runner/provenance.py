@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from aclbench.errors import InputError
+from aclbench.errors import InputError, legible
 from aclbench.messages import Ready
 from aclbench.model import METHOD_VERSION
 from aclbench.runner.options import Device, Options, parse_device
@@ -65,7 +65,7 @@ def this_host() -> dict[str, Any]:
 
 def timing_environment(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     given = (name for name in TIMING_VARIABLES if name in environment)
-    return {name: environment[name].encode(errors="replace").decode() for name in given}
+    return {name: legible(environment[name]) for name in given}
 
 
 def describe(ready: Ready, options: Options, environment: Mapping[str, str], **fields: Any) -> Manifest:

@@ -10,21 +10,25 @@ from datetime import datetime
 from pathlib import Path
 
 from aclbench.model import Sample
+from aclbench.store.manifest import checksum
 from aclbench.store.schema import Row
 
 FILE_NAME = "journal.jsonl"
+_CHECKSUM = b', "checksum": '  # of the line up to here; older lines have none
 Entry = tuple[Row, Sequence[Sample]]
 
 log = logging.getLogger(__name__)
 
 
+def _line(entry: Entry) -> bytes:
+    body = json.dumps({"row": entry[0], "samples": entry[1]}, default=datetime.isoformat).encode()[:-1]
+    return b'%b%b"%b"}\n' % (body, _CHECKSUM, checksum(body).encode())
+
+
 def append(path: Path, entries: Iterable[Entry]) -> None:
     """On disk when this returns."""
-    lines = (
-        json.dumps({"row": row, "samples": samples}, default=datetime.isoformat) for row, samples in entries
-    )
     with path.open("ab") as file:
-        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.write(b"".join(map(_line, entries)))
         file.flush()
         os.fsync(file.fileno())
 
@@ -32,6 +36,8 @@ def append(path: Path, entries: Iterable[Entry]) -> None:
 def _parse(line: bytes) -> Entry | None:
     try:
         entry = json.loads(line)
+        if "checksum" in entry and entry["checksum"] != checksum(line.rpartition(_CHECKSUM)[0]):
+            return None
         row = {**entry["row"], "time": datetime.fromisoformat(entry["row"]["time"])}
         whole = isinstance(row["case_id"], str) and isinstance(row["status"], str)
         return (row, [Sample(*sample) for sample in entry["samples"]]) if whole else None
@@ -48,7 +54,11 @@ def read(path: Path, quiet: bool = False) -> Iterator[Entry]:
             if entry := _parse(line):
                 yield entry
             elif line.strip() and not quiet:
-                log.warning("%s:%d: left out a cut-off line; --resume measures its case again", path, number)
+                log.warning(
+                    "%s:%d: left out a damaged or cut-off line; --resume measures its case again",
+                    path,
+                    number,
+                )
 
 
 def end_last_line(path: Path) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 import secrets
+import zlib
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from aclbench.errors import InputError
+from aclbench.errors import InputError, all_legible
 from aclbench.ops.custom import digest
 from aclbench.version import __version__
 
@@ -78,12 +79,51 @@ class Manifest(BaseModel):
     health: dict[str, dict[str, Any]] = Field(default_factory=dict)  # at "start" and "end"
     resumed: list[AwareDatetime] = Field(default_factory=list)
     stopped: str | None = None  # why an incomplete run ended, where it could still be written
+    imported_at: AwareDatetime | None = None  # when `import` copied its folder here
+    origin: str | None = None  # see store.origin
+
+    # By RUN_ID/FILE: a release that knows no checksums copies a shard's into the run that it merges.
+    checksums: dict[str, str] = Field(default_factory=dict)
+    checksum: str | None = None  # of the other fields, once the run is complete
+    altered: bool = Field(default=False, exclude=True)  # as read, they did not fit it
 
     @model_validator(mode="after")
     def _digest_definitions(self) -> Manifest:
         """From the stored definitions, so that a run from before the digests has them too."""
         self.definition_digests = {given["name"]: digest(given) for given in self.sweep.get("operators", ())}
         return self
+
+    def note_file(self, path: Path) -> None:
+        self.checksums = {**self.checksums, f"{self.run_id}/{path.name}": checksum(path.read_bytes())}
+
+    def read_file(self, path: Path) -> bytes:
+        """One of the run's files. ValueError if it is not as it was written, where that is known."""
+        content, noted = path.read_bytes(), self.checksums.get(f"{self.run_id}/{path.name}")
+        if noted is not None and noted != checksum(content):
+            raise ValueError("it does not fit its checksum")
+        return content
+
+    def to_json(self) -> str:
+        plain = Manifest.model_validate(all_legible(self.model_dump()))
+        fields = json.loads(plain.model_dump_json(exclude={"checksum"}))
+        own = {"checksum": _own_checksum(fields)} if self.complete else {}
+        return json.dumps(own | fields, indent=2, ensure_ascii=False) + "\n"
+
+
+def checksum(content: bytes) -> str:
+    """CRC-32 finds every flipped bit and short burst, and keeps up with reading a year of runs."""
+    return f"{zlib.crc32(content):08x}"
+
+
+def _own_checksum(fields: dict[str, Any]) -> str:
+    return checksum(json.dumps({k: v for k, v in fields.items() if k != "checksum"}, sort_keys=True).encode())
+
+
+def _checked(fields: dict[str, Any]) -> Manifest:
+    manifest = Manifest.model_validate(fields)
+    inherited = manifest.merged and not any(key.startswith(manifest.run_id) for key in manifest.checksums)
+    manifest.altered = not inherited and manifest.checksum not in (None, _own_checksum(fields))
+    return manifest
 
 
 def now() -> datetime:
@@ -106,13 +146,13 @@ def read_manifest(folder: Path) -> Manifest:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
         if version <= FORMAT_VERSION:
-            return Manifest.model_validate(fields)
+            return _checked(fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise Damaged(f"{path}: {'.'.join(map(str, first['loc']))} is damaged ({first['msg']})") from None
     except OSError as error:
         raise Damaged(f"{path}: cannot be read ({error.strerror})") from None
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise Damaged(f"{path}: is not a manifest ({type(error).__name__}: {error})") from None
     raise NewerFormat(
         f"{path}: has store format {version}, and aclbench {__version__} reads up to format "

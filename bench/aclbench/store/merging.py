@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from aclbench.errors import InputError
+from aclbench.store import drafts
 from aclbench.store.differences import differences
-from aclbench.store.manifest import Manifest, new_run_id
+from aclbench.store.manifest import Damaged, Manifest, new_run_id
 from aclbench.store.reader import StoredRun, open_run
-from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE, new_folder, write_manifest
+from aclbench.store.writer import write_tables
+
+log = logging.getLogger(__name__)
 
 
 def _shard(run: StoredRun) -> dict[str, Any]:
@@ -69,6 +72,7 @@ def _describe(shards: Sequence[StoredRun], rows: pa.Table, earlier: Sequence[Man
         update={
             "run_id": run_id,
             "shard": None,
+            "origin": None,
             "merged": ids + partial,
             "complete": not missing,
             "stopped": "; ".join(missing) or None,
@@ -77,9 +81,18 @@ def _describe(shards: Sequence[StoredRun], rows: pa.Table, earlier: Sequence[Man
             "device": last.device if len({m.device for m in manifests}) == 1 else None,
             "labels": {k: v for k, v in last.labels.items() if all(m.labels.get(k) == v for m in manifests)},
             "libraries": {api: library for m in manifests for api, library in m.libraries.items()},
+            "library_digests": {name: d for m in manifests for name, d in m.library_digests.items()},
             "cards": dict(_slow_cards(shards)),
         }
     )
+
+
+def _is_sound(folder: Path) -> bool:
+    try:
+        run = open_run(folder)
+    except Damaged:
+        return False
+    return not (run.manifest.altered or run.damage())
 
 
 def merge(shards: Sequence[StoredRun], results: Path, earlier: Sequence[Manifest]) -> StoredRun:
@@ -89,13 +102,15 @@ def merge(shards: Sequence[StoredRun], results: Path, earlier: Sequence[Manifest
     rows = pa.concat_tables(run.rows() for run in shards)
     manifest = _describe(shards, rows, earlier)
     folder = results / manifest.run_id
-    if not folder.exists():
-        for name in ("run_id", "time"):
-            field = rows.schema.field(name)
-            column = pa.array([getattr(manifest, name)] * len(rows), field.type)
-            rows = rows.set_column(rows.schema.get_field_index(name), field, column)
-        with new_folder(folder) as draft:
-            pq.write_table(rows, draft / RESULTS_FILE)
-            pq.write_table(pa.concat_tables(run.samples() for run in shards), draft / SAMPLES_FILE)
-            write_manifest(draft, manifest)
+    with drafts.taking_turns(results):
+        if not _is_sound(folder):
+            for name in ("run_id", "time"):
+                field = rows.schema.field(name)
+                column = pa.array([getattr(manifest, name)] * len(rows), field.type)
+                rows = rows.set_column(rows.schema.get_field_index(name), field, column)
+            with drafts.staging(results) as hidden:
+                (draft := hidden / folder.name).mkdir()
+                write_tables(draft, manifest, rows, pa.concat_tables(run.samples() for run in shards))
+                if aside := drafts.publish(draft, folder):
+                    log.info("Repaired run %s; the damaged folder is kept as %s", manifest.run_id, aside)
     return open_run(folder)

@@ -33,11 +33,13 @@ def results_folder(given: PathLike | None) -> Path:
     return Path(given or os.environ.get("ACLBENCH_RESULTS") or "results").expanduser()
 
 
-def _read_parquet(path: Path, schema: pa.Schema, columns: Sequence[str] | None) -> pa.Table:
+def _read_parquet(
+    path: Path, manifest: Manifest, schema: pa.Schema, columns: Sequence[str] | None
+) -> pa.Table:
     """The wanted columns. One that was added after the run was stored is null."""
     wanted = pa.schema([schema.field(name) for name in columns or schema.names])
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(pa.BufferReader(manifest.read_file(path))) as file:
             stored = set(file.schema_arrow.names)
             if "case_id" not in stored:
                 raise ValueError("it has no column case_id")
@@ -45,7 +47,7 @@ def _read_parquet(path: Path, schema: pa.Schema, columns: Sequence[str] | None) 
         arrays = [table[f.name] if f.name in stored else pa.nulls(len(table), f.type) for f in wanted]
         return pa.Table.from_arrays(arrays, schema=wanted)
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise Damaged(f"{path}: cannot be read ({error})") from None
+        raise Damaged(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error})") from None
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class StoredRun:
 
     def rows(self, columns: Sequence[str] | None = None) -> pa.Table:
         if self._is_tabled():
-            return _read_parquet(self.folder / RESULTS_FILE, ROWS, columns)
+            return _read_parquet(self.folder / RESULTS_FILE, self.manifest, ROWS, columns)
         path = self.folder / journal.FILE_NAME
         try:
             return to_table(row for row, _ in journal.read(path)).select(columns or ROWS.names)
@@ -87,7 +89,16 @@ class StoredRun:
             flat = ({"case_id": row["case_id"], **s._asdict()} for row, taken in entries for s in taken)
             return to_table(flat, SAMPLES)
         path = self.folder / SAMPLES_FILE
-        return _read_parquet(path, SAMPLES, None) if path.exists() else to_table([], SAMPLES)
+        return _read_parquet(path, self.manifest, SAMPLES, None) if path.exists() else to_table([], SAMPLES)
+
+    def damage(self) -> Damaged | None:
+        """What keeps its rows or samples from being read."""
+        try:
+            self.rows()
+            self.samples()
+        except Damaged as error:
+            return error
+        return None
 
     def statuses(self) -> dict[str, int]:
         if self.manifest.complete:
@@ -105,7 +116,7 @@ class UnreadableRun:
 
     @classmethod
     def at(cls, folder: Path, error: InputError) -> UnreadableRun:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
             manifest = Manifest.model_validate(json.loads((folder / FILE_NAME).read_bytes()))
             return cls(error, manifest.time, StoredRun(folder, manifest))
         with suppress(ValueError):  # an id is cut to the second, so its run may be that much later
@@ -115,7 +126,13 @@ class UnreadableRun:
 
 
 def open_run(folder: Path) -> StoredRun:
-    return StoredRun(folder, read_manifest(folder))
+    run = StoredRun(folder, read_manifest(folder))
+    if run.manifest.altered:
+        log.warning(
+            '%s: has been edited or damaged; import a good copy, or remove its line "checksum"',
+            folder / FILE_NAME,
+        )
+    return run
 
 
 def readable(
@@ -165,6 +182,8 @@ class Store:
                 continue
             if run.id not in found or run.manifest.complete > found[run.id].manifest.complete:
                 found[run.id] = run
+        whole = {run.id for run in found.values() if run.manifest.complete}
+        unreadable = {name: other for name, other in unreadable.items() if name not in whole}
         merged = {run_id for run in found.values() for run_id in run.manifest.merged}
         marked = (replace(run, superseded=run.id in merged) for run in found.values())
         return sorted(marked, key=lambda run: (run.manifest.time, run.id)), unreadable
@@ -176,7 +195,7 @@ class Store:
 
     @property
     def unreadable(self) -> dict[str, UnreadableRun]:
-        """By the folder's name."""
+        """By the folder's name. One of which a good copy lies beside it does not count."""
         return self._contents[1]
 
     def find(

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from aclbench.errors import all_legible
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -56,7 +58,11 @@ SAMPLES = pa.schema(
 
 def to_table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema = ROWS) -> pa.Table:
     """Columns that a row lacks are null."""
-    return pa.Table.from_pylist(list(rows), schema=schema)
+    listed = list(rows)
+    try:
+        return pa.Table.from_pylist(listed, schema=schema)
+    except UnicodeEncodeError:
+        return pa.Table.from_pylist(all_legible(listed), schema=schema)
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

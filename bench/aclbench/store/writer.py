@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from itertools import islice
 from pathlib import Path
@@ -20,12 +19,12 @@ from filelock import FileLock, Timeout
 
 from aclbench.errors import InputError
 from aclbench.model import Case
-from aclbench.store import journal
+from aclbench.store import drafts, journal, origin
 from aclbench.store.manifest import FILE_NAME, Damaged, Manifest, now
-from aclbench.store.schema import SAMPLES, to_table
+from aclbench.store.schema import ROWS, SAMPLES, to_table
 
 RESULTS_FILE, SAMPLES_FILE = "results.parquet", "samples.parquet"
-_PLAN_FILE, _LOCK_FILE = "plan.jsonl", ".writing"
+PLAN_FILE, _LOCK_FILE = "plan.jsonl", ".writing"
 _ROWS_AT_ONCE = 250
 
 
@@ -55,18 +54,34 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill, which then appears as `folder`, so that no reader sees it half made."""
-    draft = folder.with_name(f".{folder.name}.{os.getpid()}.part")
-    draft.mkdir(parents=True)
-    try:
+    with drafts.staging(folder.parent) as hidden:
+        (draft := hidden / folder.name).mkdir()
         yield draft
         draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     with replacing(folder / FILE_NAME) as draft:
-        draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        draft.write_text(manifest.to_json(), encoding="utf-8")
+
+
+def write_table(path: Path, manifest: Manifest, parts: Iterable[pa.Table], schema: pa.Schema) -> None:
+    """A row group for each part, and the file's checksum into `manifest`.
+
+    Parquet's own checksums leave out page headers and the footer. Arrow is handed an open file, since it
+    takes no path that is not UTF-8.
+    """
+    with replacing(path) as draft, draft.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        for part in parts:
+            writer.write_table(part)
+    manifest.note_file(path)
+
+
+def write_tables(folder: Path, manifest: Manifest, rows: pa.Table, samples: pa.Table) -> None:
+    manifest.checksums = {}
+    write_table(folder / RESULTS_FILE, manifest, [rows], ROWS)
+    write_table(folder / SAMPLES_FILE, manifest, [samples], SAMPLES)
+    write_manifest(folder, manifest)
 
 
 def write_complete(
@@ -77,22 +92,21 @@ def write_complete(
     `order` lists the case ids, where the rows should not stay as they came.
     """
     statuses: Counter[str] = Counter()
-    stream = iter(entries)
-    with (
-        replacing(folder / RESULTS_FILE) as rows_path,
-        replacing(folder / SAMPLES_FILE) as samples_path,
-        pq.ParquetWriter(samples_path, SAMPLES) as samples,
-    ):
-        batches = [to_table([])]
+    stream, batches = iter(entries), [to_table([])]
+
+    def samples() -> Iterator[pa.Table]:
         while batch := list(islice(stream, _ROWS_AT_ONCE)):
             statuses.update(row["status"] for row, _ in batch)
             batches.append(to_table(row for row, _ in batch))
             flat = ({"case_id": row["case_id"], **s._asdict()} for row, taken in batch for s in taken)
-            samples.write_table(to_table(flat, SAMPLES))
-        rows = pa.concat_tables(batches)
-        if order:
-            rows = rows.take(pc.sort_indices(pc.index_in(rows["case_id"], pa.array(order))))
-        pq.write_table(rows, rows_path)  # one row group reads fastest
+            yield to_table(flat, SAMPLES)
+
+    manifest.checksums = {}
+    write_table(folder / SAMPLES_FILE, manifest, samples(), SAMPLES)
+    rows = pa.concat_tables(batches)
+    if order:
+        rows = rows.take(pc.sort_indices(pc.index_in(rows["case_id"], pa.array(order))))
+    write_table(folder / RESULTS_FILE, manifest, [rows], ROWS)  # one row group reads fastest
     manifest.statuses, manifest.cases = dict(statuses), statuses.total()
     manifest.complete, manifest.stopped = True, None
     write_manifest(folder, manifest)
@@ -110,10 +124,12 @@ class RunWriter:
     def create(cls, results: Path, manifest: Manifest, cases: Sequence[Case]) -> RunWriter:
         folder = results / manifest.run_id
         with new_folder(folder) as draft:
-            with (draft / _PLAN_FILE).open("w", encoding="utf-8") as plan:
+            with (draft / PLAN_FILE).open("w", encoding="utf-8") as plan:
                 plan.writelines(json.dumps(astuple(case)) + "\n" for case in cases)
                 plan.flush()
                 os.fsync(plan.fileno())
+            manifest.note_file(draft / PLAN_FILE)
+            origin.mark(draft, results, manifest)
             write_manifest(draft, manifest)
         return cls(folder, manifest)
 
@@ -122,6 +138,9 @@ class RunWriter:
             self._lock.acquire(timeout=0)
         except Timeout:
             raise InputError(f"run {self.manifest.run_id} is still going; wait for it, or stop it") from None
+        for draft in self.folder.glob(".*.part"):  # only the holder of the lock writes here
+            with suppress(OSError):
+                draft.unlink()
         journal.end_last_line(self._journal)
         return self
 
@@ -132,21 +151,21 @@ class RunWriter:
 
     def plan(self) -> list[Case]:
         """Every case of the run. It is stored, so that editing the sweep file cannot change a resumed run."""
-        path = self.folder / _PLAN_FILE
+        path = self.folder / PLAN_FILE
         try:
-            with path.open(encoding="utf-8") as plan:
-                cases = [
-                    Case(
-                        op,
-                        tuple(dtypes),
-                        tuple(map(tuple, shapes)),
-                        inplace,
-                        layout,
-                        tuple(map(tuple, attrs)),
-                        cache,
-                    )
-                    for op, dtypes, shapes, inplace, layout, attrs, cache in map(json.loads, plan)
-                ]
+            lines = map(json.loads, self.manifest.read_file(path).splitlines())
+            cases = [
+                Case(
+                    op,
+                    tuple(dtypes),
+                    tuple(map(tuple, shapes)),
+                    inplace,
+                    layout,
+                    tuple(map(tuple, attrs)),
+                    cache,
+                )
+                for op, dtypes, shapes, inplace, layout, attrs, cache in lines
+            ]
             if len(cases) != self.manifest.cases:
                 raise ValueError(f"it has {len(cases)} of {self.manifest.cases} cases")
         except (OSError, ValueError, TypeError) as error:
@@ -169,4 +188,4 @@ class RunWriter:
         write_complete(self.folder, finished, journal.read(self._journal, quiet=True), order)
         self.manifest = finished
         self._journal.unlink(missing_ok=True)
-        (self.folder / _PLAN_FILE).unlink()
+        (self.folder / PLAN_FILE).unlink()

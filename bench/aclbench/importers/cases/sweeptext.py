@@ -6,6 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from aclbench.errors import legible
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.model import Case
 from aclbench.units import plural
@@ -70,7 +71,7 @@ def summary(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAME
 
 def _comment(text: str) -> list[str]:
     """A name from a file must not end the comment."""
-    plain = "".join(character if character.isprintable() else " " for character in text)
+    plain = "".join(character if character.isprintable() else " " for character in legible(text))
     return textwrap.wrap(plain, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
 
 
