@@ -5,7 +5,7 @@ python benchmarks/tracking.py [rates] [speed]
 
 import numpy as np
 
-from aclbench.analysis.tracking.judging import judge
+from aclbench.gate.metric import judge
 from harness import aclbench, main, report, scratch
 from histories import seeded, store_history
 

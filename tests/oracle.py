@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import standin
+from aclbench.cann.headers import spell
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.catalogue import CATALOGUE
-from aclbench.ops.headers import spell
+from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.rules import broken_rule
 from aclbench.ops.signature import in_c
+from aclbench.options import Options
 from standin import stubs
 
 # None is a default, and no two of one operator are equal, so that a swap shows.
@@ -42,14 +43,14 @@ _WRITTEN = {
 def catalogue_stubs():
     return [
         standin.Stub(op.api(inplace), spell(in_c(op.signature(inplace))[:-2])[1:-1])
-        for op in CATALOGUE.values()
+        for op in BUILT_IN.values()
         for inplace in op.forms
     ]
 
 
 def cases():
     """Each entry point as `all` runs it, with other attributes, and in each further dtype."""
-    for op in CATALOGUE.values():
+    for op in BUILT_IN.values():
         attrs = {name: _ATTRS[name] for name in op.scalars if name in _ATTRS}
         shapes = op.geometry.small if op.geometry.outputs else ((6, 10),)
         for inplace in op.forms:
@@ -69,11 +70,11 @@ def _by_role(recorded, tensors):
 def main():
     import torch
 
-    from aclbench.backends.npu.backend import NpuBackend
+    from aclbench.backends.npu import NpuBackend
     from aclbench.measure.data import padded_bytes, view
     from aclbench.ops.torchcall import bind
 
-    backend = NpuBackend(0, "fill")
+    backend = NpuBackend(0, Options(), BUILT_IN)
     with Path(os.environ["ASCEND_HOME_PATH"], stubs.LOG).open() as log:
         for case in cases():
             call = resolve(case)
@@ -90,7 +91,7 @@ def main():
             results = results if isinstance(results, tuple) else (results,)
             theirs = _by_role(stubs.parse_recorded(log.readlines()), [*inputs, *results])
 
-            kernel = backend.kernel(call)
+            kernel = backend.subject(call)
             kernel.bind(buffers)
             kernel.query(0)
             kernel.abandon(None)

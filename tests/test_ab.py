@@ -1,5 +1,6 @@
 """`ab` and `run --check`: measuring again before blaming."""
 
+import math
 import random
 import shlex
 import sys
@@ -11,8 +12,8 @@ import aclbench
 import standin
 from aclbench.analysis.paired import confirm, judge
 from aclbench.model import Outcome
-from aclbench.runner.alternation import alternate
 from aclbench.runner.environments import read_environment
+from aclbench.runner.pair import Alternation
 from aclbench.store.reader import Store
 from standin import Fault
 from stores import case, store_run, timed
@@ -120,7 +121,10 @@ def test_the_sides_take_turns_and_neither_is_always_first():
                 yield []
             yield [self.name]
 
-    assert sorted(alternate([Side("A"), Side("B")], [case()])) == [(0, ["A"]), (1, ["B"])]
+    assert sorted(Alternation([Side("A"), Side("B")], [case()])) == [
+        (0, ["A"]),
+        (1).deliver([["B"]] * 2, math.inf),
+    ]
     assert "".join(order) == "ABBA" * 10
 
 

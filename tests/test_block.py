@@ -11,7 +11,7 @@ import pytest
 from aclbench.backends.quietcore import QuietCore
 from aclbench.measure.block import Block, Member
 from aclbench.measure.protocol import CaseFailure, Visit
-from aclbench.measure.stopping import is_steady
+from aclbench.measure.stoprule import is_steady
 from aclbench.measure.summary import summarise
 from aclbench.messages import Beacon
 from aclbench.model import Sample

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclbench.api.importing import cases
+from aclbench.api.cases import cases
 from aclbench.dtypes import parse_dtype
-from aclbench.importers.captures import Capture, Launches, Profile
 from aclbench.importers.cases.fromprofile import profile_candidates
 from aclbench.importers.cases.vendor import vendor_candidates
-from aclbench.importers.signatures import Signature
+from aclbench.importers.profile.captures import Capture, Launches, Profile
+from aclbench.importers.profile.tensors import Signature
 from aclbench.ops.calls import resolve
-from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.rules import broken_rule
 from aclbench.sweep.expand import expand
 from aclbench.sweep.files import read_sweep
@@ -192,7 +192,7 @@ _shapes = st.lists(st.lists(st.sampled_from("0123"), max_size=3).map(",".join), 
 @given(_shapes, _shapes, st.sampled_from(["FLOAT", "INT32", "BOOL"]), st.sampled_from(["FLOAT", "BOOL"]))
 def test_every_case_made_from_a_kernel_is_valid_and_has_its_output(inputs, outputs, dtype, out_dtype):
     cells = ";".join(inputs), ";".join([dtype] * len(inputs)), outputs[0], out_dtype
-    launches = [Launches(Signature.from_cells(name, cells), f"aclnn{name}", None, [1]) for name in CATALOGUE]
+    launches = [Launches(Signature.from_cells(name, cells), f"aclnn{name}", None, [1]) for name in BUILT_IN]
     candidates = profile_candidates(Profile(Capture(()), launches))
     output = launches[0].signature.outputs[0]
     for case in filter(None, (candidate.case for candidate in candidates)):

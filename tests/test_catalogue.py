@@ -9,21 +9,21 @@ import torch
 
 import aclbench
 import oracle
-from aclbench.backends import eager
+from aclbench.cann.headers import parse_parameter
 from aclbench.errors import InputError
 from aclbench.measure import verify
 from aclbench.measure.data import POISON_BYTE, as_results, make_storages, padded_bytes, view
 from aclbench.measure.protocol import CaseFailure
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.catalogue import CATALOGUE, GROUPS, select
-from aclbench.ops.headers import parse_parameter
+from aclbench.ops.catalogue import BUILT_IN, GROUPS
 from aclbench.ops.rules import accepted_dtypes, broken_rule
 from aclbench.ops.signature import in_c
-from aclbench.report import roofline
+from aclbench.plots import roofline
+from aclbench.subjects import eager
 from aclbench.sweep.values import parse_attrs, parse_shapes
 from standin import Stub
 
-ENTRY_POINTS = [(op, inplace) for op in CATALOGUE.values() for inplace in op.forms]
+ENTRY_POINTS = [(op, inplace) for op in BUILT_IN.values() for inplace in op.forms]
 every_entry_point = pytest.mark.parametrize(
     ("op", "inplace"), ENTRY_POINTS, ids=[op.api(inplace) for op, inplace in ENTRY_POINTS]
 )
@@ -35,7 +35,7 @@ RMS_NORM = (
 
 
 def case_of(op, dtype="float32", shape="small", attrs="", **axes):
-    shapes = CATALOGUE[op].geometry.small if shape == "small" else parse_shapes(shape)
+    shapes = BUILT_IN[op].geometry.small if shape == "small" else parse_shapes(shape)
     given = {name: values[0] for name, values in parse_attrs(attrs).items()} if attrs else {}
     return make_case(op, dtype.split("+"), shapes, attrs=given, **axes)
 
@@ -75,7 +75,7 @@ def planned(*targets, **flags):
 
 def test_there_are_at_least_200_entry_points_in_every_family():
     assert len({op.api(inplace) for op, inplace in ENTRY_POINTS}) == len(ENTRY_POINTS) >= 200
-    assert {group for op in CATALOGUE.values() for group in op.groups} == set(GROUPS) - {"custom"}
+    assert {group for op in BUILT_IN.values() for group in op.groups} == set(GROUPS) - {"custom"}
 
 
 @pytest.fixture(scope="module")
@@ -320,12 +320,12 @@ def test_a_preset_plans_every_entry_point(preset):
     on_a2 = {op.api(inplace) for op, inplace in ENTRY_POINTS} - {"aclnnSquare"}  # which only 950 has
     assert set(rows[rows["status"] == "planned"]["api"]) == on_a2
     assert set(rows[rows["status"] != "planned"]["op"]) - {"Square"} <= {
-        op.name for op in CATALOGUE.values() if op.established
+        op.name for op in BUILT_IN.values() if op.established
     }
 
 
 def test_with_no_flags_each_operator_gets_its_own_dtypes_shapes_and_forms():
-    rows = planned(*CATALOGUE)
+    rows = planned(*BUILT_IN)
 
     assert set(rows["status"]) == {"planned"}
     assert set(rows[rows["op"] == "BitwiseNot"]["dtype"]) == {"int32"}
@@ -344,7 +344,7 @@ def test_with_no_flags_each_operator_gets_its_own_dtypes_shapes_and_forms():
     ],
 )
 def test_globs_and_families_select_operators(text, names):
-    assert [op.name for op, _ in select(text)] == names
+    assert [op.name for op, _ in BUILT_IN.select(text)] == names
 
 
 def test_globs_and_families_work_as_arguments_and_in_sweep_files(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import aclbench
-from aclbench.api.tracking import suspects
+from aclbench.api.check import suspects
 from aclbench.store import journal
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from aclbench.analysis.tracking import arrays as gapped
-from aclbench.analysis.tracking.judging import judge
-from aclbench.analysis.tracking.noise import Noise, estimate_noise
+from aclbench.gate import arrays as gapped
+from aclbench.gate.metric import judge
+from aclbench.gate.noise import Noise, estimate_noise
 from histories import seeded
 
 with_gaps = arrays(

@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aclbench
-from aclbench.cluster.joining import parse_address
-from aclbench.cluster.parcel import Parcel
-from aclbench.cluster.socs import is_one_of
+from aclbench.cluster.address import parse_address
+from aclbench.cluster.userfiles import UserFiles
 from aclbench.errors import InputError
 from aclbench.model import Outcome
-from aclbench.runner.options import Options
+from aclbench.options import Options
+from aclbench.socs import is_one_of
 from aclbench.sweep.opsfile import read_operators
 from stores import case
 
@@ -28,7 +28,7 @@ SMALL = ("run", "Tanh", "--dtype", "float32", "--numel", "8", "--inplace", "no",
 @pytest.fixture(autouse=True)
 def _nothing_is_joined(monkeypatch):
     """A refusal that failed to come must not reach this host's network."""
-    monkeypatch.setattr("aclbench.cluster.joining._why_unjoinable", lambda address: pytest.fail("it joins"))
+    monkeypatch.setattr("aclbench.cluster.address._why_unjoinable", lambda address: pytest.fail("it joins"))
 
 
 @pytest.mark.parametrize("address", ["local", "auto", "", "head", "head:0", "head:65536", "ray://head:10001"])
@@ -100,8 +100,8 @@ def test_a_reference_travels_with_what_it_imports_and_nothing_else(tmp_path):
     (tmp_path / "ops.yaml").write_text(
         "operators: [{name: Mine, arguments: [input x, output y], output: x, reference: 'mine:f'}]"
     )
-    with Parcel.pack(read_operators(tmp_path / "ops.yaml")).unpacked() as (definition,):
-        folder = Path(definition["folder"])
+    with UserFiles.pack(read_operators(tmp_path / "ops.yaml")).unpacked() as catalogue:
+        folder = Path(catalogue.definitions[0]["folder"])
         assert {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*.py")} == files
     assert not folder.exists()
 
@@ -110,7 +110,8 @@ def test_a_reference_travels_with_what_it_imports_and_nothing_else(tmp_path):
 def scripted(monkeypatch):
     """The modules that talk to Ray, with a list in its place. A stream is its place in `submitted`."""
     pytest.importorskip("ray")
-    from aclbench.cluster import fleet, streams, survey, tasks
+    from aclbench.cluster import nodes as fleet
+    from aclbench.cluster import streams, survey, tasks
 
     submitted, cancelled = [], set()
 
@@ -126,8 +127,8 @@ def scripted(monkeypatch):
         nodes = [
             tasks.Node(name, range(count), ready, {"name": name}, {}, 0) for name, count in cards.items()
         ]
-        started = fleet.Fleet(nodes, Options(), Parcel.pack(()), math.inf)
-        started.start(cases)
+        started = fleet.NodeGroup("Ascend910B3", nodes, Options(), UserFiles.pack(()))
+        started.start(cases, math.inf)
         return started
 
     def cases_of(stream):
@@ -191,7 +192,7 @@ def test_a_slow_card_is_named_with_its_host(scripted):
     fleet = scripted.start(CASES, a=1, b=1)
     for stream, (host, time_us) in enumerate({"a": 10, "b": 12}.items()):
         fleet.take(stream, scripted.tasks.Report(scripted.card(host, 0), {"probes_us": {"probe": time_us}}))
-    assert {name: card["slow"] for name, card in fleet.facts()["cards"].items()} == {
+    assert {name: card["slow"] for name, card in fleet.ending().cards.items()} == {
         "a:0": False,
         "b:0": True,
     }
@@ -217,7 +218,7 @@ def visit(scripted, monkeypatch):
     scripted.clock = 0
     monkeypatch.setattr("time.monotonic", lambda: scripted.clock)
     record = {"NodeID": "a", "NodeManagerHostname": "a", "Resources": {"NPU": 2}}
-    visit = scripted.survey.Visit(record, Options(), Parcel.pack(()))
+    visit = scripted.survey.NodeSurvey(record, Options(), UserFiles.pack(()))
     visit.take(0, (aclbench.__version__, {}))
     return visit
 

@@ -5,10 +5,10 @@ import torch
 
 import aclbench
 import contract_sweep
-from aclbench.backends.cuda import EagerKernel
 from aclbench.measure.data import make_storages, padded_bytes, view
 from aclbench.measure.verify import mismatch
 from aclbench.ops.calls import make_case, resolve
+from aclbench.subjects.eager import EagerSubject
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -19,7 +19,7 @@ def test_an_eager_kernel_writes_into_the_slot_that_was_planned(inplace):
     storages = make_storages(call, 0)
     storages += [torch.zeros(padded_bytes(spec), dtype=torch.uint8) for spec in call.tensors[2:]]
     slots = [[storage.clone().view(torch.int32) for storage in storages] for _ in range(2)]
-    kernel = EagerKernel(call)
+    kernel = EagerSubject(call)
     for slot in slots:
         kernel.bind(slot)
     assert kernel.query(1) is None

@@ -5,11 +5,11 @@ from importlib import metadata
 
 import pytest
 
-from aclbench import cann
-from aclbench.backends.selftest import judge_stalls
+from aclbench.cann.install import COMPILER_PACKAGES
+from aclbench.diagnosis import checks
+from aclbench.diagnosis.selftests import judge_stalls
 from aclbench.messages import SELF_TESTS
 from aclbench.model import Sample
-from aclbench.runner import checkup
 from standin import Fault
 
 
@@ -34,8 +34,8 @@ def test_a_sound_card_passes_every_experiment(make_card, cli):
 
 def test_an_unsound_card_gets_each_finding_with_a_remedy(make_card, cli, monkeypatch):
     faults = [Fault("aclnnHardtanh", "wrong")]
-    # A slow copy puts the roof below the cold kernel; a slow launch on a small card defeats the filler.
-    settings = {"slowdown": {"Copy": 8}, "launch_us": 1000, "memory_bytes": 2**28, "l2_bytes": 2**22}
+    # A slow launch on a small card defeats the filler.
+    settings = {"launch_us": 1000, "memory_bytes": 2**28, "l2_bytes": 2**22}
     make_card(dcmi=True, other_processes=1, custom="env", devices=2, faults=faults, **settings)
     monkeypatch.setenv("DISABLE_L2_CACHE", "1")
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "0, 1")
@@ -45,17 +45,19 @@ def test_an_unsound_card_gets_each_finding_with_a_remedy(make_card, cli, monkeyp
     assert "libcust_opapi.so" in found["symbols", "warning"]
     assert "DISABLE_L2_CACHE" in found["variables", "warning"]
     assert "finds 1 NPU" in found["visible cards", "warning"]
-    assert "of a large copy's" in found["cold cache", "warning"]
     assert {("other work", "warning"), ("host delay", "problem")} <= set(found)
     assert result.code == 1
 
 
 def test_an_experiment_that_cannot_run_costs_only_its_own_finding(make_card, cli):
     crash = Fault("aclnnHardtanh", "crash", numel=2**16)  # the probe of steadiness
-    make_card(missing=["aclnnReduceSum", "aclnnReduceSumGetWorkspaceSize"], faults=[crash])
+    make_card(
+        missing=["aclnnReduceSum", "aclnnReduceSumGetWorkspaceSize"], faults=[crash], slowdown={"Copy": 8}
+    )
     result = cli("doctor", "--format", "json")
     found = troubles(result.rows)
-    assert set(found) == {("steadiness", "problem"), ("filler", "warning")}
+    assert set(found) == {("steadiness", "problem"), ("filler", "warning"), ("cold cache", "warning")}
+    assert "of a large copy's" in found["cold cache", "warning"]  # the slow copy has set a low roof
     assert "could not run: the worker died of SIGSEGV" in found["steadiness", "problem"]
     assert {row["check"] for row in result.rows} >= set(SELF_TESTS)
     assert "npu-smi" not in " ".join(row["remedy"] or "" for row in result.rows)
@@ -91,7 +93,7 @@ def test_error_500001_names_numpy_and_the_packages_of_cann(make_card, cli, comma
 
 def test_the_extra_cann8_has_what_the_message_promises():
     wanted = [r for r in metadata.requires("aclbench") if "extra" not in r or "cann8" in r]
-    assert {re.match(r"[\w-]+", r)[0] for r in wanted} >= {*cann.COMPILER_PACKAGES, "torch-npu"}
+    assert {re.match(r"[\w-]+", r)[0] for r in wanted} >= {*COMPILER_PACKAGES, "torch-npu"}
     assert any(r.startswith("numpy<2") for r in wanted)
 
 
@@ -100,7 +102,7 @@ def test_the_extra_cann8_has_what_the_message_promises():
     [("8.2.RC1", "2.0.2", True), ("8.2.RC1", "1.26.4", False), ("8.3.RC1", "2.4.6", False)],
 )
 def test_numpy_2_is_named_beside_a_cann_that_cannot_take_it(version, numpy, warned):
-    assert bool(list(checkup.check_numpy(version, numpy))) == warned
+    assert bool(list(checks.check_numpy(version, numpy))) == warned
 
 
 def test_a_machine_that_cannot_measure_exits_3_in_text_fit_to_paste(make_card, cli, monkeypatch):
@@ -130,4 +132,4 @@ def test_a_cpu_is_examined_too(cli):
     ],
 )
 def test_torch_and_torch_npu_must_fit_each_other(torch, torch_npu, cuda_build, level):
-    assert checkup.check_pairing(torch, torch_npu, cuda_build, "problem").level == level
+    assert checks.check_pairing(torch, torch_npu, cuda_build, "problem").level == level

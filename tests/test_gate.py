@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import aclbench
-from aclbench import cann
 from aclbench.analysis import paired
+from aclbench.cann.install import build_digest
 from aclbench.model import STATUSES, Outcome
 from aclbench.store.reader import Store
 from aclbench.sweep.arguments import build_sweep
@@ -190,7 +190,7 @@ def test_a_custom_package_that_was_rebuilt_in_place_is_named(make_card, cli):
     measured = Store("real").find().manifest
     ((library, before),) = measured.library_digests.items()
     (package / "kernel.o").write_bytes(b"rebuilt")
-    after = cann.build_digest(library)
+    after = build_digest(library)
     week(libraries=measured.libraries, library_digests={library: before})
     night(7, {A: 20}, libraries=measured.libraries, library_digests={library: after})
     assert before != after

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclbench.ops.catalogue import CATALOGUE
-from aclbench.ops.headers import Headers, declared_in, disagreement
+from aclbench.cann.headers import Headers, declared_in
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.installed import disagreement
 from aclbench.ops.signature import in_c
 from standin import Stub
 
@@ -17,7 +18,7 @@ SMALL = "--dtype", "float32", "--numel", "256", "--inplace", "no", "--no-plots",
 
 
 def difference(op, text):
-    return disagreement(CATALOGUE[op], False, [one for _, one in declared_in(text, Path("a.h"))])
+    return disagreement(BUILT_IN[op], False, [one for _, one in declared_in(text, Path("a.h"))])
 
 
 @pytest.mark.parametrize(
@@ -55,10 +56,10 @@ def test_another_type_order_or_count_disagrees_with_both_versions_shown(paramete
     assert f"a.h declares ({parameters.replace('const ', '')}, uint64_t*" in told
 
 
-@given(st.sampled_from(sorted(CATALOGUE)), st.data())
+@given(st.sampled_from(sorted(BUILT_IN)), st.data())
 def test_spacing_comments_and_const_never_change_a_signature(name, data):
     gaps = st.sampled_from([" ", "\n\t", " /* a, (b) */ ", " // c);\n", " const "])
-    ours = in_c(CATALOGUE[name].signature(False))
+    ours = in_c(BUILT_IN[name].signature(False))
     listed = ",".join(f"{data.draw(gaps)}{kind}{data.draw(gaps)}{word}" for kind, word in ours)
 
     ((_, declared),) = declared_in(f"int aclnn{name}GetWorkspaceSize({listed});", Path("a.h"))

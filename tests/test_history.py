@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import aclbench
-from aclbench.analysis.tracking.changepoints import change_points
-from aclbench.api.tracking import trends
+from aclbench.api.history import trends
+from aclbench.gate.changepoints import change_points
 from histories import seeded, store_history
 
 

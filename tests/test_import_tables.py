@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import aclbench
 from aclbench.errors import InputError
-from aclbench.importers import sheet
 from aclbench.importers.cells import Dates, Numbers, Shapes
-from aclbench.importers.timings import read_timings
+from aclbench.importers.table import sheet
+from aclbench.importers.table.runs import read_timings
 from aclbench.model import Outcome
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter

@@ -48,7 +48,9 @@ def cron(folder, environment):
 def test_a_first_night_by_cron_and_a_slow_one_in_ci(checkout):
     folder, environment = checkout
     results = folder / "results"
-    assert "Nothing was judged" in cron(folder, environment).stdout, (folder / "nightly.log").read_text()
+    assert "No verdict: 0 of 1 case judged" in cron(folder, environment).stdout, (
+        folder / "nightly.log"
+    ).read_text()
     (first,) = Store(results).runs
     assert first.manifest.environment["OMP_NUM_THREADS"] == "1"
 

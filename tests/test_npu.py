@@ -225,10 +225,12 @@ def test_auto_says_why_it_passed_over_a_broken_cann(make_card, cli, monkeypatch)
 _THROUGH_THE_BINDING = """
 import json, sys, torch
 from aclbench.backends.select import open_backend
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.options import Options
 from aclbench.measure.data import make_storages, view
 from aclbench.ops.calls import make_case, resolve
 
-backend, results = open_backend("npu", 0, "fill"), []
+backend, results = open_backend("npu", 0, Options(), BUILT_IN), []
 for op, inputs, attrs, expected in json.loads(sys.argv[1]):
     for inplace in (False, True):
         call = resolve(make_case(op, ["float32"], [(len(expected) // 2, 2)], inplace, attrs=attrs))

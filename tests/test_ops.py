@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from aclbench.dtypes import DTYPES, parse_dtype, promote
 from aclbench.errors import InputError
 from aclbench.ops.calls import Malformed, broadcast, make_case, resolve, tensor_spec
-from aclbench.ops.catalogue import CATALOGUE, find
+from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.rules import accepted_dtypes, broken_rule
 from aclbench.socs import SOCS, family_of, parse_soc
 from aclbench.sweep.values import parse_dtypes, parse_shapes
@@ -67,7 +67,7 @@ def test_add_relu_keeps_infinity_and_nan_and_clamps_negatives():
     ],
 )
 def test_an_operator_is_named_in_any_usual_way(name, op, inplace):
-    assert find(name) == (CATALOGUE[op], inplace)
+    assert BUILT_IN.find(name) == (BUILT_IN[op], inplace)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_dtypes_and_families_equal_the_vendors_table(shared):
         rows = [r for r in csv.DictReader(file) if r["role"] in ("self", "selfRef") and ": " in r["source"]]
     assert len(rows) >= 48
     for row in rows:
-        op = CATALOGUE[row["op"]]
+        op = BUILT_IN[row["op"]]
         ours = accepted_dtypes(op, row["variant"] == "in_place", row["family"])
         assert (row["family"] in op.documented) == (row["documented"] == "yes"), row
         if row["documented"] == "yes":

@@ -6,8 +6,8 @@ import pytest
 
 import aclbench
 from aclbench.model import Case
-from aclbench.report import across, plots
-from aclbench.report.series import sheets
+from aclbench.plots import across, persoc
+from aclbench.plots.series import sheets
 from comparisons import HOSTILE, store_profile, swept
 from stores import store_run, timed
 from test_plots import assert_readable, cases, frame, legend, lines, marks, notes, panels, run, ticks, words
@@ -89,7 +89,7 @@ def test_hostile_and_alike_names_get_files_of_their_own():
 
 
 def test_one_soc_is_compared_with_nothing():
-    figures = plots.draw(frame(run(cases()), run(cases(), 2)))
+    figures = persoc.draw(frame(run(cases()), run(cases(), 2)))
     assert list(figures) == ["Ascend910B3-latency", "Ascend910B3-bandwidth"]
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import aclbench
-from aclbench.analysis.anatomy import kernel_rows
+from aclbench.analysis.kernels import kernel_rows
 from aclbench.errors import NothingToDo
-from aclbench.importers.kernels import read_kernels
-from aclbench.importers.launches import between_fences, read_capture, within_ranges
+from aclbench.importers.profile.kernels import read_kernels
+from aclbench.importers.profile.launches import between_fences, read_capture, within_ranges
 from aclbench.messages import FENCE_NUMELS, LAUNCHES_FILE, TRACE_FILE
 from stores import case, store_run, timed
 
@@ -58,11 +58,13 @@ from functools import partial
 from unittest import mock
 from aclbench.backends.capture import capture
 from aclbench.backends.select import open_backend
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.options import Options
 from aclbench.measure.batch import Measurer
 from aclbench.messages import Beacon
 from aclbench.ops.calls import make_case
 
-backend, shared = open_backend("npu", 0, "fill"), os.memfd_create("beacon")
+backend, shared = open_backend("npu", 0, Options(), BUILT_IN), os.memfd_create("beacon")
 os.ftruncate(shared, Beacon.SIZE)
 beacon = Beacon(shared)
 from torch_npu import profiler
@@ -71,7 +73,7 @@ cases = [make_case("AddRelu", ["float16"], [(64,)], True, cache=cache) for cache
 then = partial(capture, backend, into=".", beacon=beacon)
 with mock.patch.object(profiler.profile, "start", autospec=True) as start:
     with mock.patch.object(profiler.profile, "stop"):
-        list(Measurer(backend, beacon, 0).measure(cases, None, 60, 1, then))
+        list(Measurer(backend, beacon, Options()).measure(cases, 60, 1, then))
 used = start.call_args.args[0].prof_if
 assert used.activities == {profiler.ProfilerActivity.NPU}
 assert used.experimental_config._profiler_level == profiler.ProfilerLevel.Level1

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aclbench
-from aclbench.api.importing import hotspots
-from aclbench.importers.kernels import read_kernels
-from aclbench.importers.signatures import Signature
-from aclbench.report import readbar
+from aclbench.api.hotspots import hotspots
+from aclbench.importers.profile.kernels import read_kernels
+from aclbench.importers.profile.tensors import Signature
+from aclbench.render import readbar
 from profiles import HEADER, communication, kernel, write_apis, write_kernels
 
 STEP = [

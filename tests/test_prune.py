@@ -7,7 +7,7 @@ import pytest
 import aclbench
 from aclbench.model import Sample
 from aclbench.store.manifest import now
-from aclbench.store.pruning import parse_age
+from aclbench.store.prune import parse_age
 from stores import FIRST_NIGHT, case, store_run, timed
 
 

@@ -11,11 +11,9 @@ from pathlib import Path
 import pytest
 
 import aclbench
-from aclbench.api import measuring, resuming
-from aclbench.api.request import make_request
 from aclbench.errors import DeviceError
-from aclbench.ops.custom import using
-from aclbench.runner.options import Options
+from aclbench.execution.request import make_request
+from aclbench.options import Options
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter, write_manifest
 from stores import case, manifest, store_run, timed
@@ -34,14 +32,14 @@ def ops_file(folder="code"):
 
 def unfinished(results, *targets, night=0, ops=None, shard=None, **fields):
     """A run that has its first row."""
-    work = make_request(targets, ops_file=ops, shard=shard, **FLAGS).work()
+    plan = make_request(targets, {"ops_file": ops, "shard": shard, **FLAGS}).plan()
     for trace in Path().glob("*/imported"):
         trace.unlink()
     described = manifest(
-        night, cases=len(work.cases), sweep=work.sweep, shard=work.shard, options=asdict(Options()), **fields
+        night, cases=len(plan.cases), sweep=plan.sweep, shard=plan.shard, options=asdict(Options()), **fields
     )
-    with RunWriter.create(Path(results), described, work.cases) as writer, using(work.operators):
-        writer.append([(make_row(described, timed(work.cases[0], 2.0)), ())])
+    with RunWriter.create(Path(results), described, plan.cases) as writer:
+        writer.append([(make_row(described, timed(plan.cases[0], 2.0), plan.catalogue), ())])
     return writer
 
 
@@ -51,11 +49,10 @@ def imported():
 
 @pytest.fixture(autouse=True)
 def _no_worker(monkeypatch):
-    def crew(*_):
+    def cards(*_):
         raise DeviceError("got as far as the device")
 
-    for module in (resuming, measuring):
-        monkeypatch.setattr(module, "Crew", crew)
+    monkeypatch.setattr("aclbench.execution.host.Cards", cards)
 
 
 @pytest.mark.parametrize("folder", ["code", os.fsdecode("算子".encode("gbk"))], ids=["ascii", "gbk"])
@@ -114,12 +111,11 @@ def test_naming_a_file_allows_its_code_and_not_the_manifests(cli, in_sweep):
 
 
 def test_the_check_of_a_complete_run_imports_nothing_unasked(cli):
-    work = make_request((), ops_file=ops_file(), **FLAGS).work()
+    plan = make_request((), {"ops_file": ops_file(), **FLAGS}).plan()
     Path("code/imported").unlink()
-    with using(work.operators):
-        for night in range(8):
-            outcomes = [timed(one, 20.0 if night == 7 else 10.0) for one in work.cases]
-            store_run("results", outcomes, night, sweep=work.sweep, options=asdict(Options()))
+    for night in range(8):
+        outcomes = [timed(one, 20.0 if night == 7 else 10.0) for one in plan.cases]
+        store_run("results", outcomes, night, sweep=plan.sweep, options=asdict(Options()))
     check = "run", "--resume", "latest", "--check", "--no-plots"
     refused = cli(*check)
     assert (refused.code, "add --ops-file" in refused.err, imported()) == (2, True, [])

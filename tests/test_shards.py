@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aclbench
-from aclbench.analysis.tracking.timeline import by_series
+from aclbench.gate.timeline import by_series
 from aclbench.store.reader import Store
 from aclbench.sweep.shards import Shard
 from stores import case, store_run, timed

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclbench.measure import stopping
+from aclbench.measure import stoprule
 from aclbench.stats import estimate
 
 times = st.lists(st.floats(0.001, 1e6), min_size=2, max_size=60)
@@ -19,7 +19,7 @@ NOISES = {
 
 def sample_until_enough(draw):
     rounds = []
-    while not stopping.is_enough(rounds):
+    while not stoprule.is_enough(rounds):
         rounds.append(draw())
     return rounds
 
@@ -56,17 +56,17 @@ def test_rounds_go_where_they_can_help():
     def rounds(sigma):
         return statistics.fmean(len(sample_until_enough(lambda: rng.gauss(100, sigma))) for _ in range(200))
 
-    assert rounds(0.2) == stopping.LOOKS[0]
-    assert rounds(2) > 1.4 * stopping.LOOKS[0]
-    assert rounds(30) < 1.1 * stopping.LOOKS[0]
+    assert rounds(0.2) == stoprule.LOOKS[0]
+    assert rounds(2) > 1.4 * stoprule.LOOKS[0]
+    assert rounds(30) < 1.1 * stoprule.LOOKS[0]
 
 
 def test_a_time_of_zero_is_not_noisy():
-    assert not stopping.is_noisy(estimate([0, 0.02] * 6))
+    assert not stoprule.is_noisy(estimate([0, 0.02] * 6))
 
 
 def test_warm_up_lasts_while_the_probe_gets_faster_or_is_slower_than_it_was():
-    assert not stopping.has_settled([10, 10], None)
-    assert not stopping.has_settled([22, 20, 18, 16, 14, 12], None)
-    assert stopping.has_settled([22, 16, 10, 10, 10, 10], None)
-    assert not stopping.has_settled([22, 22, 22], settled_us=10)
+    assert not stoprule.has_settled([10, 10], None)
+    assert not stoprule.has_settled([22, 20, 18, 16, 14, 12], None)
+    assert stoprule.has_settled([22, 16, 10, 10, 10, 10], None)
+    assert not stoprule.has_settled([22, 22, 22], settled_us=10)

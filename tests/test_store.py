@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 import aclbench
 from aclbench.errors import InputError
 from aclbench.model import Outcome
-from aclbench.report import formats
+from aclbench.render import formats
+from aclbench.store import journal
 from aclbench.store.reader import Store
 from aclbench.store.rows import make_row
+from aclbench.store.schema import to_table
 from aclbench.store.writer import RunWriter
 from aclbench.textfile import unguard_cell
 from stores import case, manifest, store_run, timed
@@ -199,3 +201,12 @@ def test_a_reason_stays_text_in_markdown_and_on_a_terminal(cli):
     store_run("results", [Outcome(case(), "error", "a|b <img> [x](y) [red]\x1b[2J\nnext")])
     assert r"a\|b &lt;img&gt; \[x\](y) \[red\] \[2J<br>next" in cli("show", "--format", "md").out
     assert "[x](y) [red] [2J" in cli("show").text
+
+
+def test_an_undeclared_column_is_an_error_and_a_later_releases_is_passed_over(tmp_path):
+    row, path = make_row(manifest(), timed(case(), 2.0)), tmp_path / "journal.jsonl"
+    for store in (lambda row: to_table([row]), lambda row: journal.append(path, [(row, ())])):
+        with pytest.raises(KeyError, match="devcie_us is not declared"):
+            store({**row, "devcie_us": 1})
+    path.write_text(json.dumps({"row": {**row, "newer": 1}, "samples": []}, default=str))
+    assert to_table(row for row, _ in journal.read(path))["device_us"].to_pylist() == [2.0]

@@ -12,7 +12,7 @@ import aclbench
 from aclbench.errors import InputError
 from aclbench.importers.cells import Dates, Numbers, Shapes
 from aclbench.importers.delimited import find_header, lines_of, read_rows
-from aclbench.importers.kernels import type_from_name
+from aclbench.importers.profile.kernels import type_from_name
 from aclbench.model import Outcome
 from aclbench.textfile import read_text
 from profiles import kernel, write_csv, write_kernels

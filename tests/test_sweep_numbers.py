@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from aclbench.errors import InputError
-from aclbench.runner.options import parse_options
+from aclbench.options import parse_options
 from aclbench.sweep import values
 from aclbench.sweep.arguments import build_sweep
 from aclbench.sweep.commas import Commas

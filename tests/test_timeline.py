@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from aclbench.backends import timeline
-from aclbench.backends.timeline import Pace, Timeline, Work
+from aclbench.measure import sequence
+from aclbench.measure.sequence import BusyStream, Pace, Work
 from aclbench.model import Health
 from aclbench.units import GIB, MIB
 
@@ -61,15 +61,15 @@ def open_line(monkeypatch):
         def seconds():
             return stream.host_us / 1e6
 
-        monkeypatch.setattr(timeline, "time", SimpleNamespace(perf_counter=seconds, monotonic=seconds))
-        monkeypatch.setattr(timeline, "Filler", stream.filler)
+        monkeypatch.setattr(sequence, "time", SimpleNamespace(perf_counter=seconds, monotonic=seconds))
+        monkeypatch.setattr(sequence, "Filler", stream.filler)
         api = SimpleNamespace(
             Event=stream.event,
             current_stream=lambda: stream,
             mem_get_info=lambda: (64 * GIB, 64 * GIB),
             empty_cache=lambda: None,
         )
-        line = Timeline(api, None, 192 * MIB, "fill")
+        line = BusyStream(api, None, 192 * MIB, "fill")
         line.settle(health)
         return line
 

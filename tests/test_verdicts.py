@@ -15,7 +15,7 @@ import aclbench
 from aclbench.dtypes import can_cast
 from aclbench.model import Case
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.refusals import REFUSALS, hint, why_refused
 from aclbench.ops.rules import accepted_dtypes, is_expected
 from aclbench.runner.plan import why_unsupported
@@ -107,7 +107,7 @@ def test_presets_plan_what_the_vendor_accepts_and_nothing_that_it_refuses(by_kin
     assert len(judged) > len(preset_cases()) / 2
     refused, dropped = [], []
     for case, answers in judged:
-        why, op = why_unsupported(case, family, tries_undocumented=False), CATALOGUE[case.op]
+        why, op = why_unsupported(case, family, tries_undocumented=False), BUILT_IN[case.op]
         undocumented = op.established and family not in op.documented
         no_bfloat16 = "bfloat16" in case.dtypes and family not in BFLOAT16_FAMILIES
         loses_kind = case.inplace and not can_cast(op.result(case.dtypes), case.dtypes[0])
@@ -133,14 +133,14 @@ def test_a_named_case_that_the_vendor_accepts_is_tried_but_for_the_listed_reason
 
 def test_the_vendor_accepts_nothing_that_we_say_it_refuses(verdicts):
     named = {name for refusal in REFUSALS for name in refusal.ops}
-    named |= {op.name for op in CATALOGUE.values() if "matrix" in op.groups}
+    named |= {op.name for op in BUILT_IN.values() if "matrix" in op.groups}
     accepted = [(family, case) for family, case, accepted in verdicts if accepted and case.op in named]
     assert [(family, case.id) for family, case in accepted if why_refused(resolve(case), family)] == []
 
 
 def test_refusals_name_operators_and_families_that_exist():
     for refusal in REFUSALS:
-        assert set(refusal.ops) <= set(CATALOGUE)
+        assert set(refusal.ops) <= set(BUILT_IN)
         assert set(refusal.families) <= set(FAMILIES)
 
 
@@ -181,11 +181,11 @@ def test_following_the_suggestion_plans_the_products_of_a_preset():
 
 
 def test_a_familys_dtypes_leave_out_what_it_refuses():
-    assert "float64" in accepted_dtypes(CATALOGUE["IsPosInf"], False, None)
-    assert accepted_dtypes(CATALOGUE["IsPosInf"], False, "A2") == ("float16", "bfloat16", "float32")
-    assert accepted_dtypes(CATALOGUE["Square"], False, "A2") == ()
-    assert accepted_dtypes(CATALOGUE["Square"], False, "950") == CATALOGUE["Square"].dtypes
-    assert "float32" in accepted_dtypes(CATALOGUE["Mm"], False, "310P")
+    assert "float64" in accepted_dtypes(BUILT_IN["IsPosInf"], False, None)
+    assert accepted_dtypes(BUILT_IN["IsPosInf"], False, "A2") == ("float16", "bfloat16", "float32")
+    assert accepted_dtypes(BUILT_IN["Square"], False, "A2") == ()
+    assert accepted_dtypes(BUILT_IN["Square"], False, "950") == BUILT_IN["Square"].dtypes
+    assert "float32" in accepted_dtypes(BUILT_IN["Mm"], False, "310P")
 
 
 def test_only_a_product_has_a_hint():

@@ -10,40 +10,28 @@ from aclbench.errors import AclbenchError, DeviceError, InputError, NothingToDo,
 from aclbench.version import __version__
 
 if TYPE_CHECKING:
-    from aclbench.api.browsing import load, load_samples, plot, runs
-    from aclbench.api.catalogue import operators
-    from aclbench.api.comparing import compare, fit
-    from aclbench.api.examining import doctor
-    from aclbench.api.importing import cases, hotspots, import_runs
-    from aclbench.api.measuring import run
-    from aclbench.api.merging import merge
-    from aclbench.api.pairing import ab
-    from aclbench.api.profiling import profile
-    from aclbench.api.reporting import write_report
-    from aclbench.api.tracking import accept, check, history, prune
+    from aclbench.api.ab import ab
+    from aclbench.api.accept import accept
+    from aclbench.api.cases import cases
+    from aclbench.api.check import check
+    from aclbench.api.compare import compare
+    from aclbench.api.doctor import doctor
+    from aclbench.api.fit import fit
+    from aclbench.api.history import history
+    from aclbench.api.hotspots import hotspots
+    from aclbench.api.import_runs import import_runs
+    from aclbench.api.load import load, load_samples
+    from aclbench.api.merge import merge
+    from aclbench.api.ops import operators
+    from aclbench.api.plot import plot
+    from aclbench.api.profile import profile
+    from aclbench.api.prune import prune
+    from aclbench.api.report import write_report
+    from aclbench.api.run import run
+    from aclbench.api.runs import runs
 
-_HOMES = {
-    "ab": "pairing",
-    "accept": "tracking",
-    "cases": "importing",
-    "check": "tracking",
-    "compare": "comparing",
-    "doctor": "examining",
-    "fit": "comparing",
-    "history": "tracking",
-    "hotspots": "importing",
-    "import_runs": "importing",
-    "load": "browsing",
-    "load_samples": "browsing",
-    "merge": "merging",
-    "operators": "catalogue",
-    "plot": "browsing",
-    "profile": "profiling",
-    "prune": "tracking",
-    "run": "measuring",
-    "runs": "browsing",
-    "write_report": "reporting",
-}
+# Each other function is in the module of `api` that has its name.
+_HOMES = {"load_samples": "load", "operators": "ops", "write_report": "report"}
 
 __all__ = [
     "AclbenchError",
@@ -76,9 +64,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'aclbench' has no attribute {name!r}")
-    return getattr(import_module(f"aclbench.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"aclbench.api.{_HOMES.get(name, name)}"), name)
 
 
 def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
+from aclbench.options import Options
 
 # A capture's folder has the profiler's trace, under torch_npu's name for it, and the case of each launch.
 TRACE_FILE, LAUNCHES_FILE = "trace_view.json", "launches.json"
@@ -40,8 +41,7 @@ class Found:
 @dataclass(frozen=True)
 class Open:
     index: int
-    filler: str
-    seed: int
+    options: Options
     operators: tuple[Any, ...] = ()  # the definitions of the user's own
 
 
@@ -56,7 +56,6 @@ class Ready:
 class Measure:
     cases: tuple[Case, ...]
     seconds: float  # these cases' share of the budget
-    case_seconds: float
     rounds: int | None = None
     """Take exactly this many, each ending in empty Results, and wait for Proceed after all Results."""
     capture: str | None = None

@@ -8,6 +8,7 @@ peak from here is the last resort, after the user's figure and a measured one.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aclbench.errors import unknown
@@ -92,3 +93,9 @@ def parse_soc(text: str) -> tuple[str, str | None]:
     if family is None and not name.lower().startswith("ascend"):
         raise unknown("SoC", text, SOCS, f"give a name such as Ascend910B3, or one of {', '.join(FAMILIES)}")
     return name, family
+
+
+def is_one_of(soc: str, names: Sequence[str]) -> bool:
+    """Whether `--soc`, with names of SoCs or families, takes this one. With none, it takes all."""
+    own = {canonical_soc(soc).lower(), (family_of(soc) or "").lower()}
+    return not names or any(name.lower() in own for name in names)

@@ -38,20 +38,20 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     gc.disable()
     from aclbench.backends.capture import capture
     from aclbench.backends.select import first_present, open_backend
-    from aclbench.backends.selftest import SelfTests
+    from aclbench.diagnosis.selftests import SelfTests
     from aclbench.measure.batch import Measurer
-    from aclbench.ops.custom import adopt
+    from aclbench.ops.custom import catalogue_of
 
     name, count, passed_over = first_present(channel.recv().backends)
     gc.freeze()
     gc.enable()
     channel.send(messages.Found(name, count, tuple(passed_over)))
     opening: messages.Open = channel.recv()
-    adopt(opening.operators)
-    backend = open_backend(name, opening.index, opening.filler)
+    catalogue = catalogue_of(opening.operators)
+    backend = open_backend(name, opening.index, opening.options, catalogue)
     copy_gbps = backend.copy_gbps()
     channel.send(messages.Ready(backend.info, copy_gbps, backend.health()))
-    measurer = Measurer(backend, beacon, opening.seed)
+    measurer = Measurer(backend, beacon, opening.options, catalogue)
     self_tests = SelfTests(backend, copy_gbps)
     while True:
         request = channel.recv()
@@ -59,9 +59,7 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
             channel.send(messages.Findings(tuple(self_tests.run(request.check))))
             continue
         profile = partial(capture, backend, into=request.capture, beacon=beacon) if request.capture else None
-        for outcomes in measurer.measure(
-            request.cases, request.seconds, request.case_seconds, request.rounds, profile
-        ):
+        for outcomes in measurer.measure(request.cases, request.seconds, request.rounds, profile):
             if outcomes or request.rounds:
                 channel.send(messages.Results(tuple(outcomes)))
             if request.rounds:

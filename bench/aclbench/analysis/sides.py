@@ -12,7 +12,7 @@ from aclbench.analysis.compare import compare_rows, matches
 from aclbench.analysis.fit import fit_rows
 from aclbench.model import FAILURES
 from aclbench.socs import SOCS, canonical_soc
-from aclbench.store.differences import code_changes
+from aclbench.store.differences import SETTINGS, VERSIONS, code_changes
 from aclbench.store.manifest import Manifest
 from aclbench.units import plural, significant
 
@@ -122,14 +122,10 @@ def facts(run: Manifest) -> dict[str, str | None]:
         "SoC": run.soc,
         "backend": run.backend,
         "source": _SOURCES.get(run.source, run.source),
-        "CANN": run.cann,
-        "driver": run.driver,
-        "CUDA": run.cuda,
-        "torch": run.torch,
-        "torch_npu": run.torch_npu,
+        **{name: getattr(run, field) for field, name in VERSIONS.items()},
         "method": run.method,
         "method version": str(run.method_version or "") or None,
-        **{name: str(run.settings.get(name) or "") or None for name in ("filler", "threads")},
+        **{name: str(run.settings.get(name) or "") or None for name in SETTINGS},
         "roof": roof_text(run.peak_gbps, run.peak_source) if run.peak_gbps else None,
         "host": str(run.host.get("name") or "") or None,
         "labels": _labels(run) or None,

@@ -20,7 +20,6 @@ import psutil
 import torch
 from torch import Tensor
 
-from aclbench.backends import eager
 from aclbench.backends.quietcore import QuietCore, neighbour_cores
 from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
@@ -28,6 +27,7 @@ from aclbench.measure.protocol import CaseFailure, Visit
 from aclbench.model import DeviceInfo, Health, Sample
 from aclbench.ops.calls import make_case, resolve
 from aclbench.ops.operator import Call, Results
+from aclbench.subjects import eager
 from aclbench.units import GIB, KIB, MIB
 
 _SAMPLE_US = 20

@@ -2,57 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from time import perf_counter_ns
 
 import torch
-from torch import Tensor
 
-from aclbench.backends import eager
 from aclbench.backends.streamdevice import StreamDevice
 from aclbench.errors import DeviceError
-from aclbench.measure.data import view
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.operator import Call
+from aclbench.options import Options
+from aclbench.subjects.eager import EagerSubject
 from aclbench.units import MIB, plural
-
-
-class EagerKernel:
-    """torch plans and launches in one call, so there is no query to time and no workspace to see."""
-
-    workspace_bytes: int | None = None
-    miss_us: float | None = None
-
-    def __init__(self, call: Call) -> None:
-        self._call = call
-        self._slots: list[Callable[[], object]] = []
-        self._planned: deque[Callable[[], object]] = deque()
-
-    def bind(self, buffers: Sequence[Tensor]) -> None:
-        call = self._call
-        tensors = [view(b.view(torch.uint8), spec) for b, spec in zip(buffers, call.tensors, strict=True)]
-        self._slots.append(eager.bind(call, tensors))
-
-    def query_misses(self) -> int:
-        eager.try_once(self._call, self._slots[0])
-        return 0
-
-    def query(self, slot: int, at_once: bool = False) -> None:
-        self._planned.append(self._slots[slot])
-
-    def launch(self, workspace: int | None, at_once: bool = False) -> float:
-        function = self._planned.popleft()
-        began = perf_counter_ns()
-        function()
-        return (perf_counter_ns() - began) / 1000
-
-    def abandon(self, workspace: int | None) -> None:
-        self._planned.clear()
-
-    def close(self) -> None:
-        self._slots.clear()
 
 
 def require_cuda() -> None:
@@ -63,14 +23,14 @@ def require_cuda() -> None:
 
 
 class CudaBackend(StreamDevice):
-    def __init__(self, index: int, filler: str) -> None:
+    def __init__(self, index: int, options: Options) -> None:
         count = torch.cuda.device_count()
         if index >= count:
             raise DeviceError(f"there is no cuda:{index}; this process sees {plural(count, 'GPU')}")
         torch.cuda.set_device(index)
         properties = torch.cuda.get_device_properties(index)
         l2_bytes = getattr(properties, "L2_cache_size", 128 * MIB)  # older torch does not say
-        super().__init__(torch.cuda, torch.device("cuda", index), l2_bytes, filler)
+        super().__init__(torch.cuda, torch.device("cuda", index), l2_bytes, options)
         self.info = DeviceInfo(
             backend="cuda",
             soc=properties.name,
@@ -84,8 +44,8 @@ class CudaBackend(StreamDevice):
             settings=self._settings(),
         )
 
-    def kernel(self, call: Call) -> EagerKernel:
-        return EagerKernel(call)
+    def subject(self, call: Call) -> EagerSubject:
+        return EagerSubject(call)
 
     def health(self) -> Health:
         with suppress(Exception):  # needs the optional nvidia-ml-py, whose errors have no common base here

@@ -9,9 +9,11 @@ import torch
 
 from aclbench.backends.cpu import CpuBackend
 from aclbench.backends.cuda import CudaBackend, require_cuda
-from aclbench.backends.npu.backend import NpuBackend, require_npu
+from aclbench.backends.npu import NpuBackend, require_npu
 from aclbench.errors import DeviceError
 from aclbench.measure.protocol import Backend
+from aclbench.ops.catalogue import Catalogue
+from aclbench.options import Options
 
 
 def _count(name: str) -> int:
@@ -34,11 +36,11 @@ def first_present(names: Sequence[str]) -> tuple[str, int, list[str]]:
     raise DeviceError("; ".join(reasons))
 
 
-def open_backend(name: str, index: int, filler: str) -> Backend:
+def open_backend(name: str, index: int, options: Options, catalogue: Catalogue) -> Backend:
     # Threads that wait for one another make CPU times depend on whatever else the host does, and beside an
     # accelerator their spinning would disturb the host's times.
     if name != "cpu" or "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
     if name == "npu":
-        return NpuBackend(index, filler)
-    return CudaBackend(index, filler) if name == "cuda" else CpuBackend()
+        return NpuBackend(index, options, catalogue)
+    return CudaBackend(index, options) if name == "cuda" else CpuBackend()

@@ -11,11 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from aclbench.backends.streambench import Kernel, StreamBench
-from aclbench.backends.timeline import Pace, Timeline, Work, clean_us
 from aclbench.measure.data import padded_bytes
+from aclbench.measure.protocol import Subject
+from aclbench.measure.sequence import BusyStream, Pace, Work, clean_us
+from aclbench.measure.streambench import StreamBench
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.operator import Call
+from aclbench.options import Options
 from aclbench.units import GIB, MIB
 
 
@@ -23,13 +25,13 @@ class StreamDevice(ABC):
     block_bytes = 4 * GIB
     info: DeviceInfo
 
-    def __init__(self, api: Any, device: torch.device, l2_bytes: int, filler: str) -> None:
+    def __init__(self, api: Any, device: torch.device, l2_bytes: int, options: Options) -> None:
         self.api, self._l2_bytes = api, l2_bytes
-        self.line = Timeline(api, device, l2_bytes, filler)
+        self.line = BusyStream(api, device, l2_bytes, options.filler)
         self.settle()
 
     @abstractmethod
-    def kernel(self, call: Call) -> Kernel: ...
+    def subject(self, call: Call) -> Subject: ...
 
     @abstractmethod
     def health(self) -> Health: ...
@@ -52,7 +54,7 @@ class StreamDevice(ABC):
         return sum(map(padded_bytes, (*call.inputs, *call.outputs)))
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:
-        return StreamBench(call, storages, self.kernel(call), self.line, self._l2_bytes)
+        return StreamBench(call, storages, self.subject(call), self.line, self._l2_bytes)
 
     def settle(self) -> None:
         self.line.settle(self.health)

@@ -7,12 +7,13 @@ import os
 import signal
 import sys
 import traceback
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from aclbench.cli import browsing, catalogue, comparing, importing, measuring, pairing, profiling, tracking
+from aclbench.cli.run import RunCommand
 from aclbench.cli.streams import guarded
 from aclbench.errors import FINE, INTERRUPTED, NOTHING, AclbenchError, printable
 from aclbench.version import __version__
@@ -35,17 +36,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 fine, 1 a finding, 2 bad input, 3 nothing measured or judged, 130 interrupted.",
 )
-app.command(cls=measuring.RunCommand)(measuring.run)
-app.command()(catalogue.ops)
-app.command()(measuring.doctor)
-app.command()(browsing.runs)
-app.command()(browsing.show)
-app.command()(browsing.plot)
-for _name, _command in {**comparing.COMMANDS, **tracking.COMMANDS, **importing.COMMANDS}.items():
-    app.command(_name)(_command)
-app.command()(pairing.ab)
-app.command()(profiling.profile)
-app.command()(measuring.merge)
+_COMMANDS = (
+    *("run", "ops", "doctor", "runs", "show", "plot", "compare", "fit", "report", "check", "history"),
+    *("accept", "prune", "import_runs", "cases", "ab", "profile", "merge"),
+)
+for _name in _COMMANDS:  # each is the function of that name in the module of that name
+    _function = getattr(import_module(f"aclbench.cli.{_name}"), _name)
+    app.command(_name.removesuffix("_runs"), cls=RunCommand if _name == "run" else None)(_function)
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from enum import Enum
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    pass
+
+
+import sys
+from enum import Enum
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +52,7 @@ def emit(
     frame: pd.DataFrame, output: Format, for_people: Callable[[], None], markdown: str | None = None
 ) -> None:
     """Print rows. `markdown` replaces the plain Markdown table."""
-    from aclbench.report import formats
+    from aclbench.render import formats
 
     if output is Format.table:
         for_people()
@@ -55,3 +61,24 @@ def emit(
     else:
         (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)
     sys.stdout.flush()
+
+
+Runs = Annotated[list[str] | None, Argument(metavar="RUN", help=RUN_HELP)]
+
+
+Encoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="NAME", help="The files' encoding, such as gbk; guessed if not given."),
+]
+
+
+Run = Annotated[str, Argument(metavar="RUN", help=RUN_HELP)]
+Gate = Annotated[
+    str,
+    Option(
+        "--gate",
+        metavar="device|host|all",
+        help="What fails the job; host is query and launch, all adds workspace.",
+    ),
+]
+Junit = Annotated[str | None, Option("--junit", metavar="FILE", help="Write the verdicts as JUnit XML too.")]

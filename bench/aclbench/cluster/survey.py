@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from aclbench import cann
+from aclbench.cann.install import visible_devices
 from aclbench.cluster import streams, tasks
-from aclbench.cluster.parcel import Parcel
-from aclbench.cluster.socs import is_one_of
 from aclbench.cluster.streams import Ended, Stream
 from aclbench.cluster.tasks import NPU, VISIBLE, Dropped, Holding, Node, Opened
+from aclbench.cluster.userfiles import UserFiles
 from aclbench.errors import DeviceError, InputError, quote
-from aclbench.runner.options import Options
+from aclbench.options import Options
+from aclbench.socs import is_one_of
 from aclbench.units import plural
 from aclbench.version import __version__
 
@@ -40,15 +40,15 @@ def _greeting() -> Callable[[str], Iterator[object]]:
     return greet
 
 
-class Visit:
+class NodeSurvey:
     """The survey of one node. It ends with `node` or with `problem`."""
 
-    def __init__(self, record: dict[str, Any], options: Options, parcel: Parcel) -> None:
+    def __init__(self, record: dict[str, Any], options: Options, files: UserFiles) -> None:
         self.id, self.name = record["NodeID"], record["NodeManagerHostname"]
         self.node: Node | None = None
         self.problem: str | None = None
         self.streams = {streams.submit(_greeting(), [self.id], 0, VISIBLE)}
-        self._count, self._arguments = int(record["Resources"][NPU]), (options, parcel)
+        self._count, self._arguments = int(record["Resources"][NPU]), (options, files)
         self._cards: Sequence[int] = ()
         self._asked, self._began = 0, time.monotonic()
         self._holding: set[Stream] = set()
@@ -69,7 +69,7 @@ class Visit:
             has = f"aclbench {version}" if version else "no aclbench"
             self.problem = f"it has {has}; install aclbench {__version__} in the Python that runs its Ray"
             return
-        self._cards = (cann.visible_devices(environment) or range(self._count))[: self._count]
+        self._cards = (visible_devices(environment) or range(self._count))[: self._count]
         self._began = time.monotonic()
         self._ask(1)
 
@@ -103,18 +103,18 @@ class Visit:
             self._ask(self._count)
 
 
-def _visit(visits: Sequence[Visit]) -> None:
-    while going := [visit for visit in visits if not visit.over]:
-        owners = {stream: visit for visit in going for stream in visit.streams}
+def _follow(surveys: Sequence[NodeSurvey]) -> None:
+    while going := [one for one in surveys if not one.over]:
+        owners = {stream: one for one in going for stream in one.streams}
         for stream, message in streams.hear(owners):
             if not owners[stream].over:
                 owners[stream].take(stream, message)
         alive = streams.live_nodes()
-        for visit in going:
-            if not visit.over:
-                visit.watch(visit.id in alive)
-            if visit.over:
-                streams.cancel(visit.streams)
+        for one in going:
+            if not one.over:
+                one.watch(one.id in alive)
+            if one.over:
+                streams.cancel(one.streams)
 
 
 def _declared_soc(record: dict[str, Any]) -> str | None:
@@ -124,7 +124,7 @@ def _declared_soc(record: dict[str, Any]) -> str | None:
     )
 
 
-def survey(options: Options, parcel: Parcel, socs: Sequence[str], each_needed: bool = True) -> list[Node]:
+def survey(options: Options, files: UserFiles, socs: Sequence[str], each_needed: bool = True) -> list[Node]:
     """The usable nodes of these SoCs, or of all, by SoC and name."""
     records = streams.live_nodes().values()
     if not records:
@@ -133,18 +133,18 @@ def survey(options: Options, parcel: Parcel, socs: Sequence[str], each_needed: b
             """or add --resources '{"NPU": 8}' to it"""
         )
     declared = {record["NodeID"]: soc for record in records if (soc := _declared_soc(record))}
-    visits = [
-        Visit(record, options, parcel)
+    surveys = [
+        NodeSurvey(record, options, files)
         for record in records
         if record["NodeID"] not in declared or is_one_of(declared[record["NodeID"]], socs)
     ]
-    log.info("Surveying %s", plural(len(visits), "node"))
-    _visit(visits)
-    for visit in visits:
-        if visit.problem:
-            log.warning("node %s is left out: %s", visit.name, visit.problem)
-    found = [visit.node for visit in visits if visit.node]
-    if visits and not found:
+    log.info("Surveying %s", plural(len(surveys), "node"))
+    _follow(surveys)
+    for one in surveys:
+        if one.problem:
+            log.warning("node %s is left out: %s", one.name, one.problem)
+    found = [one.node for one in surveys if one.node]
+    if surveys and not found:
         raise DeviceError("no node of the cluster can measure")
     for name in socs if each_needed else ():
         if not any(is_one_of(node.ready.info.soc, [name]) for node in found):

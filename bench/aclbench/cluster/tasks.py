@@ -17,13 +17,14 @@ from typing import Any
 
 import ray
 
-from aclbench.cluster.parcel import Parcel
+from aclbench.cluster.userfiles import UserFiles
 from aclbench.errors import AclbenchError
 from aclbench.messages import Ready
 from aclbench.model import Case, Outcome
+from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import require_references
+from aclbench.options import Device, Options
 from aclbench.runner.cores import assign_cores
-from aclbench.runner.options import Device, Options
 from aclbench.runner.probes import PROBES, times_of
 from aclbench.runner.process import Interpreter
 from aclbench.runner.provenance import this_host, timing_environment
@@ -95,7 +96,7 @@ class Portion:
 class Assignment:
     portions: Sequence[Portion]
     options: Options
-    parcel: Parcel
+    files: UserFiles
     deadline: float  # on the driver's monotonic clock
     nodes: dict[str, Node] = field(repr=False)
 
@@ -106,11 +107,10 @@ def _given_card() -> Card:
     return Card(context.get_node_id(), platform.node(), int(index))
 
 
-def _supervising(card: Card, options: Options) -> Supervisor:
+def _supervising(card: Card, options: Options, catalogue: Catalogue) -> Supervisor:
     # Ray sets this variable too, unless RAY_EXPERIMENTAL_NOSET_... is set, as training frameworks ask.
-    return Supervisor(
-        Device("npu"), options, Interpreter(environment={**os.environ, VISIBLE: str(card.index)})
-    )
+    environment = {**os.environ, VISIBLE: str(card.index)}
+    return Supervisor(Device("npu"), options, catalogue, Interpreter(environment=environment))
 
 
 def _keep(dropped: Dropped) -> Iterator[Dropped]:
@@ -120,14 +120,14 @@ def _keep(dropped: Dropped) -> Iterator[Dropped]:
         time.sleep(_REPEAT_S)
 
 
-def survey(options: Options, parcel: Parcel) -> Iterator[Holding | Opened | Dropped]:
+def survey(options: Options, files: UserFiles) -> Iterator[Holding | Opened | Dropped]:
     """Open one of the node's cards, to learn its SoC and software."""
     card = _given_card()
     try:
-        with parcel.unpacked() as definitions, _supervising(card, options) as supervisor:
+        with files.unpacked() as catalogue, _supervising(card, options, catalogue) as supervisor:
             supervisor.hold()
             yield Holding()
-            require_references(definitions)
+            require_references(catalogue.definitions)
             supervisor.find()
             ready = supervisor.open()
     except AclbenchError as error:
@@ -144,8 +144,11 @@ def _cores(card: Card, node: Node, near: Sequence[int]) -> list[int]:
 
 
 @contextmanager
-def _opened(card: Card, node: Node, options: Options) -> Iterator[tuple[Supervisor, dict[str, Any]]]:
-    with _supervising(card, options) as supervisor:
+def _opened(card: Card, node: Node, assignment: Assignment) -> Iterator[tuple[Supervisor, dict[str, Any]]]:
+    with (
+        assignment.files.unpacked() as catalogue,
+        _supervising(card, assignment.options, catalogue) as supervisor,
+    ):
         ready = supervisor.start()
         if ready.info.software != node.ready.info.software:
             raise DeviceGone(f"this {ready.info.soc} or its software is not what the run began on")
@@ -171,7 +174,7 @@ def _measure(card: Card, assignment: Assignment) -> Iterator[Report]:
         return bool(portions) and (portions[0].first or time.monotonic() < deadline)
 
     if in_time():
-        with assignment.parcel.unpacked(), _opened(card, node, assignment.options) as (supervisor, facts):
+        with _opened(card, node, assignment) as (supervisor, facts):
             yield Report(card, facts)
             while in_time():
                 portion = portions.pop(0)

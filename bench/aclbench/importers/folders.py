@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
-from aclbench.importers.arrivals import Arrival, is_safe_id
+from aclbench.importers.incoming import Arrival, is_safe_id
 from aclbench.store import drafts, journal
 from aclbench.store.manifest import FILE_NAME, Damaged, NewerFormat, read_manifest
 from aclbench.store.reader import open_run

@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 
 from aclbench.errors import InputError
-from aclbench.importers.arrivals import Arrival
-from aclbench.importers.captures import capture_of, captures_under, read_profile
 from aclbench.importers.folders import RUN_FILES, is_run_folder, read_run_folder, read_run_folders
-from aclbench.importers.profilecsv import OnProgress
-from aclbench.importers.profiles import profile_arrival
-from aclbench.importers.sheet import EXPECTED
-from aclbench.importers.timings import read_timings
+from aclbench.importers.incoming import Arrival
+from aclbench.importers.profile.captures import capture_of, captures_under, read_profile
+from aclbench.importers.profile.files import OnProgress
+from aclbench.importers.profile.runs import profile_arrival
+from aclbench.importers.table.runs import read_timings
+from aclbench.importers.table.sheet import EXPECTED
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 

@@ -14,7 +14,9 @@ from aclbench.measure.verify import WrongResult, judge, working_bytes
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort, resolve
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Call
+from aclbench.options import Options
 from aclbench.units import format_bytes
 
 _HEADROOM = 0.9  # allocators round up, and torch takes temporaries
@@ -38,9 +40,11 @@ def _apart(members: Sequence[Member]) -> list[list[Member]]:
 
 
 class Measurer:
-    def __init__(self, backend: Backend, beacon: Beacon, seed: int) -> None:
-        self._backend, self._beacon, self._seed = backend, beacon, seed
-        self.block = Block(backend, beacon, random.Random(seed))
+    def __init__(
+        self, backend: Backend, beacon: Beacon, options: Options, catalogue: Catalogue = BUILT_IN
+    ) -> None:
+        self._backend, self._beacon, self._options, self._catalogue = backend, beacon, options, catalogue
+        self.block = Block(backend, beacon, random.Random(options.seed))
         self._free_bytes = 0
 
     def _prepare(self, index: int, call: Call, room: int, spare: int) -> Member:
@@ -49,18 +53,18 @@ class Measurer:
         on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
         if on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
-        storages = make_storages(call, self._seed)
+        storages = make_storages(call, self._options.seed)
         bench = self._backend.open(call, storages)
         try:
             self._beacon.set(index, "checking")
             inputs = [view(storage, spec) for storage, spec in zip(storages, call.inputs, strict=True)]
-            verdict = judge(call, inputs, bench.result(room))
+            accuracy = judge(call, inputs, bench.result(room))
             self._beacon.set(index, "timing")
             launch_us = bench.tune(min(spare, room - bench.held_bytes))
         except (CaseFailure, NoRoom):
             bench.close()
             raise
-        return Member(index, call.case, bench, launch_us, verdict.cautions, verdict.max_error)
+        return Member(index, call.case, bench, launch_us, accuracy.cautions, accuracy.max_error)
 
     def admit(self, index: int, case: Case) -> bool:
         """Add a case to the block, or return False if it must wait for an empty one."""
@@ -71,7 +75,7 @@ class Measurer:
             self._free_bytes = self._backend.free_bytes()
         budget = min(self._backend.block_bytes, self._free_bytes // 2)
         spare = budget // _SPARE_SHARE
-        call = resolve(case)
+        call = resolve(case, self._catalogue)
         room = int(_HEADROOM * self._free_bytes) if alone else budget - self.block.held_bytes
         # Its whole spare share is kept for each case, so that its launches do not depend on its neighbours.
         crowded = self._backend.least_bytes(call) + spare > room or self.block.least_seconds > _BLOCK_SECONDS
@@ -90,7 +94,6 @@ class Measurer:
         self,
         cases: Sequence[Case],
         seconds: float,
-        case_seconds: float,
         rounds: int | None = None,
         then: Callable[[Sequence[Member]], None] | None = None,
     ) -> Iterator[list[Outcome]]:
@@ -99,7 +102,7 @@ class Measurer:
         An empty list marks the end of a round. `rounds` replaces the stopping rule, and `then` gets each
         block's measured cases while they are still on the device.
         """
-        began, weights = time.monotonic(), [effort(case) for case in cases]
+        began, weights = time.monotonic(), [effort([case], self._catalogue) for case in cases]
         index = 0
         while index < len(cases):
             try:
@@ -115,7 +118,7 @@ class Measurer:
                 self.block.members = members
                 share = sum(weights[:index]) / sum(weights)
                 deadline = began + seconds * share
-                yield from ([] for _ in self.block.sample(deadline, case_seconds, rounds))
+                yield from ([] for _ in self.block.sample(deadline, self._options.timeout_s, rounds))
                 if then:
                     then([member for member in members if not member.failure])
                 yield self.block.close()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from aclbench.measure import stopping
+from aclbench.measure import stoprule
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Visit
 from aclbench.measure.summary import by_round, summarise, usable
 from aclbench.messages import Beacon
@@ -34,17 +34,17 @@ class Member:
 
     @property
     def wants_more(self) -> bool:
-        if self.failure or self.cut_by or len(self.visits) >= stopping.LOOKS[-1]:
+        if self.failure or self.cut_by or len(self.visits) >= stoprule.LOOKS[-1]:
             return False
         if self.rounds:
             return len(self.visits) < self.rounds
         kept = [visit.device_us for visit in usable(self.visits) if not visit.disturbed]
-        return not stopping.is_enough(kept)
+        return not stoprule.is_enough(kept)
 
     @property
     def least_seconds(self) -> float:
         """Roughly the device time of the rounds that every case gets."""
-        return 3 * stopping.LOOKS[0] * self.launch_us * self.bench.launches / 1e6
+        return 3 * stoprule.LOOKS[0] * self.launch_us * self.bench.launches / 1e6
 
     def outcome(self) -> Outcome:
         if self.failure:

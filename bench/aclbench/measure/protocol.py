@@ -117,3 +117,31 @@ class Backend(Protocol):
         """The bandwidth of a large cold copy, or None if there is no memory for one."""
 
     def health(self) -> Health: ...
+
+
+class Subject(Protocol):
+    """An operator bound to sets of buffers, called slots. Each query is followed by one launch, in order."""
+
+    workspace_bytes: int | None
+    """The most that any query has asked for."""
+    miss_us: float | None
+
+    def bind(self, buffers: Sequence[Tensor]) -> None:
+        """Add a slot: a buffer for each of the call's tensors."""
+
+    def query_misses(self) -> int:
+        """Make the first queries, on slot 0, and return how many now await their launch."""
+
+    def query(self, slot: int, at_once: bool = False) -> float | None:
+        """Plan a launch. Returns the host's time in us, where the device has such a phase.
+
+        `at_once` spends nothing on making that time exact, for when events time the call.
+        """
+
+    def launch(self, workspace: int | None, at_once: bool = False) -> float:
+        """Queue the oldest planned launch, given its workspace's address. Returns the host's time in us."""
+
+    def abandon(self, workspace: int | None) -> None:
+        """Free whatever is planned and not launched."""
+
+    def close(self) -> None: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from aclbench.measure import stopping
+from aclbench.measure import stoprule
 from aclbench.measure.protocol import Visit, clean_or_all
 from aclbench.stats import Estimate, estimate, median_of_known
 
@@ -76,7 +76,7 @@ def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, An
             figures.update(_columns(phase, estimate(known)))
     if any(visit.disturbed for visit in kept):
         cautions["noisy"] = _DISTURBED
-    elif stopping.is_noisy(device):
+    elif stoprule.is_noisy(device):
         cautions["noisy"] = _why_noisy(device, len(kept), cut_by)
     if any(visit.host_bound for visit in kept):
         cautions["host_bound"] = _HOST_BOUND

@@ -174,7 +174,7 @@ class _Tally:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Accuracy:
     """Of a result that may be timed."""
 
     max_error: float | None = None
@@ -209,7 +209,7 @@ def _expected(call: Call, wide: Sequence[Tensor], parts: Sequence[Tensor]) -> li
     return expected
 
 
-def _compare(call: Call, inputs: Sequence[Tensor], output: Results) -> Verdict:
+def _compare(call: Call, inputs: Sequence[Tensor], output: Results) -> Accuracy:
     """Raises WrongResult or NoReference."""
     outputs = [output] if isinstance(output, Tensor) else output
     labels = [f" of {p.name}" for p in call.op.output_parameters] if len(outputs) > 1 else [""]
@@ -224,7 +224,7 @@ def _compare(call: Call, inputs: Sequence[Tensor], output: Results) -> Verdict:
     if why := next(filter(None, (tally.wrong for tally in tallies)), None):
         raise WrongResult(why, largest)
     why = next(filter(None, (tally.imprecise for tally in tallies)), None)
-    return Verdict(largest, {"imprecise": why} if why else {})
+    return Accuracy(largest, {"imprecise": why} if why else {})
 
 
 def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | None:
@@ -236,7 +236,7 @@ def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | Non
     return None
 
 
-def judge(call: Call, inputs: Sequence[Tensor], output: Results) -> Verdict:
+def judge(call: Call, inputs: Sequence[Tensor], output: Results) -> Accuracy:
     """A result is clean, `imprecise` or `unchecked`. A wrong one ends the case."""
     if call.op.reference is None:
         return _unchecked(f"{call.op.name} has no reference; give it one as `reference: module:function`")
@@ -256,5 +256,5 @@ def judge(call: Call, inputs: Sequence[Tensor], output: Results) -> Verdict:
         raise
 
 
-def _unchecked(why: str) -> Verdict:
-    return Verdict(cautions={"unchecked": why})
+def _unchecked(why: str) -> Accuracy:
+    return Accuracy(cautions={"unchecked": why})

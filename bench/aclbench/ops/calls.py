@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from aclbench.dtypes import is_exact
 from aclbench.model import AttrValue, Case, Shape, format_shape
-from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.geometry import Malformed as Malformed
 from aclbench.ops.geometry import broadcast as broadcast
 from aclbench.ops.operator import Call, Operator, TensorSpec
@@ -51,9 +51,10 @@ def make_case(
     layout: str = "contiguous",
     attrs: Mapping[str, AttrValue] | None = None,
     cache: str = "cold",
+    catalogue: Catalogue = BUILT_IN,
 ) -> Case:
     """The one spelling of a case, so that equal cases have equal ids. `name` may be outside the catalogue."""
-    op, attrs = CATALOGUE.get(name), attrs or {}
+    op, attrs = catalogue.get(name), attrs or {}
     defaults: dict[str, AttrValue] = {}
     typed: tuple[str, ...] = ()
     if op is None:
@@ -110,9 +111,9 @@ def _as_passed(op: Operator, parameter: Parameter, value: AttrValue, rank: int) 
     )
 
 
-def resolve(case: Case) -> Call:
+def resolve(case: Case, catalogue: Catalogue = BUILT_IN) -> Call:
     """The tensors and scalars of a case whose operator is in the catalogue."""
-    op = CATALOGUE[case.op]
+    op = catalogue[case.op]
     if case.inplace not in op.forms:
         raise Malformed(f"{op.name} has only the entry point {op.api(not case.inplace)}")
     dtypes = _per_input(op, case.dtypes, op.spread_dtype, "dtypes")
@@ -152,7 +153,7 @@ def resolve(case: Case) -> Call:
     return Call(case, op, inputs, outputs, scalars, result)
 
 
-def effort(case: Case) -> float:
-    """What a case costs to measure, roughly, in units of a small one. Making and checking data dominate."""
-    call = resolve(case)
-    return 1 + min(call.bytes, 2**33) / 2**23 + min(call.flops or 0, 2**36) / 2**30
+def effort(cases: Iterable[Case], catalogue: Catalogue) -> float:
+    """What cases cost to measure, roughly, in units of a small one. Making and checking data dominate."""
+    calls = (resolve(case, catalogue) for case in cases)
+    return sum(1 + min(call.bytes, 2**33) / 2**23 + min(call.flops or 0, 2**36) / 2**30 for call in calls)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypedDict
 
 from aclbench.ops import references, torchcall
-from aclbench.ops.catalogue import CATALOGUE, USERS_GROUP, extend, extended
+from aclbench.ops.catalogue import BUILT_IN, USERS_GROUP, Catalogue
 from aclbench.ops.families.defaults import promoted
 from aclbench.ops.geometry import Geometry, Shapes, Values
 from aclbench.ops.operator import Call, Operator, Range, Results, Tensor
@@ -106,25 +105,16 @@ def build(definition: Definition) -> Operator:
     )
 
 
-def using(definitions: Iterable[Definition]) -> AbstractContextManager[None]:
-    """Within the block, the catalogue has these operators beside the built-in ones."""
-    return extended(map(build, definitions))
-
-
-def adopt(definitions: Iterable[Definition]) -> None:
-    """As `using`, for the rest of a worker's life."""
-    extend(map(build, definitions))
-
-
-def in_force() -> tuple[Any, ...]:
-    """The definitions behind the catalogue as it now is."""
-    return tuple(op.definition for op in CATALOGUE.values() if op.definition)
+def catalogue_of(definitions: Iterable[Definition]) -> Catalogue:
+    """The built-in operators and these."""
+    own = list(map(build, definitions))
+    return Catalogue([*BUILT_IN.values(), *own]) if own else BUILT_IN
 
 
 def require_references(definitions: Iterable[Definition]) -> None:
     references.require_loadable(
         [
-            references.Wanted(
+            references.NamedFunction(
                 d["reference"], d["folder"], _passed(map(parse_parameter, d["arguments"])), d["place"]
             )
             for d in definitions

@@ -24,7 +24,7 @@ from aclbench.errors import InputError, quote
 _IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
 
 
-class Wanted(NamedTuple):
+class NamedFunction(NamedTuple):
     reference: str
     folder: str
     arguments: Sequence[str]
@@ -51,7 +51,7 @@ def load(reference: str, folder: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def _problem(wanted: Wanted) -> str | None:
+def _problem(wanted: NamedFunction) -> str | None:
     try:
         function = load(wanted.reference, wanted.folder)
     except (Exception, SystemExit) as error:
@@ -76,7 +76,7 @@ def _problem(wanted: Wanted) -> str | None:
     return None
 
 
-def require_loadable(references: Sequence[Wanted]) -> None:
+def require_loadable(references: Sequence[NamedFunction]) -> None:
     """Refuse the first reference that does not import, or that takes other arguments."""
     if not references:
         return
@@ -107,4 +107,4 @@ def answer() -> None:
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)
         for wanted in json.load(sys.stdin):
-            print(json.dumps(_problem(Wanted(*wanted))), file=answers, flush=True)
+            print(json.dumps(_problem(NamedFunction(*wanted))), file=answers, flush=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from aclbench.dtypes import can_cast, is_exact
 from aclbench.model import Case
 from aclbench.ops.calls import Malformed, resolve
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Call, Operator
 from aclbench.ops.refusals import is_absent, refuses_dtype
 from aclbench.socs import BFLOAT16_FAMILIES
@@ -51,10 +52,10 @@ def _dtype_rule(call: Call, family: str | None) -> str | None:
     return None
 
 
-def broken_rule(case: Case, family: str | None) -> str | None:
+def broken_rule(case: Case, family: str | None, catalogue: Catalogue = BUILT_IN) -> str | None:
     """The rule that the case breaks, as a sentence, or None."""
     try:
-        call = resolve(case)
+        call = resolve(case, catalogue)
     except Malformed as error:
         return str(error)
     rank = max(len(spec.shape) for spec in call.tensors)

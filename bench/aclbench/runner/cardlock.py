@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from aclbench.cann import card_id
+from aclbench.cann.install import card_id
 from aclbench.errors import InputError
 
 log = logging.getLogger(__name__)

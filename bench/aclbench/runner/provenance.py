@@ -11,9 +11,9 @@ from typing import Any
 from aclbench.errors import InputError, legible
 from aclbench.messages import Ready
 from aclbench.model import METHOD_VERSION
-from aclbench.runner.options import Device, Options, parse_device
+from aclbench.options import Device, Options, parse_device
 from aclbench.socs import SOCS
-from aclbench.store.differences import differences
+from aclbench.store.differences import obstacles
 from aclbench.store.manifest import Manifest, new_run_id, now
 
 # Listed by name, so that no secret in the environment ends up in a run that is passed around.
@@ -98,9 +98,9 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
 
 def require_same(stored: Manifest, current: Manifest) -> None:
     """Refuse to finish a run on anything but what it began on."""
-    if changes := differences(stored, current):
+    if changes := "; ".join(change.sentence for change in obstacles(stored, current)[:3]):
         raise InputError(
-            f"--resume: run {stored.run_id} cannot go on here: {'; '.join(changes[:3])}. "
+            f"--resume: run {stored.run_id} cannot go on here: {changes}. "
             "Resume it where it began, or start a new run"
         )
 

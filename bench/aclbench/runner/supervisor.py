@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from aclbench import cann, messages
+from aclbench import messages
+from aclbench.cann.install import find_install, why_no_install
 from aclbench.errors import DeviceError
 from aclbench.model import Case, Finding, Health, Outcome
-from aclbench.ops.custom import in_force
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
+from aclbench.options import Device, Options
 from aclbench.runner.cardlock import hold_card
-from aclbench.runner.options import Device, Options
 from aclbench.runner.process import Interpreter, WorkerLost, WorkerProcess
 from aclbench.runner.workqueue import out_of_time
 
@@ -34,6 +35,18 @@ class DeviceGone(Exception):
         self.suspect = suspect
 
 
+class SecondChances:
+    """The case that a card died at gets one more card. If that dies too, the case is the cause."""
+
+    def __init__(self) -> None:
+        self._moved: set[Case] = set()
+
+    def is_blamed(self, case: Case, cards_left: int) -> bool:
+        blamed = cards_left <= 0 or case in self._moved
+        self._moved.add(case)
+        return blamed
+
+
 def _startup_problem(lost: WorkerLost) -> str:
     return lost.cause if lost.status == "error" and not lost.last_words else f"{lost.cause}{lost.last_words}"
 
@@ -44,8 +57,14 @@ class Supervisor:
     ready: messages.Ready
     health: Health
 
-    def __init__(self, device: Device, options: Options, interpreter: Interpreter | None = None) -> None:
-        self.device, self._options = device, options
+    def __init__(
+        self,
+        device: Device,
+        options: Options,
+        catalogue: Catalogue = BUILT_IN,
+        interpreter: Interpreter | None = None,
+    ) -> None:
+        self.device, self._options, self._catalogue = device, options, catalogue
         self.interpreter = interpreter or Interpreter()
         self.passed_over: dict[str, str] = {}  # why `auto` did not take a backend
         self.waited_s = 0.0
@@ -57,10 +76,10 @@ class Supervisor:
 
     def __enter__(self) -> Supervisor:
         environment = self.interpreter.environment
-        if self.device.backend in ("auto", "npu") and cann.find_install(environment) is None:
+        if self.device.backend in ("auto", "npu") and find_install(environment) is None:
             if self.device.backend == "npu":
-                raise DeviceError(f"cannot measure on {self.device}: {cann.why_no_install(environment)}")
-            self.passed_over["npu"] = cann.why_no_install(environment)
+                raise DeviceError(f"cannot measure on {self.device}: {why_no_install(environment)}")
+            self.passed_over["npu"] = why_no_install(environment)
         self._worker = WorkerProcess(self.interpreter)
         return self
 
@@ -112,7 +131,7 @@ class Supervisor:
 
     def open(self) -> messages.Ready:
         try:
-            opening = messages.Open(self.device.index, self._options.filler, self._options.seed, in_force())
+            opening = messages.Open(self.device.index, self._options, self._catalogue.definitions)
             ready: messages.Ready = self._ask(opening)
         except WorkerLost as lost:
             raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None
@@ -162,7 +181,7 @@ class Supervisor:
                 self._replace_worker()
 
     def _attempt(self, request: messages.Measure, deadline: float) -> Iterator[Sequence[Outcome]]:
-        worker, timeout_s = self._worker, request.case_seconds
+        worker, timeout_s = self._worker, self._options.timeout_s
         assert worker is not None
 
         def patience(at_case: bool, since: float) -> tuple[float, str]:
@@ -199,9 +218,7 @@ class Supervisor:
             asked = tuple(pending)
             left = max(0, began + seconds - time.monotonic())
             try:
-                for outcomes in self._attempt(
-                    messages.Measure(asked, left, self._options.timeout_s, rounds, capture), deadline
-                ):
+                for outcomes in self._attempt(messages.Measure(asked, left, rounds, capture), deadline):
                     for outcome in outcomes:
                         del pending[outcome.case]
                         losses = 0

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.runner.plan import batches
 
 
@@ -25,9 +26,11 @@ def out_of_time(cases: Sequence[Case]) -> list[Outcome]:
 
 
 class WorkQueue:
-    def __init__(self, cases: Sequence[Case], cards: int, deadline: float) -> None:
+    def __init__(
+        self, cases: Sequence[Case], cards: int, deadline: float, catalogue: Catalogue = BUILT_IN
+    ) -> None:
         self._batches = deque(batches(cases, cards))
-        self._effort_left = sum(map(effort, cases))
+        self._catalogue, self._effort_left = catalogue, effort(cases, catalogue)
         self._cards, self.deadline = cards, deadline
         self._taken = 0
         self._closed = False
@@ -40,7 +43,7 @@ class WorkQueue:
             if self._closed:
                 return None
             cases = self._batches.popleft()
-            own, seconds_left = sum(map(effort, cases)), self.deadline - time.monotonic()
+            own, seconds_left = effort(cases, self._catalogue), self.deadline - time.monotonic()
             share = max(0, seconds_left) * min(1, self._cards * own / self._effort_left)
             self._effort_left -= own
             self._taken += 1
@@ -54,7 +57,7 @@ class WorkQueue:
             self._cards -= 1
             if unfinished:
                 self._batches.appendleft(unfinished)
-                self._effort_left += sum(map(effort, unfinished))
+                self._effort_left += effort(unfinished, self._catalogue)
                 self._changed.notify()
 
     def close(self) -> None:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from aclbench.ops.custom import MEASURED_PARTS
 from aclbench.store.manifest import Manifest
+
+VERSIONS = {"cann": "CANN", "driver": "driver", "torch_npu": "torch_npu", "torch": "torch", "cuda": "CUDA"}
+SETTINGS = ("threads", "filler")
+_CLOCK_SLACK = 0.02  # a CPU's clock is never read twice alike
+_MOST_LIBRARIES = 2
 
 
 class Difference(NamedTuple):
@@ -18,6 +23,10 @@ class Difference(NamedTuple):
     def __str__(self) -> str:
         old, new = ("none" if value is None else value for value in (self.old, self.new))
         return f"{self.name} {old} -> {new}"
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.name} was {self.old} and is now {self.new}"
 
 
 def _definition(run: Manifest, op: str) -> Any:
@@ -55,10 +64,52 @@ def code_changes(old: Manifest, new: Manifest, op: str | None = None) -> list[Di
     return list({str(difference): difference for difference in found}.values())
 
 
-def differences(first: Manifest, second: Manifest) -> list[str]:
+def _versions(old: Manifest, new: Manifest) -> list[Difference]:
+    return [Difference(name, getattr(old, field), getattr(new, field)) for field, name in VERSIONS.items()]
+
+
+def _settings(old: Manifest, new: Manifest) -> list[Difference]:
+    return [Difference(name, old.settings.get(name), new.settings.get(name)) for name in SETTINGS]
+
+
+def _real(found: Iterable[Difference]) -> list[Difference]:
+    return [difference for difference in found if difference.old != difference.new]
+
+
+def obstacles(old: Manifest, new: Manifest) -> list[Difference]:
     """What keeps the rows of two runs from being rows of one."""
-    names = ("backend", "soc", "cann", "driver", "cuda", "torch", "torch_npu", "method_version")
-    found = [Difference(name, getattr(first, name), getattr(second, name)) for name in names]
-    found += [Difference(n, first.settings.get(n), second.settings.get(n)) for n in ("threads", "filler")]
-    found += code_changes(first, second)
-    return [f"{name} was {old} and is now {new}" for name, old, new in found if old != new]
+    names = ("backend", "soc", "method_version")
+    found = [Difference(name, getattr(old, name), getattr(new, name)) for name in names]
+    return _real([*found, *_versions(old, new), *_settings(old, new), *code_changes(old, new)])
+
+
+def new_versions(old: Manifest, new: Manifest) -> list[str]:
+    """As short as a mark on a plot needs them."""
+    return [f"{name} {now}" for name, _, now in _real(_versions(old, new)) if now is not None]
+
+
+def _clock(run: Manifest) -> float | None:
+    """The lower reading, since a card that throttles does so by the end."""
+    readings = [health.get("clock_mhz") for health in run.health.values()]
+    return min((mhz for mhz in readings if isinstance(mhz, int | float) and mhz > 0), default=None)
+
+
+def likely_causes(old: Manifest, new: Manifest, op: str | None = None) -> str:
+    """The column `differences`, the likeliest first. Only the library and the definition of `op` count."""
+    code = code_changes(old, new, op)
+    found: list[object] = [*_real(_versions(old, new)), *code[:_MOST_LIBRARIES]]
+    if len(code) > _MOST_LIBRARIES:
+        found.append(f"{len(code) - _MOST_LIBRARIES} more libraries")
+    then, now = _clock(old), _clock(new)
+    if then and now and abs(now / then - 1) > _CLOCK_SLACK:
+        found.append(f"clock {then:.0f} -> {now:.0f} MHz")
+    others = [
+        Difference("host", old.host.get("name"), new.host.get("name")),
+        Difference("card", old.device, new.device),
+        Difference("Python", old.python, new.python),
+        Difference("aclbench", old.aclbench, new.aclbench),
+        *_settings(old, new),
+    ]
+    for prefix, a, b in (("", old.environment, new.environment), ("label ", old.labels, new.labels)):
+        others += [Difference(prefix + name, a.get(name), b.get(name)) for name in sorted({*a, *b})]
+    return "; ".join(map(str, [*found, *_real(others)]))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aclbench.model import Sample
 from aclbench.store.manifest import checksum
-from aclbench.store.schema import Row
+from aclbench.store.schema import ROWS, Row, require_declared
 
 FILE_NAME = "journal.jsonl"
 _CHECKSUM = b', "checksum": '  # of the line up to here; older lines have none
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def _line(entry: Entry) -> bytes:
+    require_declared(entry[0])
     body = json.dumps({"row": entry[0], "samples": entry[1]}, default=datetime.isoformat).encode()[:-1]
     return b'%b%b"%b"}\n' % (body, _CHECKSUM, checksum(body).encode())
 
@@ -38,7 +39,9 @@ def _parse(line: bytes) -> Entry | None:
         entry = json.loads(line)
         if "checksum" in entry and entry["checksum"] != checksum(line.rpartition(_CHECKSUM)[0]):
             return None
-        row = {**entry["row"], "time": datetime.fromisoformat(entry["row"]["time"])}
+        # A later release may have written columns that this one does not know.
+        row = {name: entry["row"][name] for name in ROWS.names if name in entry["row"]}
+        row["time"] = datetime.fromisoformat(row["time"])
         whole = isinstance(row["case_id"], str) and isinstance(row["status"], str)
         return (row, [Sample(*sample) for sample in entry["samples"]]) if whole else None
     except (ValueError, KeyError, TypeError):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import Malformed, resolve
-from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import Row
 
@@ -21,7 +21,7 @@ _ABOVE_ROOF = {
 }
 
 
-def case_columns(case: Case, backend: str | None) -> Row:
+def case_columns(case: Case, backend: str | None, catalogue: Catalogue = BUILT_IN) -> Row:
     """What is known of a case before it runs. Sizes are null if the catalogue cannot work them out."""
     row: Row = {
         "case_id": case.id,
@@ -33,11 +33,11 @@ def case_columns(case: Case, backend: str | None) -> Row:
         "attrs": case.attrs_text,
         "cache": case.cache,
     }
-    if case.op in CATALOGUE:
-        if backend not in ("cpu", "cuda") and case.inplace in CATALOGUE[case.op].forms:
-            row["api"] = CATALOGUE[case.op].api(case.inplace)
+    if case.op in catalogue:
+        if backend not in ("cpu", "cuda") and case.inplace in catalogue[case.op].forms:
+            row["api"] = catalogue[case.op].api(case.inplace)
         with suppress(Malformed):
-            call = resolve(case)
+            call = resolve(case, catalogue)
             row.update(out_dtype=call.output.dtype, numel=call.output.numel, bytes=call.bytes)
             if (flops := call.flops) is not None and flops < 2**63:
                 row["flops"] = flops
@@ -48,8 +48,8 @@ def run_columns(manifest: Manifest) -> Row:
     return manifest.model_dump(include={"run_id", "time", "source", "backend", "soc", "family", "device"})
 
 
-def make_row(manifest: Manifest, outcome: Outcome) -> Row:
-    row = {**run_columns(manifest), **case_columns(outcome.case, manifest.backend), **outcome.figures}
+def make_row(manifest: Manifest, outcome: Outcome, catalogue: Catalogue = BUILT_IN) -> Row:
+    row = run_columns(manifest) | case_columns(outcome.case, manifest.backend, catalogue) | outcome.figures
     row.update(status=outcome.status, peak_gbps=manifest.peak_gbps, peak_source=manifest.peak_source)
     cautions = dict(outcome.cautions)
     if row.get("device_us") and row.get("flops"):

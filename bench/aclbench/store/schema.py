@@ -56,9 +56,16 @@ SAMPLES = pa.schema(
 )
 
 
+def require_declared(names: Iterable[str], schema: pa.Schema = ROWS) -> None:
+    """Arrow would drop any other column without a word."""
+    if undeclared := set(names).difference(schema.names):
+        raise KeyError(f"the column {min(undeclared)} is not declared in store/schema.py")
+
+
 def to_table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema = ROWS) -> pa.Table:
     """Columns that a row lacks are null."""
     listed = list(rows)
+    require_declared(set[str]().union(*listed), schema)
     try:
         return pa.Table.from_pylist(listed, schema=schema)
     except UnicodeEncodeError:

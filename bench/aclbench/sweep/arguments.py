@@ -11,8 +11,8 @@ from typing import Any
 
 from aclbench.errors import InputError, at, quote
 from aclbench.model import AttrValue
-from aclbench.ops.catalogue import GROUPS, USERS_GROUP, is_selector, lookup, unknown_operator
-from aclbench.ops.custom import Definition, require_references, using
+from aclbench.ops.catalogue import GROUPS, USERS_GROUP, Catalogue, is_selector
+from aclbench.ops.custom import Definition, catalogue_of, require_references
 from aclbench.sweep import values
 from aclbench.sweep.commas import Commas
 from aclbench.sweep.files import presets, read_sweep
@@ -73,13 +73,13 @@ def read_operator_files(paths: Target | Iterable[Target] | None) -> tuple[Defini
 
 def _read_sweep(targets: Sequence[str], operators: tuple[Definition, ...]) -> tuple[Sweep, list[str]]:
     """The sweep among the targets, or an empty one, and the targets that name operators."""
-    shipped = presets()
+    shipped, catalogue = presets(), catalogue_of(operators)
     sweeps, names = [], []
     for target in targets:
         word = target.lower()
         if word in shipped:
             sweeps.append(replace(read_sweep(shipped[word], operators), name=word, preset=True))
-        elif lookup(target) is None and word not in GROUPS and _is_file(target):
+        elif catalogue.lookup(target) is None and word not in GROUPS and _is_file(target):
             sweeps.append(read_sweep(Path(target).expanduser(), operators))
         else:
             names += values.split_list(target)
@@ -89,13 +89,13 @@ def _read_sweep(targets: Sequence[str], operators: tuple[Definition, ...]) -> tu
     return (sweeps[0] if sweeps else Sweep(" ".join(targets), operators=operators)), names
 
 
-def _named(names: Sequence[str]) -> Axes:
+def _named(names: Sequence[str], catalogue: Catalogue) -> Axes:
     axes = Axes()
     for name in names:
-        if lookup(name) is None and not is_selector(name):
+        if catalogue.lookup(name) is None and not is_selector(name):
             hint = f"`aclbench ops` lists the operators, and the presets are {', '.join(presets())}"
-            raise unknown_operator(name, "operator or preset", [*presets(), *GROUPS], hint)
-        axes = axes.add("op", read_axis("op", name))
+            raise catalogue.unknown(name, "operator or preset", [*presets(), *GROUPS], hint)
+        axes = axes.add("op", read_axis("op", name, catalogue))
     return axes
 
 
@@ -103,21 +103,20 @@ def build_sweep(targets: Sequence[Target], flags: Mapping[str, Any]) -> Sweep:
     """`flags` has the axis flags of `run` and `ops_file` by name, None where not given."""
     operators = read_operator_files(flags.get("ops_file"))
     texts = [os.fspath(target) for target in targets] or [USERS_GROUP if operators else "quick"]
-    with using(operators):
-        sweep, names = _read_sweep(texts, operators)
-    with using(sweep.operators):
-        sweep = _with_flags(sweep, _named(names), {key: flags[key] for key in flags if key != "ops_file"})
+    sweep, names = _read_sweep(texts, operators)
+    axes = {key: flags[key] for key in flags if key != "ops_file"}
+    sweep = _with_flags(sweep, _named(names, sweep.catalogue), axes)
     require_references(sweep.operators)
     return sweep
 
 
-def _with_attrs(axes: Axes, texts: Iterable[str], ops: Sequence[str]) -> Axes:
+def _with_attrs(axes: Axes, texts: Iterable[str], ops: Sequence[str], catalogue: Catalogue) -> Axes:
     attrs: dict[str, list[AttrValue]] = {}
     for text in texts:
-        for name, parsed in values.parse_attrs(text).items():
+        for name, parsed in values.parse_attrs(text, catalogue).items():
             attrs.setdefault(name, []).extend(parsed)
     for name, parsed in attrs.items():
-        check_attr(name, ops)
+        check_attr(name, ops, catalogue)
         axes = axes.add_attr(EVERY_OP, name, parsed)
     return axes
 
@@ -131,9 +130,11 @@ def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
             commas.check(text, f"--{key}", shape=key == "shape")
         with at(f"--{key}"):
             if key == "attr":
-                axes = _with_attrs(axes, texts, ops)
+                axes = _with_attrs(axes, texts, ops, sweep.catalogue)
             elif texts:
-                axes = axes.add(key, (value for text in texts for value in read_axis(key, text)))
+                axes = axes.add(
+                    key, (value for text in texts for value in read_axis(key, text, sweep.catalogue))
+                )
     for op, spelled_inplace in axes.ops:
         if spelled_inplace and axes.inplace == (False,):
             raise InputError(

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 from aclbench.errors import InputError
 from aclbench.model import Case
 from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
-from aclbench.ops.catalogue import CATALOGUE
-from aclbench.ops.custom import using
+from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.geometry import Shapes
 from aclbench.ops.operator import Operator
 from aclbench.sweep.spec import Axes, Sweep
@@ -42,24 +42,24 @@ def _forms(axes: Axes, op: Operator) -> Sequence[bool]:
     return [form for form in axes.inplace if form in op.forms] or axes.inplace or op.forms[:1]
 
 
-def _factors(axes: Axes, op: str, spelled_inplace: bool) -> list[Sequence[Any]]:
+def _factors(axes: Axes, op: Operator, spelled_inplace: bool) -> list[Sequence[Any]]:
     """The lists whose product is the operator's cases. Cache comes last, so that twins are neighbours."""
-    operator = CATALOGUE[op]
     attrs = [[(name, value) for value in given] for name, given in axes.attrs_of(op).items()]
     return [
-        [True] if spelled_inplace else _forms(axes, operator),
-        _dtypes(axes, operator),
+        [True] if spelled_inplace else _forms(axes, op),
+        _dtypes(axes, op),
         axes.layouts,
-        _shapes(axes, operator),
+        _shapes(axes, op),
         *attrs,
         axes.caches,
     ]
 
 
-def _cases(axes: Axes) -> Iterator[Case]:
+def _cases(axes: Axes, catalogue: Catalogue) -> Iterator[Case]:
     for op, spelled_inplace in axes.ops:
-        for inplace, dtypes, layout, shapes, *attrs, cache in product(*_factors(axes, op, spelled_inplace)):
-            yield make_case(op, dtypes, shapes, inplace, layout, dict(attrs), cache)
+        factors = _factors(axes, catalogue[op], spelled_inplace)
+        for inplace, dtypes, layout, shapes, *attrs, cache in product(*factors):
+            yield make_case(op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue)
 
 
 def _wanted(axes: Axes, op: Operator) -> dict[str, set[Any]]:
@@ -73,15 +73,15 @@ def _wanted(axes: Axes, op: Operator) -> dict[str, set[Any]]:
         "inplace": forms,
         "layout": set(axes.layouts),
         "cache": set(axes.caches),
-        **{f"={name}": set(given) for name, given in sorted(axes.attrs_of(op.name).items())},
+        **{f"={name}": set(given) for name, given in sorted(axes.attrs_of(op).items())},
     }
     return {name: allowed for name, allowed in wanted.items() if allowed}
 
 
-def _value(case: Case, name: str) -> Any:
+def _value(op: Operator, case: Case, name: str) -> Any:
     if not name.startswith("="):
         return getattr(case, name)
-    op, attrs = CATALOGUE[case.op], dict(case.attrs)
+    attrs = dict(case.attrs)
     return {"out": op.result(case.dtypes, attrs), **op.scalars, **attrs}[name[1:]]
 
 
@@ -99,11 +99,12 @@ class _Index:
             for value in rule[longest]:
                 self._wide.setdefault(longest, {}).setdefault(value, []).append(rule)
 
-    def holds(self, case: Case) -> bool:
-        if any(tuple(_value(case, name) for name in names) in rows for names, rows in self._listed.items()):
+    def holds(self, op: Operator, case: Case) -> bool:
+        value = partial(_value, op, case)
+        if any(tuple(value(name) for name in names) in rows for names, rows in self._listed.items()):
             return True
-        near = (rule for name, rules in self._wide.items() for rule in rules.get(_value(case, name), ()))
-        return any(all(_value(case, name) in allowed for name, allowed in rule.items()) for rule in near)
+        near = (rule for name, rules in self._wide.items() for rule in rules.get(value(name), ()))
+        return any(all(value(name) in allowed for name, allowed in rule.items()) for rule in near)
 
 
 class _Rules:
@@ -117,21 +118,21 @@ class _Rules:
             for op in {op for op, _ in rule.ops} or [None]:
                 self._by_op.setdefault(op, []).append(rule)
 
-    def hold(self, case: Case) -> bool:
+    def hold(self, op: Operator, case: Case) -> bool:
         if case.op not in self._indexes:
             self._indexes[case.op] = _Index(
-                _wanted(rule, CATALOGUE[case.op])
+                _wanted(rule, op)
                 for rule in (*self._by_op.get(case.op, ()), *self._by_op.get(None, ()))
                 # An exclusion by attribute says nothing about operators that lack the attribute.
-                if not (self._excluding and rule.attrs) or rule.attrs_of(case.op)
+                if not (self._excluding and rule.attrs) or rule.attrs_of(op)
             )
-        return self._indexes[case.op].holds(case)
+        return self._indexes[case.op].holds(op, case)
 
 
-def _check_count(name: str, parts: Sequence[Axes]) -> None:
+def _check_count(name: str, parts: Sequence[Axes], catalogue: Catalogue) -> None:
     count = 0
     for done, axes in enumerate(parts, 1):
-        count += sum(math.prod(map(len, _factors(axes, *op))) for op in axes.ops)
+        count += sum(math.prod(map(len, _factors(axes, catalogue[op], form))) for op, form in axes.ops)
         if count > MAX_CASES:
             raise InputError(
                 f"{name}: the sweep has {'at least ' * (done < len(parts))}{count:,} cases and the limit is "
@@ -141,19 +142,15 @@ def _check_count(name: str, parts: Sequence[Axes]) -> None:
 
 def expand(sweep: Sweep) -> list[Case]:
     """The sweep's distinct cases, in order."""
-    with using(sweep.operators):
-        return _expand(sweep)
-
-
-def _expand(sweep: Sweep) -> list[Case]:
-    shared = sweep.flags.over(sweep.axes)
-    whole = [shared.over(_DEFAULTS)] if sweep.axes.ops or not sweep.cases else []
-    singles = [single.over(shared).over(_SINGLE_DEFAULTS) for single in sweep.cases]
-    _check_count(sweep.name, whole + singles)
+    catalogue = sweep.catalogue
+    shared = sweep.flags.over(sweep.axes, catalogue)
+    whole = [shared.over(_DEFAULTS, catalogue)] if sweep.axes.ops or not sweep.cases else []
+    singles = [one.over(shared, catalogue).over(_SINGLE_DEFAULTS, catalogue) for one in sweep.cases]
+    _check_count(sweep.name, whole + singles, catalogue)
     chosen, excluded = _Rules([sweep.flags]), _Rules(sweep.exclude, excluding=True)
-    found = [case for axes in whole for case in _cases(axes)]
-    found += [case for axes in singles for case in _cases(axes) if chosen.hold(case)]
-    by_id = {case.id: case for case in found if not excluded.hold(case)}
+    found = [case for axes in whole for case in _cases(axes, catalogue)]
+    found += [c for axes in singles for c in _cases(axes, catalogue) if chosen.hold(catalogue[c.op], c)]
+    by_id = {case.id: case for case in found if not excluded.hold(catalogue[case.op], case)}
     if not by_id:
         raise InputError(f"{sweep.name}: no case is left after the flags and `exclude`; loosen them")
     return list(by_id.values())

@@ -10,8 +10,8 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue
-from aclbench.ops.catalogue import find
-from aclbench.ops.custom import Definition, using
+from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.sweep import values
 from aclbench.sweep.nodes import NodeReader, is_blank, singular
 from aclbench.sweep.opsfile import OperatorReader, distinct
@@ -36,13 +36,13 @@ def read_sweep(path: Path, operators: Sequence[Definition] = ()) -> Sweep:
         if singular(name) == "operator" and not is_blank(value):
             own += OperatorReader(path).definitions(value, follow_files=True)
     known = distinct([*operators, *own])
-    with using(known):
-        return replace(
-            reader.sweep(root, [definition["name"] for definition in distinct(own)]), operators=known
-        )
+    reader.catalogue = catalogue_of(known)
+    return replace(reader.sweep(root, [definition["name"] for definition in distinct(own)]), operators=known)
 
 
 class _Reader(NodeReader):
+    catalogue: Catalogue
+
     def axis(self, axes: Axes, key: str, node: Node, one_shape: bool) -> Axes:
         if one_shape and isinstance(node, SequenceNode):
             items: Sequence[Node] = [node]
@@ -52,18 +52,20 @@ class _Reader(NodeReader):
         for item in items:
             text = self.shape_text(item) if key == "shape" else self.text(item)
             with self.at(item):
-                found += read_axis(key, text)
+                found += read_axis(key, text, self.catalogue)
         return axes.add(key, found)
 
     def attr(self, axes: Axes, op: str, ops: list[str], name: str, key: Node, node: Node) -> Axes:
         name = name.lower()
         with self.at(key):
-            check_attr(name, ops)
+            check_attr(name, ops, self.catalogue)
         found: list[AttrValue] = []
         for item in self.numbers(node):
             text = self.text(item)
             with self.at(item):
-                found += [values.parse_attr_value(name, part) for part in values.split_list(text)]
+                found += [
+                    values.parse_attr_value(name, part, self.catalogue) for part in values.split_list(text)
+                ]
         return axes.add_attr(op, name, found)
 
     def attrs(self, axes: Axes, ops: list[str], node: Node) -> Axes:
@@ -73,7 +75,7 @@ class _Reader(NodeReader):
                 axes = self.attr(axes, EVERY_OP, ops, name, key, value)
                 continue
             with self.at(key):
-                op = find(name)[0].name
+                op = self.catalogue.find(name)[0].name
             for pair in self.pairs(value, "{alpha: 2}"):
                 axes = self.attr(axes, op, [op], *pair)
         return axes

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue, Shape
-from aclbench.ops.catalogue import CATALOGUE, select
-from aclbench.ops.custom import Definition
+from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.ops.geometry import SIZE_WORDS
+from aclbench.ops.operator import Operator
 from aclbench.sweep import values
 
 Attrs = Mapping[str, tuple[AttrValue, ...]]
@@ -29,16 +31,16 @@ class Axes:
     caches: tuple[str, ...] = ()
     attrs: Mapping[str, Attrs] = field(default_factory=dict)  # by operator, or EVERY_OP
 
-    def attrs_of(self, op: str) -> Attrs:
+    def attrs_of(self, op: Operator) -> Attrs:
         takes = attr_names([op])
         shared = {name: v for name, v in self.attrs.get(EVERY_OP, {}).items() if name in takes}
-        return {**shared, **self.attrs.get(op, {})}
+        return {**shared, **self.attrs.get(op.name, {})}
 
-    def over(self, base: Axes) -> Axes:
+    def over(self, base: Axes, catalogue: Catalogue) -> Axes:
         """These axes, with `base` for those not given."""
         given = {name: value for name, value in vars(self).items() if value and name != "attrs"}
         ops = {op for op, _ in self.ops or base.ops} | (set(self.attrs) | set(base.attrs)) - {EVERY_OP}
-        attrs = {op: {**base.attrs_of(op), **self.attrs_of(op)} for op in ops}
+        attrs = {op: {**base.attrs_of(catalogue[op]), **self.attrs_of(catalogue[op])} for op in ops}
         shared = {**base.attrs.get(EVERY_OP, {}), **self.attrs.get(EVERY_OP, {})}
         return replace(base, **given, attrs={**attrs, EVERY_OP: shared})
 
@@ -65,14 +67,14 @@ class Sweep:
     operators: tuple[Definition, ...] = ()
     """The definitions of the user's own."""
 
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return catalogue_of(self.operators)
+
     @property
     def tries_undocumented(self) -> bool:
         """An operator that the user names is tried where the vendor does not document it."""
         return not self.preset or bool(self.flags.ops)
-
-
-def _parse_ops(text: str) -> list[tuple[str, bool]]:
-    return [(op.name, inplace) for name in values.split_list(text) for op, inplace in select(name)]
 
 
 def _parse_shape(text: str) -> list[tuple[Shape, ...] | str]:
@@ -81,7 +83,7 @@ def _parse_shape(text: str) -> list[tuple[Shape, ...] | str]:
 
 
 READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
-    "op": ("ops", _parse_ops),
+    "op": ("ops", values.split_list),
     "dtype": ("dtypes", values.parse_dtypes),
     "shape": ("shapes", _parse_shape),
     "numel": ("shapes", values.parse_numels),
@@ -94,21 +96,24 @@ READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
 NUMERIC = ("shape", "numel", "attr")  # where a comma may be meant to group digits
 
 
-def read_axis(key: str, text: str) -> Iterable[Any]:
-    return READERS[key][1](text)
+def read_axis(key: str, text: str, catalogue: Catalogue) -> Iterable[Any]:
+    found = READERS[key][1](text)
+    if key == "op":
+        return [(op.name, inplace) for name in found for op, inplace in catalogue.select(name)]
+    return found
 
 
-def attr_names(ops: Iterable[str]) -> list[str]:
-    return [*dict.fromkeys(name for op in ops for name in CATALOGUE[op].scalars), "out"]
+def attr_names(ops: Iterable[Operator]) -> list[str]:
+    return [*dict.fromkeys(name for op in ops for name in op.scalars), "out"]
 
 
-def check_attr(name: str, ops: Iterable[str]) -> None:
+def check_attr(name: str, ops: Iterable[str], catalogue: Catalogue) -> None:
     """Refuse an attribute that none of `ops` takes."""
     ops = list(dict.fromkeys(ops))
-    takes = attr_names(ops)
+    takes = attr_names(catalogue[op] for op in ops)
     if name in takes:
         return
-    owners = [op.name for op in CATALOGUE.values() if name in op.scalars]
+    owners = [op.name for op in catalogue.values() if name in op.scalars]
     if owners:
         raise InputError(
             f"{quote(name)} is not an attribute of {', '.join(ops[:5])}; "

@@ -11,7 +11,7 @@ from itertools import product
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import CACHES, LAYOUTS, AttrValue, Shape, format_shape
-from aclbench.ops.catalogue import CATALOGUE
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.signature import misfit, spell_value
 from aclbench.sweep.commas import refuse_padded
 
@@ -156,7 +156,7 @@ def parse_caches(text: str) -> list[str]:
     return _choices("cache state", text, CACHES, "both")
 
 
-def parse_attr_value(name: str, text: str) -> AttrValue:
+def parse_attr_value(name: str, text: str, catalogue: Catalogue = BUILT_IN) -> AttrValue:
     """A dtype for `out`; otherwise a number, which keeps its type: `1` is an integer and `1.0` is not.
 
     Where some operator has an array, a truth value or a string under this name, it may be that too.
@@ -165,7 +165,7 @@ def parse_attr_value(name: str, text: str) -> AttrValue:
         return parse_dtype(text)
     plain = _plain(text).replace(".inf", "inf")
     kinds = {
-        p.kind for op in CATALOGUE.values() if name in op.scalars for p in op.parameters if p.name == name
+        p.kind for op in catalogue.values() if name in op.scalars for p in op.parameters if p.name == name
     }
     if "bool" in kinds and plain in (*_YES, *_NO):
         return int(plain in _YES)
@@ -187,7 +187,7 @@ def parse_attr_value(name: str, text: str) -> AttrValue:
     return value
 
 
-def parse_attrs(text: str) -> dict[str, list[AttrValue]]:
+def parse_attrs(text: str, catalogue: Catalogue = BUILT_IN) -> dict[str, list[AttrValue]]:
     """`alpha=1,1.2` or `min=0,max=6`."""
     attrs: dict[str, list[AttrValue]] = {}
     name = ""
@@ -196,5 +196,5 @@ def parse_attrs(text: str) -> dict[str, list[AttrValue]]:
         name = before.strip().lower() if equals else name
         if not name:
             raise InputError(f"{quote(text)} is not NAME=VALUE; write it like alpha=1,1.2")
-        attrs.setdefault(name, []).append(parse_attr_value(name, value))
+        attrs.setdefault(name, []).append(parse_attr_value(name, value, catalogue))
     return attrs

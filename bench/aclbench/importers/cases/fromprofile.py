@@ -14,12 +14,12 @@ from dataclasses import replace
 from itertools import combinations, product
 
 from aclbench.dtypes import DTYPES, INTEGERS
-from aclbench.importers.captures import Launches, Profile
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
-from aclbench.importers.signatures import Operand
+from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.profile.tensors import Operand
 from aclbench.model import AttrValue, Case, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
-from aclbench.ops.catalogue import lookup, split_name
+from aclbench.ops.catalogue import BUILT_IN, split_name
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import MAX_RANK, broken_rule
 
@@ -59,7 +59,7 @@ def _work(kind: str) -> str:
 
 def operator_of_kernel(kind: str) -> Operator | None:
     stem = _stem(kind)
-    return lookup(kind) or lookup(_OPERATORS.get(stem, re.sub(r"Grad$", "Backward", stem)))
+    return BUILT_IN.lookup(kind) or BUILT_IN.lookup(_OPERATORS.get(stem, re.sub(r"Grad$", "Backward", stem)))
 
 
 def _is_argument(operand: Operand) -> bool:
@@ -135,7 +135,7 @@ def _express(op: Operator, inplace: bool, group: Launches) -> Case:
 
 def _candidate(group: Launches, is_whole_call: bool) -> Candidate:
     kind = group.signature.type
-    called = lookup(group.api) if group.api else None
+    called = BUILT_IN.lookup(group.api) if group.api else None
     left_out = Candidate(kind, None, None, len(group.durations_us), sum(group.durations_us))
     reasons = []
     # The call is the better guide where it has one kernel: aclnnMuls and aclnnMul both launch a Mul.

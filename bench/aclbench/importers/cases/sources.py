@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 
 from aclbench.errors import InputError
-from aclbench.importers.captures import Capture, capture_of, captures_under, files_named, read_profile
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import profile_candidates
 from aclbench.importers.cases.vendor import EXPECTED, vendor_candidates
 from aclbench.importers.folders import folders_under
-from aclbench.importers.profilecsv import OnProgress
+from aclbench.importers.profile.captures import Capture, capture_of, captures_under, files_named, read_profile
+from aclbench.importers.profile.files import OnProgress
 
 
 def read_candidates(

@@ -16,10 +16,10 @@ from aclbench.errors import InputError, quote
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
 from aclbench.importers.cases.fromprofile import operator_of_kernel
 from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
-from aclbench.importers.sheet import LIMIT_BYTES, malformed_json
+from aclbench.importers.table.sheet import LIMIT_BYTES, malformed_json
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
-from aclbench.ops.catalogue import lookup, split_name
+from aclbench.ops.catalogue import BUILT_IN, split_name
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import broken_rule
 from aclbench.ops.signature import misfit, spell_value
@@ -152,7 +152,7 @@ def _atk_candidates(path: Path, text: str) -> list[Candidate]:
     objects = [case if isinstance(case, dict) else {} for case in cases]
     names = [str(case.get("aclnn_name") or case.get("name") or "unnamed") for case in objects]
     return [
-        _candidate(name, lookup(name), partial(_read_atk, case.get("inputs")))
+        _candidate(name, BUILT_IN.lookup(name), partial(_read_atk, case.get("inputs")))
         for name, case in zip(names, objects, strict=True)
     ]
 
@@ -217,7 +217,7 @@ def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
     for _, row in read_rows(path, lines_of(text), header, _TTK_NAMES, _TTK_SHAPES):
         cells = dict(zip_longest(keys, row, fillvalue=""))
         name = (cells.get("apiname") or cells.get("opname") or "unnamed").strip()
-        op = lookup(name) or operator_of_kernel(name.title().replace("_", ""))
+        op = BUILT_IN.lookup(name) or operator_of_kernel(name.title().replace("_", ""))
         candidates.append(_candidate(name, op, partial(_read_ttk, cells)))
     if not candidates:
         raise InputError(f"{path}: holds no test case; {EXPECTED}")

@@ -1,1 +1,0 @@
-"""Nightly tracking: stored runs as series, their noise, baselines, verdicts and change points."""

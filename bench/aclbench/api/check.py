@@ -1,0 +1,174 @@
+"""`check`: a run against the earlier runs of its series."""
+
+from __future__ import annotations
+
+import logging
+import math
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from aclbench.analysis.filters import Names, narrow
+from aclbench.errors import InputError, at, quote, unknown
+from aclbench.gate.confirmation import is_suspect, seconds
+from aclbench.gate.outcome import Checked
+from aclbench.gate.timeline import SeriesKey, by_series, read_timeline
+from aclbench.gate.verdicts import GATES, verdicts_of
+from aclbench.store.accepted import Acceptance, read_acceptances
+from aclbench.store.manifest import now
+from aclbench.store.reader import PathLike, Store, StoredRun
+from aclbench.store.schema import to_frame
+from aclbench.store.writer import replacing, require_writable
+
+if TYPE_CHECKING:
+    pass
+
+# A table that is imported in local time can be hours ahead.
+_CLOCKS_DIFFER = timedelta(days=1)
+
+log = logging.getLogger(__name__)
+
+
+def parse_threshold(percent: float | str) -> float:
+    """The share that `--threshold` stands for."""
+    try:
+        value = float(str(percent).strip().removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise InputError(f"--threshold: {quote(percent)} is not a percentage of 0 or more; write it like 5")
+    return value / 100
+
+
+def parse_gate(gate: str) -> str:
+    if (name := str(gate).strip().lower()) not in GATES:
+        with at("--gate"):
+            raise unknown("gate", gate, GATES)
+    return name
+
+
+def series_of(run: StoredRun, store: Store) -> tuple[SeriesKey, list[StoredRun]]:
+    """The run's series, which ends with it."""
+    key, place = SeriesKey.of(run.manifest), (run.manifest.time, run.id)
+    earlier = [r for r in by_series(store.runs).get(key, ()) if (r.manifest.time, r.id) < place]
+    return key, [*(r for r in earlier if run.id not in r.manifest.merged), run]
+
+
+def _run_to_judge(reference: PathLike, store: Store) -> StoredRun:
+    """`latest` must mean tonight's run, or the gate would pass on another's figures."""
+
+    def is_experiment(run: StoredRun) -> bool:
+        return "ab" in run.manifest.labels or run.manifest.labels.get("series") == "profile"
+
+    only_experiments = all(map(is_experiment, store.runs))
+    run = store.find(reference, lambda run: only_experiments or not is_experiment(run))
+    if run.manifest.time > now() + _CLOCKS_DIFFER:
+        told = f"run {run.id} is dated {run.manifest.time:%Y-%m-%d}, which is in the future"
+        if str(reference).strip().startswith(("latest", "soc:", "label:")):
+            raise InputError(
+                f"{told}, so it hides the runs made since; give a run's id, or move it out of the store"
+            )
+        log.warning("%s; check the clock of the host that made it", told)
+    return run
+
+
+def _acceptances(store: Store) -> list[Acceptance]:
+    """One that names no filler was made when fillers shared a series, and belongs to that of its run."""
+    found, runs = read_acceptances(store.folder), {run.id: run.manifest for run in store.runs}
+    for acceptance in found:
+        if run := runs.get(acceptance.run_id):
+            acceptance.series.setdefault("filler", SeriesKey.of(run).filler)
+    return found
+
+
+def _planned(run: StoredRun, verdicts: pd.DataFrame, chosen: pd.DataFrame) -> int:
+    """The chosen cases of which a time was expected, and all that an incomplete run did not reach."""
+    rows = to_frame(run.rows(["case_id", "status", "flags"]))
+    accepted = verdicts["case_id"][(verdicts["verdict"] == "unchanged") & verdicts["value"].isna()]
+    timeless = (
+        (rows["status"] == "unsupported")
+        | rows["flags"].fillna("").str.contains("no_kernel")
+        | (rows["case_id"].isin(accepted) & (rows["status"] != "ok"))
+    )
+    unreached = 0 if run.manifest.complete else max(run.manifest.cases - len(rows), 0)
+    return int((rows["case_id"].isin(chosen["case_id"]) & ~timeless).sum()) + unreached
+
+
+def examine(
+    run: PathLike | StoredRun,
+    results: PathLike | None,
+    threshold: float | str,
+    gate: str,
+    *,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+) -> Checked:
+    """Judge a run. Filters choose among the verdicts afterwards, so that they change none."""
+    share, gate, store = parse_threshold(threshold), parse_gate(gate), Store(results)
+    stored = run if isinstance(run, StoredRun) else _run_to_judge(run, store)
+    if stored.is_confirmation:
+        confirmed = quote(stored.manifest.labels["confirms"])
+        raise InputError(
+            f"run {stored.id} only measures the suspects of run {confirmed} again; give that run"
+        )
+    key, runs = series_of(stored, store)
+    timeline = read_timeline(key, runs, needed=stored)
+    if not stored.manifest.complete:
+        log.warning("run %s is incomplete; the cases that it did not reach are not judged", stored.id)
+    confirmations = [
+        other
+        for other in store.runs
+        if other.manifest.labels.get("confirms") in (stored.id, *stored.manifest.merged)
+        and SeriesKey.of(other.manifest)._replace(series=key.series) == key
+    ]
+    again = dict(seconds(read_timeline(key, confirmations)))
+    rows = verdicts_of(timeline, share, gate, _acceptances(store), again)
+    before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
+    others = max(before - (len(runs) - 1), 0)
+    planned = _planned(stored, rows, narrow(timeline.cases, op, dtype, case))
+    return Checked(timeline, narrow(rows, op, dtype, case), share, gate, confirmations, others, planned)
+
+
+def check(
+    run: PathLike = "latest",
+    *,
+    results: PathLike | None = None,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+    threshold: float | str = 5,
+    gate: str = "device",
+) -> pd.DataFrame:
+    """A verdict for each case and metric of a run, against the earlier runs of its series.
+
+    `threshold` is in percent. The column `fails` marks the rows that fail `gate`: device, host or all.
+    """
+    checked = examine(run, results, threshold, gate, op=op, dtype=dtype, case=case)
+    if checked.shortfall:
+        log.warning("%s", checked.shortfall)
+    return checked.rows
+
+
+def suspects(run: StoredRun, results: PathLike | None, threshold: float | str, gate: str) -> list[str]:
+    """The ids of the cases to measure again: those that fail the gate, and those that nearly do."""
+    checked = examine(run, results, threshold, gate)
+    rows = checked.rows
+    chosen = is_suspect(rows) & (rows["fails"] | rows["metric"].isin(GATES[checked.gate]))
+    return list(dict.fromkeys(rows["case_id"][chosen].tolist()))
+
+
+def write_junit(checked: Checked, file: PathLike) -> None:
+    from aclbench.render.junit import to_junit
+
+    path = Path(file).expanduser()
+    if path.exists() and not path.is_file():
+        raise InputError(f"--junit: {quote(file)} is not a plain file; give a name such as junit.xml")
+    require_writable(path.parent, "--junit")
+    try:
+        with replacing(path) as draft:
+            draft.write_bytes(to_junit(checked))
+    except OSError as error:
+        raise InputError(f'--junit: cannot write "{path}" ({error.strerror}); give another file') from None

@@ -1,0 +1,121 @@
+"""`compare`: runs side by side."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from aclbench.analysis.filters import Names, narrow
+from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
+from aclbench.api.check import parse_threshold
+from aclbench.api.load import References, flatten, rows_of
+from aclbench.api.plot import write_figures
+from aclbench.errors import InputError, NothingToDo
+from aclbench.store.manifest import Manifest
+from aclbench.store.reader import PathLike, Store
+from aclbench.store.schema import ROWS
+
+Run = PathLike | pd.DataFrame
+
+# A frame that was saved before a later column existed is still a run.
+_NEEDED = ROWS.names[: ROWS.names.index("host") + 1]
+
+log = logging.getLogger(__name__)
+
+
+def _of_frame(rows: pd.DataFrame, store: Store) -> Manifest:
+    """The stored manifest, or else what the rows say of their run."""
+    if lacking := [name for name in _NEEDED if name not in rows]:
+        raise InputError(f"a frame lacks the column {lacking[0]}; give rows as `aclbench.load` returns them")
+    if (count := rows["run_id"].nunique()) != 1:
+        raise InputError(f"a frame has the rows of {count} runs; give each run as an argument of its own")
+    known: Any = rows.iloc[0][["run_id", "time", "source", "backend", "soc", "peak_gbps", "peak_source"]]
+    stored = (run.manifest for run in store.runs if run.id == known["run_id"])
+    return next(stored, None) or Manifest(**known.dropna().to_dict(), complete=True)
+
+
+def load_sides(
+    runs: Sequence[References | pd.DataFrame],
+    results: PathLike | None,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+    each_once: bool = True,
+) -> list[Side]:
+    """The named runs, or the latest, in the order given and narrowed."""
+    store = Store(results)
+    given = [one for run in runs for one in ([run] if isinstance(run, pd.DataFrame) else flatten([run]))]
+    found: dict[object, tuple[Manifest, pd.DataFrame]] = {}
+    for place, run in enumerate(given or ["latest"]):
+        if isinstance(run, pd.DataFrame):
+            found[place] = _of_frame(run, store), run
+        else:
+            stored = store.find(run)
+            found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))
+    # Together, so that an operator that only one run has is no unknown name to the others.
+    together = pd.concat([rows.assign(side=place) for place, (_, rows) in enumerate(found.values())])
+    kept = narrow(together.reset_index(drop=True), op, dtype, case)
+    return sides_of(
+        [
+            (manifest, kept[kept["side"] == place].drop(columns="side").reset_index(drop=True))
+            for place, (manifest, _) in enumerate(found.values())
+        ]
+    )
+
+
+def percent_of(threshold: float | str) -> float:
+    return round(100 * parse_threshold(threshold), 9)
+
+
+def pairs_of(sides: Sequence[Side], threshold: float | str) -> list[Pair]:
+    """The first side is the base of every other."""
+    percent = percent_of(threshold)
+    return [Pair(sides[0], side, percent) for side in sides[1:]]
+
+
+def require_match(pairs: Sequence[Pair]) -> None:
+    reasons = [why for pair in pairs if (why := why_no_match(pair))]
+    if len(reasons) == len(pairs):
+        raise NothingToDo("\n".join(reasons))
+    for why in reasons:
+        log.warning("%s", why)
+
+
+def compared(pairs: Sequence[Pair]) -> pd.DataFrame:
+    return pd.concat([pair.rows for pair in pairs if len(pair.rows)] or [pairs[0].rows], ignore_index=True)
+
+
+def save_comparison(sides: Sequence[Side], folder: PathLike, image_format: str) -> list[Path]:
+    from aclbench.plots import across
+
+    return write_figures(across.draw_sides(sides), folder, image_format)
+
+
+def compare(
+    base: Run,
+    new: Run,
+    *more: Run,
+    results: PathLike | None = None,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+    threshold: float | str = 5,
+    plots: PathLike | None = None,
+    image_format: str = "png",
+) -> pd.DataFrame:
+    """A row for each case and metric of each run against `base`. A run is a reference or a frame of its rows.
+
+    `threshold` is in percent. Cautions are logged. Raises NothingToDo if no case matches.
+    """
+    sides = load_sides([base, new, *more], results, op, dtype, case, each_once=False)
+    pairs = pairs_of(sides, threshold)
+    require_match(pairs)
+    for text in cautions(sides, pairs):
+        log.warning("%s", text)
+    if plots is not None:
+        save_comparison(sides, plots, image_format)
+    return compared(pairs)

@@ -1,0 +1,48 @@
+"""`run --check`: measuring a run's suspects again before they are blamed."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from aclbench.api.check import suspects
+from aclbench.execution.host import on_host
+from aclbench.execution.request import Plan, Request
+from aclbench.execution.resume import allowed_operators
+from aclbench.model import Case
+from aclbench.ops.calls import make_case
+from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.custom import catalogue_of
+from aclbench.runner.provenance import device_of
+from aclbench.store.reader import StoredRun
+from aclbench.sweep.values import parse_attrs, parse_shapes
+from aclbench.units import plural
+
+log = logging.getLogger(__name__)
+
+
+def _case_of(row: dict[str, Any], catalogue: Catalogue) -> Case:
+    given = parse_attrs(row["attrs"], catalogue) if row["attrs"] else {}
+    attrs, dtypes = {name: values[0] for name, values in given.items()}, row["dtype"].split("+")
+    shapes = parse_shapes(row["shape"])
+    return make_case(row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue)
+
+
+def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str) -> None:
+    """Measure the run's suspects again under its own options, as a run of their own."""
+    manifest, ids = run.manifest, set(suspects(run, request.results, threshold, gate))
+    if not (rows := [row for row in run.rows().to_pylist() if row["case_id"] in ids]):
+        return
+    operators = allowed_operators(run, request)  # a resumed run may have come from anyone
+    catalogue = catalogue_of(operators)
+    log.info("Measuring %s again in a fresh worker", plural(len(rows), "suspect"))
+    again = replace(
+        request,
+        device=device_of(manifest),
+        options={**manifest.options, "budget_s": None},
+        labels={**manifest.labels, "confirms": run.id},
+        plots=None,
+    )
+    plan = Plan([_case_of(row, catalogue) for row in rows], {**manifest.sweep, "operators": operators})
+    on_host(again, plan).require_all()

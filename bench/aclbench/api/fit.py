@@ -1,0 +1,28 @@
+"""`fit`: a series of sizes as a fixed cost and a bandwidth."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from aclbench.analysis.filters import Names
+from aclbench.analysis.sides import Side
+from aclbench.api.compare import load_sides
+from aclbench.api.load import References
+from aclbench.store.reader import PathLike
+
+
+def fitted(sides: Sequence[Side]) -> pd.DataFrame:
+    return pd.concat([side.fits for side in sides if len(side.fits)] or [sides[0].fits], ignore_index=True)
+
+
+def fit(
+    *runs: References | pd.DataFrame,
+    results: PathLike | None = None,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+) -> pd.DataFrame:
+    """The fixed cost and sustained bandwidth of each series of sizes in some runs (the latest by default)."""
+    return fitted(load_sides(runs, results, op, dtype, case))

@@ -1,0 +1,102 @@
+"""`import`: storing figures from elsewhere as runs."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from aclbench.api.load import References, flatten
+from aclbench.errors import InputError, at, legible, quote
+from aclbench.importers.incoming import Arrival, chip_facts, store_all
+from aclbench.importers.sources import read_path
+from aclbench.options import Labels, parse_labels
+from aclbench.render.readbar import reading_progress
+from aclbench.socs import FAMILIES, canonical_soc
+from aclbench.store.reader import PathLike, Store
+from aclbench.textfile import check_encoding
+from aclbench.units import plural
+
+log = logging.getLogger(__name__)
+
+
+def paths_of(given: tuple[References, ...]) -> list[Path]:
+    paths = [Path(path).expanduser() for path in flatten(given)]
+    if not paths:
+        raise InputError("no path is given; name a file or a folder")
+    return paths
+
+
+def _soc_name(text: str) -> str:
+    """Any name is taken, since a table may come from a GPU or from a chip newer than this release."""
+    if not text.strip() or not text.isprintable():
+        raise InputError(f"{quote(text)} is not a name; give one such as Ascend910B3")
+    name = text.strip().upper() if text.strip().upper() in FAMILIES else canonical_soc(text)
+    if not chip_facts(name)["family"]:
+        log.warning("--soc: %s is no Ascend SoC that aclbench knows, so its rows get no roof", quote(name))
+    return name
+
+
+def _above_roof(arrival: Arrival) -> str | None:
+    rows = [
+        row
+        for row in arrival.rows
+        if "above_roof" in (row["flags"] or "") and row.get("gbps") and row.get("peak_gbps")
+    ]
+    if not rows or arrival.manifest.source != "table":  # in a model, data that stays in L2 is no news
+        return None
+    largest = sorted(rows, key=lambda row: -(row.get("bytes") or 0))[:3]
+    peak = "table peak" if largest[0]["peak_source"] == "table" else "roof"
+    return (
+        f"{arrival.manifest.soc}: {plural(len(rows), 'row')} above the {peak} of "
+        f"{largest[0]['peak_gbps']:,.0f} GB/s, flagged above_roof and not clipped. Part of the data stayed "
+        f"in L2, or the peak is low for that card.{' The largest:' * (len(rows) > len(largest))}"
+    ) + "".join(f"\n  {row['case_id']}: {row['gbps']:,.0f} GB/s" for row in largest)
+
+
+def _tell(arrivals: list[Arrival]) -> None:
+    """What holds for many runs is said once."""
+    for note in dict.fromkeys(note for arrival in arrivals for note in arrival.notes):
+        log.info("%s", note)
+    for caution in dict.fromkeys(c for a in arrivals for c in (*a.cautions, _above_roof(a)) if c):
+        log.warning("%s", caution)
+
+
+def import_runs(
+    *paths: References,
+    soc: str | None = None,
+    labels: Labels = None,
+    results: PathLike | None = None,
+    progress: bool = True,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Store timings tables, profiler output and run folders as runs; on any error, none of them.
+
+    The frame has a row for each run. `stored` is false where the store had it already.
+    `encoding` is that of the text files, which is otherwise guessed.
+    """
+    with at("--soc"):
+        name = None if soc is None else _soc_name(soc)
+    more_labels = parse_labels(labels)
+    check_encoding(encoding)
+    with reading_progress() as update:
+        on_progress = update if progress else None
+        found = [a for path in paths_of(paths) for a in read_path(path, name, on_progress, encoding)]
+    # Two files of one capture both lead to all of it.
+    arrivals = list({(arrival.path, arrival.manifest.run_id): arrival for arrival in found}.values())
+    for arrival in arrivals:
+        arrival.manifest.labels.update(more_labels)
+    store = Store(results)
+    fresh = store_all(arrivals, store)
+    _tell([arrival for arrival, stored in zip(arrivals, fresh, strict=True) if stored])
+    before = {run.id: run.manifest for run in store.runs}
+    rows = []
+    for arrival, stored in zip(arrivals, fresh, strict=True):
+        manifest = arrival.manifest if stored else before.get(arrival.manifest.run_id, arrival.manifest)
+        if not stored and not more_labels.items() <= manifest.labels.items():
+            log.warning("run %s is already stored, and keeps the labels that it has", manifest.run_id)
+        described = manifest.model_dump(include={"run_id", "time", "source", "soc"})
+        path = legible(str(arrival.path))
+        rows.append({**described, "rows": len(arrival.rows), "stored": stored, "path": path})
+    return pd.DataFrame(rows)

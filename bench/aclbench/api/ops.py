@@ -1,0 +1,109 @@
+"""`ops`: the catalogue, and how it meets the installed CANN."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import pandas as pd
+
+from aclbench.cann.headers import Headers, spell
+from aclbench.cann.install import find_install, why_no_install
+from aclbench.errors import InputError, NothingToDo, at
+from aclbench.ops.catalogue import Catalogue, split_name
+from aclbench.ops.custom import catalogue_of, require_references
+from aclbench.ops.installed import UNLISTED, Offer, offers
+from aclbench.ops.operator import Operator
+from aclbench.ops.rules import accepted_dtypes
+from aclbench.ops.signature import in_c
+from aclbench.socs import FAMILIES, parse_soc
+from aclbench.sweep.arguments import Target, read_operator_files
+from aclbench.sweep.values import split_list
+
+Row = dict[str, Any]
+
+
+def _row(op: Operator, inplace: bool, family: str | None) -> Row:
+    return {
+        "op": op.name,
+        "api": op.api(inplace),
+        "inplace": inplace,
+        "dtypes": ",".join(accepted_dtypes(op, inplace, family)),
+        "attrs": ",".join(f"{name}={value}" for name, value in op.scalars.items()),
+        "families": ",".join(name for name in FAMILIES if name in op.documented),
+        "documented": family in op.documented if family and op.established else None,
+        "summary": op.summary,
+        "group": ",".join(op.groups),
+        "signature": spell(in_c(op.signature(inplace))),
+    }
+
+
+def _rows(chosen: Iterable[tuple[Operator, bool]], family: str | None) -> dict[str, Row]:
+    return {
+        op.api(inplace): _row(op, inplace, family)
+        for op, only_inplace in chosen
+        for inplace in op.forms
+        if inplace or not only_inplace
+    }
+
+
+def _select(name: str, catalogue: Catalogue) -> list[tuple[Operator, bool]]:
+    chosen = catalogue.select(name)
+    for op, inplace in chosen:
+        if inplace and True not in op.forms:
+            raise InputError(f"{op.name} has only the entry point {op.api(False)}; ask for {op.name}")
+    return chosen
+
+
+def _fits(api: str, name: str) -> bool:
+    (key, inplace), (pattern, only_inplace) = split_name(api), split_name(name)
+    return inplace >= only_inplace and (pattern == "all" or fnmatchcase(key, pattern))
+
+
+def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -> list[Row]:
+    if (install := find_install(os.environ)) is None:
+        raise NothingToDo(f"--installed: {why_no_install(os.environ)}")
+    found = offers(install.library_files(os.environ), Headers(install.header_folders), catalogue)
+    rows: dict[str, Row] = {}
+    for name in names or ["all"]:
+        others = [api for api, offer in found.items() if offer.status == UNLISTED and _fits(api, name)]
+        try:
+            rows |= _rows(_select(name, catalogue), family)
+        except InputError:
+            if not others:
+                raise
+        for api in others:
+            op = re.sub("^aclnn(Inplace)?", "", api)
+            rows[api] = {"op": op, "api": api, "inplace": api.startswith("aclnnInplace")}
+
+    def joined(row: Row, offer: Offer) -> Row:
+        return {**row, **offer._asdict(), "signature": offer.signature or row.get("signature")}
+
+    columns = dict.fromkeys(_row(next(iter(catalogue.values())), False, None))
+    return [columns | joined(row, found[api]) for api, row in rows.items()]
+
+
+def operators(
+    *names: str,
+    soc: str | None = None,
+    installed: bool = False,
+    ops_file: Target | Iterable[Target] | None = None,
+) -> pd.DataFrame:
+    """The catalogue, a row for each entry point. `names` may be globs and families.
+
+    With `soc`, the dtypes are those of that SoC's family. `installed` adds the entry points that only this
+    CANN has, and the columns `status`, `library` and `reason`.
+    """
+    with at("--soc"):
+        family = parse_soc(soc)[1] if soc else None
+    definitions = read_operator_files(ops_file)
+    require_references(definitions)
+    each = [name for text in names for name in split_list(text)]
+    catalogue = catalogue_of(definitions)
+    if installed:
+        return pd.DataFrame(_installed(each, family, catalogue))
+    chosen = [one for name in each or ["all"] for one in _select(name, catalogue)]
+    return pd.DataFrame(list(_rows(chosen, family).values()))

@@ -1,0 +1,64 @@
+"""`plot`: latency and bandwidth of stored runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from aclbench.analysis.filters import Names, narrow
+from aclbench.api.load import References, find_runs, rows_of
+from aclbench.errors import InputError
+from aclbench.store.reader import PathLike, Store, StoredRun
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def draw(stored: Sequence[StoredRun], rows: pd.DataFrame) -> dict[str, Figure]:
+    from aclbench.plots import persoc, roofline
+
+    l2_bytes = {run.manifest.soc: size for run in stored if (size := run.manifest.l2_bytes)}
+    return persoc.draw(rows, l2_bytes) | roofline.draw(rows)
+
+
+def write_figures(figures: dict[str, Figure], folder: PathLike, image_format: str) -> list[Path]:
+    from aclbench.plots import style
+
+    try:
+        return style.save(figures, Path(folder).expanduser(), image_format)
+    except OSError as error:
+        raise InputError(
+            f'--plots: cannot write to "{folder}" ({error.strerror}); give another folder'
+        ) from None
+
+
+def save_plots(
+    stored: Sequence[StoredRun], rows: pd.DataFrame, folder: PathLike, image_format: str = "png"
+) -> list[Path]:
+    return write_figures(draw(stored, rows), folder, image_format)
+
+
+def plot(
+    *runs: References | pd.DataFrame,
+    results: PathLike | None = None,
+    plots: PathLike | None = None,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+    image_format: str = "png",
+) -> list[Figure]:
+    """Latency and bandwidth figures of runs (the latest by default) or frames. `plots` saves them."""
+    frames = [given for given in runs if isinstance(given, pd.DataFrame)]
+    references = [given for given in runs if not isinstance(given, pd.DataFrame)]
+    stored = find_runs(references, results) if references or not frames else []
+    rows = pd.concat([*frames, *([rows_of(stored)] if stored else [])], ignore_index=True)
+    if frames:
+        ids = set(rows["run_id"].dropna())
+        stored += [run for run in Store(results).runs if run.id in ids]
+    figures = draw(stored, narrow(rows, op, dtype, case))
+    if plots is not None:
+        write_figures(figures, plots, image_format)
+    return list(figures.values())

@@ -1,0 +1,164 @@
+"""`run`: plan, measure and store a sweep.
+
+pandas and pyarrow are imported after the worker has been started, so that they load while it loads torch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from aclbench.errors import InputError, at, quote
+from aclbench.execution.host import on_host
+from aclbench.execution.request import Plan, Request, make_request, with_flags
+from aclbench.model import Case
+from aclbench.runner.plan import why_unsupported
+from aclbench.socs import is_one_of, parse_soc
+from aclbench.sweep.arguments import Target
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from aclbench.execution.loop import Finished
+    from aclbench.store.reader import PathLike, StoredRun
+
+
+def _planned(plan: Plan, backend: str | None, soc: str | None, family: str | None) -> list[dict[str, Any]]:
+    from aclbench.store.rows import case_columns
+
+    def row(case: Case) -> dict[str, Any]:
+        why = why_unsupported(case, family, plan.sweep["tries_undocumented"], plan.catalogue)
+        status = {"status": "unsupported" if why else "planned", "reason": why, "flags": ""}
+        return {
+            "backend": backend,
+            "soc": soc,
+            "family": family,
+            **case_columns(case, backend, plan.catalogue),
+            **status,
+        }
+
+    return list(map(row, plan.cases))
+
+
+def _planned_anew(request: Request) -> list[dict[str, Any]]:
+    plan, soc = request.plan(), request.soc
+    with at("--soc"):
+        name, family = parse_soc(soc) if soc else (None, None)
+    named = request.device.backend if request.device else "auto"
+    backend = "npu" if soc else None if named == "auto" else named
+    if named not in ("auto", backend):
+        raise InputError(f"--soc: {quote(soc)} plans for an NPU, but --device is {named}; drop one of them")
+    return _planned(plan, backend, name, family)
+
+
+def planned_rows(request: Request) -> pd.DataFrame:
+    """The rows that a run would have, or that resuming one would add, with no device and no torch."""
+    rows = [] if request.resume else _planned_anew(request)
+
+    from aclbench.execution.resume import rest_of, runs_to_resume
+    from aclbench.store.schema import to_frame, to_table
+
+    for run in runs_to_resume(request) if request.resume else ():
+        rows += _planned(rest_of(run, request), run.manifest.backend, run.manifest.soc, run.manifest.family)
+    return to_frame(to_table(rows))
+
+
+def _on_cluster(request: Request) -> Finished:
+    """`--soc` sets the order of the runs, and so the base of their comparison."""
+    from aclbench.execution.cluster import on_cluster, require_fit_for_cluster
+    from aclbench.execution.resume import resume
+
+    require_fit_for_cluster(request)
+    socs = request.socs
+    finished = resume(request, on_cluster) if request.resume else on_cluster(request, request.plan())
+
+    def place(run: StoredRun) -> int:
+        return next((at for at, name in enumerate(socs) if is_one_of(run.manifest.soc, [name])), 0)
+
+    return replace(finished, runs=sorted(finished.runs, key=place))
+
+
+def carry_out(request: Request, check: bool, threshold: float | str, gate: str) -> Finished:
+    """Start or resume the request's runs. With `check`, the suspects are then measured again."""
+    if check or request.cluster is not None:  # bad flags are refused before hours are spent measuring
+        from aclbench.api.check import parse_gate, parse_threshold
+
+        parse_threshold(threshold)
+        parse_gate(gate)
+    if request.cluster is not None:
+        if check:
+            raise InputError(
+                "--check: judges one run; drop it, and run `aclbench check soc:NAME` for each SoC"
+            )
+        return _on_cluster(request)
+    if request.soc is not None:
+        raise InputError(f"--soc: {quote(request.soc)} picks no local device; add --dry-run or --cluster")
+    if request.resume:
+        from aclbench.execution.resume import resume
+
+        finished = resume(request, on_host)
+    else:
+        finished = on_host(request, request.plan())
+    if check:
+        from aclbench.api.confirmation import confirm
+
+        confirm(finished.require_all()[0], request, threshold, gate)
+    return finished
+
+
+def draw_runs(runs: Sequence[StoredRun], folder: PathLike | None) -> list[Path]:
+    """One run's plots, or the comparison of several."""
+    from aclbench.api.compare import load_sides, save_comparison
+    from aclbench.api.load import rows_of
+    from aclbench.api.plot import save_plots
+
+    if folder is None or not runs:
+        return []
+    if len(runs) > 1:
+        return save_comparison(load_sides([run.folder for run in runs], None), folder, "png")
+    return save_plots(runs, rows_of(runs), folder)
+
+
+@with_flags
+def run(
+    *targets: Target | Sequence[Target],
+    cluster: str | None = None,
+    dry_run: bool = False,
+    soc: str | None = None,
+    resume: PathLike | bool | None = None,
+    check: bool = False,
+    threshold: float | str = 5,
+    gate: str = "device",
+    results: PathLike | None = None,
+    plots: PathLike | None = None,
+    progress: bool = False,
+    **flags: Any,
+) -> pd.DataFrame:
+    """Measure a sweep file, a preset or some operators, store the run and return its rows.
+
+    The keywords are the flags of `aclbench run`; each takes the flag's text, a Python value or a list.
+    Plots are drawn only if `plots` names a folder. Raises InputError on bad input, DeviceError if the device
+    cannot be opened and RunStopped if the run ends early. A failed case is a row, not an exception.
+    With `check`, suspects are measured again, and `aclbench.check()` then reports only what repeated.
+    With `cluster`, there is a run for each SoC, and the rows of all are returned.
+    """
+    request = make_request(
+        targets,
+        flags,
+        results=results,
+        plots=plots,
+        progress=progress,
+        resume=resume,
+        cluster=cluster,
+        soc=soc,
+    )
+    if dry_run:
+        return planned_rows(request)
+    runs = carry_out(request, check, threshold, gate).require_all()
+    draw_runs(runs, plots)
+
+    from aclbench.api.load import rows_of
+
+    return rows_of(runs)

@@ -1,0 +1,1 @@
+"""An install of CANN: its files, libraries, symbols and headers."""

@@ -1,0 +1,46 @@
+"""`accept`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from aclbench.cli.shared import (
+    CaseFilter,
+    DtypeFilter,
+    Format,
+    OpFilter,
+    OutputFormat,
+    Results,
+    Run,
+    Threshold,
+    emit,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+def accept(
+    reason: Annotated[str, Option("--reason", metavar="TEXT", help="Why; it is stored with the acceptance.")],
+    run: Run = "latest",
+    op: OpFilter = None,
+    dtype: DtypeFilter = None,
+    case: CaseFilter = None,
+    every: Annotated[bool, Option("--all", help="Every finding, as when no filter is given.")] = False,
+    threshold: Threshold = "5",
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Take a run's findings as the new normal, for chosen cases or all."""
+    from aclbench.api import accept as api
+    from aclbench.errors import InputError
+    from aclbench.views.check import print_accepted
+
+    if every and (op or dtype or case):
+        raise InputError("--all: contradicts --op, --dtype and --case; drop it, or drop them")
+    frame = api.accept(
+        run, reason=reason, results=results, op=op, dtype=dtype, case=case, threshold=threshold
+    )
+    emit(frame, output, lambda: print_accepted(frame))

@@ -1,0 +1,30 @@
+"""`cases`."""
+
+from __future__ import annotations
+
+import logging
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aclbench.cli.shared import Encoding, Format, OutputFormat, emit
+
+log = logging.getLogger(__name__)
+
+
+def cases(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Profiler output, ATK JSON or TTK CSV; files or folders.")
+    ],
+    sweep: Annotated[str, Option("--output", "-o", metavar="SWEEP.yaml", help="The sweep file to write.")],
+    top: Annotated[int | None, Option("--top", metavar="N", help="Keep the N heaviest cases.")] = None,
+    encoding: Encoding = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Make a sweep from a profile or from the vendor's test cases."""
+    from aclbench.api import cases as api
+    from aclbench.views.imports import print_cases
+
+    frame = api.cases(paths, output=sweep, top=top, encoding=encoding)
+    emit(frame, output, lambda: print_cases(frame))
+    log.info("Wrote %s; `aclbench run %s` measures it", sweep, sweep)

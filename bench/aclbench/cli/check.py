@@ -1,0 +1,72 @@
+"""`check`."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from typer import Exit
+
+from aclbench.cli.shared import (
+    CaseFilter,
+    DtypeFilter,
+    Format,
+    Gate,
+    Junit,
+    OpFilter,
+    OutputFormat,
+    Results,
+    Run,
+    Threshold,
+    emit,
+)
+
+if TYPE_CHECKING:
+    from aclbench.analysis.filters import Names
+    from aclbench.store.reader import PathLike
+
+log = logging.getLogger(__name__)
+
+
+def report_check(
+    run_reference: PathLike,
+    results: PathLike | None,
+    threshold: float | str,
+    gate: str,
+    output: Format,
+    junit: PathLike | None,
+    *,
+    op: Names = None,
+    dtype: Names = None,
+    case: Names = None,
+) -> int:
+    """Print a run's verdicts and return the exit code."""
+    from aclbench.api import check as api
+    from aclbench.views import check as checktable
+
+    checked = api.examine(run_reference, results, threshold, gate, op=op, dtype=dtype, case=case)
+    markdown = checktable.check_markdown(checked) if output is Format.md else None
+    if junit is not None:
+        api.write_junit(checked, junit)
+    emit(checked.rows, output, lambda: checktable.print_check(checked), markdown)
+    if output is not Format.table:
+        log.info("%s", checktable.conclusion(checked))
+    return checked.exit_code
+
+
+def check(
+    run: Run = "latest",
+    op: OpFilter = None,
+    dtype: DtypeFilter = None,
+    case: CaseFilter = None,
+    threshold: Threshold = "5",
+    gate: Gate = "device",
+    junit: Junit = None,
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Judge a run against the earlier runs of its series.
+
+    Exits 1 if a case regressed or broke, and 3 if no case has the five earlier runs that it needs.
+    """
+    raise Exit(report_check(run, results, threshold, gate, output, junit, op=op, dtype=dtype, case=case))

@@ -1,0 +1,78 @@
+"""`compare`."""
+
+from __future__ import annotations
+
+import logging
+from enum import Enum
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aclbench.cli.shared import (
+    RUN_HELP,
+    CaseFilter,
+    DtypeFilter,
+    Format,
+    ImageFormat,
+    OpFilter,
+    OutputFormat,
+    PictureFormat,
+    Results,
+    Threshold,
+    emit,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Grouping(str, Enum):
+    all = "all"
+    op = "op"
+    dtype = "dtype"
+    size_class = "size_class"
+
+
+def compare(
+    base: Annotated[str, Argument(metavar="BASE", help=RUN_HELP)],
+    new: Annotated[str, Argument(metavar="NEW", help="The run to judge against BASE.")],
+    more: Annotated[list[str] | None, Argument(metavar="MORE", help="Others to judge against it.")] = None,
+    op: OpFilter = None,
+    dtype: DtypeFilter = None,
+    case: CaseFilter = None,
+    threshold: Threshold = "5",
+    by: Annotated[Grouping | None, Option("--by", help="Print only geometric means, not each case.")] = None,
+    results: Results = None,
+    plots: Annotated[
+        str | None, Option("--plots", metavar="DIR", help="Draw the runs together here.")
+    ] = None,
+    image_format: PictureFormat = ImageFormat.png,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Set runs side by side, on one SoC or across SoCs."""
+    from aclbench.analysis.compare import geomeans
+    from aclbench.analysis.sides import cautions, differences
+    from aclbench.api import compare as api
+    from aclbench.render.tables import markdown_blocks, print_blocks
+    from aclbench.views.compare import comparison_blocks
+
+    sides = api.load_sides([base, new, more], results, op, dtype, case, each_once=False)
+    pairs = api.pairs_of(sides, threshold)
+    frame, told = api.compared(pairs), cautions(sides, pairs)
+    column = None if by in (None, Grouping.all) else by.value
+    for_people = output in (Format.table, Format.md)
+    blocks = comparison_blocks(pairs, told, by and by.value) if for_people else []
+    emit(
+        geomeans(frame, column) if by else frame,
+        output,
+        lambda: print_blocks(blocks),
+        markdown_blocks(blocks),
+    )
+    if not for_people:
+        for name, values in differences(sides).items():
+            log.info("%s differs: %s", name, " | ".join(value or "-" for value in values))
+        for text in told:
+            log.warning("%s", text)
+    api.require_match(pairs)
+    if plots is not None:
+        for path in api.save_comparison(sides, plots, image_format.value):
+            log.info("Drew %s", path)

@@ -1,0 +1,37 @@
+"""`fit`."""
+
+from __future__ import annotations
+
+from aclbench.cli.shared import (
+    CaseFilter,
+    DtypeFilter,
+    Format,
+    OpFilter,
+    OutputFormat,
+    Results,
+    Runs,
+    emit,
+)
+from aclbench.errors import NothingToDo
+
+
+def fit(
+    runs: Runs = None,
+    op: OpFilter = None,
+    dtype: DtypeFilter = None,
+    case: CaseFilter = None,
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Split device time into a fixed cost and a bandwidth."""
+    from aclbench.api.compare import load_sides
+    from aclbench.api.fit import fitted
+    from aclbench.render.tables import markdown_blocks, print_blocks
+    from aclbench.views.fit import fit_blocks
+
+    sides = load_sides([runs], results, op, dtype, case)
+    frame, blocks = fitted(sides), fit_blocks(sides)
+    emit(frame, output, lambda: print_blocks(blocks), markdown_blocks(blocks))
+    if frame[["fixed_us", "gbps"]].isna().all(axis=None):
+        why = frame["note"].iloc[0] if len(frame) else "no timed case is left; see `aclbench show`"
+        raise NothingToDo(f"nothing could be fitted: {why}")

@@ -1,0 +1,52 @@
+"""`history`."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from aclbench.cli.shared import (
+    CaseFilter,
+    DtypeFilter,
+    Format,
+    ImageFormat,
+    OpFilter,
+    OutputFormat,
+    PictureFormat,
+    Plots,
+    Results,
+    Threshold,
+    emit,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+log = logging.getLogger(__name__)
+
+
+def history(
+    names: Annotated[list[str] | None, Argument(metavar="OP", help="Only these operators.")] = None,
+    op: OpFilter = None,
+    dtype: DtypeFilter = None,
+    case: CaseFilter = None,
+    threshold: Threshold = "5",
+    results: Results = None,
+    plots: Plots = "plots",
+    no_plots: Annotated[bool, Option("--no-plots", help="Draw nothing.")] = False,
+    image_format: PictureFormat = ImageFormat.png,
+    output: OutputFormat = Format.table,
+) -> None:
+    """List each case's change points, and draw its trend."""
+    from aclbench.api import history as api
+    from aclbench.api.check import parse_threshold
+    from aclbench.api.plot import write_figures
+    from aclbench.views.check import print_history
+
+    found = api.trends(*names or (), results=results, op=op, dtype=dtype, case=case, threshold=threshold)
+    emit(found.changes, output, lambda: print_history(found.series, parse_threshold(threshold)))
+    for path in [] if no_plots else write_figures(found.figures(), plots, image_format.value):
+        log.info("Drew %s", path)

@@ -1,0 +1,47 @@
+"""`import`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aclbench.cli.shared import Encoding, Format, OutputFormat, Results, emit
+
+
+def import_runs(
+    paths: Annotated[
+        list[str],
+        Argument(metavar="PATH...", help="Timings tables (CSV, TSV, JSON), profiler output or run folders."),
+    ],
+    soc: Annotated[
+        str | None, Option("--soc", metavar="NAME", help="The SoC, where the files do not name one.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label for each run; repeatable.")
+    ] = None,
+    results: Results = None,
+    encoding: Encoding = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Store a timings table, profiler output or another host's runs.
+
+    A table needs the columns op, dtype, shape, device_us and soc (or --soc), and may be up to 64 MiB.
+    What is already stored is skipped. On an error nothing is stored.
+    """
+    from aclbench.api import import_runs as api
+    from aclbench.api.load import find_runs, rows_of
+    from aclbench.views.hotspots import print_profile
+    from aclbench.views.imports import print_imported
+
+    frame = api.import_runs(paths, soc=soc, labels=labels, results=results, encoding=encoding)
+
+    def for_people() -> None:
+        profiles = frame["run_id"][frame["source"] == "profile"].tolist()
+        if len(profiles) == 1:  # the ranks of a cluster would fill many screens
+            stored = find_runs(profiles, results)
+            print_profile(rows_of(stored), stored[0].manifest)
+            print()
+        print_imported(frame)
+
+    emit(frame, output, for_people)

@@ -1,0 +1,27 @@
+"""`merge`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit
+
+from aclbench.cli.run import present
+from aclbench.cli.shared import Format, OutputFormat, Results
+from aclbench.errors import FINDING, FINE
+
+if TYPE_CHECKING:
+    pass
+
+
+def merge(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Each shard's id or folder.")],
+    results: Results = None,
+    output: OutputFormat = Format.table,
+) -> None:
+    """Make one run of the shards of a sweep. Exits 1 if one is missing."""
+    from aclbench.api.merge import merge_runs
+
+    merged = merge_runs(runs, results=results)
+    present(merged, output)
+    raise Exit(FINE if merged.manifest.complete else FINDING)

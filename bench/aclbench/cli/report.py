@@ -1,0 +1,43 @@
+"""`report`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Option
+
+from aclbench.cli.shared import (
+    CaseFilter,
+    DtypeFilter,
+    OpFilter,
+    Results,
+    Runs,
+    Threshold,
+)
+
+
+def report(
+    runs: Runs = None,
+    output: Annotated[str, Option("-o", "--output", metavar="FILE.html", help="The page.")] = "report.html",
+    op: OpFilter = None,
+    dtype: DtypeFilter = None,
+    case: CaseFilter = None,
+    threshold: Threshold = "5",
+    title: Annotated[str | None, Option("--title", metavar="TEXT", help="The page's heading.")] = None,
+    results: Results = None,
+) -> None:
+    """Write one self-contained page. The first RUN is the base of the others."""
+    from aclbench.api.report import write_report
+
+    print(
+        write_report(
+            runs,
+            output=output,
+            results=results,
+            op=op,
+            dtype=dtype,
+            case=case,
+            threshold=threshold,
+            title=title,
+        )
+    )

@@ -1,0 +1,130 @@
+"""`run`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+from typer.core import TyperCommand
+
+from aclbench.cli.check import report_check
+from aclbench.cli.compare import compare
+from aclbench.cli.shared import Format, Gate, Junit, OutputFormat, Plots, Results, Threshold, emit
+from aclbench.cli.sweepflags import (
+    Targets,
+    with_flags_of_run,
+)
+from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
+
+if TYPE_CHECKING:
+    from aclbench.store.reader import StoredRun
+
+log = logging.getLogger(__name__)
+
+_ANY_INCOMPLETE = "latest incomplete"
+
+
+class RunCommand(TyperCommand):
+    """Lets `--resume` stand with or without its value, which typer has no way to declare."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelled = [
+            f"--resume={_ANY_INCOMPLETE}" if word == "--resume" and after.startswith("-") else word
+            for word, after in zip(args, [*args[1:], "-"], strict=False)
+        ]
+        return super().parse_args(ctx, spelled)
+
+
+@with_flags_of_run
+def run(
+    targets: Targets = None,
+    *,
+    cluster: Annotated[
+        str | None,
+        Option("--cluster", metavar="ADDRESS", help="A Ray head's HOST:PORT: one run for each SoC there."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the planned rows and measure nothing.")] = False,
+    soc: Annotated[
+        str | None,
+        Option("--soc", metavar="NAME", help="The SoC that --dry-run plans for, or those --cluster uses."),
+    ] = None,
+    resume: Annotated[
+        str | None,
+        Option("--resume", metavar="[RUN]", help="Finish a run; by default the latest incomplete one."),
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Then judge it as `check` does, measuring the suspects again.")
+    ] = False,
+    threshold: Threshold = "5",
+    gate: Gate = "device",
+    junit: Junit = None,
+    results: Results = None,
+    plots: Plots = "plots",
+    no_plots: Annotated[bool, Option("--no-plots", help="Draw nothing.")] = False,
+    output: OutputFormat = Format.table,
+    **flags: Any,
+) -> None:
+    """Measure a sweep, store it, print it and draw it."""
+    from aclbench.api.run import carry_out, draw_runs, planned_rows
+    from aclbench.execution.request import make_request
+
+    request = make_request(
+        targets or (),
+        flags,
+        results=results,
+        plots=None if no_plots else plots,
+        progress=True,
+        resume=resume == _ANY_INCOMPLETE or resume,
+        cluster=cluster,
+        soc=soc,
+    )
+    if not check and junit is not None:
+        raise InputError("--junit: writes the verdicts of --check; add --check")
+    if dry_run:
+        from aclbench.views.show import print_plan
+
+        planned = planned_rows(request)
+        emit(planned, output, lambda: print_plan(planned))
+        return
+    finished = carry_out(request, check, threshold, gate)
+    # With --check the verdicts are the data on standard output, and with several runs their comparison is.
+    alone = len(finished.runs) == 1
+    codes = [present(stored, output if alone and not check else None) for stored in finished.runs]
+    if len(finished.runs) > 1:
+        _compare(finished.runs, codes, threshold, output)
+    for path in draw_runs(finished.runs, request.plots):
+        log.info("Drew %s", path)
+    runs = finished.require_all()
+    if check:
+        raise Exit(report_check(runs[0].folder, results, threshold, gate, output, junit))
+    if set(codes) == {NOTHING}:
+        raise NothingToDo("no case could be measured; each row gives its reason")
+    raise Exit(FINDING if FINDING in codes else FINE)
+
+
+def present(stored: StoredRun, output: Format | None) -> int:
+    """Print a run that was just stored, and return the exit code that its rows call for."""
+    from aclbench.model import FAILURES
+    from aclbench.store.schema import to_frame
+    from aclbench.views.show import print_rows
+
+    rows = to_frame(stored.rows())
+    if output is not None:
+        emit(rows, output, lambda: print_rows(rows, stored.manifest))
+    log.info("Stored %s", stored.folder)
+    if rows["status"].isin(FAILURES).any():
+        return FINDING
+    return FINE if (rows["status"] == "ok").any() else NOTHING
+
+
+def _compare(runs: Sequence[StoredRun], codes: Sequence[int], threshold: str, output: Format) -> None:
+    for one, code in zip(runs, codes, strict=True):
+        if code == FINDING:
+            log.warning("cases failed on %s; `aclbench show %s` says why", one.manifest.soc, one.id)
+    base, new, *more = (str(one.folder) for one in runs)
+    try:
+        compare(base, new, more, threshold=threshold, results=str(runs[0].folder.parent), output=output)
+    except NothingToDo as error:
+        log.warning("%s", error)

@@ -1,0 +1,53 @@
+"""A user's own operators with the Python files of their references, for nodes that lack our folders."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from modulefinder import ModuleFinder
+from pathlib import Path
+
+from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.custom import Definition, catalogue_of
+
+Files = dict[str, bytes]
+
+
+def _files(definition: Definition) -> Files:
+    """The reference's module and what it imports from its own folder. The rest is for the node to have."""
+    if not definition["reference"]:
+        return {}
+    folder = Path(definition["folder"])
+    finder = ModuleFinder([str(folder)])
+    # AttributeError is modulefinder's answer to a package with no __init__.py. A node says what it lacks.
+    with suppress(ImportError, AttributeError):
+        finder.import_hook(definition["reference"].partition(":")[0])
+    paths = (Path(name) for module in finder.modules.values() if (name := getattr(module, "__file__", None)))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_relative_to(folder)}
+
+
+@dataclass(frozen=True)
+class UserFiles:
+    definitions: Sequence[Definition]
+    folders: dict[str, Files]
+
+    @classmethod
+    def pack(cls, definitions: Iterable[Definition]) -> UserFiles:
+        packed = cls(tuple(definitions), {})
+        for definition in packed.definitions:
+            packed.folders.setdefault(definition["folder"], {}).update(_files(definition))
+        return packed
+
+    @contextmanager
+    def unpacked(self) -> Iterator[Catalogue]:
+        """The catalogue, with the references in a folder here for as long as the block lasts."""
+        with tempfile.TemporaryDirectory(prefix="aclbench-") as root:
+            places = {folder: Path(root, str(number)) for number, folder in enumerate(self.folders)}
+            for folder, files in self.folders.items():
+                for name, content in files.items():
+                    (places[folder] / name).parent.mkdir(parents=True, exist_ok=True)
+                    (places[folder] / name).write_bytes(content)
+            moved: list[Definition] = [{**d, "folder": str(places[d["folder"]])} for d in self.definitions]
+            yield catalogue_of(moved)

@@ -1,0 +1,47 @@
+"""A run on this host's cards.
+
+pandas and pyarrow are imported after the worker has been started, so that they load while it loads torch.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from aclbench.errors import DeviceError
+from aclbench.execution.request import Plan, Request, prepare_folders
+from aclbench.options import Device, Options
+from aclbench.runner.cards import Cards
+
+if TYPE_CHECKING:
+    from aclbench.execution.loop import Finished
+    from aclbench.store.writer import RunWriter
+
+
+def on_host(
+    request: Request, plan: Plan, resumed: Sequence[RunWriter] = (), capture: str | None = None
+) -> Finished:
+    """Start a run, or finish the one in `resumed`. Each block is profiled into `capture`, if given."""
+    began, device, options = time.monotonic(), request.device or Device(), Options(**request.options)
+    with Cards(device, options, plan.catalogue, capture) as cards, ExitStack() as stack:
+        prepare_folders(request)
+
+        from aclbench.execution.loop import execute
+        from aclbench.execution.recorder import start_run
+        from aclbench.runner.provenance import describe, require_same
+
+        ready = cards.start()
+        if capture and ready.info.backend == "npu" and not shutil.which("msprof"):
+            raise DeviceError(
+                "msprof is not on PATH, and the NPU's profiler needs it; source CANN's set_env.sh"
+            )
+        for writer in resumed:
+            require_same(writer.manifest, describe(ready, options, os.environ))
+            if device.several or ready.info.index != writer.manifest.device:
+                writer.manifest.device, writer.manifest.devices = None, str(device)
+        writers = resumed or [stack.enter_context(start_run(request, plan, ready, os.environ))]
+        return execute(plan, writers, cards, began + cards.waited_s, request.progress)

@@ -1,0 +1,50 @@
+"""A series' change points as rows."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from aclbench.gate.changepoints import ChangePoint, change_points
+from aclbench.gate.timeline import CASE_COLUMNS, METRICS, Timeline, from_log, relative, to_log
+from aclbench.store.differences import likely_causes
+
+COLUMNS = [
+    *("case_id", "metric", "run_id", "time", "before", "after", "change", "kind", "differences"),
+    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:], "filler"),
+]
+
+
+def changes_of(timeline: Timeline, threshold: float) -> pd.DataFrame:
+    """A row for each change of more than `threshold`, a share; oldest first."""
+    runs = timeline.runs
+
+    @cache
+    def between(previous: int, run: int, op: str) -> str:
+        return likely_causes(runs[previous].manifest, runs[run].manifest, op)
+
+    parts = []
+    for metric in METRICS:
+        found = list(change_points(to_log(timeline.trusted(metric), metric), threshold))
+        if not found:
+            continue
+        points = pd.DataFrame(found, columns=list(ChangePoint._fields))
+        cases = timeline.cases.iloc[points["case"]].reset_index(drop=True)
+        before, after = (from_log(np.asarray(points[side]), metric) for side in ("before", "after"))
+        part = cases.assign(
+            metric=metric,
+            run_id=[runs[point.run].id for point in found],
+            time=pd.to_datetime([runs[point.run].manifest.time for point in found], utc=True),
+            before=before,
+            after=after,
+            change=relative(before, after),
+            kind=points["kind"],
+            differences=[between(p.previous, p.run, op) for p, op in zip(found, cases["op"], strict=True)],
+            **timeline.key._asdict(),
+        )
+        parts.append(part[COLUMNS])
+    if not parts:
+        return pd.DataFrame(columns=COLUMNS)
+    return pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)

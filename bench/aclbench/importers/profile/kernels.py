@@ -1,0 +1,114 @@
+"""Kernel files: kernel_details.csv, op_summary*.csv and OpBasicInfo*.csv."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from aclbench.errors import InputError, quote
+from aclbench.importers.cells import is_blank
+from aclbench.importers.delimited import column_key
+from aclbench.importers.profile.files import OnProgress, ProfileCsv
+from aclbench.units import plural
+
+_COLUMNS = {
+    "name": ("name", "opname", "kernelname"),
+    "type": ("type", "optype"),
+    "core": ("acceleratorcore", "tasktype", "coretype"),
+    "start": ("starttimeus", "taskstarttimeus", "taskstarttime", "starttime"),
+    "duration": ("durationus", "taskdurationus"),
+    "device": ("deviceid",),
+    "input_shapes": ("inputshapes",),
+    "input_dtypes": ("inputdatatypes",),
+    "output_shapes": ("outputshapes",),
+    "output_dtypes": ("outputdatatypes",),
+}
+# `msprof op` puts these in its column `Op Type`.
+_CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
+_NO_NAME = {"", "Total", "TOTAL", "total", "Sum", "SUM", "sum", "\u5408\u8ba1", "\u603b\u8ba1"}
+
+log = logging.getLogger(__name__)
+
+
+class Kernel(NamedTuple):
+    name: str
+    type: str  # taken from the name where the file gives none, as at Level0
+    core: str | None  # AI_VECTOR_CORE, AI_CPU, ...
+    api: str | None  # the aclnn call that launched it, where its name says
+    is_communication: bool
+    start: str  # as the file has it; see `start_us`
+    duration_us: float
+    device: str
+    tensors: tuple[str, ...]  # the cells of input shapes, input dtypes, output shapes and output dtypes
+
+    @property
+    def start_us(self) -> Decimal | None:
+        """Since 1970, which takes more digits than a float holds."""
+        try:
+            start = Decimal(re.sub(r"[.,](?=.*[.,])|[\s']", "", self.start).replace(",", "."))
+        except InvalidOperation:
+            return None
+        return start if start.is_finite() else None
+
+
+def type_from_name(name: str) -> str:
+    """`aclnnMuls_MulAiCore_Mul` is a Mul, `trans_TransData_3` a TransData and `Conv2D4` a Conv2D."""
+    bare, hashed = re.subn(r"_[0-9a-f]{32}.*", "", name)
+    if not hashed:  # from the end, since a search for what ends a text starts over at every `_`
+        bare = re.sub(r"^(\d+_)+", "", name[::-1])[::-1]
+    if bare.startswith("aclnn"):
+        return bare.rpartition("_")[2] or bare
+    bare = "MemSet" if bare.endswith("_MemSet") else bare.removeprefix("trans_")
+    return re.sub(r"(?<=[A-UW-Za-z])\d+$", "", bare) or "unnamed"
+
+
+@lru_cache(maxsize=2**16)
+def _identity(name: str, kind: str, core: str) -> tuple[str, str, str | None, str | None, bool]:
+    name, kind = name.strip(), kind.strip()
+    if kind.lower() in _CORES:
+        kind, core = "", _CORES[kind.lower()]
+    kind = type_from_name(name) if is_blank(kind) else kind
+    core = core.strip().upper()
+    api = name.partition("_")[0] if name.startswith("aclnn") else None
+    is_communication = core in ("HCCL", "COMMUNICATION") or name.startswith("hcom_")
+    return name, kind, None if is_blank(core) else core, api, is_communication
+
+
+def open_kernel_file(path: Path, encoding: str | None = None) -> ProfileCsv | None:
+    return ProfileCsv.open(path, _COLUMNS, ("name", "duration"), encoding)
+
+
+def stream_kernels(
+    path: Path, on_progress: OnProgress | None = None, encoding: str | None = None
+) -> Iterator[Kernel]:
+    """Every row in the file's order, communication included. One with no duration costs a warning."""
+    file = open_kernel_file(path, encoding)
+    if file is None:
+        raise InputError(
+            f"{path}: is not a profiler's kernel file; expected the columns Name and Duration(us), "
+            "or Op Name and Task Duration(us)"
+        )
+    read_time = file.time_reader("duration")
+    untimed, first = 0, ""
+    for line, cells in file.rows(on_progress):
+        duration = read_time(line, cells[4])
+        if cells[0] in _NO_NAME and not cells[1]:
+            log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
+        elif duration is not None:
+            yield Kernel._make((*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6:]))
+        elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
+            first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"
+            untimed += 1
+    if untimed:
+        log.warning("%s; left out %s", first, plural(untimed, "such row"))
+
+
+def read_kernels(path: Path) -> list[Kernel]:
+    """Every row in the order in which the kernels started. Those with no start time come last."""
+    starts = [(kernel.start_us, kernel) for kernel in stream_kernels(path)]
+    return [kernel for _, kernel in sorted(starts, key=lambda pair: (pair[0] is None, pair[0] or 0))]

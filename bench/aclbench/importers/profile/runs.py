@@ -1,0 +1,139 @@
+"""A profile as a run, with a row for the kernels of each type, shapes and dtypes."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from aclbench.importers.incoming import Arrival, chip_facts, digest
+from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.model import Case, Outcome
+from aclbench.store.manifest import Manifest, now, slug
+from aclbench.store.rows import make_row
+from aclbench.store.schema import Row
+from aclbench.units import plural, significant
+
+UNKNOWN_SOC = "unknown"
+
+# A kernel is no call of the catalogue's, so every column of its case is given among the figures.
+_NO_CASE = Case("", (), ())
+_NOT_KNOWN: Row = dict.fromkeys(("inplace", "dtype", "shape", "layout", "cache")) | {"attrs": ""}
+
+
+class _Host:
+    """Ties kernels to the API table."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.times = profile.host_times
+        self._kernels: Counter[str | None] = Counter()
+        self._device_us: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for group in profile.launches:
+            api = self.api_of(group)
+            self._kernels[api] += len(group.durations_us)
+            self._device_us[api][group.signature.type] += sum(group.durations_us)
+
+    def api_of(self, group: Launches) -> str | None:
+        """Some in-place calls name their kernels after the plain form, and fused ones after no call."""
+        name = group.api.removeprefix("aclnn") if group.api else group.signature.type
+        spellings = (f"aclnn{form}{name}" for form in ("", "Inplace", "Inner"))
+        return next((api for api in spellings if api in self.times), group.api)
+
+    def call_device_us(self, api: str, kind: str, kernel_us: float) -> float:
+        """That of a whole call with this kernel in it: a short Cast in a long Matmul waits for no host."""
+        calls = self.times[api].calls
+        others_us = sum(us for other, us in self._device_us[api].items() if other != kind)
+        return kernel_us + (others_us / calls if self._kernels[api] > calls else 0)
+
+
+def _kernel_outcome(columns: Row, groups: Sequence[Launches], host: _Host) -> Outcome:
+    times = [time for group in groups for time in group.durations_us]
+    by_api: dict[str | None, float] = defaultdict(float)
+    for group in groups:
+        by_api[host.api_of(group)] += sum(group.durations_us)
+    api = max(by_api, key=lambda name: (by_api[name], name or ""))
+    # The profilers print at most six decimals; rounding takes away only what summing floats added.
+    total_us, median_us = round(math.fsum(times), 6), round(float(np.median(times)), 7)
+    figures = {**_NOT_KNOWN, **columns, "api": api, "device_us": median_us, "device_min_us": min(times)}
+    figures.update(calls=len(times), total_us=total_us)
+    if len({group.signature.bytes for group in groups}) > 1:
+        figures["bytes"] = None
+    cautions = {}
+    if 2 * sum(sum(group.durations_us) for group in groups if group.core == "AI_CPU") > total_us:
+        cautions["ai_cpu"] = "ran on the AI CPU; another dtype may have an AI Core kernel"
+    if api and (timed := host.times.get(api)):
+        figures.update(query_us=timed.query_us, launch_us=timed.launch_us)
+        if timed.call_us > host.call_device_us(api, columns["op"], median_us):
+            cautions["host_bound"] = (
+                f"a call of {api} takes the host {significant(timed.call_us)} us, a mean over all its "
+                "shapes, which is longer than its kernels run"
+            )
+    return Outcome(_NO_CASE, "ok", figures=figures, cautions=cautions)
+
+
+def _kernel_outcomes(profile: Profile) -> list[Outcome]:
+    """Heaviest first."""
+    by_id: dict[str, tuple[Row, list[Launches]]] = {}
+    for group in profile.launches:
+        columns = group.signature.columns()
+        by_id.setdefault(columns["case_id"], (columns, []))[1].append(group)
+    host = _Host(profile)
+    outcomes = [_kernel_outcome(columns, groups, host) for columns, groups in by_id.values()]
+    return sorted(outcomes, key=lambda outcome: (-outcome.figures["total_us"], outcome.figures["case_id"]))
+
+
+def _api_outcomes(profile: Profile) -> list[Outcome]:
+    """An API table with no kernel file beside it still has the host's times."""
+    return [
+        Outcome(
+            _NO_CASE,
+            "skipped",
+            "the API table has no device times; import the folder that holds the kernel file too",
+            {**_NOT_KNOWN, "case_id": f"api:{api}", "op": api.removeprefix("aclnn") or api, "api": api}
+            | {"query_us": timed.query_us, "launch_us": timed.launch_us, "calls": timed.calls},
+        )
+        for api, timed in sorted(profile.host_times.items())
+    ]
+
+
+def _notes(profile: Profile, rows: int) -> list[str]:
+    path, notes = profile.capture.path, []
+    if profile.launches:
+        kernels = sum(len(group.durations_us) for group in profile.launches)
+        notes.append(
+            f"{path}: {plural(kernels, 'kernel')} in {plural(rows, 'row')}; "
+            f"left out {plural(profile.communication_rows, 'communication row')}"
+        )
+    if profile.host_times:
+        notes.append("Query and launch times come from the API table: they are means per API, not per shape")
+    return notes
+
+
+def profile_arrival(profile: Profile, soc: str | None) -> Arrival:
+    outcomes = _kernel_outcomes(profile) or _api_outcomes(profile)
+    name = soc or UNKNOWN_SOC
+    devices = [text.strip() for text in profile.devices]
+    manifest = Manifest.model_validate(
+        {
+            **chip_facts(name),
+            **profile.versions,
+            "run_id": f"profile-{slug(name)}-{digest([name, [outcome.figures for outcome in outcomes]])}",
+            "time": profile.began or now(),
+            "source": "profile",
+            "backend": "npu",
+            "device": devices[0] if len(devices) == 1 and devices[0] in map(str, range(1024)) else None,
+            "complete": True,
+            "imported": {
+                "from": profile.capture.path.name,
+                "communication_rows": profile.communication_rows,
+                "communication_us": round(profile.communication_us, 3),
+            },
+        }
+    )
+    rows = [make_row(manifest, outcome) for outcome in outcomes]
+    arrival = Arrival(profile.capture.path, manifest, rows, notes=_notes(profile, len(rows)))
+    if soc is None:
+        arrival.cautions.append("a profile does not name its SoC, so it is stored as unknown; give --soc")
+    return arrival

@@ -1,0 +1,198 @@
+"""One line of a timings table as a case and its figures."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from aclbench.dtypes import DTYPES, parse_dtype
+from aclbench.errors import InputError, quote, unknown
+from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
+from aclbench.importers.delimited import column_key
+from aclbench.importers.table.sheet import UNIT, Sheet
+from aclbench.model import CACHES, STATUSES, AttrValue, Case, Outcome
+from aclbench.ops.calls import make_case
+from aclbench.ops.catalogue import BUILT_IN, split_name
+from aclbench.socs import canonical_soc
+from aclbench.store.schema import ROWS, Row
+from aclbench.sweep import values
+
+_REALS = [field.name for field in ROWS if pa.types.is_floating(field.type)]
+_COUNTS = [field.name for field in ROWS if pa.types.is_integer(field.type)]
+_CHOICES = {
+    "source": ("measured", "table", "profile"),
+    "backend": ("npu", "cuda", "cpu"),
+    "cache": CACHES,
+    "status": STATUSES,
+    "peak_source": ("user", "measured", "table"),
+}
+_CASE_COLUMNS = ("case_id", "op", "inplace", "dtype", "shape", "layout", "attrs", "cache")
+_RUN_COLUMNS = ("run_id", "time", "source", "soc", "peak_gbps", "peak_source")
+# Types that chips have and the harness does not run. Any other unknown name is taken for a slip.
+_FOREIGN_DTYPE = re.compile(
+    r"(hifloat|hif|float|fp|mxfp)[468](_?e\dm\d\w*)?|u?int(4|16|32|64)|complex32|[th]f32"
+)
+_OTHER_UNIT = re.compile(
+    r"([mnp]|milli|nano|pico)?(s|secs?|seconds?)|min|cycles?|ticks?|[\u6beb\u7eb3]?\u79d2"
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    line: int
+    run: Row  # what the line says of its run
+    outcome: Outcome
+    exported: bool
+    """Printed by `show`, so that an empty cell means null and not "work it out"."""
+
+    @property
+    def case_id(self) -> str:
+        return str(self.outcome.figures.get("case_id", self.outcome.case.id))
+
+
+def _microseconds(unit: str) -> None:
+    if _OTHER_UNIT.fullmatch(column_key(unit)):
+        raise InputError(
+            f"{quote(unit)} conflicts with the column device_us, which is in microseconds; "
+            "convert the times and write us, or remove this column if they are microseconds already"
+        )
+
+
+def _layout(text: str) -> str:
+    first, *others = values.parse_layouts(text)
+    if others:
+        raise InputError(f"{quote(text)} is several layouts; give the one that was timed")
+    return first
+
+
+def _choice(name: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in _CHOICES[name]:
+            raise unknown(name, text, _CHOICES[name])
+        return text.lower()
+
+    return read
+
+
+def _inplace(text: str) -> bool:
+    forms = values.parse_inplace(text)
+    if len(forms) > 1:
+        raise InputError(f"{quote(text)} is two forms, and a row has one time; write yes or no")
+    return forms[0]
+
+
+def _name(text: str) -> str:
+    """Full-width letters, as a Chinese keyboard types them, become ASCII."""
+    name = unicodedata.normalize("NFKC", text).strip("\0\ufeff\u200b ")
+    if not name or any(unicodedata.category(character) == "Cc" for character in name):
+        raise InputError(f"{quote(text)} holds a line break or another control character; remove it")
+    return name
+
+
+def _operator(text: str) -> tuple[str, bool]:
+    known = BUILT_IN.lookup(text)
+    name = known.name if known else re.sub(r"^aclnn(Inplace)?(?=.)|(?<=[^_])_$", "", text)
+    return name, split_name(text)[1] if known else name != text.removeprefix("aclnn")
+
+
+def _dtypes(text: str) -> tuple[str, ...]:
+    parts = [part.strip().lower().removeprefix("torch.") for part in text.split("+")]
+    return tuple(part if _FOREIGN_DTYPE.fullmatch(part) else parse_dtype(part) for part in parts)
+
+
+def _attrs(text: str, known: bool) -> dict[str, AttrValue]:
+    attrs: dict[str, AttrValue] = {}
+    for pair in re.split(r"[,;\s]\s*(?=\w+\s*=)", text):
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise InputError(f"{quote(text)} is not NAME=VALUE; write it like min=0,max=6")
+        try:
+            attrs[name.lower()] = values.parse_attr_value(name.lower(), value)
+        except InputError:
+            if known:
+                raise
+            attrs[name.lower()] = value
+    return attrs
+
+
+class TimingReader:
+    def __init__(self, sheet: Sheet) -> None:
+        self._path = sheet.path
+        numbers = Numbers(sheet.column(*_REALS, *_COUNTS), sheet.delimiter)
+        self._shapes = cache(Shapes(sheet.column("shape")).read)
+        self._readers: dict[str, Callable[[str], Any]] = {
+            **dict.fromkeys(_REALS, numbers.real),
+            **{name: numbers.time for name in _REALS if name.endswith("_us") or name == "peak_gbps"},
+            **dict.fromkeys(_COUNTS, cache(numbers.whole)),
+            **{name: _choice(name) for name in _CHOICES},
+            "layout": _layout,
+            "device": lambda text: numbers.whole(re.sub(r"(?i)^(npu|cuda):", "", text)),
+            "time": cache(Dates(sheet.column("time")).read),
+            "inplace": cache(_inplace),
+            "soc": cache(lambda text: canonical_soc(_name(text))),
+            "op": cache(_name),
+        }
+
+    def _cell(self, line: int, column: str, read: Callable[[str], Any], text: str | None) -> Any:
+        try:
+            if text is None:
+                raise InputError("the value is missing; give one, or remove the row")
+            return read(text)
+        except InputError as error:
+            raise InputError(f"{self._path}:{line}: column {column}: {error}") from None
+
+    def _case(self, line: int, given: Row) -> Outcome:
+        op, spelled_inplace = self._cell(line, "op", _operator, given.get("op"))
+        dtypes = self._cell(line, "dtype", _dtypes, given.get("dtype"))
+        shapes = self._cell(line, "shape", self._shapes, given.get("shape"))
+        attrs = {}
+        if "attrs" in given:
+            attrs = self._cell(line, "attrs", lambda text: _attrs(text, op in BUILT_IN), given["attrs"])
+        # The catalogue can say nothing of a dtype that it lacks, so such a case goes to it without a name.
+        name = op if all(dtype in DTYPES for dtype in dtypes) else ""
+        inplace = spelled_inplace or given.get("inplace", False)
+        layout, cache_state = given.get("layout", "contiguous"), given.get("cache", "cold")
+        case = make_case(name, dtypes, shapes, inplace, layout, attrs, cache_state)
+        return Outcome(case, "ok", figures={"op": op, "case_id": replace(case, op=op).id})
+
+    def _kernel(self, line: int, given: Row) -> Outcome:
+        """A profile's row is no call, and its columns are kept as they are."""
+        for name in ("case_id", "op"):
+            self._cell(line, name, str, given.get(name))
+        figures = {name: given.get(name) for name in _CASE_COLUMNS} | {"attrs": given.get("attrs", "")}
+        return Outcome(Case("", (), ()), "ok", figures=figures)
+
+    def read(self, line: int, cells: dict[str, str]) -> Timing:
+        cells = dict(cells)
+        self._cell(line, UNIT, _microseconds, cells.pop(UNIT, ""))
+        given = {
+            name: self._cell(line, name, self._readers.get(name, str), text.strip())
+            for name, text in cells.items()
+            if not is_blank(text)
+        }
+        exported = all(name in given for name in ("case_id", "source", "status")) and "peak_gbps" in cells
+        outcome = self._kernel(line, given) if given.get("source") == "profile" else self._case(line, given)
+        status = given.get("status", "ok")
+        if status == "ok" and "device_us" not in given:
+            raise InputError(
+                f"{self._path}:{line}: column device_us: {quote(cells.get('device_us', ''))} is not a "
+                "number; give the time, or a status such as skipped"
+            )
+        if given.get("device_us") == 0 and not exported:
+            raise InputError(
+                f"{self._path}:{line}: column device_us: {quote(cells['device_us'])} is not a time that "
+                "a call can take; give the time, or leave it empty with a status such as skipped"
+            )
+        own = [name for name in cells if name not in (*_CASE_COLUMNS, *_RUN_COLUMNS, "status", "reason")]
+        figures = {name: given.get(name) for name in own if exported or name in given}
+        if "out_dtype" in given and not exported:
+            figures["out_dtype"] = "+".join(self._cell(line, "out_dtype", _dtypes, given["out_dtype"]))
+        reason = cells.get("reason") or None
+        outcome = Outcome(outcome.case, status, reason, figures | outcome.figures)
+        return Timing(line, {name: given[name] for name in _RUN_COLUMNS if name in given}, outcome, exported)

@@ -1,0 +1,212 @@
+"""One case on an asynchronous device, cold or warm."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor
+
+from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
+from aclbench.measure.protocol import NoRoom, Subject, Visit, clean_or_all
+from aclbench.measure.sequence import BusyStream, Pace, Work
+from aclbench.measure.stoprule import is_steady
+from aclbench.model import Sample
+from aclbench.ops.operator import Call, Results
+from aclbench.stats import median_of_known
+
+MOST_LAUNCHES = 16
+_SAMPLE_US = 100
+_TWO_SAMPLES_BELOW_US = 1000
+# The host's first call after a wait is slow. Of this many the median ignores it; fewer follow an untimed one.
+_MEDIAN_HIDES_ONE = 3
+_IDLE_ROUNDS = 5  # the rounds that also time each phase on an idle stream
+
+
+class StreamBench:
+    stops = 1
+
+    def __init__(
+        self, call: Call, storages: Sequence[Tensor], subject: Subject, line: BusyStream, l2: int
+    ) -> None:
+        self._call, self._subject, self._line, self._l2_bytes = call, subject, line, l2
+        self._cold, self._inplace = call.case.cache == "cold", call.case.inplace
+        self._sizes = [padded_bytes(spec) for spec in call.tensors]
+        self._pace = Pace()
+        self._workspaces: list[Tensor] = []
+        self._addresses: list[int] = []
+        self._samples = self.launches = 1
+        self._clean_us: list[float] = []
+        self.query_miss_us: float | None = None
+
+        first = [line.allocate(size) for size in self._sizes]
+        for buffer, storage in zip(first, storages, strict=False):
+            buffer.copy_(storage.view(torch.int32))
+        self._original = line.allocate(self._sizes[0]).copy_(first[0]) if self._inplace else None
+        self._slots = [first]
+
+    @property
+    def workspace_bytes(self) -> int | None:
+        return self._subject.workspace_bytes
+
+    @property
+    def _slot_bytes(self) -> int:
+        """What each further launch of a sample takes."""
+        if self._cold:
+            return sum(self._sizes) + (self.workspace_bytes or 0)
+        return self._sizes[0] if self._inplace else 0
+
+    @property
+    def held_bytes(self) -> int:
+        first = sum(self._sizes) + self._sizes[0] * self._inplace + (self.workspace_bytes or 0)
+        return first + (len(self._slots) - 1) * self._slot_bytes
+
+    def _provide_workspaces(self) -> None:
+        """Cold launches have one each, since a shared workspace would stay in L2."""
+        size, count = self.workspace_bytes or 0, len(self._slots) if self._cold else 1
+        if size and (len(self._workspaces) < count or 4 * self._workspaces[0].numel() < size):
+            self._line.synchronize()
+            self._workspaces.clear()
+            self._workspaces += [self._line.allocate(size) for _ in range(count)]
+            self._addresses = [workspace.data_ptr() for workspace in self._workspaces]
+
+    def _workspace(self, launch: int) -> int | None:
+        return self._addresses[launch % len(self._addresses)] if self._addresses else None
+
+    def _restore(self, launches: int) -> None:
+        if self._original is not None:
+            for slot in self._slots[:launches]:
+                slot[0].copy_(self._original)
+
+    def _query(self, launches: int) -> list[float | None]:
+        times = [self._subject.query(launch % len(self._slots)) for launch in range(launches)]
+        self._provide_workspaces()
+        return times
+
+    def result(self, room_bytes: int) -> Results:
+        self._subject.bind(self._slots[0])
+        planned = self._subject.query_misses()
+        self.query_miss_us = self._subject.miss_us
+        if self.held_bytes > room_bytes:
+            raise NoRoom(self.held_bytes)
+        self._provide_workspaces()
+        for _ in range(planned):
+            self._restore(1)
+            self._subject.launch(self._workspace(0))
+        self._restore(1)
+        outputs = [self._slots[0][position] for position in self._call.output_positions]
+        for output in () if self._inplace else outputs:
+            output.fill_(POISON_BYTE * 0x01010101)
+        # This launch comes from the executor cache, as the timed ones will.
+        self._query(1)
+        self._subject.launch(self._workspace(0))
+        self._line.synchronize()
+        on_host = (output.cpu().view(torch.uint8) for output in outputs)
+        return as_results(list(map(view, on_host, self._call.outputs)))
+
+    def tune(self, spare_bytes: int) -> float:
+        launch_us = self.sample(0, 1).device_us
+        launches = min(max(1, round(_SAMPLE_US / max(launch_us, 1))), MOST_LAUNCHES)
+        if self._slot_bytes:
+            launches = min(launches, 1 + max(0, spare_bytes) // self._slot_bytes)
+            if not self._cold:
+                launches = min(
+                    launches, 1 + max(0, self._l2_bytes // 2 - self.held_bytes) // self._slot_bytes
+                )
+            while len(self._slots) < launches:
+                self._add_slot()
+        self.launches = launches
+        self._samples = 2 if launch_us < _TWO_SAMPLES_BELOW_US else 1
+        self._pace.lead_us *= (launches + 1) / 2
+        self._line.synchronize()
+        return launch_us
+
+    def _add_slot(self) -> None:
+        slot = list(self._slots[0])
+        for position in range(len(slot) if self._cold else 1):
+            slot[position] = self._line.allocate(self._sizes[position])
+            if position < len(self._call.inputs):
+                slot[position].copy_(self._slots[0][position])
+        self._slots.append(slot)
+        self._subject.bind(slot)
+
+    def _warm(self, launches: int) -> None:
+        """Bring everything that the launches touch into L2."""
+        self._subject.launch(self._workspace(0))
+        self._restore(launches)
+
+    def sample(self, round_index: int, launches: int, between: Callable[[], object] | None = None) -> Sample:
+        """Time up to `launches` behind the filler. `between` is what the host does after each."""
+        query_us: list[float | None] = []
+        launch_us: list[float] = []
+
+        def prepare(count: int) -> None:
+            if not self._cold:
+                self._query(1)
+            elif count < _MEDIAN_HIDES_ONE:
+                self._query(1)
+                self._subject.launch(self._workspace(0))
+            if self._cold:
+                self._restore(count)
+            query_us[:] = self._query(count)
+            launch_us.clear()
+
+        def prime(count: int) -> None:
+            if not self._cold:
+                self._warm(count)
+
+        def launch(count: int) -> None:
+            for index in range(count):
+                launch_us.append(self._subject.launch(self._workspace(index)))
+                if between:
+                    between()
+
+        reading = self._line.busy(Work(launch, prepare, prime), self._pace, launches)
+        device_us = max(0.0, reading.device_us)  # a call may launch no kernel
+        return Sample(
+            round_index, device_us, median_of_known(query_us), median_of_known(launch_us), reading.host_bound
+        )
+
+    def _set_the_cache(self) -> None:
+        if self._cold:
+            self._restore(1)
+            self._line.filler.queue(1)
+        else:
+            self._query(1)
+            self._warm(1)
+
+    def launch_within(self, mark: AbstractContextManager[object]) -> None:
+        self._set_the_cache()
+        self._query(1)
+        with mark:
+            self._subject.launch(self._workspace(0), at_once=True)
+        self._line.synchronize()
+
+    def _stalls(self) -> tuple[float | None, float]:
+        """Event time around the query alone and the launch alone, on an idle stream."""
+        self._set_the_cache()
+        times: list[float | None] = []
+        query_us = self._line.idle(lambda: times.append(self._subject.query(0, at_once=True)))
+        self._provide_workspaces()
+        launch_us = self._line.idle(lambda: self._subject.launch(self._workspace(0), at_once=True))
+        return (None if times[0] is None else query_us), launch_us
+
+    def visit(self, round_index: int) -> Visit:
+        stalls = self._stalls() if round_index < _IDLE_ROUNDS else ()
+        # A second sample narrows the interval, which a steady case has no need of.
+        count = 1 if is_steady(self._clean_us) else self._samples
+        samples = tuple(self.sample(round_index, self.launches) for _ in range(count))
+        self._clean_us += [sample.device_us for sample in samples if not sample.host_bound]
+        return Visit(statistics.fmean(s.device_us for s in clean_or_all(samples)), samples, *stalls)
+
+    def close(self) -> None:
+        # torch's allocator cannot see direct launches, so nothing is dropped before they have finished.
+        fits = self._workspaces and 4 * self._workspaces[0].numel() >= (self.workspace_bytes or 0)
+        self._subject.abandon(self._workspace(0) if fits else None)
+        self._line.synchronize()
+        self._subject.close()
+        self._slots.clear()
+        self._workspaces.clear()
+        self._original = None

@@ -1,0 +1,116 @@
+"""A figure's frame: heading, legends, a grid of axes and footnotes.
+
+Everything is placed in inches, because matplotlib's layout engines measure every label and take seconds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from aclbench.plots import style
+
+_WIDTH, _MARGIN = 12.0, 0.25
+_TEXT_WIDTH = _WIDTH - 2 * _MARGIN
+_LEFT, _ABOVE, _BELOW = 1.0, 0.38, 0.52  # around each axes, for its labels
+_LINE, _SMALL = 0.215, 9
+_HANDLE = 0.65  # a legend entry's sample and spacing
+
+
+def _wrap(text: str) -> list[str]:
+    lines: list[str] = []
+    for word in text.split():
+        if lines and style.text_width(f"{lines[-1]} {word}", _SMALL) <= _TEXT_WIDTH:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return [style.fit(line, _TEXT_WIDTH, _SMALL) for line in lines]
+
+
+def _legend_shape(labels: Sequence[str]) -> tuple[int, int]:
+    """The fewest rows, and their columns, in which `labels` fit across the page."""
+    widths = [style.text_width(label, _SMALL) + _HANDLE for label in labels]
+    if sum(widths) <= _TEXT_WIDTH:
+        return 1, len(labels)
+    rows = math.ceil(len(labels) / max(1, int(_TEXT_WIDTH / max(widths))))
+    return rows, math.ceil(len(labels) / rows)
+
+
+def canvas(
+    title: str,
+    subtitle: str,
+    legends: Sequence[Sequence[Line2D | Patch]],
+    notes: Sequence[str],
+    count: int,
+    columns: int,
+    tall: float | None = None,
+    left: float = _LEFT,
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` empty axes in reading order. Each legend starts a line of its own.
+
+    `tall` is the height of each axes and `left` the room for its labels, in inches.
+    """
+    labels = [[style.fit(str(key.get_label()), 4.9, _SMALL) for key in keys] for keys in legends]
+    shapes = [_legend_shape(texts) for texts in labels]
+    above, below = _wrap(subtitle), [line for note in notes for line in _wrap(note)]
+    rows = math.ceil(count / columns)
+    cell_width = (_WIDTH - _MARGIN - 0.1) / columns
+    cell_height = _ABOVE + _BELOW + (tall or (3.6 if rows == 1 else 2.7 if rows == 2 else 1.95))
+    header = 0.68 + _LINE * (len(above) + sum(lines for lines, _ in shapes))
+    height = header + rows * cell_height + _LINE * len(below) + 0.2
+    figure = style.Picture(figsize=(_WIDTH, height), dpi=style.DPI, facecolor=style.PAPER)
+    figure.set_layout_engine("none")  # whatever the user's matplotlibrc asks for
+
+    def place(x: float, down: float) -> tuple[float, float]:
+        return x / _WIDTH, 1 - down / height
+
+    def paragraph(lines: list[str], down: float) -> None:
+        text = "\n".join(lines)
+        figure.text(*place(_MARGIN, down), text, va="top", linespacing=1.5, **style.font(_SMALL, style.MUTED))
+
+    x, y = place(_MARGIN, 0.2)
+    heading = style.fit(title, _TEXT_WIDTH / 1.15, 14)  # bold is wider
+    figure.suptitle(heading, x=x, y=y, ha="left", va="top", **style.font(14, weight="bold"))
+    paragraph(above, 0.5)
+    down = 0.62 + _LINE * len(above)
+    for keys, texts, (lines, across) in zip(legends, labels, shapes, strict=True):
+        legend = figure.legend(
+            keys,
+            [" "] * len(keys),  # the names follow, since a legend drops those that begin with "_"
+            loc="upper left",
+            bbox_to_anchor=place(_MARGIN, down),
+            ncols=across,
+            fontsize=_SMALL,
+            frameon=False,
+            borderpad=0,
+            borderaxespad=0,
+            handlelength=2.8,
+            handletextpad=0.5,
+            columnspacing=1.6,
+        )
+        for entry, text in zip(legend.get_texts(), texts, strict=True):
+            entry.set(text=text, **style.font(_SMALL))
+        down += _LINE * lines
+    paragraph(below, header + rows * cell_height + 0.08)
+
+    grid = []
+    size = (cell_width - left) / _WIDTH, (cell_height - _ABOVE - _BELOW) / height
+    for index in range(count):
+        row, column = divmod(index, columns)
+        corner = place(0.1 + column * cell_width + left, header + (row + 1) * cell_height - _BELOW)
+        grid.append(figure.add_axes((*corner, *size)))
+        style.dress(grid[-1])
+        # A fixed place for each label saves matplotlib from measuring the ticks.
+        grid[-1].xaxis.set_label_coords(0.5, -0.26 / (size[1] * height))
+        grid[-1].yaxis.set_label_coords(0, 0.5)
+    return figure, grid
+
+
+def width_of(axes: Axes) -> float:
+    """In inches."""
+    return float(axes.get_position().width) * _WIDTH

@@ -1,0 +1,92 @@
+"""Sharing series out among panels and pages, so that none is too crowded to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from aclbench.plots.series import Series, Variant, grouped
+from aclbench.plots.style import MARKERS, count_label
+
+# What one panel holds: lines, single points side by side, and single points on top of each other.
+_MOST_LINES, _MOST_POINTS, _MOST_STACKED = 12, 40, 6
+
+
+@dataclass(frozen=True)
+class Panel:
+    op: str
+    detail: str  # what sets it apart from the operator's other panels
+    series: list[Series]
+
+    @property
+    def one_size(self) -> bool:
+        return len(_sizes(self.series)) == 1
+
+
+def _sizes(series: Sequence[Series]) -> set[int]:
+    return {row["numel"] for one in series for row in one.rows}
+
+
+def variants(series: Sequence[Series]) -> list[Variant]:
+    return sorted({one.variant for one in series})
+
+
+def _fits(series: Sequence[Series]) -> bool:
+    lines = sum(len(one.rows) > 1 for one in series)
+    return lines <= _MOST_LINES and len(series) <= _MOST_POINTS and len(variants(series)) <= len(MARKERS)
+
+
+def _pieces(series: list[Series]) -> Iterator[list[Series]]:
+    """Parts that each fit a panel. A variant stays whole if it can, and a dtype's two forms always do."""
+    for alike in grouped(series, lambda one: one.variant).values():
+        if _fits(alike):
+            yield alike
+            continue
+        piece: list[Series] = []
+        for forms in grouped(alike, lambda one: one.dtype).values():
+            if not _fits(piece + forms):
+                yield piece
+                piece = []
+            piece += forms
+        yield piece
+
+
+def _pack(op: str, series: list[Series], details: Sequence[str] = ()) -> Iterator[Panel]:
+    parts: list[list[Series]] = []
+    for piece in _pieces(series):
+        if parts and _fits(parts[-1] + piece):
+            parts[-1] += piece
+        else:
+            parts.append(piece)
+    for number, part in enumerate(parts, 1):
+        which = [f"{number} of {len(parts)}"] if len(parts) > 1 else []
+        yield Panel(op, ", ".join([*details, *which]), part)
+
+
+def _of_operator(op: str, series: list[Series]) -> Iterator[Panel]:
+    """Many cases of one size get a panel of their own, with the lines' points at that size to compare."""
+    single = grouped((one for one in series if len(one.rows) == 1), lambda one: one.rows[0]["numel"])
+    crowded = sorted(size for size, points in single.items() if len(points) > _MOST_STACKED and size)
+    rest = [one for one in series if len(one.rows) > 1 or one.rows[0]["numel"] not in crowded]
+    yield from _pack(op, rest)
+    for size in crowded:
+        cut = (replace(one, rows=tuple(row for row in one.rows if row["numel"] == size)) for one in series)
+        yield from _pack(op, [one for one in cut if one.rows], [f"at {count_label(size)}"])
+
+
+def pages(series: list[Series], most: int) -> list[list[Panel]]:
+    """Pages of up to `most` panels, each with no more variants than there are markers."""
+
+    def holds(panels: list[Panel]) -> bool:
+        shown = [one for panel in panels for one in panel.series]
+        return len(panels) <= most and len(variants(shown)) <= len(MARKERS)
+
+    found: list[list[Panel]] = []
+    for op, own in grouped(series, lambda one: one.op).items():
+        panels = list(_of_operator(op, own))
+        for block in [panels] if holds(panels) else [[panel] for panel in panels]:
+            if found and holds(found[-1] + block):
+                found[-1] += block
+            else:
+                found.append(block)
+    return found

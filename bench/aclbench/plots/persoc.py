@@ -1,0 +1,214 @@
+"""Latency and bandwidth plots, a pair for each SoC, and those across SoCs where there are several."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from aclbench.analysis.hotspots import hotspots
+from aclbench.plots import across, rankings, style
+from aclbench.plots.canvas import canvas, width_of
+from aclbench.plots.charts import Chart, bandwidth, latency
+from aclbench.plots.marks import draw_series, legends
+from aclbench.plots.panels import Panel, pages, variants
+from aclbench.plots.scales import TICK_WIDTH, size_axis, y_limits
+from aclbench.plots.series import Series, Sheet, Variant, grouped, series_of, sheets
+from aclbench.store.schema import Row
+from aclbench.units import plural
+
+_SOURCES = {
+    "measured": "measured",
+    "table": "imported from a timings table",
+    "profile": "imported from a profile, so the times are of kernels and not of calls",
+}
+_BOX = {"facecolor": style.PAPER, "edgecolor": "none", "alpha": 0.75, "pad": 1}
+
+
+def _title(sheet: Sheet, chart: Chart) -> str:
+    origin = [sheet.backend.upper()] if sheet.backend else []
+    if sheet.source != "measured":
+        origin.append("imported" if sheet.source else "source unknown")
+    # The origin comes before the name, which may be long enough to be cut.
+    return f"{chart.name.capitalize()} ({', '.join(origin) or 'measured'}): {sheet.soc}"
+
+
+def _subtitle(sheet: Sheet) -> str:
+    runs = [str(run) for run in dict.fromkeys(row["run_id"] for row in reversed(sheet.rows))]
+    source = f"Source: {_SOURCES.get(sheet.source or '', sheet.source or 'unknown')}."
+    if sheet.runs == 1:
+        return f"Run {runs[0]}. {source}"
+    named = ", ".join(runs[:3]) + (f" and {len(runs) - 3} more" if len(runs) > 3 else "")
+    return f"{sheet.runs} runs; the latest run wins where several have a case. Drawn from {named}. {source}"
+
+
+def _left_out(sheet: Sheet, chart: Chart, drawn: int) -> list[str]:
+    counts = Counter(row["status"] for row in sheet.rows)
+    counts[chart.lacking] = counts.pop("ok") - drawn
+    parts = [f"{count:,} {why}" for why, count in counts.items() if count]
+    return [f"Not drawn, of {plural(len(sheet.rows), 'case')}: {', '.join(parts)}."] if parts else []
+
+
+def _rows(series: Sequence[Series]) -> list[Row]:
+    return [row for one in series for row in one.rows]
+
+
+def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
+    """An axis with the places 0, 1, 2... for points of ascending `xs`, which would else hide each other."""
+    spare = max(0.5, (8 - len(xs)) / 2)
+    axes.set_xlim(-0.5 - spare, len(xs) - 0.5 + spare)
+    gap = TICK_WIDTH / width_of(axes) * (len(xs) + 2 * spare)
+    ticks: dict[float, str] = {}
+    groups = grouped(range(len(xs)), lambda place: chart.x_label(xs[place]))
+    # Where there is no room for every label, the widest groups keep theirs.
+    for label, places in sorted(groups.items(), key=lambda group: -len(group[1])):
+        middle = (places[0] + places[-1]) / 2
+        if all(abs(middle - tick) >= gap for tick in ticks):
+            ticks[middle] = label
+        if places[0]:
+            axes.axvline(places[0] - 0.5, color=style.GRID, linewidth=0.7, zorder=1)
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.xaxis.grid(False)
+    axes.set_xlabel(f"{chart.x_title} (cases side by side)", **style.font(8.5, style.MUTED))
+
+
+def _write(axes: Axes, text: str, at: tuple[float, float], right: bool, **place: Any) -> None:
+    place.update(style.font(8.5), bbox=_BOX, va="bottom", ha="right" if right else "left", zorder=2.5)
+    axes.annotate(text, at, (-4 if right else 4, 3.5), textcoords="offset points", **place)
+
+
+def _mark_roof(axes: Axes, peak: float, label: str) -> None:
+    axes.axhline(peak, color=style.INK, linewidth=1, label="_roof")
+    _write(axes, label, (0, peak), False, xycoords=axes.get_yaxis_transform())
+
+
+def _mark_cache(axes: Axes, x: float, label: str) -> None:
+    axes.axvline(x, color=style.INK, linewidth=1, linestyle=":", label="_cache")
+    across = (axes.transScale + axes.transLimits).transform((x, 1))[0]
+    _write(axes, label, (x, 0), across > 0.5, xycoords=axes.get_xaxis_transform())
+
+
+def _fill(
+    axes: Axes, chart: Chart, panel: Panel, measure: str, xs: Sequence[float], markers: Mapping[Variant, str]
+) -> None:
+    suffix = (f" ({panel.detail})" if panel.detail else "") + (f": {measure}" if measure else "")
+    name = style.fit(panel.op, max(0.9, width_of(axes) / 1.1 - style.text_width(suffix, 9.5)), 9.5)
+    axes.set_title(name + suffix, loc="left", y=1, pad=5, **style.font(9.5, weight="bold"))
+    drawn = [(one, points) for one in panel.series if (points := chart.points(one.rows, measure))]
+    if not drawn:
+        axes.set_xticks([])
+        axes.text(
+            0.5, 0.5, "not measured", ha="center", transform=axes.transAxes, **style.font(9, style.MUTED)
+        )
+        return
+    cache = chart.cache
+    if panel.one_size:
+        each = sorted(((one, point) for one, points in drawn for point in points), key=lambda pair: pair[1].x)
+        xs = [point.x for _, point in each]
+        drawn = [(one, [point._replace(x=place)]) for place, (one, point) in enumerate(each)]
+        cache = cache and (bisect_right(xs, cache[0]) - 0.5, cache[1])
+        _side_by_side(axes, chart, xs)
+    else:
+        size_axis(axes, chart, xs)
+    for one, points in drawn:
+        draw_series(axes, one, points, markers[one.variant])
+    if chart.roof:
+        _mark_roof(axes, *chart.roof)
+    if cache:
+        _mark_cache(axes, *cache)
+
+
+def _columns(panels: Sequence[Panel], measures: int) -> int:
+    if measures > 1:
+        return measures
+    paired = len(panels) == 2 * len({panel.op for panel in panels})
+    return 3 if len(panels) > 4 and not paired else min(2, len(panels))
+
+
+def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[Figure]:
+    cut = (replace(one, rows=tuple(row for row in one.rows if chart.points([row]))) for one in everything)
+    series = [one for one in cut if one.rows]
+    if not series:
+        return
+    notes = chart.notes + _left_out(sheet, chart, len(_rows(series)))
+    book = pages(series, 12 if len(chart.measures) == 1 else 6)
+    # Panels share their scales, across pages too, so that any two can be compared by eye. Those of one size
+    # have a scale to themselves: one that spans every size would flatten their differences.
+    kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
+    points = {
+        kind: chart.points([row for panel in panels for row in _rows(panel.series)])
+        for kind, panels in kinds.items()
+    }
+    scales = {kind: y_limits(chart, own) for kind, own in points.items()}
+    xs = sorted({point.x for point in points.get(False, ())})
+    for number, panels in enumerate(book, 1):
+        shown = [one for panel in panels for one in panel.series]
+        # A variant keeps its marker from figure to figure, unless there are too few to go round.
+        marked = everything if len(variants(everything)) <= len(style.MARKERS) else shown
+        markers = dict(zip(variants(marked), style.MARKERS, strict=False))
+        title = _title(sheet, chart) + (f", page {number} of {len(book)}" if len(book) > 1 else "")
+        keys = legends(shown, chart.points(_rows(shown)), markers)
+        cells = [(panel, measure) for panel in panels for measure in chart.measures]
+        columns = _columns(panels, len(chart.measures))
+        figure, grid = canvas(title, _subtitle(sheet), keys, notes, len(cells), columns)
+        for axes, (panel, measure) in zip(grid, cells, strict=True):
+            limits = scales[panel.one_size]
+            style.log_axis(axes.yaxis, limits, style.decimal_ticks(*limits), chart.y_label)
+            _fill(axes, chart, panel, measure, xs, markers)
+        yield figure
+
+
+def draw_each(
+    found: Sequence[Sheet], l2_bytes: Mapping[str, int] | None = None, most_pages: int | None = None
+) -> dict[str, Figure]:
+    """Figures by file stem: `Ascend910B3-latency`, then `Ascend910B3-latency-2` for a second page.
+
+    Each source and backend of a SoC has figures of its own. `l2_bytes` is by SoC name.
+    """
+    figures: dict[str, Figure] = {}
+    for sheet in found:
+        rows = [row for row in sheet.rows if row["status"] == "ok" and row["numel"] is not None]
+        series = series_of(rows)
+        for chart in (latency(rows), bandwidth(sheet, rows, l2_bytes or {})):
+            figures |= across.numbered(
+                f"{sheet.stem}-{chart.name}", _figures(sheet, chart, series), most_pages
+            )
+    return figures
+
+
+def _profiles(found: Sequence[Sheet]) -> Iterator[tuple[str, Figure]]:
+    """Shares of time add up within one profile only, so each sheet's last is drawn."""
+    for sheet in found:
+        last = [row for row in sheet.rows if row["run_id"] == sheet.rows[-1]["run_id"] and row["total_us"]]
+        if last:
+            types = hotspots(pd.DataFrame(last).astype({"peak_gbps": float}))
+            yield f"{sheet.stem}-time", rankings.time_shares(f"{sheet.soc}, run {last[0]['run_id']}", types)
+
+
+def _contest(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
+    """The sheets by name, in the order of `socs`, if they are of several SoCs."""
+    order = {soc: place for place, soc in enumerate(socs)}
+    if len(order) < 2:
+        return {}
+    named = {}
+    for soc, own in grouped(found, lambda sheet: sheet.soc).items():
+        for sheet in own:
+            origin = sheet.backend if sheet.source == "measured" else sheet.source
+            named[soc if len(own) == 1 else f"{soc} ({origin})"] = sheet
+    return dict(sorted(named.items(), key=lambda item: order.get(item[1].soc, len(order))))
+
+
+def draw(frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None) -> dict[str, Figure]:
+    """Each SoC's own figures, then those that compare several, whose base is the frame's first SoC."""
+    found = sheets(frame)
+    return (
+        draw_each(found, l2_bytes)
+        | dict(_profiles(found))
+        | across.draw(_contest(found, frame["soc"].unique() if found else ()))
+    )

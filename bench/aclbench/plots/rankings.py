@@ -1,0 +1,191 @@
+"""Plots with a line of text for each operator: share of the roof, speed-ups, and share of a profile."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from aclbench.plots import style
+from aclbench.plots.canvas import canvas
+from aclbench.plots.contenders import Contender, origins, page_title
+from aclbench.plots.series import grouped
+from aclbench.store.schema import Row
+from aclbench.units import plural, significant
+
+T = TypeVar("T")
+
+_MOST_LINES, _MOST_COLUMNS, _MOST_TYPES = 48, 12, 20
+_LABEL_WIDTH = 3.4  # inches
+# Purple against orange stays apart under each kind of colour blindness. The darkest ends are left unused.
+_SHADES = colormaps["PuOr"]
+_FULL_SHADE = 2.0  # the same in every map, so that a colour always means the same
+
+
+def _paged(lines: Sequence[T]) -> list[Sequence[T]]:
+    pages = math.ceil(len(lines) / _MOST_LINES)
+    return [lines[page * len(lines) // pages : (page + 1) * len(lines) // pages] for page in range(pages)]
+
+
+def _lined(
+    title: str,
+    subtitle: str,
+    keys: Sequence[Line2D | Patch],
+    notes: Sequence[str],
+    names: Sequence[str],
+    step: float,
+) -> tuple[Figure, Axes]:
+    """Axes with the places 0, 1, 2... downwards, `step` inches apart."""
+    labels = [style.fit(name, _LABEL_WIDTH, 9) for name in names]
+    left = 0.3 + max(style.text_width(label, 9) for label in labels)
+    figure, (axes,) = canvas(title, subtitle, [keys] if keys else [], notes, 1, 1, step * len(labels), left)
+    axes.set_yticks(range(len(labels)), labels, **style.font(9))
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.yaxis.grid(False)
+    return figure, axes
+
+
+def _largest_cases(contenders: Sequence[Contender]) -> list[str]:
+    """By operator and dtype, the largest of the cases that the most SoCs have, so that like meets like."""
+    rows = [row for one in contenders for row in one.timed.values()]
+    rows = [row for row in rows if row["peak_share"] is not None and row["cache"] != "warm"]
+    socs = {case_id: len(own) for case_id, own in grouped(rows, lambda row: row["case_id"]).items()}
+
+    def merit(row: Row) -> tuple[int, bool, int, bool]:
+        plain = row["layout"] in (None, "contiguous")
+        return socs[row["case_id"]], plain, row["numel"] or 0, not row["inplace"]
+
+    groups = grouped(rows, lambda row: ((row["op"] or "").lower(), style.dtype_order(row["dtype"] or "")))
+    return [max(groups[key], key=merit)["case_id"] for key in sorted(groups)]
+
+
+def shares(contenders: Sequence[Contender]) -> Iterator[Figure]:
+    book = _paged(_largest_cases(contenders))
+    known = [
+        {i: share for ids in book for i in ids if (share := one.timed.get(i, {}).get("peak_share"))}
+        for one in contenders
+    ]
+    most = max([1, *(share for own in known for share in own.values())])
+    notes = [
+        "Bandwidth over each SoC's own roof, on the largest shared case of each operator and dtype. "
+        "A share above 100% means that data stayed in a cache or that the roof is too low."
+    ]
+    keys = [one.key(True) for one in contenders]
+    for number, ids in enumerate(book, 1):
+        title = page_title("Share of the memory roof", number, len(book))
+        figure, axes = _lined(title, origins(contenders), keys, notes, ids, 0.2 + 0.02 * len(contenders))
+        for place in range(0, len(ids), 2):
+            axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+        for index, (one, own) in enumerate(zip(contenders, known, strict=True)):
+            # Each SoC a little lower than the last, so that equal shares do not hide each other.
+            shift = 0.7 * ((index + 0.5) / len(contenders) - 0.5)
+            places = [place for place, case_id in enumerate(ids) if case_id in own]
+            xs, ys = [own[ids[place]] for place in places], [place + shift for place in places]
+            axes.add_line(Line2D(xs, ys, label=one.name, zorder=3, **one.look(linestyle="none")))
+        axes.axvline(1, color=style.INK, linewidth=1, label="_roof")
+        axes.set_xlim(0, 1.04 * most)
+        axes.set_xticks([tick for tick in axes.get_xticks() if tick <= 1.04 * most])
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.tick_params(labeltop=len(ids) > 15)
+        yield figure
+
+
+def _columns(sizes: set[int | None]) -> dict[int | None, str]:
+    """Each size's heading, ascending: itself if there are few, or else a range between powers of two."""
+    known = sorted(size for size in sizes if size)
+    exact = {size: style.count_label(size) for size in known}
+    if len(known) > _MOST_COLUMNS or any(size & (size - 1) for size in known):
+        step = 1
+        while len({(size.bit_length() - 1) // step for size in known}) > _MOST_COLUMNS:
+            step += 1
+        starts = {size: 2 ** ((size.bit_length() - 1) // step * step) for size in known}
+        exact = {
+            s: f"{style.count_label(low)} to\n<{style.count_label(low << step)}" for s, low in starts.items()
+        }
+    headings: dict[int | None, str] = {0: "0", **exact, None: "unknown"}  # type: ignore[dict-item]
+    return {size: heading for size, heading in headings.items() if size in sizes}
+
+
+def _shade(speedup: float) -> tuple[float, ...]:
+    return tuple(_SHADES(0.5 + 0.38 * max(-1, min(1, math.log(speedup, _FULL_SHADE)))))
+
+
+def _speedup_text(speedup: float) -> str:
+    return f"{speedup:.2f}" if 0.1 <= speedup < 10 else significant(speedup, 2)
+
+
+def speedups(base: Contender, new: Contender) -> Iterator[Figure]:
+    rows = [row for case_id, row in base.timed.items() if case_id in new.timed]
+    rows.sort(key=lambda row: ((row["op"] or "").lower(), style.dtype_order(row["dtype"] or "")))
+    lines = grouped(rows, lambda row: " ".join(filter(None, (row["op"] or "unknown", row["dtype"]))))
+    if len(lines) > _MOST_LINES // 2:
+        lines = grouped(rows, lambda row: row["op"] or "unknown")
+    columns = _columns({row["numel"] for row in rows})
+    headings = list(dict.fromkeys(columns.values()))
+    keys = [
+        Patch(color=_shade(speedup), label=label)  # type: ignore[arg-type]
+        for speedup, label in (
+            (0.5, "half as fast or less"),
+            (0.8, "0.8"),
+            (1, "the same"),
+            (1.25, "1.25"),
+            (2, "twice as fast or more"),
+        )
+    ]
+    alone = len(base.timed.keys() ^ new.timed.keys())
+    notes = [
+        f"Device time on {base.name} over that on {new.name}, so above 1, {new.name} is faster. "
+        "A cell is the geometric mean of its cases, and is blank if it has none."
+        + (f" Not drawn: {plural(alone, 'case')} that only one of them timed." if alone else "")
+    ]
+    book = _paged(list(lines))
+    for number, names in enumerate(book, 1):
+        title = page_title(f"Speed-up of {new.name} over {base.name}", number, len(book))
+        figure, axes = _lined(
+            title, origins([base, new]), keys, notes, names, 0.26 if len(names) > 12 else 0.4
+        )
+        colours = np.ones((len(names), len(headings), 4))
+        for y, name in enumerate(names):
+            for heading, own in grouped(lines[name], lambda row: columns[row["numel"]]).items():
+                x = headings.index(heading)
+                speedup = statistics.geometric_mean(
+                    row["device_us"] / new.timed[row["case_id"]]["device_us"] for row in own
+                )
+                colours[y, x] = shade = _shade(speedup)
+                dark = np.dot(shade[:3], (0.3, 0.59, 0.11)) < 0.5
+                look = style.font(8.5, style.PAPER if dark else style.INK)
+                axes.text(x, y, _speedup_text(speedup), ha="center", va="center", **look)
+        edges = (np.arange(count + 1) - 0.5 for count in (len(headings), len(names)))
+        axes.pcolormesh(*edges, colours, edgecolors=style.PAPER, linewidth=1)
+        axes.grid(False)
+        axes.set_xticks(range(len(headings)), headings)
+        axes.set_xlim(-0.5, len(headings) - 0.5)
+        axes.tick_params(labeltop=True, labelbottom=False)
+        axes.set_xlabel("columns: elements", **style.font(8.5, style.MUTED))
+        yield figure
+
+
+def time_shares(name: str, types: pd.DataFrame) -> Figure:
+    """`types` is a profile's `hotspots`. It needs no shapes, which a profile may lack."""
+    bars = list(zip(types["op"], types["share"].astype(float), strict=True))
+    if len(rest := bars[_MOST_TYPES:]) > 1:
+        bars[_MOST_TYPES:] = [(f"{len(rest):,} other types", sum(share for _, share in rest))]
+    names, values = zip(*bars, strict=True)
+    kernels = plural(int(types["calls"].sum()), "kernel")
+    about = f"{kernels}, {significant(types['total_us'].sum() / 1000)} ms in all."
+    figure, axes = _lined(f"Share of kernel time (imported): {name}", about, [], [], names, 0.26)
+    drawn = axes.barh(range(len(values)), values, height=0.7, color="#0072b2")
+    axes.bar_label(drawn, [f"{value:.1%}" for value in values], padding=4, **style.font(8.5, style.MUTED))
+    axes.set_xlim(0, 1.08 * max(values))
+    axes.set_xticks([])
+    return figure

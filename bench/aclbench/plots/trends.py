@@ -1,0 +1,198 @@
+"""Trend plots: a series over time, with its change points and changes of version marked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import timezone
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from aclbench.gate.arrays import close_gaps, count, median
+from aclbench.gate.groups import Row, split
+from aclbench.gate.timeline import DEVICE, WORKSPACE, Floats, Timeline
+from aclbench.plots import style
+from aclbench.plots.canvas import canvas, width_of
+from aclbench.render.formats import records
+from aclbench.store.differences import new_versions
+from aclbench.store.manifest import slug
+from aclbench.units import format_bytes, plural
+from aclbench.views.check import METRIC_NAMES, percent
+
+_MOST_PANELS, _MOST_VERSIONS, _FIRST_RUNS = 12, 26, 5
+_LINE, _SLOWER, _FASTER = "#0072b2", "#d55e00", "#009e73"
+_DRIFT = (0, (1, 1))
+_VERSION = {"color": style.MUTED, "linestyle": ":", "linewidth": 1.0}
+
+
+class _Frame:
+    """What the figures of one series share: the time axis and the marks on it."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        manifests = [run.manifest for run in timeline.runs]
+        self.times = [manifest.time.astimezone(timezone.utc) for manifest in manifests]
+        self.days: Floats = np.array([time.timestamp() / 86400 for time in self.times])
+        self.days += dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
+        changed = enumerate((new_versions(*pair) for pair in pairwise(manifests)), 1)
+        self.versions = [(run, ", ".join(names)) for run, names in changed if names]
+
+    def _version_notes(self) -> list[str]:
+        shown = self.versions[-_MOST_VERSIONS:]
+        told = [f"{chr(65 + i)}: {text} ({self.times[run]:%Y-%m-%d})" for i, (run, text) in enumerate(shown)]
+        earlier = len(self.versions) - len(shown)
+        return ["; ".join(told) + f"; {earlier} earlier changes are not marked" * bool(earlier)] * bool(told)
+
+    def figure(
+        self, title: str, about: str, keys: list[Line2D], notes: list[str], panels: int
+    ) -> tuple[Figure, list[Axes]]:
+        span = f"{plural(len(self.times), 'run')}, {self.times[0]:%Y-%m-%d} to {self.times[-1]:%Y-%m-%d} UTC."
+        keys = keys + [Line2D([], [], label="new version", **_VERSION)] * bool(self.versions)  # type: ignore[arg-type]
+        columns = 1 if panels == 1 else 2 if panels <= 4 else 3
+        heading, notes = f"{title}: {self.timeline.key}", self._version_notes() + notes
+        return canvas(heading, f"{span} {about}", [keys], notes, panels, columns)
+
+    def finish(self, axes: Axes, title: str, label: Callable[[float], str]) -> None:
+        axes.set_title(style.fit(title, width_of(axes), 9.5), loc="left", pad=13, **style.font(9.5))
+        span = max(self.days[-1] - self.days[0], 1 / 1440)
+        axes.set_xlim(self.days[0] - 0.03 * span, self.days[-1] + 0.03 * span)
+        locator = dates.AutoDateLocator(timezone.utc, minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(
+            dates.ConciseDateFormatter(locator, timezone.utc, show_offset=False)  # type: ignore[no-untyped-call]
+        )
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: label(value)))
+        lettered = -np.inf
+        for index, (run, _) in enumerate(self.versions[-_MOST_VERSIONS:]):
+            day = self.days[run]
+            axes.axvline(day, zorder=1, **_VERSION)  # type: ignore[arg-type]
+            if (day - lettered) / span * width_of(axes) > 0.11:
+                lettered, place = day, axes.get_xaxis_transform()
+                axes.text(
+                    day, 1.01, chr(65 + index), transform=place, ha="center", **style.font(8, style.MUTED)
+                )
+
+
+def _operators(frame: _Frame) -> Figure | None:
+    packed = close_gaps(values := frame.timeline.trusted(DEVICE))[0]
+    early = np.arange(len(packed))[:, None] < len(packed) - count(packed) + _FIRST_RUNS
+    moved = 100 * (values / median(np.where(early, packed, np.nan)) - 1)
+    names = frame.timeline.cases["op"].to_numpy()
+    by_op = {op: moved[:, names == op] for op in dict.fromkeys(names[count(values) > 1])}
+    if not by_op:
+        return None
+    widest = sorted(by_op, key=lambda op: -np.nanmax(np.abs(median(by_op[op].T))))[:_MOST_PANELS]
+    left_out = f"The {len(widest)} of {len(by_op)} operators that moved most; name others to see them."
+    figure, grid = frame.figure(
+        "Device time by operator",
+        f"Each case against the median of its first {_FIRST_RUNS} runs; higher is slower.",
+        [
+            Line2D([], [], color=_LINE, label="median case"),
+            Line2D(
+                [],
+                [],
+                color=_LINE,
+                alpha=0.2,
+                linewidth=8,
+                solid_capstyle="butt",
+                label="middle 90% of the cases",
+            ),
+        ],
+        [left_out] * (len(by_op) > len(widest)),
+        len(widest),
+    )
+    for axes, op in zip(grid, sorted(widest), strict=True):
+        ran = count(by_op[op].T) > 0
+        low, mid, high = np.nanpercentile(by_op[op][ran], [5, 50, 95], axis=1)
+        axes.fill_between(frame.days[ran], low, high, color=_LINE, alpha=0.2, linewidth=0)
+        axes.plot(frame.days[ran], mid, color=_LINE, linewidth=1.3)
+        axes.set_ylim(min(-5, 1.1 * low.min()), max(5, 1.1 * high.max()))
+        title = f"{op}, {plural(by_op[op].shape[1], 'case')}"
+        frame.finish(axes, title, lambda value: f"{value:+,g}%" if value else "0")
+    return figure
+
+
+def _chosen(changed: Sequence[Sequence[Row]]) -> list[Sequence[Row]]:
+    """The largest change of each operator and run before the second of any, and the device's first."""
+
+    def size(points: Sequence[Row]) -> float:
+        return max(np.inf if point["change"] is None else abs(point["change"]) for point in points)
+
+    seen: dict[tuple[str, str, str], int] = {}
+    ranked: list[tuple[int, bool, int, Sequence[Row]]] = []
+    for points in sorted(changed, key=size, reverse=True):
+        story = points[-1]["op"], points[-1]["metric"], points[-1]["run_id"]
+        seen[story] = seen.get(story, 0) + 1
+        ranked.append((seen[story], points[0]["metric"] != DEVICE, len(ranked), points))
+    return [entry[-1] for entry in sorted(ranked)[:_MOST_PANELS]]
+
+
+def _draw_case(frame: _Frame, axes: Axes, case_id: str, metric: str, points: Sequence[Row]) -> None:
+    timeline = frame.timeline
+    values = timeline.trusted(metric)[:, timeline.cases["case_id"].tolist().index(case_id)]
+    ran = ~np.isnan(values)
+    axes.plot(frame.days[ran], values[ran], color=_LINE, linewidth=0.6, marker="o", markersize=2.2)
+    day_of = {run.id: day for run, day in zip(timeline.runs, frame.days, strict=True)}
+    for point in points:
+        day, colour = day_of[point["run_id"]], _SLOWER if point["after"] > point["before"] else _FASTER
+        line = {"color": colour, "linewidth": 2.5, "linestyle": "-" if point["kind"] == "step" else _DRIFT}
+        axes.plot([day, day], [point["before"], point["after"]], zorder=3, **line)  # type: ignore[arg-type]
+    low, high = values[ran].min(), values[ran].max()
+    room = max(0.08 * (high - low), 0.03 * high) or 1
+    axes.set_ylim(max(0, low - room), high + room)
+    moves = ", ".join(percent(point["change"]) for point in points[-2:])
+    if metric != DEVICE:
+        axes.text(0.02, 0.97, METRIC_NAMES[metric], transform=axes.transAxes, va="top", **style.font(9.5))
+    label = format_bytes if metric == WORKSPACE else style.time_label
+    frame.finish(axes, case_id + f": {moves}" * bool(moves), label)
+
+
+def _cases(frame: _Frame, changes: pd.DataFrame) -> Figure | None:
+    changed = split(records(changes), lambda row: (row["case_id"], row["metric"]))
+    panels = {(points[0]["case_id"], points[0]["metric"]): points for points in _chosen(changed)}
+    notes = [f"{len(panels)} of the {len(changed):,} figures that changed; narrow with --case to see others."]
+    notes *= len(changed) > len(panels)
+    measured = frame.timeline.cases["case_id"][count(frame.timeline.trusted(DEVICE)) > 1]
+    every = {**{(case_id, DEVICE): () for case_id in measured}, **panels}
+    if len(every) <= _MOST_PANELS:
+        panels = every
+    if not panels:
+        return None
+    keys = [Line2D([], [], color=_LINE, linewidth=0.6, marker="o", markersize=3, label="a run")]
+    if changed:
+        keys += [
+            Line2D([], [], color=colour, linewidth=2.5, label=label)
+            for colour, label in ((_SLOWER, "change for the worse"), (_FASTER, "change for the better"))
+        ]
+    if (changes["kind"] == "drift").any():
+        keys.append(
+            Line2D([], [], color=style.MUTED, linewidth=2.5, linestyle=_DRIFT, label="by a slow drift")
+        )
+    about = "Device time, unless a panel names another figure. The axes do not start at zero."
+    figure, grid = frame.figure("Cases over time", about, keys, notes, len(panels))
+    for axes, ((case_id, metric), points) in zip(grid, panels.items(), strict=True):
+        _draw_case(frame, axes, case_id, metric, points)
+    return figure
+
+
+def draw(histories: Sequence[tuple[Timeline, pd.DataFrame]]) -> dict[str, Figure]:
+    """For each series and its change points, a figure of its operators and one of cases, by file stem."""
+    figures: dict[str, Figure] = {}
+    stems: list[str] = []
+    for timeline, changes in histories:
+        key = timeline.key
+        parts = (key.soc, key.source != "measured" and key.source, key.series)
+        stems.append("-".join(["trend", *(slug(part) for part in parts if part)]))
+        twins = [stem.lower() for stem in stems].count(stems[-1].lower())
+        stem, frame = stems[-1] + f"-{twins}" * (twins > 1), _Frame(timeline)
+        for name, figure in (("operators", _operators(frame)), ("cases", _cases(frame, changes))):
+            if figure is not None:
+                figures[f"{stem}-{name}"] = figure
+    return figures

@@ -1,1 +1,0 @@
-"""Frames as tables, pictures and pages."""

@@ -1,0 +1,1 @@
+"""An aclnn operator: its two C calls, made through ctypes."""

@@ -1,0 +1,129 @@
+"""The aclnn C interface: descriptors, entry points and status codes."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_uint64, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+from aclbench.cann.install import Install
+from aclbench.cann.libraries import Libraries, declare
+from aclbench.dtypes import DTYPES
+from aclbench.errors import DeviceError
+from aclbench.measure.protocol import CaseFailure, Fault
+from aclbench.model import Number
+from aclbench.ops.operator import TensorSpec
+
+_FORMAT_ND = 2
+_OUT_OF_MEMORY = 207001
+_NAMES = {
+    161001: "ACLNN_ERR_PARAM_NULLPTR",
+    161002: "ACLNN_ERR_PARAM_INVALID",
+    207000: "ACL_ERROR_RT_FEATURE_NOT_SUPPORT",
+    207001: "ACL_ERROR_RT_MEMORY_ALLOCATION",
+    361001: "ACLNN_ERR_RUNTIME_ERROR",
+    561000: "ACLNN_ERR_INNER",
+    561001: "ACLNN_ERR_INNER_INFERSHAPE_ERROR",
+    561002: "ACLNN_ERR_INNER_TILING_ERROR",
+    561003: "ACLNN_ERR_INNER_FIND_KERNEL_ERROR",
+    561103: "ACLNN_ERR_INNER_NULLPTR",
+    561107: "ACLNN_ERR_INNER_OPP_PATH_NOT_FOUND",
+    561112: "ACLNN_ERR_INNER_OPP_KERNEL_PKG_NOT_FOUND",
+}
+
+
+def is_internal(code: int) -> bool:
+    """Whether CANN failed in its own work, as when a kernel is missing, and not in checking the arguments."""
+    return code // 1000 == 561
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    query_address: int
+    launch_address: int
+    library: str
+
+
+class Acl:
+    def __init__(self, install: Install) -> None:
+        self.libraries = Libraries()
+        self._operator_libraries = install.operator_libraries()
+        self._entry_points: dict[str, EntryPoint | None] = {}
+        sizes = POINTER(c_int64)
+        self._create_tensor = self._require(
+            "aclCreateTensor",
+            c_void_p,
+            sizes,
+            c_uint64,
+            c_int,
+            sizes,
+            c_int64,
+            c_int,
+            sizes,
+            c_uint64,
+            c_void_p,
+        )
+        self._create_scalar = self._require("aclCreateScalar", c_void_p, c_void_p, c_int)
+        self._create_array = self._require("aclCreateIntArray", c_void_p, sizes, c_uint64)
+        self.destroy_array = self._require("aclDestroyIntArray", c_int32, c_void_p)
+        self.destroy_tensor = self._require("aclDestroyTensor", c_int32, c_void_p)
+        self.destroy_scalar = self._require("aclDestroyScalar", c_int32, c_void_p)
+        self._recent_error = self._require("aclGetRecentErrMsg", c_char_p)
+
+    def _require(self, name: str, result: Any, *parameters: Any) -> Any:
+        found = self.libraries.find([name], ["libascendcl.so", "libnnopbase.so", *self._operator_libraries])
+        if found is None:
+            why = "; ".join(self.libraries.unloadable.values()) or "source the set_env.sh of CANN 8 or later"
+            raise DeviceError(f"no CANN library has {name}; {why}")
+        return declare(found[0], result, *parameters)
+
+    def destroy_executor(self, executor: c_void_p) -> None:
+        """Looked up only when needed, which is rare, so that an early CANN without it can still measure."""
+        self._require("aclDestroyAclOpExecutor", c_int32, c_void_p)(executor)
+
+    def entry_point(self, api: str) -> EntryPoint | None:
+        """Both phases from one library, since an executor means nothing to another."""
+        if api not in self._entry_points:
+            found = self.libraries.find([f"{api}GetWorkspaceSize", api], self._operator_libraries)
+            entry = EntryPoint(found[0], found[1], self.libraries.file_of(found[0])) if found else None
+            self._entry_points[api] = entry
+        return self._entry_points[api]
+
+    def create_tensor(self, spec: TensorSpec, storage_address: int) -> c_void_p:
+        rank = len(spec.shape)
+        shape, strides = (c_int64 * rank)(*spec.shape), (c_int64 * rank)(*spec.strides)
+        storage, code = (c_int64 * 1)(spec.storage_numel), DTYPES[spec.dtype].acl_code
+        handle = self._create_tensor(shape, rank, code, strides, 0, _FORMAT_ND, storage, 1, storage_address)
+        return self._created("aclCreateTensor", handle)
+
+    def create_scalar(self, value: Number) -> c_void_p:
+        """As int64 or double, which is how torch_npu passes them."""
+        held, dtype = (c_int64(value), "int64") if isinstance(value, int) else (c_double(value), "float64")
+        return self._created(
+            "aclCreateScalar", self._create_scalar(ctypes.byref(held), DTYPES[dtype].acl_code)
+        )
+
+    def create_array(self, values: Sequence[int]) -> c_void_p:
+        held = (c_int64 * len(values))(*values)
+        return self._created("aclCreateIntArray", self._create_array(held, len(values)))
+
+    def _created(self, function: str, handle: int | None) -> c_void_p:
+        if not handle:
+            raise CaseFailure("error", f"{function} returned NULL: {self.error_text()}")
+        return c_void_p(handle)
+
+    def error_text(self) -> str:
+        """CANN's text for this thread's last error. Reading clears it."""
+        return " ".join((self._recent_error() or b"CANN gave no text").decode(errors="replace").split())
+
+    def failure(self, function: str, code: int, status: str = "error", hint: str | None = None) -> Exception:
+        """A status code as an exception. After one from the runtime or the device, the process is spent."""
+        name = f" ({_NAMES[code]})" if code in _NAMES else ""
+        reason = f"{function} returned {code}{name}: {self.error_text()}"
+        if code == _OUT_OF_MEMORY:
+            return Fault("oom", reason)
+        if code == 361001 or code // 1000 in (107, 507):
+            return Fault("error", reason)
+        return CaseFailure(status, f"{reason}; {hint}" if hint else reason)

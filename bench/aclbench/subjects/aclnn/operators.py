@@ -1,0 +1,40 @@
+"""The operators of an install: which library has each, and whether it is safe to call."""
+
+from __future__ import annotations
+
+from aclbench.cann.headers import Headers
+from aclbench.cann.install import Install
+from aclbench.measure.protocol import CaseFailure
+from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.installed import disagreement
+from aclbench.ops.operator import Call
+from aclbench.subjects.aclnn.acl import Acl
+from aclbench.subjects.aclnn.subject import AclnnSubject
+
+
+class AclnnOperators:
+    def __init__(self, install: Install, family: str | None) -> None:
+        self._acl, self._headers = Acl(install), Headers(install.header_folders)
+        self._version, self._family = install.version or "(version unknown)", family
+        self._misses: dict[int, float] = {}
+        self.libraries = self._acl.libraries
+
+    def library_of_each(self, catalogue: Catalogue) -> dict[str, str | None]:
+        entries = {
+            api: self._acl.entry_point(api) for op in catalogue.values() for api in map(op.api, op.forms)
+        }
+        return {api: entry.library if entry else None for api, entry in entries.items()}
+
+    def subject(self, call: Call, stream: int) -> AclnnSubject:
+        entry = self._acl.entry_point(call.api)
+        if entry is None:
+            broken = "".join(f"; {problem}" for problem in self.libraries.unloadable.values())
+            raise CaseFailure(
+                "unsupported",
+                f"no library of CANN {self._version} has both {call.api} "
+                f"and {call.api}GetWorkspaceSize{broken}",
+            )
+        declared = self._headers.declarations(call.api, entry.library)
+        if difference := disagreement(call.op, call.case.inplace, declared):
+            raise CaseFailure("error", f"not called, since a wrong signature corrupts memory: {difference}")
+        return AclnnSubject(self._acl, entry, call, stream, self._family, self._misses)

@@ -1,0 +1,99 @@
+"""The two phases of one aclnn call, timed apart."""
+
+from __future__ import annotations
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from ctypes import addressof, c_uint64, c_void_p
+from typing import Any
+
+from torch import Tensor
+
+from aclbench.ops.operator import Call
+from aclbench.ops.refusals import hint
+from aclbench.ops.rules import is_documented, is_expected
+from aclbench.subjects.aclnn.acl import Acl, EntryPoint, is_internal
+from aclbench.subjects.aclnn.arguments import Arguments
+from aclbench.subjects.aclnn.stopwatch import TimedFunction
+
+_MISSES = 16
+
+
+class AclnnSubject:
+    """Owns a case's descriptors and executors. An executor is good for one launch, which frees it."""
+
+    def __init__(
+        self,
+        acl: Acl,
+        entry: EntryPoint,
+        call: Call,
+        stream: int,
+        family: str | None,
+        misses: dict[int, float],
+    ) -> None:
+        self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
+        self._arguments = Arguments(acl, call)
+        self._query = TimedFunction(entry.query_address, *self._arguments.types, c_void_p, c_void_p)
+        self._launch = TimedFunction(entry.launch_address, c_void_p, c_uint64, c_void_p, c_void_p)
+        self._family, self._accepted = family, False
+        self._size, self._executor = c_uint64(), c_void_p()
+        self._slots: list[tuple[Any, ...]] = []
+        self._planned: deque[tuple[c_uint64, c_void_p]] = deque()
+        self.workspace_bytes: int | None = None
+        self.miss_us: float | None = None
+
+    def bind(self, buffers: Sequence[Tensor]) -> None:
+        answers = c_void_p(addressof(self._size)), c_void_p(addressof(self._executor))
+        self._slots.append((*self._arguments.over([buffer.data_ptr() for buffer in buffers]), *answers))
+
+    def query_misses(self) -> int:
+        """A key misses CANN's executor cache until its first launch, so cases with one key share a figure.
+
+        The median leaves out an operator's very first query, which loads its kernels' metadata.
+        """
+        call = self._call
+        key = hash((call.api, call.tensors, repr(call.scalars)))
+        if key in self._misses:
+            self.query(0)
+        else:
+            self._misses[key] = statistics.median(self.query(0) for _ in range(_MISSES))
+        self.miss_us = self._misses[key]
+        return len(self._planned)
+
+    def query(self, slot: int, at_once: bool = False) -> float:
+        code, host_us = self._query(self._slots[slot], corrected=not at_once)
+        if code:
+            raise self._refusal(code)
+        self._accepted = True
+        self.workspace_bytes = max(self.workspace_bytes or 0, self._size.value)
+        self._planned.append((c_uint64(self._size.value), c_void_p(self._executor.value)))
+        return host_us
+
+    def _refusal(self, code: int) -> Exception:
+        call, family, function = self._call, self._family, f"{self._call.api}GetWorkspaceSize"
+        if self._accepted:  # what was accepted once is supported
+            return self._acl.failure(function, code)
+        # An internal error may mean a broken install, which `unsupported` would let pass with exit code 0.
+        failed = is_documented(call, family) or (is_internal(code) and is_expected(call, family))
+        return self._acl.failure(function, code, "error" if failed else "unsupported", hint(call, family))
+
+    def launch(self, workspace: int | None, at_once: bool = False) -> float:
+        size, executor = self._planned.popleft()
+        arguments = c_void_p(workspace), size, executor, self._stream
+        code, host_us = self._launch(arguments, corrected=not at_once)
+        if code:
+            raise self._acl.failure(self._call.api, code)
+        return host_us
+
+    def abandon(self, workspace: int | None) -> None:
+        """Launching is the documented way to free an executor; destroying it serves where that cannot be."""
+        while self._planned:
+            size, executor = self._planned.popleft()
+            if size.value and workspace is None:
+                self._acl.destroy_executor(executor)
+            elif self._launch((workspace, size, executor, self._stream), corrected=False)[0]:
+                self._acl.error_text()  # or it would be taken for the next case's
+
+    def close(self) -> None:
+        self._arguments.close()

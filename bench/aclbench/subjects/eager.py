@@ -1,0 +1,72 @@
+"""An operator as torch's own kernels, which is what the CPU and CUDA backends time."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from time import perf_counter_ns
+
+import torch
+from torch import Tensor
+
+from aclbench.measure.data import view
+from aclbench.measure.protocol import CaseFailure
+from aclbench.ops.operator import Call
+
+
+def bind(call: Call, tensors: Sequence[Tensor]) -> Callable[[], object]:
+    """`tensors` are views of the call's tensors. The function writes to the outputs among them."""
+    if call.op.eager is None:
+        raise CaseFailure("unsupported", f"{call.op.name} has no reference, so only an NPU can run it")
+    outputs = (tensors[position] for position in call.output_positions)
+    return call.op.eager(torch, call, tensors[: len(call.inputs)], *outputs)
+
+
+def try_once(call: Call, function: Callable[[], object]) -> None:
+    """The first call, in which torch may refuse the case."""
+    try:
+        function()
+    except Exception as error:  # a user's reference can raise anything
+        text = " ".join(str(error).split())
+        if isinstance(error, MemoryError) or "memory" in text or "CUDA error" in text:
+            raise
+        # The catalogue vouches only for an operator's listed dtypes, unmixed, with its default attributes.
+        plain = not (call.unlisted_dtype or call.case.attrs or len(call.case.dtypes) > 1)
+        ours = call.op.established or (plain and "not implemented for" not in text)
+        raise CaseFailure("error" if ours else "unsupported", f"torch: {text}") from None
+
+
+class EagerSubject:
+    """torch plans and launches in one call, so there is no query to time and no workspace to see."""
+
+    workspace_bytes: int | None = None
+    miss_us: float | None = None
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._slots: list[Callable[[], object]] = []
+        self._planned: deque[Callable[[], object]] = deque()
+
+    def bind(self, buffers: Sequence[Tensor]) -> None:
+        call = self._call
+        tensors = [view(b.view(torch.uint8), spec) for b, spec in zip(buffers, call.tensors, strict=True)]
+        self._slots.append(bind(call, tensors))
+
+    def query_misses(self) -> int:
+        try_once(self._call, self._slots[0])
+        return 0
+
+    def query(self, slot: int, at_once: bool = False) -> None:
+        self._planned.append(self._slots[slot])
+
+    def launch(self, workspace: int | None, at_once: bool = False) -> float:
+        function = self._planned.popleft()
+        began = perf_counter_ns()
+        function()
+        return (perf_counter_ns() - began) / 1000
+
+    def abandon(self, workspace: int | None) -> None:
+        self._planned.clear()
+
+    def close(self) -> None:
+        self._slots.clear()

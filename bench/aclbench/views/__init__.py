@@ -1,0 +1,1 @@
+"""Frames as blocks for people, in a file for each command."""

@@ -1,0 +1,162 @@
+"""What a run or a comparison shows, in a few sentences."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from aclbench.analysis.compare import CHANGES, geomean, geomeans
+from aclbench.analysis.fit import POOR_MISFIT, SETTING
+from aclbench.analysis.sides import Pair, Side, why_no_match
+from aclbench.analysis.sizes import UNKNOWN_SIZE
+from aclbench.model import FAILURES
+from aclbench.render.formats import records
+from aclbench.render.tables import ratio_text
+from aclbench.units import format_bytes, plural, significant
+
+
+def wording(pair: Pair) -> dict[str, str]:
+    """One chip does not regress by being slower than another."""
+    words = {verdict: verdict for verdict in CHANGES}
+    return words if pair.same_chip else words | {"regressed": "slower", "improved": "faster"}
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
+
+
+def _overall(pair: Pair, paired: pd.DataFrame) -> list[str]:
+    mean, words, counts = geomean(paired["ratio"]), wording(pair), Counter(paired["verdict"])
+    change = f"{abs(mean - 1):.1%} {'less' if mean < 1 else 'more'} device time than"
+    if mean >= 2 or mean <= 0.1:
+        change = f"{significant(mean)} times the device time of"
+    elif change.startswith("0.0%"):
+        change = "the same device time as"
+    words["unchanged"] = f"within {pair.threshold:g}%"
+    parts = [f"{counts[verdict]:,} {words[verdict]}" for verdict in CHANGES if counts[verdict]]
+    above = f"{(paired['ratio'] > 1).sum():,}"
+    return [
+        f"{pair.new.name} takes {change} {pair.base.name}: the geometric mean ratio is {ratio_text(mean)} "
+        f"over {plural(len(paired), 'case')}, {above} of them above 1.",
+        f"Case by case: {_listed(parts)}.",
+    ]
+
+
+def _on_what(pair: Pair, paired: pd.DataFrame) -> list[str]:
+    """The groups and the cases that stand furthest apart, where they do by more than the threshold."""
+    found = []
+    for column, label in (("size_class", "for {} sizes"), ("op", "for {}"), ("dtype", "for {}")):
+        means = geomeans(paired[paired[column].notna() & (paired[column] != UNKNOWN_SIZE)], column)
+        if len(means) > 1 and means["ratio"].max() / means["ratio"].min() > 1 + pair.threshold / 100:
+            low, high = records(means.sort_values("ratio").iloc[[0, -1]])
+            ends = (f"{ratio_text(end['ratio'])} {label.format(end[column])}" for end in (low, high))
+            found.append("from {} to {}".format(*ends))
+    told = [f"The mean ratio runs {'; '.join(found)}."] if found else []
+    best, worst = records(paired.sort_values("ratio").iloc[[0, -1]])
+    extremes = [
+        f"its {word} case is {row['case_id']} ({ratio_text(row['ratio'])})"
+        for word, row, verdict in (("best", best, "improved"), ("worst", worst, "regressed"))
+        if row["verdict"] == verdict
+    ]
+    return told + ([f"I{_listed(extremes)[1:]}."] if extremes and len(paired) > 1 else [])
+
+
+def _why(pair: Pair) -> list[str]:
+    keys = [*SETTING, "inplace"]
+    base, new = (fits.astype(dict.fromkeys(keys, object)) for fits in pair.fits)
+    both = base.merge(new, on=keys, suffixes=("_base", "_new"))
+    both = both[both["cache"] != "warm"]
+    parts = []
+    for column, name, unit in (("fixed_us", "fixed cost", "us"), ("gbps", "sustained bandwidth", "GB/s")):
+        known = both[[f"{column}_new", f"{column}_base"]].dropna()
+        if len(known):
+            after, before = (significant(geomean(known[side])) for side in known)
+            of = f"mean of {len(known):,} series" if len(known) > 1 else "one series"
+            parts.append(f"its {name} is {after} {unit} against {before} ({of})")
+    rough = (both[["misfit_base", "misfit_new"]] > POOR_MISFIT).any(axis=None)
+    return [f"By a {'rough ' * bool(rough)}fit to the sizes, {_listed(parts)}."] if parts else []
+
+
+def _host(pair: Pair) -> list[str]:
+    means = [row for row in records(geomeans(pair.rows)) if row["metric"] != "device_us"]
+    parts = [f"{ratio_text(row['ratio'])} for the {row['metric'].removesuffix('_us')}" for row in means]
+    return [f"On the host the ratio is {_listed(parts)}."] if parts else []
+
+
+def _unpaired(pair: Pair) -> list[str]:
+    base, new = (pair.device[side].notna() for side in ("base", "new"))
+    groups = {
+        f"only on {pair.base.name}": base & ~new,
+        f"only on {pair.new.name}": new & ~base,
+        "on neither": ~base & ~new,
+    }
+    parts = [
+        f"{plural(int(rows.sum()), 'case')} timed {where}" for where, rows in groups.items() if rows.any()
+    ]
+    return [f"Left out of the means: {_listed(parts)}."] if parts else []
+
+
+def pair_findings(pair: Pair) -> list[str]:
+    """Which is faster, by how much, on what and why. The first sentence can stand alone."""
+    if why := why_no_match(pair):
+        return [f"N{why[1:]}."]
+    paired = pair.device.dropna(subset="ratio")
+    if paired.empty:
+        return [f"No case has a time on both {pair.base.name} and {pair.new.name}.", *_unpaired(pair)]
+    return [*_overall(pair, paired), *_on_what(pair, paired), *_why(pair), *_host(pair), *_unpaired(pair)]
+
+
+def ranking(pairs: Sequence[Pair]) -> list[str]:
+    """Three runs or more in order. Each pair's own mean is over other cases, so those cannot be ranked."""
+    ratios = pd.concat([pair.device.set_index("case_id")["ratio"] for pair in pairs], axis=1).dropna()
+    if len(pairs) < 2 or ratios.empty:
+        return []
+    base = pairs[0].base.name
+    means = {base: 1.0, **{pair.new.name: geomean(ratios.iloc[:, i]) for i, pair in enumerate(pairs)}}
+    order = ", ".join(f"{name} {ratio_text(means[name])}" for name in sorted(means, key=means.__getitem__))
+    shared = f"the {plural(len(ratios), 'case')} that all timed"
+    return [f"Fastest first, by mean device time over that of {base} on {shared}: {order}."]
+
+
+def failures(sides: Sequence[Side]) -> list[str]:
+    parts = [f"{len(side.failed):,} on {side.name}" for side in sides if len(side.failed)]
+    return [f"Failed cases: {_listed(parts)}."] if parts else []
+
+
+def _span(values: pd.Series[float], text: Callable[[float], str] = significant) -> str:
+    low, high = text(values.min()), text(values.max())
+    return low if low == high else f"{low} to {high}"
+
+
+def fit_findings(side: Side) -> list[str]:
+    cold = side.fits[side.fits["cache"] != "warm"]
+    fixed, gbps, share, host, gain = (
+        cold[name].dropna() for name in ("fixed_us", "gbps", "peak_share", "host_bytes", "inplace_speedup")
+    )
+    parts = []
+    if len(fixed):
+        parts.append(f"the fixed cost of a call is {_span(fixed)} us")
+    if len(gbps):
+        of_roof = f" ({_span(share, '{:.0%}'.format)} of the roof)" if len(share) else ""
+        parts.append(f"the sustained bandwidth is {_span(gbps)} GB/s{of_roof}")
+    told = [f"On {side.name} {_listed(parts)}."] if parts else []
+    if len(host) and host.median():
+        limit = format_bytes(float(host.median()))
+        told.append(f"Below about {limit} a call, the host limits throughput, not the device.")
+    if len(gain):
+        where = "" if told else f" on {side.name}"
+        told.append(f"In place runs {geomean(gain):.2f} times as fast as out of place{where}.")
+    return told
+
+
+def run_findings(side: Side) -> list[str]:
+    """What became of the cases, and what they cost."""
+    rows = side.rows
+    counts = Counter("failed" if status in FAILURES else status for status in rows["status"])
+    timed = rows.loc[rows["status"] == "ok", "device_us"].dropna()
+    others = [f"{count:,} {status}" for status, count in counts.items() if status != "ok"]
+    first = f"{side.name} has {plural(len(timed), 'timed case')}"
+    first += f", which take{'s' * (len(timed) == 1)} {_span(timed)} us on the device" if len(timed) else ""
+    return [first + (f"; {_listed(others)}." if others else "."), *fit_findings(side)]
