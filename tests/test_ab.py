@@ -121,7 +121,8 @@ def test_the_sides_take_turns_and_neither_is_always_first():
                 yield []
             yield [self.name]
 
-    assert sorted(Alternation([Side("A"), Side("B")], [case()])) == [
+    pair = Alternation([Side("A"), Side("B")])
+    assert sorted(pair.deliver([[case()]] * 2, math.inf)) == [(0, ["A"]), (1, ["B"])]
         (0, ["A"]),
         (1).deliver([["B"]] * 2, math.inf),
     ]

@@ -63,7 +63,7 @@ def _title(sides: Sequence[Side]) -> str:
 
 def _asset(name: str) -> tuple[str, str]:
     """Its text, and the hash by which the page's security policy admits that text and nothing else."""
-    text = (files("aclbench.report") / "templates" / name).read_text(encoding="utf-8")
+    text = (files("aclbench.render") / "templates" / name).read_text(encoding="utf-8")
     return text, "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
@@ -76,7 +76,7 @@ def render(
     """A section or a table that has nothing to show is left out."""
     sections = _sections(sides, pairs, history)
     templates = Environment(
-        loader=PackageLoader("aclbench.report"),
+        loader=PackageLoader("aclbench.render"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
