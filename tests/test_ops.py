@@ -8,11 +8,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclbench.dtypes import DTYPES, parse_dtype, promote
+from aclbench.dtypes import ORDINARY, parse_dtype, promote
 from aclbench.errors import InputError
-from aclbench.ops.calls import Malformed, broadcast, make_case, resolve, tensor_spec
+from aclbench.ops.calls import Malformed, broadcast, make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.rules import accepted_dtypes, broken_rule
+from aclbench.ops.tensors import tensor_spec
 from aclbench.socs import SOCS, family_of, parse_soc
 from aclbench.sweep.values import parse_dtypes, parse_shapes
 
@@ -141,7 +142,7 @@ def test_case_ids_leave_defaults_out(a_case, case_id):
 
 
 def test_promotion_agrees_with_torch_for_tensors_of_equal_rank():
-    for first, second in itertools.product(DTYPES, repeat=2):
+    for first, second in itertools.product(ORDINARY, repeat=2):
         expected = torch.promote_types(getattr(torch, first), getattr(torch, second))
         assert promote(first, second) == parse_dtype(str(expected))
 

@@ -11,27 +11,47 @@ from aclbench.errors import unknown
 @dataclass(frozen=True)
 class DType:
     name: str
-    size: int
+    bits: int
     kind: Literal["bool", "int", "float", "complex"]
     acl_code: int
     aliases: tuple[str, ...]
+    held_as: str | None = None
+    """torch's dtype for one element, where that has another name. A 4-bit element is held in a byte."""
 
 
 DTYPES = {
     dtype.name: dtype
     for dtype in (
-        DType("float16", 2, "float", 1, ("fp16", "f16", "half")),
-        DType("bfloat16", 2, "float", 27, ("bf16",)),
-        DType("float32", 4, "float", 0, ("fp32", "f32", "float")),
-        DType("float64", 8, "float", 11, ("fp64", "f64", "double")),
-        DType("int8", 1, "int", 2, ("i8",)),
-        DType("uint8", 1, "int", 4, ("u8",)),
-        DType("int16", 2, "int", 6, ("i16", "short")),
-        DType("int32", 4, "int", 3, ("i32", "int")),
-        DType("int64", 8, "int", 9, ("i64", "long")),
-        DType("bool", 1, "bool", 12, ()),
-        DType("complex64", 8, "complex", 16, ("c64", "cfloat")),
-        DType("complex128", 16, "complex", 17, ("c128", "cdouble")),
+        DType("float16", 16, "float", 1, ("fp16", "f16", "half")),
+        DType("bfloat16", 16, "float", 27, ("bf16",)),
+        DType("float32", 32, "float", 0, ("fp32", "f32", "float")),
+        DType("float64", 64, "float", 11, ("fp64", "f64", "double")),
+        DType("int8", 8, "int", 2, ("i8",)),
+        DType("uint8", 8, "int", 4, ("u8",)),
+        DType("int16", 16, "int", 6, ("i16", "short")),
+        DType("int32", 32, "int", 3, ("i32", "int")),
+        DType("int64", 64, "int", 9, ("i64", "long")),
+        DType("bool", 8, "bool", 12, ()),
+        DType("complex64", 64, "complex", 16, ("c64", "cfloat")),
+        DType("complex128", 128, "complex", 17, ("c128", "cdouble")),
+    )
+}
+# Those that any operator may be tried in. The others are for the operators that ask for them.
+ORDINARY = tuple(DTYPES)
+DTYPES |= {
+    dtype.name: dtype
+    for dtype in (
+        DType("uint16", 16, "int", 7, ("u16",)),
+        DType("uint32", 32, "int", 8, ("u32",)),
+        DType("uint64", 64, "int", 10, ("u64",)),
+        DType("int4", 4, "int", 29, ("i4",), "int8"),
+        DType("float8_e5m2", 8, "float", 35, ("e5m2", "fp8_e5m2")),
+        DType("float8_e4m3fn", 8, "float", 36, ("e4m3", "fp8_e4m3", "fp8_e4m3fn", "float8_e4m3")),
+        DType("float8_e8m0", 8, "float", 37, ("e8m0", "fp8_e8m0", "float8_e8m0fnu"), "float8_e8m0fnu"),
+        # torch has no arithmetic for these floats, so their elements are their codes.
+        DType("hifloat8", 8, "int", 34, ("hif8",), "uint8"),
+        DType("float4_e2m1", 4, "int", 40, ("fp4_e2m1",), "uint8"),
+        DType("float4_e1m2", 4, "int", 41, ("fp4_e1m2",), "uint8"),
     )
 }
 INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
@@ -58,8 +78,14 @@ def integer_range(name: str) -> tuple[int, int]:
     """The least and greatest value of an integer or bool type."""
     if name == "bool":
         return 0, 1
-    bits = 8 * DTYPES[name].size
-    return (0, 2**bits - 1) if name == "uint8" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+    dtype = DTYPES[name]
+    if (dtype.held_as or name).startswith("uint"):
+        return 0, 2**dtype.bits - 1
+    return -(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1
+
+
+def bytes_of(name: str, numel: int) -> int:
+    return -(-numel * DTYPES[name].bits // 8)
 
 
 def can_cast(source: str, target: str) -> bool:
@@ -76,4 +102,4 @@ def promote(first: str, second: str) -> str:
         return "int16"
     if pair == {"float64", "complex64"}:
         return "complex128"
-    return max(pair, key=lambda name: (_KINDS.index(DTYPES[name].kind), DTYPES[name].size))
+    return max(pair, key=lambda name: (_KINDS.index(DTYPES[name].kind), DTYPES[name].bits))

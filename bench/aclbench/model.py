@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
 Number = int | float
+Sizes = tuple[tuple[str, int], ...]
 AttrValue = int | float | str
 
 LAYOUTS = ("contiguous", "transposed", "strided")
@@ -34,6 +35,8 @@ class Case:
     layout: str = "contiguous"
     attrs: tuple[tuple[str, AttrValue], ...] = ()  # sorted, without defaults
     cache: str = "cold"
+    sizes: Sizes = ()
+    """The named sizes. Where shapes do not settle a case, it has none, and these stand in their place."""
 
     @property
     def dtype_text(self) -> str:
@@ -41,7 +44,11 @@ class Case:
 
     @property
     def shape_text(self) -> str:
-        return "+".join(map(format_shape, self.shapes))
+        return "+".join(map(format_shape, self.shapes)) or self.sizes_text
+
+    @property
+    def sizes_text(self) -> str:
+        return ",".join(f"{name}={value}" for name, value in self.sizes)
 
     @property
     def attrs_text(self) -> str:
@@ -125,3 +132,6 @@ class Finding:
     level: str
     detail: str
     remedy: str | None = None
+
+
+MAX_CASES = 200_000

@@ -130,6 +130,12 @@ SWEEP_FLAGS = (
     Flag("dtype", "LIST", "float16,bfloat16 or all. Per input: float32+bfloat16.", repeatable=True),
     Flag("shape", "SHAPE", "1024x1024 or scalar. Per input: 8x1x16+4x16. Repeatable.", repeatable=True),
     Flag("numel", "LIST", "1-D sizes: 4096,65536 or 2^10..2^26.", repeatable=True),
+    Flag(
+        "size",
+        "NAME=LIST",
+        "A named size: M=1..256, N=5120,27648 or B=16..128:16. Repeatable.",
+        repeatable=True,
+    ),
     Flag("inplace", "no|yes|both", "Which form.  [default: both]"),
     Flag(
         "layout",

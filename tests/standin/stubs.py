@@ -16,9 +16,9 @@ _RECORDER = Path(__file__).parent / "recorder"
 _LAUNCH = "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream"
 _PRELUDE = """#include "recorder.h"
 struct aclTensor; struct aclScalar; struct aclIntArray; struct aclOpExecutor;
+struct aclTensorList; struct aclScalarList; struct aclFloatArray; struct aclBoolArray;
 using aclDataType = int;
 using aclrtStream = void*;
-static char nothing_planned;
 """
 
 
@@ -29,6 +29,8 @@ class Stub(NamedTuple):
     """A modelled call to hand the work to, such as `aclnnTanh(x, y)`. Without one, nothing is computed."""
     refuses: Sequence[str] = ()  # dtypes
     header: bool = True
+    edits: Sequence[tuple[str, int]] = ()
+    """Tensors whose descriptor the call rewrites, each with its new first size."""
 
     @property
     def typed_names(self) -> list[tuple[str, str]]:
@@ -44,7 +46,7 @@ class Stub(NamedTuple):
 
 class Recorded(NamedTuple):
     """One first phase. Each argument has its `type` in C, and what applies of `value`, `dtype` (an
-    aclDataType), `shape`, `strides` and `address`."""
+    aclDataType), `format`, `shape`, `strides`, `offset`, `storage`, `address` and `members`."""
 
     api: str
     arguments: list[dict]
@@ -71,14 +73,17 @@ def _source(stub: Stub) -> str:
     runs = stub.runs
     if stub.api in build.exports("api_operators"):  # or torch's own copies and fills would do nothing
         runs = f"{stub.api}({', '.join(name for _, name in stub.typed_names)})"
-    query, launch = "*workspaceSize = 0; *executor = (aclOpExecutor*)&nothing_planned; return 0;", "return 0;"
+    query = "*workspaceSize = 0; *executor = (aclOpExecutor*)recorder::plan(all); return 0;"
+    launch = "return recorder::launch(executor);"
     if runs:
         api, *names = re.findall(r"\w+", runs)
         query = _forward(f"{api}GetWorkspaceSize", [*names, "workspaceSize", "executor"])
         launch = _forward(api, ["workspace", "workspaceSize", "executor", "stream"])
     arguments = ", ".join(_argument(*pair) for pair in stub.typed_names)
     refused = sum(1 << dtype_code(dtype) for dtype in stub.refuses)
-    record = f'if (int status = recorder::record("{stub.api}", {{{arguments}}}, {refused})) return status;'
+    record = f"std::initializer_list<recorder::Argument> all = {{{arguments}}};"
+    record += f'if (int status = recorder::record("{stub.api}", all, {refused})) return status;'
+    record += "".join(f"recorder::edit({name}, {size});" for name, size in stub.edits)
     first, second = stub.declarations
     return f'extern "C" int {first} {{ {record} {query} }}\nextern "C" int {second} {{ {launch} }}\n'
 
@@ -94,8 +99,11 @@ def install(stubs: Sequence[Stub], library: Path, headers: Path) -> None:
             (headers / f"{stub.api.lower()}.h").write_text(text)
 
 
+def _with_value(fields: dict) -> dict:
+    if "real" in fields:
+        fields["value"] = float.fromhex(fields.pop("real"))
+    return fields
+
+
 def parse_recorded(lines: Iterable[str]) -> list[Recorded]:
-    calls = [Recorded(**json.loads(line)) for line in lines]
-    for argument in (argument for call in calls for argument in call.arguments if "real" in argument):
-        argument["value"] = float.fromhex(argument.pop("real"))
-    return calls
+    return [Recorded(**json.loads(line, object_hook=_with_value)) for line in lines]

@@ -16,7 +16,7 @@ from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import catalogue_of
 from aclbench.runner.provenance import device_of
 from aclbench.store.reader import StoredRun
-from aclbench.sweep.values import parse_attrs, parse_shapes
+from aclbench.sweep.values import parse_attrs, parse_shapes, parse_stored_sizes
 from aclbench.units import plural
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,11 @@ log = logging.getLogger(__name__)
 def _case_of(row: dict[str, Any], catalogue: Catalogue) -> Case:
     given = parse_attrs(row["attrs"], catalogue) if row["attrs"] else {}
     attrs, dtypes = {name: values[0] for name, values in given.items()}, row["dtype"].split("+")
-    shapes = parse_shapes(row["shape"])
-    return make_case(row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue)
+    sizes = parse_stored_sizes(row["sizes"]) if row["sizes"] else ()
+    shapes = () if row["shape"] == row["sizes"] else parse_shapes(row["shape"])
+    return make_case(
+        row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue, sizes
+    )
 
 
 def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str) -> None:

@@ -16,7 +16,7 @@ from aclbench.errors import InputError, NothingToDo, at
 from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.custom import catalogue_of, require_references
 from aclbench.ops.installed import UNLISTED, Offer, offers
-from aclbench.ops.operator import Operator
+from aclbench.ops.operator import EntryPoint, Operator
 from aclbench.ops.rules import accepted_dtypes
 from aclbench.ops.signature import in_c
 from aclbench.socs import FAMILIES, parse_soc
@@ -26,27 +26,31 @@ from aclbench.sweep.values import split_list
 Row = dict[str, Any]
 
 
-def _row(op: Operator, inplace: bool, family: str | None) -> Row:
+def _row(op: Operator, entry: EntryPoint, family: str | None) -> Row:
     return {
         "op": op.name,
-        "api": op.api(inplace),
-        "inplace": inplace,
-        "dtypes": ",".join(accepted_dtypes(op, inplace, family)),
+        "api": entry.api,
+        "inplace": entry.inplace,
+        "dtypes": ",".join(accepted_dtypes(op, entry.inplace, family)),
         "attrs": ",".join(f"{name}={value}" for name, value in op.scalars.items()),
         "families": ",".join(name for name in FAMILIES if name in op.documented),
         "documented": family in op.documented if family and op.established else None,
         "summary": op.summary,
         "group": ",".join(op.groups),
-        "signature": spell(in_c(op.signature(inplace))),
+        "signature": spell(in_c(entry.parameters)),
+        "sizes": ",".join(f"{n}={v}" for n, v in op.geometry.named.large.items())
+        if op.geometry.named
+        else "",
+        "torch": op.torch,
     }
 
 
 def _rows(chosen: Iterable[tuple[Operator, bool]], family: str | None) -> dict[str, Row]:
     return {
-        op.api(inplace): _row(op, inplace, family)
+        entry.api: _row(op, entry, family)
         for op, only_inplace in chosen
-        for inplace in op.forms
-        if inplace or not only_inplace
+        for entry in op.entry_points
+        if entry.inplace or not only_inplace
     }
 
 
@@ -82,7 +86,8 @@ def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -
     def joined(row: Row, offer: Offer) -> Row:
         return {**row, **offer._asdict(), "signature": offer.signature or row.get("signature")}
 
-    columns = dict.fromkeys(_row(next(iter(catalogue.values())), False, None))
+    first = next(iter(catalogue.values()))
+    columns = dict.fromkeys(_row(first, first.entry_points[0], None))
     return [columns | joined(row, found[api]) for api, row in rows.items()]
 
 

@@ -35,7 +35,7 @@ def _planned(plan: Plan, backend: str | None, soc: str | None, family: str | Non
             "backend": backend,
             "soc": soc,
             "family": family,
-            **case_columns(case, backend, plan.catalogue),
+            **case_columns(case, backend, plan.catalogue, family),
             **status,
         }
 

@@ -10,11 +10,12 @@ import math
 import mmap
 import platform
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import accumulate
 from pathlib import Path
 from time import perf_counter_ns
+from typing import Any
 
 import psutil
 import torch
@@ -24,9 +25,9 @@ from aclbench.backends.quietcore import QuietCore, neighbour_cores
 from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import CaseFailure, Visit
-from aclbench.model import DeviceInfo, Health, Sample
+from aclbench.model import DeviceInfo, Health, Sample, Shape
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.operator import Call, Results
+from aclbench.ops.operator import FLOATS, Call, Results
 from aclbench.subjects import eager
 from aclbench.units import GIB, KIB, MIB
 
@@ -75,11 +76,11 @@ def _time_us(calls: Sequence[Callable[[], object]]) -> float:
 
 
 def _foreseen_s(call: Call) -> float:
-    """A compute-bound call's time, from a small one's. float16 can be fifty times slower than float32."""
+    """A compute-bound call's time, from a small product's. float16 can be fifty times slower than float32."""
     if not call.flops or call.flops < max(_PILOT_ABOVE_FLOPS, 16 * call.bytes):
         return 0
-    case = call.case
-    pilot = resolve(make_case(case.op, case.dtypes, call.op.geometry.usual[1], case.inplace, case.layout))
+    dtype = call.case.dtypes[0] if call.case.dtypes[0] in FLOATS else "float32"
+    pilot = resolve(make_case("Mm", [dtype], [(256, 256)]))
     storages = (torch.zeros(padded_bytes(spec), dtype=torch.uint8) for spec in pilot.tensors)
     function = eager.bind(pilot, list(map(view, storages, pilot.tensors)))
     eager.try_once(pilot, function)
@@ -89,13 +90,12 @@ def _foreseen_s(call: Call) -> float:
 class CpuBench:
     """A slot is one set of the case's buffers. Each cold call has its own, untouched since the eviction."""
 
-    query_miss_us: float | None = None
-    workspace_bytes: int | None = None
-
     def __init__(self, call: Call, storages: Sequence[Tensor], core: QuietCore) -> None:
         self._call, self._core = call, core
         self._starts = [0, *accumulate(map(padded_bytes, call.tensors))]
-        self._original = storages[0] if call.case.inplace else None
+        self._originals = {position: storages[position] for position in call.updated}
+        self.figures: Mapping[str, Any] = {}
+        self.result_shapes: Mapping[int, Shape] = {}
         self.launches = self.stops = 1
         self._slots = _allocate(self._starts[-1]).view(1, -1)
         for position, storage in enumerate(storages):
@@ -109,7 +109,7 @@ class CpuBench:
 
     @property
     def held_bytes(self) -> int:
-        return self._slots.numel() + _HUGE_PAGE + (0 if self._original is None else self._original.numel())
+        return self._slots.numel() + _HUGE_PAGE + sum(map(len, self._originals.values()))
 
     def _buffers(self, position: int) -> Tensor:
         """One tensor's bytes in every slot."""
@@ -122,8 +122,8 @@ class CpuBench:
         return eager.bind(self._call, self._tensors(slot))
 
     def _restore(self) -> None:
-        if self._original is not None:
-            self._buffers(0).copy_(self._original)
+        for position, original in self._originals.items():
+            self._buffers(position).copy_(original)
 
     def result(self, room_bytes: int) -> Results:
         eager.try_once(self._call, self._functions[0])
@@ -139,13 +139,15 @@ class CpuBench:
         self._fits_a_lull = call_us < _LULL_US
         most_slots = 1 + max(0, spare_bytes) // slot_bytes
         if case.cache == "warm":
-            most_slots = min(most_slots, max(1, _WARM_BYTES // slot_bytes)) if case.inplace else _MOST_CALLS
+            most_slots = (
+                min(most_slots, max(1, _WARM_BYTES // slot_bytes)) if self._originals else _MOST_CALLS
+            )
         self.launches = min(max(1, round(_SAMPLE_US / call_us)), _MOST_CALLS, most_slots)
         self.stops = min(max(1, round(_ROUND_US / call_us / self.launches)), _MOST_STOPS)
         if case.cache == "cold":
             self.stops = min(self.stops, most_slots // self.launches)
             self._multiply(self.stops * self.launches + self._fits_a_lull)
-        elif case.inplace:
+        elif self._originals:
             self._multiply(self.launches)
         else:
             self._functions *= self.launches

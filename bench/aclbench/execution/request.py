@@ -49,7 +49,7 @@ class Plan:
     def own_libraries(self, libraries: Mapping[str, str | None]) -> dict[str, str | None]:
         """The library behind each entry point of these cases' operators, out of the whole catalogue's."""
         operators = (self.catalogue[name] for name in {case.op for case in self.cases})
-        used = {op.api(inplace) for op in operators for inplace in op.forms}
+        used = {entry.api for op in operators for entry in op.entry_points}
         return {api: library for api, library in libraries.items() if api in used}
 
     def only(self, ids: Collection[str]) -> Plan | None:

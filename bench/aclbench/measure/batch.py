@@ -10,7 +10,8 @@ from aclbench.measure.block import Block, Member
 from aclbench.measure.data import make_storages, padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
-from aclbench.measure.verify import WrongResult, judge, working_bytes
+from aclbench.measure.reference import working_bytes
+from aclbench.measure.verify import WrongResult, judge
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort, resolve
@@ -58,13 +59,14 @@ class Measurer:
         try:
             self._beacon.set(index, "checking")
             inputs = [view(storage, spec) for storage, spec in zip(storages, call.inputs, strict=True)]
-            accuracy = judge(call, inputs, bench.result(room))
+            accuracy = judge(call, inputs, bench.result(room), bench.result_shapes)
             self._beacon.set(index, "timing")
             launch_us = bench.tune(min(spare, room - bench.held_bytes))
         except (CaseFailure, NoRoom):
             bench.close()
             raise
-        return Member(index, call.case, bench, launch_us, accuracy.cautions, accuracy.max_error)
+        figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}
+        return Member(index, call.case, bench, launch_us, accuracy.cautions, figures)
 
     def admit(self, index: int, case: Case) -> bool:
         """Add a case to the block, or return False if it must wait for an empty one."""
@@ -76,6 +78,7 @@ class Measurer:
         budget = min(self._backend.block_bytes, self._free_bytes // 2)
         spare = budget // _SPARE_SHARE
         call = resolve(case, self._catalogue)
+        call = call if self._backend.info.backend == "npu" else call.plain()
         room = int(_HEADROOM * self._free_bytes) if alone else budget - self.block.held_bytes
         # Its whole spare share is kept for each case, so that its launches do not depend on its neighbours.
         crowded = self._backend.least_bytes(call) + spare > room or self.block.least_seconds > _BLOCK_SECONDS

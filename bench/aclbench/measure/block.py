@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from aclbench.measure import stoprule
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Visit
@@ -25,7 +26,7 @@ class Member:
     bench: Bench
     launch_us: float
     cautions: dict[str, str]
-    max_error: float | None = None
+    figures: dict[str, Any] = field(default_factory=dict)  # those that the check gave
     visits: list[Visit] = field(default_factory=list)
     seconds: float = 0.0
     rounds: int | None = None
@@ -50,12 +51,7 @@ class Member:
         if self.failure:
             return Outcome(self.case, self.failure.status, self.failure.reason)
         figures, cautions = summarise(self.visits, self.cut_by)
-        figures.update(
-            launches=self.bench.launches,
-            workspace_bytes=self.bench.workspace_bytes,
-            query_miss_us=self.bench.query_miss_us,
-            max_error=self.max_error,
-        )
+        figures |= {"launches": self.bench.launches, **self.bench.figures, **self.figures}
         samples = tuple(sample for visit in self.visits for sample in visit.samples)
         return Outcome(
             self.case, "ok", None, figures, {**cautions, **self.cautions}, samples, by_round(self.visits)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from aclbench.dtypes import DTYPES, is_exact
+from aclbench.dtypes import DTYPES, integer_range, is_exact
 from aclbench.measure.data import POISON_BYTE, torch_dtype
 from aclbench.ops.operator import Call
+from aclbench.ops.tensors import TensorSpec
 
 WIDE = {"bool": torch.int64, "int": torch.int64, "float": torch.float64, "complex": torch.complex128}
 
@@ -32,10 +33,13 @@ class Bounds(NamedTuple):
 _SINGLE = Bounds(1e-4, 2**-13, 10 * 2**-13, 2**-14, 2**-30)
 # The vendor has no figures for doubles, so it promises no more of them than of float32.
 _DOUBLE = _SINGLE._replace(ours=1e-9)
-_EQUAL = Bounds(0, 0, 0)
+_EQUAL, _ONE_STEP = Bounds(0, 0, 0), Bounds(1, 1, 1)
 BOUNDS = {
     "float16": Bounds(2**-9, 2**-10, 10 * 2**-10, 2**-11, 2**-16),
     "bfloat16": Bounds(2**-6, 2**-7, 10 * 2**-7, 2**-8, 2**-16),
+    "float8_e4m3fn": Bounds(2**-3, 2**-3, 10 * 2**-3),
+    "float8_e5m2": Bounds(2**-2, 2**-2, 10 * 2**-2),
+    "float8_e8m0": _EQUAL,
     "float32": _SINGLE,
     "complex64": _SINGLE,
     "float64": _DOUBLE,
@@ -53,20 +57,41 @@ def _both_nan(got: Tensor, expected: Tensor) -> Tensor:
 class Gauge:
     """The errors of one output of a call."""
 
-    def __init__(self, call: Call, dtype: str) -> None:
-        self._dtype = dtype
+    def __init__(self, call: Call, spec: TensorSpec) -> None:
+        self._dtype = dtype = spec.dtype
+        self._in_steps = spec.check == "step"
         self.bounds = _EQUAL
-        if not is_exact(dtype):
-            self.bounds = max(BOUNDS[dtype], BOUNDS.get(call.result_dtype, _EQUAL))  # the coarser
-            self._scale = call.op.scale(call) + torch.finfo(torch_dtype(dtype)).tiny
+        if self._in_steps:
+            self.bounds = _ONE_STEP
+        elif not is_exact(dtype):
+            computed_in = call.result_dtype if DTYPES[call.result_dtype].bits > 8 else dtype
+            self.bounds = max(BOUNDS[dtype], BOUNDS.get(computed_in, _EQUAL))  # the coarser
+            scale = call.op.scale(call) if spec.scale is None else spec.scale
+            self._scale = scale + torch.finfo(torch_dtype(dtype)).tiny
             self._slack, self._gain = call.op.slack(call), call.op.gain(call)
+
+    def _ranks(self, values: Tensor) -> Tensor:
+        """Each value's place among those that the dtype holds, after rounding to the nearest of them."""
+        if is_exact(self._dtype):
+            return values.double().round().clamp_(*integer_range(self._dtype))
+        dtype = torch_dtype(self._dtype)
+        if values.dtype != dtype:
+            values = values.clamp(-torch.finfo(dtype).max, torch.finfo(dtype).max).to(dtype)
+        codes = values.view(torch.uint8).double()
+        ranks = torch.where(codes < 128, codes, 128 - codes) if dtype.is_signed else codes
+        return ranks.masked_fill_(values.float().isnan(), math.inf)
 
     def errors(self, got: Tensor, expected: Tensor) -> tuple[Tensor, float]:
         """Each element's error, and the largest.
 
         That is (|got - expected| - slack) / (gain * (|expected| + scale)), at least 0 and never NaN. Of
-        integers it is the plain difference.
+        integers it is the plain difference, and of quantised values the number of steps between them.
         """
+        if self._in_steps:
+            errors = (self._ranks(got) - self._ranks(expected)).abs_().nan_to_num_(math.inf, math.inf)
+            return errors, float(errors.max())
+        if DTYPES[self._dtype].bits == 8 and not is_exact(self._dtype):  # torch computes little in these
+            got = got.float()
         if is_exact(self._dtype):
             if self._dtype == "bool":  # as bytes, or an unwritten one would pass for true
                 got, expected = got.view(torch.uint8), expected.bool()
@@ -90,7 +115,7 @@ class Gauge:
     def refused(self, got: Tensor, expected: Tensor, errors: Tensor) -> Tensor:
         """Which elements are past the vendor's bound for the worst one."""
         past = errors > self.bounds.vendors_worst
-        if is_exact(self._dtype):
+        if is_exact(self._dtype) or self._in_steps:
             return past
         small = expected.to(WIDE[DTYPES[self._dtype].kind]).abs() < self.bounds.near_zero
         return past & ~(small & (self._differences(got, expected) <= self.bounds.near_zero_difference))

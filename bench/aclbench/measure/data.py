@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from aclbench.dtypes import DTYPES, integer_range
-from aclbench.ops.operator import Call, Range, Results, TensorSpec
+from aclbench.ops.operator import Call, Results
+from aclbench.ops.tensors import NZ, Range, TensorSpec
 
 ALIGNMENT = 512
 
@@ -24,7 +25,7 @@ _PATTERN_LENGTHS = (65521, 65519, 65497, 65479)
 
 
 def torch_dtype(name: str) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, name)
+    dtype: torch.dtype = getattr(torch, DTYPES[name].held_as or name)
     return dtype
 
 
@@ -32,26 +33,64 @@ def padded_bytes(spec: TensorSpec) -> int:
     return max(1, -(-spec.storage_bytes // ALIGNMENT)) * ALIGNMENT
 
 
+def _swap_tiles(elements: Tensor, shape: Sequence[int]) -> Tensor:
+    """Between rows of tiles and columns of tiles. `shape` has the two axes to swap, and a tile's width."""
+    return elements.view(-1, *shape).transpose(1, 2).reshape(-1)
+
+
+def _padded(spec: TensorSpec) -> tuple[list[int], list[int]]:
+    """The matrices of an NZ tensor: padded to whole tiles, and their own size as they are stored."""
+    *outer, across, down, height, width = spec.storage_shape
+    return [*outer, down * height, across * width], list(
+        spec.shape[:-3:-1] if spec.is_transposed else spec.shape[-2:]
+    )
+
+
 def view(storage: Tensor, spec: TensorSpec) -> Tensor:
-    """The tensor that `spec` describes, over raw bytes."""
-    return storage.view(torch_dtype(spec.dtype)).as_strided(spec.shape, spec.strides)
+    """The tensor that `spec` describes, over raw bytes. It is a copy unless the spec is plain."""
+    elements = storage.view(torch_dtype(spec.dtype))
+    if DTYPES[spec.dtype].bits == 4:  # the earlier one is in the low half; the shifts extend a sign
+        elements = torch.stack([(elements << 4) >> 4, elements >> 4], 1).view(-1)
+    if spec.format != NZ:
+        return elements.as_strided(spec.shape, spec.strides, elements.storage_offset() + spec.offset)
+    (padded, (rows, columns)), tiles = _padded(spec), spec.storage_shape
+    matrices = _swap_tiles(elements[: spec.storage_numel], (tiles[-4], padded[-2], tiles[-1])).view(padded)
+    return matrices[..., :rows, :columns].mT if spec.is_transposed else matrices[..., :rows, :columns]
+
+
+def store(values: Tensor, spec: TensorSpec) -> Tensor:
+    """Raw bytes of which `view` gives these values. Whatever lies between them is 0."""
+    count = padded_bytes(spec) * 8 // DTYPES[spec.dtype].bits
+    elements = torch.zeros(count, dtype=torch_dtype(spec.dtype))
+    if spec.format == NZ:
+        (padded, (rows, columns)), tiles = _padded(spec), spec.storage_shape
+        matrices = elements[: spec.storage_numel].view(padded)
+        matrices[..., :rows, :columns] = values.expand(spec.shape).mT if spec.is_transposed else values
+        elements[: spec.storage_numel] = _swap_tiles(matrices, (padded[-2], tiles[-4], tiles[-1]))
+    else:
+        elements.as_strided(spec.shape, spec.strides, spec.offset).copy_(values)
+    if DTYPES[spec.dtype].bits == 4:
+        elements = elements[::2] & 15 | elements[1::2] << 4
+    return elements.view(torch.uint8)
 
 
 def as_results(outputs: Sequence[Tensor]) -> Results:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
+def _generator(position: int, seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed((seed * len(_PATTERN_LENGTHS) + position) % 2**63)
+
+
 @lru_cache(maxsize=32)
 def _pattern(dtype: str, values: Range, position: int, seed: int) -> Tensor:
     low, high, step, non_finite = values
-    generator = torch.Generator().manual_seed((seed * len(_PATTERN_LENGTHS) + position) % 2**63)
+    generator = _generator(position, seed)
     length = _PATTERN_LENGTHS[position % len(_PATTERN_LENGTHS)]
     kind = DTYPES[dtype].kind
     if kind in ("bool", "int"):
         least, most = integer_range(dtype)
-        first, last = (
-            min(max(end, least), most - (dtype == "int64")) for end in (math.ceil(low), math.floor(high))
-        )
+        first, last = (min(max(end, least), most, 2**63 - 2) for end in (math.ceil(low), math.floor(high)))
         return torch.randint(first, max(first, last) + 1, (length,), generator=generator).to(
             torch_dtype(dtype)
         )
@@ -62,15 +101,28 @@ def _pattern(dtype: str, values: Range, position: int, seed: int) -> Tensor:
     return (torch.view_as_complex(parts) if kind == "complex" else parts[:, 0]).to(torch_dtype(dtype))
 
 
+def _drawn(spec: TensorSpec, values: Range, position: int, seed: int) -> Tensor:
+    plain = spec.plain()
+    storage = torch.empty(padded_bytes(plain), dtype=torch.uint8)
+    elements, pattern = storage.view(torch_dtype(spec.dtype)), _pattern(spec.dtype, values, position, seed)
+    whole, rest = divmod(elements.numel(), pattern.numel())
+    elements[: whole * pattern.numel()].view(whole, pattern.numel()).copy_(pattern)
+    elements[whole * pattern.numel() :].copy_(pattern[:rest])
+    return storage if spec.is_plain else store(view(storage, plain), spec)
+
+
 def make_storages(call: Call, seed: int) -> list[Tensor]:
-    """The bytes of each input, with values from the operator's domain."""
+    """The bytes of each input, with values that are valid for the operator."""
     storages, ranges = [], call.op.domain(call)
     for position, spec in enumerate(call.inputs):
-        storage = torch.empty(padded_bytes(spec), dtype=torch.uint8)
-        elements = storage.view(torch_dtype(spec.dtype))
-        pattern = _pattern(spec.dtype, ranges[min(position, len(ranges) - 1)], position, seed)
-        whole, rest = divmod(elements.numel(), pattern.numel())
-        elements[: whole * pattern.numel()].view(whole, pattern.numel()).copy_(pattern)
-        elements[whole * pattern.numel() :].copy_(pattern[:rest])
-        storages.append(storage)
+        fill = spec.fill or ranges[min(position, len(ranges) - 1)]
+        if isinstance(fill, Range):
+            storages.append(_drawn(spec, fill, position, seed))
+        else:
+            storages.append(store(fill(torch, _generator(position, seed), spec), spec))
+    if call.op.prepare:
+        tensors = list(map(view, storages, call.inputs))
+        call.op.prepare(torch, call, call.named(tensors))
+        each = zip(storages, tensors, call.inputs, strict=True)
+        storages = [storage if spec.is_plain else store(tensor, spec) for storage, tensor, spec in each]
     return storages

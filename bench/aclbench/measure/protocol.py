@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from torch import Tensor
 
-from aclbench.model import DeviceInfo, Health, Sample
+from aclbench.model import DeviceInfo, Health, Sample, Shape
 from aclbench.ops.operator import Call, Results
 
 
@@ -68,10 +68,14 @@ class Bench(Protocol):
     launches: int
     stops: int
     """How often a round comes by. Stops lie apart in time, so that one disturbance cannot spoil them all."""
-    query_miss_us: float | None
 
     @property
-    def workspace_bytes(self) -> int | None: ...
+    def figures(self) -> Mapping[str, Any]:
+        """The columns that it knows beside the times."""
+
+    @property
+    def result_shapes(self) -> Mapping[int, Shape]:
+        """After `result`: the shapes that the device reported for outputs that shrink, by their number."""
 
     @property
     def held_bytes(self) -> int: ...
@@ -124,7 +128,16 @@ class Subject(Protocol):
 
     workspace_bytes: int | None
     """The most that any query has asked for."""
-    miss_us: float | None
+
+    @property
+    def figures(self) -> Mapping[str, Any]:
+        """Columns of the row."""
+
+    def result_shapes(self) -> Mapping[int, Shape]:
+        """Of the outputs that shrink, by their number, once the last launch has ended."""
+
+    def stage(self, slot: int) -> None:
+        """Do now whatever the next query of this slot would have to do first."""
 
     def bind(self, buffers: Sequence[Tensor]) -> None:
         """Add a slot: a buffer for each of the call's tensors."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,11 +14,12 @@ from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
 from aclbench.measure.protocol import NoRoom, Subject, Visit, clean_or_all
 from aclbench.measure.sequence import BusyStream, Pace, Work
 from aclbench.measure.stoprule import is_steady
-from aclbench.model import Sample
+from aclbench.model import Sample, Shape
 from aclbench.ops.operator import Call, Results
 from aclbench.stats import median_of_known
 
 MOST_LAUNCHES = 16
+_MOST_RESTORES = 64  # in one sample, each being a task that the stream must hold
 _SAMPLE_US = 100
 _TWO_SAMPLES_BELOW_US = 1000
 # The host's first call after a wait is slow. Of this many the median ignores it; fewer follow an untimed one.
@@ -32,19 +34,20 @@ class StreamBench:
         self, call: Call, storages: Sequence[Tensor], subject: Subject, line: BusyStream, l2: int
     ) -> None:
         self._call, self._subject, self._line, self._l2_bytes = call, subject, line, l2
-        self._cold, self._inplace = call.case.cache == "cold", call.case.inplace
+        self._cold = call.case.cache == "cold"
         self._sizes = [padded_bytes(spec) for spec in call.tensors]
         self._pace = Pace()
         self._workspaces: list[Tensor] = []
         self._addresses: list[int] = []
         self._samples = self.launches = 1
         self._clean_us: list[float] = []
-        self.query_miss_us: float | None = None
+        self.result_shapes: Mapping[int, Shape] = {}
 
         first = [line.allocate(size) for size in self._sizes]
         for buffer, storage in zip(first, storages, strict=False):
             buffer.copy_(storage.view(torch.int32))
-        self._original = line.allocate(self._sizes[0]).copy_(first[0]) if self._inplace else None
+        self._originals = {at: line.allocate(self._sizes[at]).copy_(first[at]) for at in call.updated}
+        self._updated_bytes = sum(self._sizes[at] for at in call.updated)
         self._slots = [first]
 
     @property
@@ -52,15 +55,19 @@ class StreamBench:
         return self._subject.workspace_bytes
 
     @property
+    def figures(self) -> Mapping[str, Any]:
+        return self._subject.figures
+
+    @property
     def _slot_bytes(self) -> int:
         """What each further launch of a sample takes."""
         if self._cold:
             return sum(self._sizes) + (self.workspace_bytes or 0)
-        return self._sizes[0] if self._inplace else 0
+        return self._updated_bytes
 
     @property
     def held_bytes(self) -> int:
-        first = sum(self._sizes) + self._sizes[0] * self._inplace + (self.workspace_bytes or 0)
+        first = sum(self._sizes) + self._updated_bytes + (self.workspace_bytes or 0)
         return first + (len(self._slots) - 1) * self._slot_bytes
 
     def _provide_workspaces(self) -> None:
@@ -76,9 +83,9 @@ class StreamBench:
         return self._addresses[launch % len(self._addresses)] if self._addresses else None
 
     def _restore(self, launches: int) -> None:
-        if self._original is not None:
-            for slot in self._slots[:launches]:
-                slot[0].copy_(self._original)
+        for slot in self._slots[:launches]:
+            for position, original in self._originals.items():
+                slot[position].copy_(original)
 
     def _query(self, launches: int) -> list[float | None]:
         times = [self._subject.query(launch % len(self._slots)) for launch in range(launches)]
@@ -88,7 +95,6 @@ class StreamBench:
     def result(self, room_bytes: int) -> Results:
         self._subject.bind(self._slots[0])
         planned = self._subject.query_misses()
-        self.query_miss_us = self._subject.miss_us
         if self.held_bytes > room_bytes:
             raise NoRoom(self.held_bytes)
         self._provide_workspaces()
@@ -97,18 +103,20 @@ class StreamBench:
             self._subject.launch(self._workspace(0))
         self._restore(1)
         outputs = [self._slots[0][position] for position in self._call.output_positions]
-        for output in () if self._inplace else outputs:
+        for output in outputs[: len(self._call.results)]:
             output.fill_(POISON_BYTE * 0x01010101)
         # This launch comes from the executor cache, as the timed ones will.
         self._query(1)
         self._subject.launch(self._workspace(0))
         self._line.synchronize()
+        self.result_shapes = self._subject.result_shapes()
         on_host = (output.cpu().view(torch.uint8) for output in outputs)
         return as_results(list(map(view, on_host, self._call.outputs)))
 
     def tune(self, spare_bytes: int) -> float:
         launch_us = self.sample(0, 1).device_us
         launches = min(max(1, round(_SAMPLE_US / max(launch_us, 1))), MOST_LAUNCHES)
+        launches = min(launches, max(1, _MOST_RESTORES // max(1, len(self._originals))))
         if self._slot_bytes:
             launches = min(launches, 1 + max(0, spare_bytes) // self._slot_bytes)
             if not self._cold:
@@ -125,7 +133,7 @@ class StreamBench:
 
     def _add_slot(self) -> None:
         slot = list(self._slots[0])
-        for position in range(len(slot) if self._cold else 1):
+        for position in range(len(slot)) if self._cold else self._call.updated:
             slot[position] = self._line.allocate(self._sizes[position])
             if position < len(self._call.inputs):
                 slot[position].copy_(self._slots[0][position])
@@ -188,6 +196,7 @@ class StreamBench:
         """Event time around the query alone and the launch alone, on an idle stream."""
         self._set_the_cache()
         times: list[float | None] = []
+        self._subject.stage(0)
         query_us = self._line.idle(lambda: times.append(self._subject.query(0, at_once=True)))
         self._provide_workspaces()
         launch_us = self._line.idle(lambda: self._subject.launch(self._workspace(0), at_once=True))
@@ -209,4 +218,4 @@ class StreamBench:
         self._subject.close()
         self._slots.clear()
         self._workspaces.clear()
-        self._original = None
+        self._originals.clear()

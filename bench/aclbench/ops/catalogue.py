@@ -10,18 +10,30 @@ from typing import Any
 from aclbench.errors import InputError, quote, unknown
 from aclbench.ops.families import (
     activation,
+    attention,
     backward,
     binary,
     comparison,
     conversion,
     established,
+    foreach,
+    indexing,
     logical,
+    losses,
     matrix,
+    moe,
     normalization,
+    optimizer,
+    products,
+    quantization,
     reduction,
     scalar,
+    selection,
+    sorting,
     ternary,
+    transformer,
     unary,
+    vision,
 )
 from aclbench.ops.operator import Operator
 
@@ -39,6 +51,18 @@ _FILES = (
     matrix,
     normalization,
     reduction,
+    selection,
+    attention,
+    products,
+    quantization,
+    transformer,
+    moe,
+    foreach,
+    optimizer,
+    indexing,
+    sorting,
+    losses,
+    vision,
 )
 EVERY_GROUP, USERS_GROUP = "all", "custom"
 GROUPS = (*(file.__name__.rpartition(".")[2] for file in _FILES[1:]), USERS_GROUP)
@@ -62,6 +86,7 @@ class Catalogue(Mapping[str, Operator]):
     def __init__(self, operators: Iterable[Operator]) -> None:
         self._by_name = {op.name: op for op in operators}
         self._by_key = {split_name(name)[0]: op for name, op in self._by_name.items()}
+        self._by_version = {split_name(e.api)[0]: op for op in self._by_key.values() for e in op.versions}
 
     def __getitem__(self, name: str) -> Operator:
         return self._by_name[name]
@@ -78,7 +103,8 @@ class Catalogue(Mapping[str, Operator]):
         return tuple(op.definition for op in self.values() if op.definition)
 
     def lookup(self, text: str) -> Operator | None:
-        return self._by_key.get(split_name(text)[0])
+        key = split_name(text)[0]
+        return self._by_key.get(key) or self._by_version.get(key)
 
     def unknown(self, text: str, kind: str, others: Iterable[str], hint: str) -> InputError:
         """The error for a name that selects nothing. torch's name for an operator points to aclnn's."""
@@ -97,7 +123,7 @@ class Catalogue(Mapping[str, Operator]):
     def select(self, text: str) -> list[tuple[Operator, bool]]:
         """What a name, a glob or a family stands for: each operator, and whether only in place."""
         word = text.strip().lower()
-        if not is_selector(word):
+        if not is_selector(word) or self.lookup(word):
             return [self.find(text, GROUPS)]
         pattern, inplace = split_name(word.replace("-", "\0"))  # in a glob, "-" makes a range
         pattern = pattern.replace("\0", "-")
@@ -117,11 +143,6 @@ BUILT_IN = Catalogue(op for file in _FILES for op in file.OPERATORS)
 
 
 def require_free(name: str) -> None:
-    """Refuse a name for a user's operator that already selects something else."""
-    if op := BUILT_IN.lookup(name):
-        raise InputError(
-            f"{quote(name)} is the built-in {op.name}; remove the definition, since a custom "
-            "package that shadows a built-in operator is measured without one"
-        )
-    if split_name(name)[0] in (*GROUPS, EVERY_GROUP):
+    """A user's operator may have any other name, since a later release may add an operator of that name."""
+    if split_name(name)[0] in (USERS_GROUP, EVERY_GROUP):
         raise InputError(f"{quote(name)} is the name of a family of operators; give yours another")

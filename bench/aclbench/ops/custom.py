@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any, TypedDict
 
 from aclbench.ops import references, torchcall
-from aclbench.ops.catalogue import BUILT_IN, USERS_GROUP, Catalogue
+from aclbench.ops.catalogue import BUILT_IN, USERS_GROUP, Catalogue, split_name
 from aclbench.ops.families.defaults import promoted
 from aclbench.ops.geometry import Geometry, Shapes, Values
-from aclbench.ops.operator import Call, Operator, Range, Results, Tensor
+from aclbench.ops.operator import Call, Operator, Results
 from aclbench.ops.shaperule import Rule, parse_rule
 from aclbench.ops.signature import INTEGER_RANGES, Parameter, parse_parameter
+from aclbench.ops.tensors import Range, Tensor
 
 
 class Definition(TypedDict):
@@ -106,9 +107,11 @@ def build(definition: Definition) -> Operator:
 
 
 def catalogue_of(definitions: Iterable[Definition]) -> Catalogue:
-    """The built-in operators and these."""
+    """The built-in operators and these, each of which takes the place of a built-in one of its name."""
     own = list(map(build, definitions))
-    return Catalogue([*BUILT_IN.values(), *own]) if own else BUILT_IN
+    taken = {split_name(op.name)[0] for op in own}
+    kept = (op for op in BUILT_IN.values() if split_name(op.name)[0] not in taken)
+    return Catalogue([*kept, *own]) if own else BUILT_IN
 
 
 def require_references(definitions: Iterable[Definition]) -> None:

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from aclbench.model import Shape, format_shape
+from aclbench.ops.sizes import NamedSizes
 
 Shapes = tuple[Shape, ...]
 Values = Mapping[str, Any]
@@ -24,6 +25,12 @@ class Split(NamedTuple):
 
     inputs: tuple[int | None, ...]
     outputs: tuple[int, ...]
+
+
+def require(holds: object, rule: str) -> None:
+    """Refuse a case that breaks one of its operator's rules. The rule becomes the reason in its row."""
+    if not holds:
+        raise Malformed(rule)
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -66,14 +73,21 @@ class Geometry:
     large: Shapes = ((2**22,),)
     usual: tuple[Shapes, ...] = tuple(((2**power,),) for power in range(8, 23, 2))
 
+    named: NamedSizes | None = None
+    """For `--size`. An operator that states its own arguments takes the three words from these too."""
+
     def sizes(self, word: str) -> tuple[Shapes, ...]:
         """What one of SIZE_WORDS stands for."""
         return {"small": (self.small,), "large": (self.large,), "usual": self.usual}[word]
 
 
 # For operators that work along the last axis: tokens by a hidden size.
+ROWS = NamedSizes("TxH", {"T": 4096, "H": 1024}, {"T": 16, "H": 256}, {"T": [4**n for n in range(1, 8)]})
 ROW_SIZES: dict[str, Any] = {
     "small": ((16, 256),),
     "large": ((4096, 1024),),
     "usual": tuple(((2**power, 1024),) for power in range(2, 15, 2)),
+    "named": ROWS,
+        "TxH", {"T": 4096, "H": 1024}, {"T": 16, "H": 256}, {"T": [4**n for n in range(1, 8)]}
+    ),
 }

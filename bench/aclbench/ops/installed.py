@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aclbench.cann.headers import Declaration, Headers, spell
 from aclbench.cann.symbols import entry_points
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.operator import Operator
+from aclbench.ops.operator import EntryPoint
 from aclbench.ops.signature import in_c
 
 READY, NO_HEADER, MISMATCH, ABSENT, UNLISTED = (
@@ -31,14 +31,14 @@ class Offer(NamedTuple):
 def offers(libraries: Sequence[Path], headers: Headers, catalogue: Catalogue) -> dict[str, Offer]:
     """By entry point: the catalogue's, then the install's others. The first library with one supplies it."""
     library_of = {api: str(library) for library in reversed(libraries) for api in entry_points(library)}
-    listed = {op.api(inplace): (op, inplace) for op in catalogue.values() for inplace in op.forms}
+    listed = {entry.api: entry for op in catalogue.values() for entry in op.entry_points}
     found = {}
     for api in [*listed, *sorted(library_of.keys() - listed)]:
         if (library := library_of.get(api)) is None:
             found[api] = Offer(ABSENT)
             continue
         declared = headers.declarations(api, library)
-        reason = disagreement(*listed[api], declared) if api in listed else None
+        reason = disagreement(listed[api], declared) if api in listed else None
         status = UNLISTED if api not in listed else MISMATCH if reason else READY if declared else NO_HEADER
         found[api] = Offer(status, library, spell(declared[0].parameters) if declared else None, reason)
     return found
@@ -51,13 +51,13 @@ def _types(parameters: Iterable[tuple[str, str]]) -> list[str]:
     return [_SAME_TYPE.get(kind, kind) for kind, _ in parameters]
 
 
-def disagreement(op: Operator, inplace: bool, declared: Sequence[Declaration]) -> str | None:
+def disagreement(entry: EntryPoint, declared: Sequence[Declaration]) -> str | None:
     """Both versions, if a header declares other types than we would pass. Names play no part in a call."""
-    ours = in_c(op.signature(inplace))
+    ours = in_c(entry.parameters)
     other = next((one for one in declared if _types(one.parameters) != _types(ours)), None)
     if other is None:
         return None
     return (
-        f"aclbench has {op.api(inplace)}GetWorkspaceSize{spell(ours)}, "
+        f"aclbench has {entry.api}GetWorkspaceSize{spell(ours)}, "
         f"but {other.header} declares {spell(other.parameters)}"
     )

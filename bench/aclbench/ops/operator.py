@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from aclbench.dtypes import DTYPES
+from aclbench.dtypes import ORDINARY, bytes_of
 from aclbench.model import AttrValue, Case, Shape
+from aclbench.ops.expected import Piece, Precision
 from aclbench.ops.geometry import Geometry, Values
 from aclbench.ops.signature import Parameter
+from aclbench.ops.tensors import Range, TensorSpec
+from aclbench.socs import FAMILIES
 
-# The catalogue is read where torch is not loaded, so it is handed the module and its tensors untyped.
-Tensor = Any
 Results = Any  # as torch returns them: a tensor, or a tuple if there are several
 Eager = Callable[..., Callable[[], object]]
 Promotion = Callable[[Sequence[str], Values], str]
@@ -25,37 +26,37 @@ OUT_OF_PLACE, IN_PLACE, BOTH_FORMS = (False,), (True,), (False, True)
 SMALLEST_SCALE = 0.25
 
 
-class Range(NamedTuple):
-    """Where an input's values are drawn from."""
-
-    low: float
-    high: float
-    step: float = 0
-    """If set, values are `low` plus whole steps, so that rounding cannot carry one across a jump."""
-    non_finite: bool = False
-    """Whether infinities and NaN are mixed in."""
-
-
 @dataclass(frozen=True)
-class TensorSpec:
-    """A view that starts at the beginning of its own storage."""
+class EntryPoint:
+    """One form of an operator in one of its versions."""
 
+    api: str
+    parameters: tuple[Parameter, ...]
+    inplace: bool = False
+    serves: Callable[[Call, str | None], object] = lambda call, family: True
+    """Whether torch_npu would take it for this call on this family, if it is installed."""
+
+
+class Given(NamedTuple):
+    """A case, as an operator that states its own arguments gets it."""
+
+    dtypes: tuple[str, ...]
+    shapes: tuple[Shape, ...]
+    sizes: Mapping[str, int]  # empty if it has shapes
+    attrs: Values
+    inplace: bool
+    layouts: tuple[str, ...]
+
+    @property
+    def dtype(self) -> str:
+        return self.dtypes[0]
+
+
+class Typed(NamedTuple):
+    """An aclScalar of a set dtype. A plain number goes as int64, double or bool."""
+
+    value: float
     dtype: str
-    shape: Shape
-    strides: tuple[int, ...]
-    storage_numel: int
-
-    @property
-    def numel(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def bytes(self) -> int:
-        return self.numel * DTYPES[self.dtype].size
-
-    @property
-    def storage_bytes(self) -> int:
-        return self.storage_numel * DTYPES[self.dtype].size
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ class Operator:
 
     documented: tuple[str, ...] = ()
     """The SoC families on which its dtypes are established from the vendor's source and API page."""
-    out_dtypes: tuple[str, ...] = tuple(DTYPES)
+    families: tuple[str, ...] = FAMILIES
+    """Those that its API page lists. A preset does not try it on others."""
+    out_dtypes: tuple[str, ...] = ORDINARY
     typed_scalars: tuple[str, ...] = ()
     """Scalars whose type counts, so that 1.0 is not 1 beside integer tensors."""
     rule: Callable[[Call], str | None] = lambda call: None
@@ -103,6 +106,22 @@ class Operator:
     """How many times the usual error is allowed, where the operator magnifies the rounding of a scalar."""
     definition: Mapping[str, Any] | None = None
     """What a user's own operator was built from."""
+    arguments: Callable[[Given], Mapping[str, Any]] | None = None
+    """States the call by the parameters' names: a TensorSpec, a list of them, a Same, or a value.
+
+    An attribute need not be stated, and any other pointer that is left out is NULL. A case that breaks a
+    rule raises Malformed. Without this, each `input` is a dense tensor with a shape and dtype from the case.
+    """
+    versions: tuple[EntryPoint, ...] = ()
+    """In torch_npu's order of preference. Without any, each form has one, which is named for the operator."""
+    choices: tuple[Parameter, ...] = ()
+    """Attributes that decide the arguments, but are not passed themselves."""
+    expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]] | None = None
+    """In place of `reference`: (call, the inputs by name, precision) gives the results, whole or in pieces."""
+    two_references: bool = False
+    """Whether a result may also pass by being no worse than `expected` in the second precision."""
+    prepare: Callable[[Any, Call, Any], object] | None = None
+    """(torch, call, the inputs by name) overwrites those that depend on others, as a forward result does."""
 
     @property
     def established(self) -> bool:
@@ -121,9 +140,23 @@ class Operator:
         return tuple(p.name for p in self.input_parameters)
 
     @cached_property
+    def attributes(self) -> Mapping[str, Parameter]:
+        return {p.name: p for p in (*self.parameters, *self.choices) if p.default is not None}
+
+    @cached_property
     def scalars(self) -> Mapping[str, AttrValue]:
-        """The attributes and their defaults."""
-        return {p.name: p.default for p in self.parameters if p.default is not None}
+        """The attributes' defaults."""
+        return {name: p.default for name, p in self.attributes.items() if p.default is not None}
+
+    @cached_property
+    def entry_points(self) -> tuple[EntryPoint, ...]:
+        in_place = tuple(p for p in self.parameters if p.role != "output")
+        return self.versions or tuple(
+            EntryPoint(f"aclnnInplace{self.name}", in_place, True)
+            if inplace
+            else EntryPoint(f"aclnn{self.name}", self.parameters)
+            for inplace in self.forms
+        )
 
     @property
     def usual_dtypes(self) -> tuple[str, ...]:
@@ -133,10 +166,8 @@ class Operator:
         return tuple(d for d in self.dtypes if d in FLOATS) if self.dtypes[0] in FLOATS else self.dtypes[:1]
 
     def api(self, inplace: bool) -> str:
-        return f"aclnn{'Inplace' * inplace}{self.name}"
-
-    def signature(self, inplace: bool) -> tuple[Parameter, ...]:
-        return tuple(p for p in self.parameters if not (inplace and p.kind == "output"))
+        """The preferred entry point of a form."""
+        return next(entry.api for entry in self.entry_points if entry.inplace == inplace)
 
     def spread_dtype(self, dtype: str) -> tuple[str, ...]:
         return tuple(p.dtype or dtype for p in self.input_parameters)
@@ -155,40 +186,62 @@ class Operator:
         return self.promotion(self.operands(dtypes), {**self.scalars, **(attrs or {})})
 
 
+Place = int | tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Call:
+    """The tree of arguments. Its tensors lie flat in `tensors`, and `places` says whose they are."""
+
     case: Case
     op: Operator
     inputs: tuple[TensorSpec, ...]
-    outputs: tuple[TensorSpec, ...]  # the first input, in place
+    """The tensors that have contents before the call."""
+    results: tuple[TensorSpec, ...]
+    """Those that it only writes."""
+    updated: tuple[int, ...]
+    """The inputs that it overwrites."""
+    places: Mapping[str, Place]
     scalars: Values
     """The attributes as they are passed: an array is a tuple."""
     result_dtype: str
+    values: Values = field(default_factory=dict)
+    """What the operator stated beside the tensors."""
 
-    @property
-    def api(self) -> str:
-        return self.op.api(self.case.inplace)
+    def entry_points(self, family: str | None) -> list[EntryPoint]:
+        """Those that can make this call, the preferred first."""
+        return [e for e in self.op.entry_points if e.inplace == self.case.inplace and e.serves(self, family)]
+
+    @cached_property
+    def tensors(self) -> tuple[TensorSpec, ...]:
+        """Every tensor that has storage of its own."""
+        return (*self.inputs, *self.results)
+
+    @cached_property
+    def output_positions(self) -> tuple[int, ...]:
+        """Where the outputs are among `tensors`."""
+        return (*range(len(self.inputs), len(self.tensors)), *self.updated)
+
+    @cached_property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return tuple(self.tensors[position] for position in self.output_positions)
 
     @property
     def output(self) -> TensorSpec:
         return self.outputs[0]
 
     @property
-    def tensors(self) -> tuple[TensorSpec, ...]:
-        """Every tensor that has storage of its own."""
-        return self.inputs if self.case.inplace else (*self.inputs, *self.outputs)
-
-    @property
-    def output_positions(self) -> range:
-        """Where the outputs are among `tensors`."""
-        return range(1) if self.case.inplace else range(len(self.inputs), len(self.tensors))
+    def numel(self) -> int:
+        """What is written of the first output, or of all the list that it is in."""
+        first = self.output_positions[0]
+        members = next((p for p in self.places.values() if isinstance(p, tuple) and first in p), (first,))
+        return sum(self.tensors[place].numel_written for place in members)
 
     @property
     def bytes(self) -> int:
-        """Each input that is read at all read once, and each output written once."""
-        unread = self.op.unread(self.scalars)
-        read = [spec for spec, name in zip(self.inputs, self.op.inputs, strict=True) if name not in unread]
-        return sum(spec.bytes for spec in (*read, *self.outputs))
+        """What the call has to read of each input, once, and to write of each output, once."""
+        read = sum(bytes_of(spec.dtype, spec.numel_read) for spec in self.inputs)
+        return read + sum(bytes_of(spec.dtype, spec.numel_written) for spec in self.outputs)
 
     @property
     def flops(self) -> int | None:
@@ -197,9 +250,33 @@ class Call:
     @property
     def unlisted_dtype(self) -> str | None:
         """An input's dtype that the catalogue does not list for the operator, if there is one."""
-        given = self.op.operands([spec.dtype for spec in self.inputs])
+        own = self.case.dtypes[:1]
+        given = own if self.op.arguments else self.op.operands([spec.dtype for spec in self.inputs])
         return next((dtype for dtype in given if dtype not in self.op.dtypes), None)
 
     def value(self, name: str) -> Any:
-        """An attribute, or what the operator derives under that name."""
-        return self.op.derived[name](self) if name in self.op.derived else self.scalars[name]
+        """What is passed for a parameter that is no tensor. None is NULL."""
+        return (
+            self.op.derived[name](self)
+            if name in self.op.derived
+            else {**self.scalars, **self.values}.get(name)
+        )
+
+    def named(self, tensors: Sequence[Any]) -> Any:
+        """The first of `tensors`, or all, as attributes by the parameters' names. An absent one is None."""
+        found: dict[str, Any] = {p.name: None for p in self.op.parameters if p.role}
+        for name, place in self.places.items():
+            if isinstance(place, int) and place < len(tensors):
+                found[name] = tensors[place]
+            elif isinstance(place, tuple) and max(place, default=0) < len(tensors):
+                found[name] = [tensors[member] for member in place]
+        return SimpleNamespace(**found)
+
+    @cached_property
+    def specs(self) -> Any:
+        return self.named(self.tensors)
+
+    def plain(self) -> Call:
+        """As torch's own kernels can make it."""
+        inputs, results = (tuple(spec.plain() for spec in specs) for specs in (self.inputs, self.results))
+        return replace(self, inputs=inputs, results=results)

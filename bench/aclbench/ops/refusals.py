@@ -50,12 +50,13 @@ def _refusals(op: Operator, family: str | None) -> list[Refusal]:
 
 def is_absent(op: Operator, family: str | None) -> bool:
     """Whether the operator is refused on the family whatever its arguments."""
-    return any(not refusal.dtypes for refusal in _refusals(op, family))
+    elsewhere = family is not None and family not in op.families
+    return elsewhere or any(not refusal.dtypes for refusal in _refusals(op, family))
 
 
 def refuses_dtype(op: Operator, dtype: str, family: str | None) -> bool:
     """Whether an input in the dtype is refused on the family whatever the attributes."""
-    return any(not refusal.dtypes or dtype in refusal.dtypes for refusal in _refusals(op, family))
+    return is_absent(op, family) or any(dtype in refusal.dtypes for refusal in _refusals(op, family))
 
 
 def hint(call: Call, family: str | None) -> str | None:
@@ -63,7 +64,7 @@ def hint(call: Call, family: str | None) -> str | None:
     if (
         family in _FLOAT16_CUBE_FAMILIES
         and "matrix" in call.op.groups
-        and call.scalars["cube_math_type"] in _WITHOUT_FLOAT16
+        and call.scalars.get("cube_math_type") in _WITHOUT_FLOAT16
         and any(factor.dtype == "float32" for factor in call.inputs[-2:])
     ):
         return f"{family} cannot multiply matrices in float32; `--attr cube_math_type=1` lets it use float16"

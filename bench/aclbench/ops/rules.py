@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from aclbench.dtypes import can_cast, is_exact
+from aclbench.dtypes import ORDINARY, can_cast, is_exact
 from aclbench.model import Case
 from aclbench.ops.calls import Malformed, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
@@ -31,13 +31,16 @@ def accepted_dtypes(op: Operator, inplace: bool, family: str | None) -> tuple[st
 
 def _dtype_rule(call: Call, family: str | None) -> str | None:
     op, out, result = call.op, call.output.dtype, call.result_dtype
-    if op.established and call.unlisted_dtype:
+    if call.unlisted_dtype and (op.established or op.arguments or call.unlisted_dtype not in ORDINARY):
         return f"{op.name} takes {', '.join(op.dtypes)}; not {call.unlisted_dtype}"
+    if not all(_on_family(spec.dtype, family) for spec in call.tensors):
+        return f"bfloat16 needs one of the families {', '.join(BFLOAT16_FAMILIES)}; this is {family}"
+    if op.arguments:  # it has worked its dtypes out itself
+        asked = dict(call.case.attrs).get("out", out)
+        return None if asked == out else f"{op.name} writes {out} here; not {asked}"
     for parameter, spec in zip(op.input_parameters, call.inputs, strict=True):
         if parameter.dtype not in (None, spec.dtype):
             return f"{parameter.name} of {op.name} must be {parameter.dtype}; not {spec.dtype}"
-    if not all(_on_family(spec.dtype, family) for spec in call.tensors):
-        return f"bfloat16 needs one of the families {', '.join(BFLOAT16_FAMILIES)}; this is {family}"
     if call.case.inplace and "out" in dict(call.case.attrs):
         return "in place, the output is the first input and cannot have another dtype"
     if call.case.inplace and not can_cast(result, out):
@@ -61,11 +64,23 @@ def broken_rule(case: Case, family: str | None, catalogue: Catalogue = BUILT_IN)
     rank = max(len(spec.shape) for spec in call.tensors)
     if rank > MAX_RANK:
         return f"rank {rank} is above aclnn's limit of {MAX_RANK}"
-    ranks, layouts = [len(spec.shape) for spec in call.inputs], case.layout.split("+")
+    return _layout_rule(call) or _dtype_rule(call, family) or call.op.rule(call) or _family_rule(call, family)
+
+
+def _family_rule(call: Call, family: str | None) -> str | None:
+    if family is None or call.entry_points(family):
+        return None
+    return f"no version of {call.op.name} makes this call on {family}"
+
+
+def _layout_rule(call: Call) -> str | None:
+    if call.op.arguments:
+        return None
+    ranks, layouts = [len(spec.shape) for spec in call.inputs], call.case.layout.split("+")
     for layout, own_rank in zip(layouts, ranks if len(layouts) > 1 else [max(ranks)], strict=True):
         if own_rank < _LEAST_RANK[layout]:
             return f"the {layout} layout needs an input of rank {_LEAST_RANK[layout]} or more"
-    return _dtype_rule(call, family) or call.op.rule(call)
+    return None
 
 
 def is_documented(call: Call, family: str | None) -> bool:

@@ -16,16 +16,23 @@ INTEGER_RANGES = {
     "int": (-(2**31), 2**31 - 1),
     "int32_t": (-(2**31), 2**31 - 1),
     "int64_t": (-(2**63), 2**63 - 1),
+    "uint32_t": (0, 2**32 - 1),
     "uint64_t": (0, 2**64 - 1),
+}
+# A tensor is read, written, both, or optional and passed as NULL. With `[]` it is a list.
+ROLES = ("input", "output", "inout", "absent")
+ARRAYS = {
+    "aclIntArray": "int64_t",
+    "aclFloatArray": "float",
+    "aclBoolArray": "bool",
+    "aclScalarList": "aclScalar",
 }
 # Each kind of parameter, and its type in C.
 C_TYPES = {
-    "input": "aclTensor*",
-    "output": "aclTensor*",
-    "absent": "aclTensor*",  # an optional tensor, passed as NULL
-    "aclScalar": "aclScalar*",
-    "aclIntArray": "aclIntArray*",
-    "aclDataType": "aclDataType",  # always the first output's
+    **dict.fromkeys(ROLES, "aclTensor*"),
+    **{f"{role}[]": "aclTensorList*" for role in ROLES},
+    **{name: f"{name}*" for name in ("aclScalar", *ARRAYS)},
+    "aclDataType": "aclDataType",  # the first output's, unless the operator gives one
     "string": "char*",
     "float": "float",
     "double": "double",
@@ -35,9 +42,8 @@ ANSWERS = (("uint64_t*", "workspaceSize"), ("aclOpExecutor**", "executor"))
 EVERY_AXIS = "all"
 WORD = r"[A-Za-z_][\w.-]*"
 
-_NOT_VALUES = ("input", "output", "absent", "aclDataType")
-_PARAMETER = re.compile(r"([\w*]+)\s+([A-Za-z_]\w*)\s*(?::\s*(\S+?))?\s*(?:=\s*(\S+))?", re.ASCII)
-_RESPELLED = {"aclScalar*": "aclScalar", "aclIntArray*": "aclIntArray", "char*": "string"}
+_PARAMETER = re.compile(r"([\w*]+(?:\[\])?)\s+([A-Za-z_]\w*)\s*(?::\s*(\S+?))?\s*(?:=\s*(\S+))?", re.ASCII)
+_RESPELLED = {**{f"{name}*": name for name in ("aclScalar", *ARRAYS)}, "char*": "string"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,12 @@ class Parameter:
 
     @property
     def is_value(self) -> bool:
-        return self.kind not in _NOT_VALUES
+        return not self.role and self.kind != "aclDataType"
+
+    @property
+    def role(self) -> str | None:
+        """Of a tensor or a list of tensors."""
+        return role if (role := self.kind.removesuffix("[]")) in ROLES else None
 
 
 def spell_value(text: str) -> AttrValue:
@@ -66,6 +77,10 @@ def spell_value(text: str) -> AttrValue:
     return text
 
 
+def array_items(value: AttrValue) -> list[str]:
+    return re.split(r"(?<![\d.]e)\+", str(value))
+
+
 def misfit(kind: str, value: AttrValue) -> str | None:
     """What a parameter of this kind takes, if not this value. ctypes would wrap it without a word."""
     if kind == "string":
@@ -73,6 +88,9 @@ def misfit(kind: str, value: AttrValue) -> str | None:
     if kind == "aclIntArray":
         listed = re.fullmatch(r"-?\d{1,18}(\+-?\d{1,18})*", str(value), re.ASCII)
         return None if listed or value == EVERY_AXIS else "whole numbers joined by +, or all"
+    if kind in ARRAYS:
+        wanted = (misfit(ARRAYS[kind], spell_value(item)) for item in array_items(value))
+        return next((f"values joined by +, each {one}" for one in wanted if one), None)
     if kind in INTEGER_RANGES or (kind == "aclScalar" and isinstance(value, int)):
         least, most = INTEGER_RANGES.get(kind, INTEGER_RANGES["int64_t"])
         if isinstance(value, int) and least <= value <= most:
@@ -92,16 +110,18 @@ def parse_parameter(text: str) -> Parameter:
             f"{quote(text)} is not an argument; write it like `input x`, `double eps = 1e-5` or `output y`"
         )
     kind, name, dtype, default = _RESPELLED.get(match[1], match[1]), match[2], match[3], match[4]
-    if kind.startswith("aclTensor") and "List" not in kind:
+    if kind.startswith("aclTensor"):
+        mark = "[]" if "List" in kind else ""
         raise InputError(
-            f"{quote(text)} does not say which way it goes; write `input {name}` or `output {name}`"
+            f"{quote(text)} does not say which way it goes; "
+            f"write `input{mark} {name}` or `output{mark} {name}`"
         )
     if (kind, name) in ANSWERS:
         raise InputError(f"{quote(text)} ends every query and is added for you; remove it")
     if kind not in C_TYPES:
         raise unknown("kind of argument", kind, C_TYPES)
     parameter = Parameter(kind, name, None if default is None else spell_value(default), dtype)
-    if dtype and kind not in ("input", "output"):
+    if dtype and parameter.role in (None, "absent"):
         raise InputError(f"{quote(text)}: only an input or an output has a dtype; remove `:{dtype}`")
     if parameter.default is not None:
         if not parameter.is_value:

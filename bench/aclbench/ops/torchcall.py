@@ -13,7 +13,8 @@ from importlib import import_module
 from typing import Any
 
 from aclbench.dtypes import is_exact
-from aclbench.ops.operator import Call, Eager, Results, Tensor
+from aclbench.ops.operator import Call, Eager, Results
+from aclbench.ops.tensors import Tensor
 
 
 def _function(torch: Any, name: str) -> Any:

@@ -21,7 +21,9 @@ _ABOVE_ROOF = {
 }
 
 
-def case_columns(case: Case, backend: str | None, catalogue: Catalogue = BUILT_IN) -> Row:
+def case_columns(
+    case: Case, backend: str | None, catalogue: Catalogue = BUILT_IN, family: str | None = None
+) -> Row:
     """What is known of a case before it runs. Sizes are null if the catalogue cannot work them out."""
     row: Row = {
         "case_id": case.id,
@@ -32,13 +34,16 @@ def case_columns(case: Case, backend: str | None, catalogue: Catalogue = BUILT_I
         "layout": case.layout,
         "attrs": case.attrs_text,
         "cache": case.cache,
+        "sizes": case.sizes_text or None,
     }
     if case.op in catalogue:
         if backend not in ("cpu", "cuda") and case.inplace in catalogue[case.op].forms:
             row["api"] = catalogue[case.op].api(case.inplace)
         with suppress(Malformed):
             call = resolve(case, catalogue)
-            row.update(out_dtype=call.output.dtype, numel=call.output.numel, bytes=call.bytes)
+            row.update(out_dtype=call.output.dtype, numel=call.numel, bytes=call.bytes)
+            if "api" in row and (fitting := call.entry_points(family)):
+                row["api"] = fitting[0].api  # a measured row has the one that was installed
             if (flops := call.flops) is not None and flops < 2**63:
                 row["flops"] = flops
     return row
@@ -49,7 +54,11 @@ def run_columns(manifest: Manifest) -> Row:
 
 
 def make_row(manifest: Manifest, outcome: Outcome, catalogue: Catalogue = BUILT_IN) -> Row:
-    row = run_columns(manifest) | case_columns(outcome.case, manifest.backend, catalogue) | outcome.figures
+    row = (
+        run_columns(manifest)
+        | case_columns(outcome.case, manifest.backend, catalogue, manifest.family)
+        | outcome.figures
+    )
     row.update(status=outcome.status, peak_gbps=manifest.peak_gbps, peak_source=manifest.peak_source)
     cautions = dict(outcome.cautions)
     if row.get("device_us") and row.get("flops"):

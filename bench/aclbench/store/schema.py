@@ -42,7 +42,8 @@ ROWS = pa.schema(
         *_fields(pa.int64(), "flops"),
         *_fields(pa.float64(), "tflops"),
         *_fields(pa.string(), "host"),  # whose card `device` is, in a cluster's run
-        *_fields(pa.float64(), "max_error"),
+        *_fields(pa.float64(), "max_error checked_share"),
+        *_fields(pa.string(), "sizes"),
     ]
 )
 

@@ -163,8 +163,9 @@ class RunWriter:
                     layout,
                     tuple(map(tuple, attrs)),
                     cache,
+                    tuple(map(tuple, sizes[0])) if sizes else (),
                 )
-                for op, dtypes, shapes, inplace, layout, attrs, cache in lines
+                for op, dtypes, shapes, inplace, layout, attrs, cache, *sizes in lines
             ]
             if len(cases) != self.manifest.cases:
                 raise ValueError(f"it has {len(cases)} of {self.manifest.cases} cases")

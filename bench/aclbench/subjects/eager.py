@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter_ns
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from aclbench.measure.data import view
 from aclbench.measure.protocol import CaseFailure
+from aclbench.model import Shape
 from aclbench.ops.operator import Call
 
 
@@ -40,10 +42,10 @@ class EagerSubject:
     """torch plans and launches in one call, so there is no query to time and no workspace to see."""
 
     workspace_bytes: int | None = None
-    miss_us: float | None = None
 
     def __init__(self, call: Call) -> None:
         self._call = call
+        self.figures: Mapping[str, Any] = {}
         self._slots: list[Callable[[], object]] = []
         self._planned: deque[Callable[[], object]] = deque()
 
@@ -51,6 +53,12 @@ class EagerSubject:
         call = self._call
         tensors = [view(b.view(torch.uint8), spec) for b, spec in zip(buffers, call.tensors, strict=True)]
         self._slots.append(bind(call, tensors))
+
+    def result_shapes(self) -> Mapping[int, Shape]:
+        return {}
+
+    def stage(self, slot: int) -> None:
+        """A slot's function needs nothing more."""
 
     def query_misses(self) -> int:
         try_once(self._call, self._slots[0])

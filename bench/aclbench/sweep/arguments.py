@@ -57,7 +57,7 @@ def _texts(key: str, value: Any) -> list[str]:
     if key == "shape":
         return _shape_texts(value)
     if not _is_list(value):
-        return [_size_text(value) if key == "numel" else str(value)]
+        return [_size_text(value) if key in ("numel", "size") else str(value)]
     return [text for item in value for text in _texts(key, item)]
 
 
@@ -131,6 +131,9 @@ def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
         with at(f"--{key}"):
             if key == "attr":
                 axes = _with_attrs(axes, texts, ops, sweep.catalogue)
+            elif key == "size":
+                for name, parsed in (item for text in texts for item in values.parse_sizes(text).items()):
+                    axes = axes.add_size(name, parsed)
             elif texts:
                 axes = axes.add(
                     key, (value for text in texts for value in read_axis(key, text, sweep.catalogue))

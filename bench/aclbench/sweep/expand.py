@@ -9,14 +9,14 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from aclbench.errors import InputError
-from aclbench.model import Case
+from aclbench.errors import InputError, at
+from aclbench.model import MAX_CASES, Case
 from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.geometry import Shapes
 from aclbench.ops.operator import Operator
+from aclbench.sweep.extents import Extent, extents, require_used
 from aclbench.sweep.spec import Axes, Sweep
-from aclbench.sweep.values import ALL, FIRST, MAX_CASES, USUAL
+from aclbench.sweep.values import ALL, FIRST, USUAL
 
 _DEFAULTS = Axes(
     dtypes=(USUAL,), shapes=("usual",), inplace=(False, True), layouts=("contiguous",), caches=("cold",)
@@ -33,8 +33,8 @@ def _dtypes(axes: Axes, op: Operator) -> list[tuple[str, ...]]:
     return list(dict.fromkeys(found))
 
 
-def _shapes(axes: Axes, op: Operator) -> list[Shapes]:
-    return [s for item in axes.shapes for s in (op.geometry.sizes(item) if isinstance(item, str) else [item])]
+def _extents(axes: Axes, op: Operator) -> list[Extent]:
+    return [extent for item in axes.shapes for extent in extents(op, item, axes.sizes)]
 
 
 def _forms(axes: Axes, op: Operator) -> Sequence[bool]:
@@ -49,7 +49,7 @@ def _factors(axes: Axes, op: Operator, spelled_inplace: bool) -> list[Sequence[A
         [True] if spelled_inplace else _forms(axes, op),
         _dtypes(axes, op),
         axes.layouts,
-        _shapes(axes, op),
+        _extents(axes, op),
         *attrs,
         axes.caches,
     ]
@@ -58,18 +58,19 @@ def _factors(axes: Axes, op: Operator, spelled_inplace: bool) -> list[Sequence[A
 def _cases(axes: Axes, catalogue: Catalogue) -> Iterator[Case]:
     for op, spelled_inplace in axes.ops:
         factors = _factors(axes, catalogue[op], spelled_inplace)
-        for inplace, dtypes, layout, shapes, *attrs, cache in product(*factors):
-            yield make_case(op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue)
+        for inplace, dtypes, layout, (shapes, sizes), *attrs, cache in product(*factors):
+            yield make_case(op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue, sizes)
 
 
-def _wanted(axes: Axes, op: Operator) -> dict[str, set[Any]]:
-    """The values that `axes` allow a case of `op`, by field of Case or `=attribute`. Others are free."""
+def _wanted(axes: Axes, op: Operator, by_sizes: bool) -> dict[str, set[Any]]:
+    """The values that `axes` allow a case of `op`, by field of Case, `=attribute` or `#size`."""
     forms: set[bool | None] = set(axes.inplace)
     if axes.ops and (op.name, False) not in axes.ops:
         forms = {True} if not forms or True in forms else {None}  # no case has the form None
     wanted: dict[str, set[Any]] = {
         "dtypes": set() if ALL in axes.dtypes else {spell_dtypes(op, given) for given in _dtypes(axes, op)},
-        "shapes": {spell_shapes(op, given) for given in _shapes(axes, op)},
+        "shapes": {spell_shapes(op, shapes) or sizes for shapes, sizes in _extents(axes, op)},
+        **{f"#{name}": set(given) for name, given in sorted(axes.sizes.items()) if by_sizes},
         "inplace": forms,
         "layout": set(axes.layouts),
         "cache": set(axes.caches),
@@ -79,6 +80,10 @@ def _wanted(axes: Axes, op: Operator) -> dict[str, set[Any]]:
 
 
 def _value(op: Operator, case: Case, name: str) -> Any:
+    if name == "shapes":
+        return case.shapes or case.sizes
+    if name.startswith("#"):
+        return dict(case.sizes).get(name[1:])
     if not name.startswith("="):
         return getattr(case, name)
     attrs = dict(case.attrs)
@@ -121,7 +126,7 @@ class _Rules:
     def hold(self, op: Operator, case: Case) -> bool:
         if case.op not in self._indexes:
             self._indexes[case.op] = _Index(
-                _wanted(rule, op)
+                _wanted(rule, op, self._excluding and not rule.shapes)
                 for rule in (*self._by_op.get(case.op, ()), *self._by_op.get(None, ()))
                 # An exclusion by attribute says nothing about operators that lack the attribute.
                 if not (self._excluding and rule.attrs) or rule.attrs_of(op)
@@ -129,13 +134,13 @@ class _Rules:
         return self._indexes[case.op].holds(op, case)
 
 
-def _check_count(name: str, parts: Sequence[Axes], catalogue: Catalogue) -> None:
+def _check_count(parts: Sequence[Axes], catalogue: Catalogue) -> None:
     count = 0
     for done, axes in enumerate(parts, 1):
         count += sum(math.prod(map(len, _factors(axes, catalogue[op], form))) for op, form in axes.ops)
         if count > MAX_CASES:
             raise InputError(
-                f"{name}: the sweep has {'at least ' * (done < len(parts))}{count:,} cases and the limit is "
+                f"the sweep has {'at least ' * (done < len(parts))}{count:,} cases and the limit is "
                 f"{MAX_CASES:,}; give fewer values on some axis, or split it into several runs"
             )
 
@@ -146,10 +151,18 @@ def expand(sweep: Sweep) -> list[Case]:
     shared = sweep.flags.over(sweep.axes, catalogue)
     whole = [shared.over(_DEFAULTS, catalogue)] if sweep.axes.ops or not sweep.cases else []
     singles = [one.over(shared, catalogue).over(_SINGLE_DEFAULTS, catalogue) for one in sweep.cases]
-    _check_count(sweep.name, whole + singles, catalogue)
-    chosen, excluded = _Rules([sweep.flags]), _Rules(sweep.exclude, excluding=True)
-    found = [case for axes in whole for case in _cases(axes, catalogue)]
-    found += [c for axes in singles for c in _cases(axes, catalogue) if chosen.hold(catalogue[c.op], c)]
+    # Sizes from flags replace those of single cases too, which other flags only choose among.
+    singles = [replace(axes, sizes={**axes.sizes, **sweep.flags.sizes}) for axes in singles]
+    with at(sweep.name):
+        require_used(whole + singles, catalogue)
+        _check_count(whole + singles, catalogue)
+        chosen = _Rules([replace(sweep.flags, sizes=shared.sizes)])
+        exclusions = (
+            replace(one, sizes={**shared.sizes, **one.sizes}) if one.shapes else one for one in sweep.exclude
+        )
+        excluded = _Rules(exclusions, excluding=True)
+        found = [case for axes in whole for case in _cases(axes, catalogue)]
+        found += [c for axes in singles for c in _cases(axes, catalogue) if chosen.hold(catalogue[c.op], c)]
     by_id = {case.id: case for case in found if not excluded.hold(catalogue[case.op], case)}
     if not by_id:
         raise InputError(f"{sweep.name}: no case is left after the flags and `exclude`; loosen them")

@@ -17,8 +17,8 @@ from aclbench.sweep.nodes import NodeReader, is_blank, singular
 from aclbench.sweep.opsfile import OperatorReader, distinct
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
 
-_AXIS_KEYS = ("ops", "dtypes", "shapes", "numel", "inplace", "layouts", "cache", "attrs")
-_ITEM_KEYS = ("op", "dtype", "shape", "numel", "inplace", "layout", "cache", "attrs")
+_AXIS_KEYS = ("ops", "dtypes", "shapes", "sizes", "numel", "inplace", "layouts", "cache", "attrs")
+_ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs")
 
 
 def presets() -> dict[str, Path]:
@@ -80,6 +80,14 @@ class _Reader(NodeReader):
                 axes = self.attr(axes, op, [op], *pair)
         return axes
 
+    def sizes(self, axes: Axes, node: Node) -> Axes:
+        for text, key, value in self.pairs(node, "{M: 1..256, N: [5120, 27648]}"):
+            self.numbers(value)
+            found = self.each(value, values.parse_size_values)
+            with self.at(key):
+                axes = axes.add_size(values.parse_size_name(text), found)
+        return axes
+
     def section(self, node: Node, keys: tuple[str, ...], example: str) -> tuple[Axes, dict[str, Node]]:
         """The axes of a mapping, and the values of its other keys."""
         axes, others = Axes(), {}
@@ -92,6 +100,8 @@ class _Reader(NodeReader):
                     raise InputError(f"the key {quote(name)} is given twice; join the two")
             if axis in READERS:
                 axes = self.axis(axes, axis, value, one_shape=name.lower() == "shape")
+            elif axis == "size":
+                axes = self.sizes(axes, value)
             elif value.value and not is_blank(value):
                 others[axis] = value
         return axes, others

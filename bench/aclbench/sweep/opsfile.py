@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import re
@@ -12,7 +13,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
-from aclbench.ops.catalogue import require_free, split_name
+from aclbench.ops.catalogue import BUILT_IN, require_free, split_name
 from aclbench.ops.custom import Definition, shape_rule
 from aclbench.ops.operator import FLOATS
 from aclbench.ops.shaperule import EXAMPLES
@@ -36,6 +37,8 @@ _KEYS = (
 )
 _EXAMPLE = "{name: MyOp, arguments: [input x, output y], output: x}"
 _DEFAULT_RANGE = [-3.0, 3.0]
+
+log = logging.getLogger(__name__)
 
 
 def _spelled(parameter: Parameter) -> str:
@@ -66,6 +69,8 @@ class OperatorReader(NodeReader):
                     f"{quote(text)} means an in-place form; name the operator, and add `inplace: yes`"
                 )
             require_free(name)
+        if built_in := BUILT_IN.lookup(name):
+            log.info("%s: this %s takes the place of the built-in %s", self.place(node), name, built_in.name)
         return name
 
     def argument(self, node: Node, before: Sequence[Parameter]) -> Parameter:

@@ -13,6 +13,7 @@ from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.ops.geometry import SIZE_WORDS
 from aclbench.ops.operator import Operator
+from aclbench.ops.sizes import Template
 from aclbench.sweep import values
 
 Attrs = Mapping[str, tuple[AttrValue, ...]]
@@ -25,11 +26,12 @@ class Axes:
 
     ops: tuple[tuple[str, bool], ...] = ()  # the name, and whether it was spelled as the in-place form
     dtypes: tuple[tuple[str, ...], ...] = ()
-    shapes: tuple[tuple[Shape, ...] | str, ...] = ()  # or one of SIZE_WORDS
+    shapes: tuple[tuple[Shape, ...] | Template | str, ...] = ()  # or one of SIZE_WORDS
     inplace: tuple[bool, ...] = ()
     layouts: tuple[str, ...] = ()
     caches: tuple[str, ...] = ()
     attrs: Mapping[str, Attrs] = field(default_factory=dict)  # by operator, or EVERY_OP
+    sizes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
 
     def attrs_of(self, op: Operator) -> Attrs:
         takes = attr_names([op])
@@ -38,17 +40,25 @@ class Axes:
 
     def over(self, base: Axes, catalogue: Catalogue) -> Axes:
         """These axes, with `base` for those not given."""
-        given = {name: value for name, value in vars(self).items() if value and name != "attrs"}
+        given = {
+            name: value for name, value in vars(self).items() if value and name not in ("attrs", "sizes")
+        }
         ops = {op for op, _ in self.ops or base.ops} | (set(self.attrs) | set(base.attrs)) - {EVERY_OP}
         attrs = {op: {**base.attrs_of(catalogue[op]), **self.attrs_of(catalogue[op])} for op in ops}
         shared = {**base.attrs.get(EVERY_OP, {}), **self.attrs.get(EVERY_OP, {})}
-        return replace(base, **given, attrs={**attrs, EVERY_OP: shared})
+        return replace(base, **given, attrs={**attrs, EVERY_OP: shared}, sizes={**base.sizes, **self.sizes})
 
     def add(self, key: str, more: Iterable[Any]) -> Axes:
         """These axes with `more` on the one that `key` of READERS feeds. It copies, so add all at once."""
         axis = READERS[key][0]
         merged: dict[str, Any] = {axis: tuple(dict.fromkeys((*getattr(self, axis), *more)))}
         return replace(self, **merged)
+
+    def add_size(self, name: str, more: Iterable[int | str]) -> Axes:
+        given = tuple(dict.fromkeys((*self.sizes.get(name, ()), *more)))
+        if len(given) > 1 and any(isinstance(value, str) for value in given):
+            raise InputError(f"the size {name} follows another and has further values; keep one or the other")
+        return replace(self, sizes={**self.sizes, name: given})
 
     def add_attr(self, op: str, name: str, more: Iterable[AttrValue]) -> Axes:
         attrs = self.attrs.get(op, {})
@@ -77,9 +87,9 @@ class Sweep:
         return not self.preset or bool(self.flags.ops)
 
 
-def _parse_shape(text: str) -> list[tuple[Shape, ...] | str]:
+def _parse_shape(text: str) -> list[tuple[Shape, ...] | Template | str]:
     word = text.strip().lower()
-    return [word if word in SIZE_WORDS else values.parse_shapes(text)]
+    return [word if word in SIZE_WORDS else values.parse_template(text)]
 
 
 READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
@@ -93,7 +103,7 @@ READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
 }
 
 
-NUMERIC = ("shape", "numel", "attr")  # where a comma may be meant to group digits
+NUMERIC = ("shape", "numel", "attr", "size")  # where a comma may be meant to group digits
 
 
 def read_axis(key: str, text: str, catalogue: Catalogue) -> Iterable[Any]:

@@ -10,12 +10,12 @@ from itertools import product
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import CACHES, LAYOUTS, AttrValue, Shape, format_shape
+from aclbench.model import CACHES, LAYOUTS, MAX_CASES, AttrValue, Shape, Sizes, format_shape
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.ops.signature import misfit, spell_value
+from aclbench.ops.signature import ARRAYS, misfit, spell_value
+from aclbench.ops.sizes import NAME, Template
 from aclbench.sweep.commas import refuse_padded
 
-MAX_CASES = 200_000
 ALL, USUAL, FIRST = ("all",), ("usual",), ("first",)  # of an operator's own dtypes
 
 # With 16-byte elements, strides of two and three tensors, every byte count still fits in an int64.
@@ -91,22 +91,94 @@ def parse_shapes(text: str) -> tuple[Shape, ...]:
     return shapes
 
 
-def parse_numels(text: str) -> list[tuple[Shape, ...]]:
-    """One-dimensional shapes from `4096,65536` or `2^10..2^26` (each power of two between)."""
-    sizes = []
+def parse_template(text: str) -> tuple[Shape, ...] | Template:
+    """As `parse_shapes`, where a name such as M may stand for a size."""
+    plain = unicodedata.normalize("NFKC", text).replace("\u00d7", "x")
+    found = re.finditer(rf"(?<![A-Za-wyz0-9_.]){NAME}", plain)
+    # An X between digits is an x, and Scalar is a word.
+    if not (names := [name for name in found if not re.fullmatch(r"X[\dX]*|(?i:scalar)", name[0])]):
+        return parse_shapes(text)
+
+    def read(size: int) -> tuple[Shape, ...]:
+        """With a number for each name, so that one parser reads every spelling of a shape."""
+        numbered = plain
+        for name in reversed(names):
+            numbered = f"{numbered[: name.start()]}{size}{numbered[name.end() :]}"
+        try:
+            return parse_shapes(numbered)
+        except InputError:
+            raise InputError(
+                f"shape {quote(text)}: it is not a list of sizes; write it like Mx5120+5120xN"
+            ) from None
+
+    left = iter(name[0] for name in names)
+    pairs = zip(read(0), read(1), strict=True)
+    return Template(
+        tuple(tuple(a if a == b else next(left) for a, b in zip(*pair, strict=True)) for pair in pairs)
+    )
+
+
+def parse_counts(text: str) -> list[int]:
+    """From `4096,65536`, `2^10..2^26` (each power of two between) or `16..128:16` (by a step)."""
+    sizes: list[int] = []
     for item in split_list(text):
-        first, dots, last = item.partition("..")
+        first, dots, rest = item.partition("..")
+        last, colon, step = rest.replace("\uff1a", ":").partition(":")
         if not dots:
             if re.fullmatch(r"0\d+", item):
                 raise InputError(f"{quote(text)}: commas part sizes; write one size without them, as 1000000")
             sizes.append(parse_size(item))
             continue
         low, high = parse_size(first), parse_size(last)
-        powers = [2**power for power in range(57) if low <= 2**power <= high]
-        if not powers:
+        if colon:
+            stepped = range(low, high + 1, parse_size(step)) if parse_size(step) else range(0)
+            if not 0 < len(stepped) <= MAX_CASES - len(sizes):
+                raise InputError(
+                    f"the range {quote(item)} must hold 1 to {MAX_CASES:,} sizes; write it like 16..128:16"
+                )
+            sizes += stepped
+        elif powers := [2**power for power in range(57) if low <= 2**power <= high]:
+            sizes += powers
+        else:
             raise InputError(f"the range {quote(item)} holds no power of two; write it like 2^10..2^26")
-        sizes += powers
-    return [((size,),) for size in sizes]
+    return sizes
+
+
+def parse_numels(text: str) -> list[tuple[Shape, ...]]:
+    """One-dimensional shapes."""
+    return [((size,),) for size in parse_counts(text)]
+
+
+def parse_size_name(text: str) -> str:
+    if not re.fullmatch(NAME, name := unicodedata.normalize("NFKC", text).strip()):
+        raise InputError(
+            f"{quote(text)} is not a size's name; begin it with a capital and use no x, as in Skv"
+        )
+    return name
+
+
+def parse_size_values(text: str) -> list[int | str]:
+    """Numbers, or the name of the size to follow."""
+    return [text.strip()] if re.fullmatch(NAME, text.strip()) else list(parse_counts(text))
+
+
+def parse_sizes(text: str) -> dict[str, list[int | str]]:
+    """`M=1..256`, `N=5120,27648` or `M=8,N=5120`."""
+    sizes: dict[str, list[int | str]] = {}
+    before, *parts = re.split(r"(?:^|[,\uff0c])([^,\uff0c=\uff1d]*)[=\uff1d]", text)
+    if before or not parts:
+        raise InputError(f"{quote(text)} is not NAME=VALUES; write it like M=1..256 or N=5120,27648")
+    for name, listed in zip(parts[::2], parts[1::2], strict=True):
+        sizes.setdefault(parse_size_name(name), []).extend(parse_size_values(listed))
+    return sizes
+
+
+def parse_stored_sizes(text: str) -> Sizes:
+    """The column `sizes`, or `shape` where it has them."""
+    found = parse_sizes(text)
+    if any(len(values) > 1 or isinstance(values[0], str) for values in found.values()):
+        raise InputError(f"{quote(text)} is not one number for each size; write it like B=1,S=128")
+    return tuple((name, int(values[0])) for name, values in found.items())
 
 
 def parse_dtypes(text: str) -> list[tuple[str, ...]]:
@@ -164,13 +236,11 @@ def parse_attr_value(name: str, text: str, catalogue: Catalogue = BUILT_IN) -> A
     if name == "out":
         return parse_dtype(text)
     plain = _plain(text).replace(".inf", "inf")
-    kinds = {
-        p.kind for op in catalogue.values() if name in op.scalars for p in op.parameters if p.name == name
-    }
+    kinds = {op.attributes[name].kind for op in catalogue.values() if name in op.scalars}
     if "bool" in kinds and plain in (*_YES, *_NO):
         return int(plain in _YES)
-    if "aclIntArray" in kinds and not misfit("aclIntArray", axes := plain.replace(" ", "")):
-        return spell_value(axes)
+    if any(not misfit(kind, plain.replace(" ", "")) for kind in kinds & ARRAYS.keys()):
+        return spell_value(plain.replace(" ", ""))
     if "string" in kinds and not misfit("string", text.strip()):
         return text.strip()
     try:

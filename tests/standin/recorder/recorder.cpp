@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <sstream>
 
 #include "../src/arithmetic.h"
@@ -25,22 +26,54 @@ void write(std::ostream& out, const Dims& values) {
 // As text, since JSON has no infinity.
 void write(std::ostream& out, double value) { out << "\"real\":\"" << std::hexfloat << value << '"'; }
 
+void write_tensor(std::ostream& out, Handle handle, uint64_t refused) {
+    const Tensor& tensor = descriptor_at<Tensor>(handle, "a tensor argument");
+    const Layout& layout = tensor.layout;
+    if (tensor.edited) reject(kInvalidParam, "edited_descriptor", "a descriptor that a query rewrote is used again");
+    if (among(layout.dtype, refused))
+        throw Failure{kInvalidParam, "Not implemented for " + name_of(layout.dtype) + "."};
+    out << "\"dtype\":" << layout.dtype << ",\"format\":" << layout.format << ",\"address\":" << tensor.base
+        << ",\"offset\":" << layout.offset << ",\"shape\":";
+    write(out, layout.shape);
+    write(out << ",\"strides\":", layout.strides);
+    write(out << ",\"storage\":", layout.storage);
+}
+
+void write_scalar(std::ostream& out, Handle handle) {
+    const Scalar& scalar = descriptor_at<Scalar>(handle, "a scalar argument");
+    write(out << "\"dtype\":" << scalar.dtype << ',', value_of<double>(scalar));
+}
+
+template <class Items, class F>
+void write_members(std::ostream& out, const Items& items, F write_one) {
+    out << "\"members\":[";
+    for (const auto& item : items) {
+        out << (&item == items.data() ? "{" : ",{");
+        write_one(item);
+        out << '}';
+    }
+    out << ']';
+}
+
+bool is_descriptor(const Argument& argument) {
+    return argument.pointer && std::string(argument.type).rfind("acl", 0) == 0;
+}
+
 void write(std::ostream& out, const Argument& argument, uint64_t refused) {
     std::string type = argument.type;
     if (type.back() == '*' && !argument.pointer) {
         out << "\"value\":null";
     } else if (type == "aclTensor*") {
-        const auto& [layout, base] = descriptor_at<Tensor>(argument.pointer, "a tensor argument");
-        if (among(layout.dtype, refused))
-            throw Failure{kInvalidParam, "Not implemented for " + name_of(layout.dtype) + "."};
-        out << "\"dtype\":" << layout.dtype << ",\"address\":" << base + layout.offset_bytes() << ",\"shape\":";
-        write(out, layout.shape);
-        out << ",\"strides\":";
-        write(out, layout.strides);
+        write_tensor(out, argument.pointer, refused);
     } else if (type == "aclScalar*") {
-        const Scalar& scalar = descriptor_at<Scalar>(argument.pointer, "a scalar argument");
-        out << "\"dtype\":" << scalar.dtype << ',';
-        write(out, value_of<double>(scalar));
+        write_scalar(out, argument.pointer);
+    } else if (type == "aclTensorList*" || type == "aclScalarList*") {
+        write_members(out, descriptor_at<List>(argument.pointer, "a list argument").members, [&](Handle member) {
+            if (member) type == "aclTensorList*" ? write_tensor(out, member, refused) : write_scalar(out, member);
+        });
+    } else if (type == "aclFloatArray*" || type == "aclBoolArray*") {
+        write_members(out, descriptor_at<Reals>(argument.pointer, "an array argument"),
+                      [&](double value) { write(out, value); });
     } else if (type == "aclIntArray*") {
         out << "\"value\":";
         write(out, descriptor_at<Dims>(argument.pointer, "an array argument"));
@@ -68,6 +101,28 @@ int record(const char* api, std::initializer_list<Argument> arguments, uint64_t 
         line << "]}\n";
         std::ofstream(root() + "/reports/arguments.jsonl", std::ios::app) << line.str();
     });
+}
+
+void* plan(std::initializer_list<Argument> arguments) {
+    auto* used = new std::vector<Handle>;
+    for (const Argument& argument : arguments)
+        if (is_descriptor(argument)) used->push_back(argument.pointer);
+    return used;
+}
+
+int launch(void* executor) {
+    static const Symbol symbol("stub_launch");
+    std::unique_ptr<std::vector<Handle>> used(static_cast<std::vector<Handle>*>(executor));
+    return run_call(symbol, [&](Call&) {
+        for (Handle descriptor : *used) descriptors().at(descriptor, "a descriptor of the executor to launch");
+    });
+}
+
+void edit(const void* handle, int64_t first_size) {
+    if (auto* list = std::get_if<List>(descriptors().find(handle))) return edit(list->members.front(), first_size);
+    Tensor& tensor = descriptor_at<Tensor>(handle, "the tensor to edit");
+    tensor.edited = true;
+    tensor.layout.shape.front() = first_size;
 }
 
 void* modelled(const char* symbol) {

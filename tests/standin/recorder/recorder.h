@@ -17,6 +17,13 @@ struct Argument {
 // dtypes, which is a bit for each aclDataType.
 int record(const char* api, std::initializer_list<Argument> arguments, uint64_t refused);
 
+// An executor that computes nothing, and its launch, which needs its descriptors alive.
+void* plan(std::initializer_list<Argument> arguments);
+int launch(void* executor);
+
+// Rewrites the first size of a tensor, or of a list's first member. To pass it again is a violation.
+void edit(const void* handle, int64_t first_size);
+
 // A function of the modelled operators.
 void* modelled(const char* symbol);
 

@@ -1,5 +1,6 @@
 // libnnopbase.so: descriptors and executor handling. The wheel has no header for these.
 #include <cstring>
+#include <utility>
 
 #include "executor.h"
 #include "memory.h"
@@ -23,12 +24,19 @@ std::vector<T> array_of(const T* values, uint64_t count) {
 }
 
 template <class T>
+Reals reals_of(const T* values, uint64_t count) {
+    if (count) required(values, kNullPointer);
+    return Reals(values, values + count);
+}
+
+template <class T>
 void destroy(Handle handle) {
     if (!handle) return;
     descriptor_at<T>(handle, "the descriptor to destroy");
     Descriptor taken = descriptors().take(handle, "the descriptor to destroy");
     if (auto* list = std::get_if<List>(&taken))
-        for (Handle member : list->members) descriptors().take(member, "a member of the list to destroy");
+        for (Handle member : list->members)
+            if (member) descriptors().take(member, "a member of the list to destroy");
 }
 
 void check_view(const Tensor& tensor) {
@@ -45,7 +53,7 @@ void check_view(const Tensor& tensor) {
                "the view reaches element " + std::to_string(reach) + " of a storage of " + std::to_string(stored));
     check_alignment(tensor.base, "a tensor's storage");
     if (tensor.base)  // a null address may be replaced through a repeatable executor
-        require_allocation({tensor.base, tensor.base + stored * item_size(layout.dtype)}, kInvalidParam,
+        require_allocation({tensor.base, tensor.base + bytes_of(layout.dtype, stored)}, kInvalidParam,
                            "a tensor's storage");
 }
 
@@ -79,18 +87,36 @@ void* aclCreateScalar(void* value, aclDataType dtype) {
 }
 
 void* aclCreateIntArray(const int64_t* values, uint64_t count) { CREATES({ return array_of(values, count); }); }
-void* aclCreateFloatArray(const float*, uint64_t) { CREATES({ return Opaque{}; }); }
-void* aclCreateBoolArray(const bool*, uint64_t) { CREATES({ return Opaque{}; }); }
-void* aclCreateTensorList(const Handle* items, uint64_t count) { CREATES({ return List{array_of(items, count)}; }); }
+void* aclCreateFloatArray(const float* values, uint64_t count) { CREATES({ return reals_of(values, count); }); }
+void* aclCreateBoolArray(const bool* values, uint64_t count) { CREATES({ return reals_of(values, count); }); }
+
+void* aclCreateTensorList(const Handle* items, uint64_t count) {
+    CREATES({
+        List list{array_of(items, count)};
+        for (Handle member : list.members)
+            if (member && std::exchange(descriptor_at<Tensor>(member, "a list's member").listed, true))
+                reject(kInvalidParam, "bad_descriptor", "a tensor is put in a list twice");
+        return list;
+    });
+}
+
 void* aclCreateScalarList(const Handle* items, uint64_t count) { CREATES({ return List{array_of(items, count)}; }); }
 
 int aclDestroyTensor(Handle handle) { STATUS_OF { destroy<Tensor>(handle); }; }
 int aclDestroyScalar(Handle handle) { STATUS_OF { destroy<Scalar>(handle); }; }
 int aclDestroyIntArray(Handle handle) { STATUS_OF { destroy<Dims>(handle); }; }
-int aclDestroyFloatArray(Handle handle) { STATUS_OF { destroy<Opaque>(handle); }; }
-int aclDestroyBoolArray(Handle handle) { STATUS_OF { destroy<Opaque>(handle); }; }
+int aclDestroyFloatArray(Handle handle) { STATUS_OF { destroy<Reals>(handle); }; }
+int aclDestroyBoolArray(Handle handle) { STATUS_OF { destroy<Reals>(handle); }; }
 int aclDestroyTensorList(Handle handle) { STATUS_OF { destroy<List>(handle); }; }
 int aclDestroyScalarList(Handle handle) { STATUS_OF { destroy<List>(handle); }; }
+
+int aclGetViewShape(Handle tensor, int64_t** sizes, uint64_t* rank) {
+    STATUS_OF {
+        const Dims& shape = descriptor_at<Tensor>(tensor, "the tensor to ask").layout.shape;
+        required(rank, kNullPointer) = shape.size();
+        std::copy(shape.begin(), shape.end(), required(sizes, kNullPointer) = new int64_t[shape.size()]);
+    };
+}
 
 int aclSetAclOpExecutorRepeatable(Handle executor) { STATUS_OF { make_repeatable(executor); }; }
 int aclDestroyAclOpExecutor(Handle executor) { STATUS_OF { destroy_executor(executor); }; }

@@ -13,15 +13,17 @@ namespace standin {
 struct Tensor {
     Layout layout;
     uint64_t base;  // of the storage
+    bool edited = false;  // by a query, so that it no longer says what its maker meant
+    bool listed = false;
 };
 
-struct Opaque {};  // an array that no modelled operator reads
+using Reals = std::vector<double>;  // an array of floats or bools
 
 struct List {
     std::vector<Handle> members;
 };
 
-using Descriptor = std::variant<Tensor, Scalar, Dims, Opaque, List>;
+using Descriptor = std::variant<Tensor, Scalar, Dims, Reals, List>;
 
 Handles<Descriptor>& descriptors();
 

@@ -16,6 +16,9 @@ constexpr TypeInfo kTypes[] = {
     {ACL_DOUBLE, 8, "DT_DOUBLE"}, {ACL_COMPLEX64, 8, "DT_COMPLEX64"}, {ACL_COMPLEX128, 16, "DT_COMPLEX128"},
     {ACL_INT8, 1, "DT_INT8"},     {ACL_UINT8, 1, "DT_UINT8"},         {ACL_INT16, 2, "DT_INT16"},
     {ACL_INT32, 4, "DT_INT32"},   {ACL_INT64, 8, "DT_INT64"},         {ACL_BOOL, 1, "DT_BOOL"},
+    {ACL_UINT16, 2, "DT_UINT16"}, {ACL_UINT32, 4, "DT_UINT32"},       {ACL_UINT64, 8, "DT_UINT64"},
+    {ACL_HIFLOAT8, 1, "DT_HIFLOAT8"},           {ACL_FLOAT8_E5M2, 1, "DT_FLOAT8_E5M2"},
+    {ACL_FLOAT8_E4M3FN, 1, "DT_FLOAT8_E4M3FN"}, {ACL_FLOAT8_E8M0, 1, "DT_FLOAT8_E8M0"},
 };
 
 }  // namespace
@@ -24,6 +27,11 @@ uint64_t item_size(Dtype type) {
     for (const auto& info : kTypes)
         if (info.type == type) return info.size;
     return 0;
+}
+
+uint64_t bytes_of(Dtype type, uint64_t count) {
+    bool half_byte = type == ACL_INT4 || type == ACL_FLOAT4_E2M1 || type == ACL_FLOAT4_E1M2;
+    return half_byte ? (count + 1) / 2 : count * item_size(type);
 }
 
 std::string name_of(Dtype type) {

@@ -25,6 +25,7 @@ constexpr DtypeSet kInexact = kFloats | bit(ACL_DOUBLE) | kComplex;
 constexpr DtypeSet kModelled = kIntegral | kInexact;
 
 uint64_t item_size(Dtype type);  // 0 for a type that is not modelled
+uint64_t bytes_of(Dtype type, uint64_t count);
 std::string name_of(Dtype type);
 std::string name_of(const Dims& shape);
 bool castable(Dtype from, Dtype to);

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 
-from aclbench.dtypes import DTYPES, INTEGERS
+from aclbench.dtypes import INTEGERS, ORDINARY
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
 from aclbench.importers.profile.captures import Launches, Profile
 from aclbench.importers.profile.tensors import Operand
@@ -112,7 +112,7 @@ def _express(op: Operator, inplace: bool, group: Launches) -> Case:
     operands = (*signature.inputs, *signature.outputs)
     if not signature.outputs or any(o.shape is None or min(o.shape, default=0) < 0 for o in operands):
         raise Inexpressible("the profile has no shapes for it")
-    if foreign := [o.dtype for o in operands if o.dtype not in DTYPES]:
+    if foreign := [o.dtype for o in operands if o.dtype not in ORDINARY]:
         raise Inexpressible(f"aclbench has no dtype {foreign[0]}")
     if any(math.prod(size or 1 for size in o.shape or ()) > 2**56 for o in operands):
         raise Inexpressible("has too many elements")

@@ -15,14 +15,7 @@ from aclbench.model import Shape, format_shape
 from aclbench.store.schema import Row
 from aclbench.units import ungrouped
 
-_SIZES = {
-    **{name: dtype.size for name, dtype in DTYPES.items()},
-    **dict.fromkeys(("hifloat8", "float8_e4m3fn", "float8_e5m2", "float8_e8m0"), 1),
-    "uint16": 2,
-    "uint32": 4,
-    "uint64": 8,
-    "complex32": 4,
-}
+_SIZES = {name: dtype.bits // 8 for name, dtype in DTYPES.items() if dtype.bits >= 8} | {"complex32": 4}
 
 # Kernel types that read every input once and write every output once. A type that is not listed gets no
 # bytes: a Gather or a Slice counted whole would show a bandwidth that never was.

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from aclbench.dtypes import DTYPES, parse_dtype
+from aclbench.dtypes import ORDINARY, parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
 from aclbench.importers.delimited import column_key
@@ -155,7 +155,7 @@ class TimingReader:
         if "attrs" in given:
             attrs = self._cell(line, "attrs", lambda text: _attrs(text, op in BUILT_IN), given["attrs"])
         # The catalogue can say nothing of a dtype that it lacks, so such a case goes to it without a name.
-        name = op if all(dtype in DTYPES for dtype in dtypes) else ""
+        name = op if all(dtype in ORDINARY for dtype in dtypes) else ""
         inplace = spelled_inplace or given.get("inplace", False)
         layout, cache_state = given.get("layout", "contiguous"), given.get("cache", "cold")
         case = make_case(name, dtypes, shapes, inplace, layout, attrs, cache_state)

@@ -6,7 +6,8 @@ from typing import Any
 
 from aclbench.ops import torchcall
 from aclbench.ops.families.defaults import OFF_THRESHOLDS, define
-from aclbench.ops.operator import BOTH_FORMS, FLOATS, OUT_OF_PLACE, Call, Operator, Range
+from aclbench.ops.operator import BOTH_FORMS, FLOATS, OUT_OF_PLACE, Call, Operator
+from aclbench.ops.tensors import Range
 
 # GELU by tanh is within this of GELU by erf, and aclnnGelu has no argument that says which it computes.
 GELU_GAP = 5e-4

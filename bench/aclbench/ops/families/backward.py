@@ -7,7 +7,8 @@ from typing import Any
 from aclbench.ops import torchcall
 from aclbench.ops.families.activation import GELU_GAP
 from aclbench.ops.families.defaults import OFF_THRESHOLDS, define
-from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator, Range
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator
+from aclbench.ops.tensors import Range
 
 _GRADIENTS = Range(-1, 1)
 

@@ -17,7 +17,8 @@ from aclbench.ops.families.defaults import (
     define,
     floating,
 )
-from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Operator, Range
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Operator
+from aclbench.ops.tensors import Range
 
 _DIVISORS = Range(1, 4, 0.25)
 

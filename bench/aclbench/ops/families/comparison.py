@@ -14,7 +14,8 @@ from aclbench.ops.families.defaults import (
     define,
     outside_integers,
 )
-from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator, Range
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator
+from aclbench.ops.tensors import Range
 
 _RELATIONS = {"Eq": "==", "Ne": "!=", "Lt": "<", "Le": "<=", "Gt": ">", "Ge": ">="}
 _OTHERS = {"Tensor": "input other", "Scalar": "aclScalar other=0"}

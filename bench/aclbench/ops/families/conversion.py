@@ -8,7 +8,8 @@ from typing import Any
 
 from aclbench.ops.families.defaults import EVERY_DTYPE, ORDERED, define, of_first
 from aclbench.ops.geometry import Values
-from aclbench.ops.operator import IN_PLACE, OUT_OF_PLACE, Call, Operator, Range, Tensor
+from aclbench.ops.operator import IN_PLACE, OUT_OF_PLACE, Call, Operator
+from aclbench.ops.tensors import Range, Tensor
 
 
 def _target(dtypes: Sequence[str], values: Values) -> str:

@@ -14,8 +14,9 @@ from typing import Any
 from aclbench.dtypes import INTEGERS, integer_range, is_exact, promote
 from aclbench.ops import torchcall
 from aclbench.ops.geometry import Values
-from aclbench.ops.operator import BOTH_FORMS, FLOATS, Call, Operator, Promotion, Range
+from aclbench.ops.operator import BOTH_FORMS, FLOATS, Call, Operator, Promotion
 from aclbench.ops.signature import parse_signature
+from aclbench.ops.tensors import Range
 
 COMPLEX = ("complex64", "complex128")
 REALS = (*FLOATS, "float64")

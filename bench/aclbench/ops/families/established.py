@@ -13,7 +13,8 @@ from typing import Any
 from aclbench.dtypes import INTEGERS, integer_range, is_exact
 from aclbench.model import Number
 from aclbench.ops.families.defaults import COMPLEX, NUMBERS, REALS, define, floating, outside_integers
-from aclbench.ops.operator import FLOATS, SMALLEST_SCALE, Call, Operator, Range, Tensor
+from aclbench.ops.operator import FLOATS, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.tensors import Range, Tensor
 
 _INEXACT = (*REALS, *COMPLEX)
 _FLOAT_MAX = {"float16": 65504.0, "bfloat16": 3.38e38, "float32": 3.4e38, "float64": math.inf}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from aclbench.ops.families.defaults import NUMBERS, boolean, define, with_scalars
-from aclbench.ops.operator import OUT_OF_PLACE, Operator, Range
+from aclbench.ops.operator import OUT_OF_PLACE, Operator
+from aclbench.ops.tensors import Range
 
 # The first dtype is that of a sweep that names none.
 _WORDS = ("int32", "int8", "uint8", "int16", "int64")

@@ -9,7 +9,9 @@ from typing import Any
 from aclbench.model import Shape, format_shape
 from aclbench.ops.families.defaults import define
 from aclbench.ops.geometry import Geometry, Malformed, Shapes, Split, Values, broadcast
-from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator, Range
+from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.sizes import NamedSizes
+from aclbench.ops.tensors import Range
 
 _KEEP_DTYPE = 0  # the other values of cubeMathType let float32 be computed in float16 or HF32
 _BATCH = 16
@@ -83,6 +85,14 @@ def _product(
         small=shapes(16, 64, 32),
         large=shapes(*[sides[-2]] * 3),
         usual=(*(shapes(side, side, side) for side in sides), shapes(16, sides[-1], sides[-1])),
+        named=NamedSizes(
+            "+".join(
+                f"{'Bx' if batch else ''}{shape}" for shape in ("MxN", "MxK", "KxN")[0 if adds else 1 :]
+            ),
+            {**({"B": _BATCH} if batch else {}), **dict.fromkeys("MNK", sides[-1])},
+            {"M": 16, "N": 32, "K": 64},
+            {"M": [4**power for power in range(7) if 4**power <= sides[-1]]},
+        ),
     )
     operands = (
         "input self, input mat1, input mat2, aclScalar beta=1, aclScalar alpha=1"

@@ -20,7 +20,8 @@ from aclbench.ops.geometry import (
     axes_of,
     longest_other_axis,
 )
-from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator, Range, Results, Tensor
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator, Results
+from aclbench.ops.tensors import Range, Tensor
 
 _GAINS = Range(0.5, 1.5)
 

@@ -11,7 +11,8 @@ from aclbench.model import Shape
 from aclbench.ops import torchcall
 from aclbench.ops.families.defaults import ORDERED, REALS, define
 from aclbench.ops.geometry import ROW_SIZES, Geometry, Shapes, Split, Values, axes_of, longest_other_axis
-from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator, Range
+from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.tensors import Range
 
 _ALONG = "aclIntArray dim=-1, bool keepdim=false"
 

@@ -16,7 +16,8 @@ from aclbench.ops.families.defaults import (
     floating,
     with_scalars,
 )
-from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator, Range
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.tensors import Range
 
 _ARITHMETIC = (*NUMBERS, *COMPLEX)
 _BASES = Range(0.5, 3)

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from aclbench.ops.families.defaults import AROUND_ZERO, EVERY_DTYPE, NUMBERS, REALS, define
-from aclbench.ops.operator import FLOATS, IN_PLACE, OUT_OF_PLACE, Operator, Range
+from aclbench.ops.operator import FLOATS, IN_PLACE, OUT_OF_PLACE, Operator
+from aclbench.ops.tensors import Range
 
 _ternary = partial(define, "ternary")
 

@@ -17,7 +17,8 @@ from aclbench.ops.families.defaults import (
     floating,
     promoted,
 )
-from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Operator, Range
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Operator
+from aclbench.ops.tensors import Range
 
 _INSIDE_ONE = Range(-0.95, 0.95)
 _NO_BFLOAT16 = ("float16", "float32", "float64")

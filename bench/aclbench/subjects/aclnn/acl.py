@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+import torch
 
 from aclbench.cann.install import Install
 from aclbench.cann.libraries import Libraries, declare
 from aclbench.dtypes import DTYPES
 from aclbench.errors import DeviceError
+from aclbench.measure.data import torch_dtype
 from aclbench.measure.protocol import CaseFailure, Fault
-from aclbench.model import Number
-from aclbench.ops.operator import TensorSpec
+from aclbench.model import Number, Shape
+from aclbench.ops.operator import Typed
+from aclbench.ops.tensors import FORMAT_CODES, TensorSpec
 
-_FORMAT_ND = 2
+# Each kind of descriptor that is made from a pointer and a count, and the type of its items.
+_ITEMS: dict[str, Any] = {
+    "IntArray": c_int64,
+    "FloatArray": ctypes.c_float,
+    "BoolArray": ctypes.c_bool,
+    "TensorList": c_void_p,
+    "ScalarList": c_void_p,
+}
 _OUT_OF_MEMORY = 207001
 _NAMES = {
     161001: "ACLNN_ERR_PARAM_NULLPTR",
@@ -40,7 +52,7 @@ def is_internal(code: int) -> bool:
 
 
 @dataclass(frozen=True)
-class EntryPoint:
+class Functions:
     query_address: int
     launch_address: int
     library: str
@@ -50,7 +62,7 @@ class Acl:
     def __init__(self, install: Install) -> None:
         self.libraries = Libraries()
         self._operator_libraries = install.operator_libraries()
-        self._entry_points: dict[str, EntryPoint | None] = {}
+        self._entry_points: dict[str, Functions | None] = {}
         sizes = POINTER(c_int64)
         self._create_tensor = self._require(
             "aclCreateTensor",
@@ -66,10 +78,7 @@ class Acl:
             c_void_p,
         )
         self._create_scalar = self._require("aclCreateScalar", c_void_p, c_void_p, c_int)
-        self._create_array = self._require("aclCreateIntArray", c_void_p, sizes, c_uint64)
-        self.destroy_array = self._require("aclDestroyIntArray", c_int32, c_void_p)
-        self.destroy_tensor = self._require("aclDestroyTensor", c_int32, c_void_p)
-        self.destroy_scalar = self._require("aclDestroyScalar", c_int32, c_void_p)
+        self._function = cache(self._require)
         self._recent_error = self._require("aclGetRecentErrMsg", c_char_p)
 
     def _require(self, name: str, result: Any, *parameters: Any) -> Any:
@@ -81,33 +90,51 @@ class Acl:
 
     def destroy_executor(self, executor: c_void_p) -> None:
         """Looked up only when needed, which is rare, so that an early CANN without it can still measure."""
-        self._require("aclDestroyAclOpExecutor", c_int32, c_void_p)(executor)
+        self._function("aclDestroyAclOpExecutor", c_int32, c_void_p)(executor)
 
-    def entry_point(self, api: str) -> EntryPoint | None:
+    def entry_point(self, api: str) -> Functions | None:
         """Both phases from one library, since an executor means nothing to another."""
         if api not in self._entry_points:
             found = self.libraries.find([f"{api}GetWorkspaceSize", api], self._operator_libraries)
-            entry = EntryPoint(found[0], found[1], self.libraries.file_of(found[0])) if found else None
+            entry = Functions(found[0], found[1], self.libraries.file_of(found[0])) if found else None
             self._entry_points[api] = entry
         return self._entry_points[api]
 
     def create_tensor(self, spec: TensorSpec, storage_address: int) -> c_void_p:
         rank = len(spec.shape)
         shape, strides = (c_int64 * rank)(*spec.shape), (c_int64 * rank)(*spec.strides)
-        storage, code = (c_int64 * 1)(spec.storage_numel), DTYPES[spec.dtype].acl_code
-        handle = self._create_tensor(shape, rank, code, strides, 0, _FORMAT_ND, storage, 1, storage_address)
+        stored, code = spec.storage_shape, DTYPES[spec.dtype].acl_code
+        storage, format_code = (c_int64 * len(stored))(*stored), FORMAT_CODES[spec.format_name]
+        handle = self._create_tensor(
+            shape, rank, code, strides, spec.offset, format_code, storage, len(stored), storage_address
+        )
         return self._created("aclCreateTensor", handle)
 
-    def create_scalar(self, value: Number) -> c_void_p:
-        """As int64 or double, which is how torch_npu passes them."""
-        held, dtype = (c_int64(value), "int64") if isinstance(value, int) else (c_double(value), "float64")
+    def create_scalar(self, value: Number | Typed) -> c_void_p:
+        """A plain number goes as torch_npu passes it."""
+        if not isinstance(value, Typed):
+            value = Typed(value, {bool: "bool", int: "int64", float: "float64"}[type(value)])
+        held = torch.tensor(value.value, dtype=torch_dtype(value.dtype))
         return self._created(
-            "aclCreateScalar", self._create_scalar(ctypes.byref(held), DTYPES[dtype].acl_code)
+            "aclCreateScalar", self._create_scalar(held.data_ptr(), DTYPES[value.dtype].acl_code)
         )
 
-    def create_array(self, values: Sequence[int]) -> c_void_p:
-        held = (c_int64 * len(values))(*values)
-        return self._created("aclCreateIntArray", self._create_array(held, len(values)))
+    def create(self, kind: str, items: Sequence[Any]) -> c_void_p:
+        """An array, or a list, which takes its members over."""
+        function = self._function(f"aclCreate{kind}", c_void_p, c_void_p, c_uint64)
+        return self._created(f"aclCreate{kind}", function((_ITEMS[kind] * len(items))(*items), len(items)))
+
+    def destroy(self, kind: str, handle: c_void_p) -> None:
+        self._function(f"aclDestroy{kind}", c_int32, c_void_p)(handle)
+
+    def shape_of(self, tensor: c_void_p) -> Shape:
+        sizes, rank = POINTER(c_int64)(), c_uint64()
+        function = self._function("aclGetViewShape", c_int32, c_void_p, c_void_p, c_void_p)
+        if code := function(tensor, ctypes.byref(sizes), ctypes.byref(rank)):
+            raise self.failure("aclGetViewShape", code)
+        shape = tuple(sizes[: rank.value])
+        self._function("_ZdaPv", None, c_void_p)(sizes)  # C++'s delete[], since CANN made it with new[]
+        return shape
 
     def _created(self, function: str, handle: int | None) -> c_void_p:
         if not handle:

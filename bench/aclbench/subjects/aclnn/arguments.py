@@ -1,9 +1,10 @@
-"""A call's arguments as C takes them, in the order of its signature."""
+"""A call's tree of arguments as C takes it. Nothing here knows an operator."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from ctypes import c_void_p
 from typing import Any
 
 from aclbench.dtypes import DTYPES
@@ -22,52 +23,76 @@ _BY_VALUE = {
     "int32_t": ctypes.c_int32,
     "int64_t": ctypes.c_int64,
     "string": ctypes.c_char_p,
+    "uint32_t": ctypes.c_uint32,
     "uint64_t": ctypes.c_uint64,
 }
 
 
+def c_types(parameters: Sequence[Parameter]) -> list[Any]:
+    return [_BY_VALUE.get(parameter.kind, c_void_p) for parameter in parameters]
+
+
 class Arguments:
-    """Owns the descriptors. Every argument is a ctypes object, so that a timed query converts nothing."""
+    """The descriptors for one set of buffers, as ctypes objects, so that a timed query converts nothing."""
 
-    def __init__(self, acl: Acl, call: Call) -> None:
-        self._acl, self._call = acl, call
-        self._parameters = call.op.signature(call.case.inplace)
-        self._shared: dict[str, Any] = {}
-        self._owned: list[tuple[Callable[[ctypes.c_void_p], object], ctypes.c_void_p]] = []
-        self.types = [_BY_VALUE.get(parameter.kind, ctypes.c_void_p) for parameter in self._parameters]
+    def __init__(
+        self, acl: Acl, call: Call, parameters: Sequence[Parameter], addresses: Sequence[int]
+    ) -> None:
+        self._acl, self._call, self._addresses = acl, call, addresses
+        self._owned: dict[int | None, tuple[str, c_void_p]] = {}
+        self.tensors: dict[int, c_void_p] = {}  # by position in the call
+        try:
+            self.values = tuple(map(self._make, parameters))
+        except Exception:
+            self.close()
+            raise
 
-    def _own(self, destroy: Callable[[ctypes.c_void_p], object], handle: ctypes.c_void_p) -> ctypes.c_void_p:
-        self._owned.append((destroy, handle))
+    def _own(self, kind: str, handle: c_void_p) -> c_void_p:
+        self._owned[handle.value] = kind, handle
         return handle
 
-    def _make(self, parameter: Parameter) -> Any:
-        acl, kind = self._acl, parameter.kind
-        if kind == "absent":
-            return ctypes.c_void_p()
-        if kind == "aclDataType":
-            return ctypes.c_int(DTYPES[self._call.output.dtype].acl_code)
-        value = self._call.value(parameter.name)
-        if kind == "aclScalar":
-            return self._own(acl.destroy_scalar, acl.create_scalar(value))
-        if kind == "aclIntArray":
-            return self._own(acl.destroy_array, acl.create_array(value))
-        return _BY_VALUE[kind](value.encode() if kind == "string" else value)
+    def _tensor(self, position: int) -> c_void_p:
+        """Always a new one, even for a tensor that is passed twice, since a list cannot share a member."""
+        handle = self._acl.create_tensor(self._call.tensors[position], self._addresses[position])
+        self.tensors[position] = handle
+        return self._own("Tensor", handle)
 
-    def over(self, addresses: Sequence[int]) -> list[Any]:
-        """The arguments for one set of buffers: an address for each of the call's tensors."""
-        acl, call = self._acl, self._call
-        names = [*call.op.inputs, *(p.name for p in self._parameters if p.kind == "output")]
-        tensors = {
-            name: self._own(acl.destroy_tensor, acl.create_tensor(spec, address))
-            for name, spec, address in zip(names, call.tensors, addresses, strict=True)
-        }
-        for parameter in self._parameters:
-            if parameter.name not in tensors and parameter.name not in self._shared:
-                self._shared[parameter.name] = self._make(parameter)
-        return [(tensors if p.name in tensors else self._shared)[p.name] for p in self._parameters]
+    def _scalar(self, value: Any) -> c_void_p:
+        return self._own("Scalar", self._acl.create_scalar(value))
+
+    def _list(self, kind: str, members: Sequence[c_void_p]) -> c_void_p:
+        """An empty one is NULL, as from torch_npu. Destroying a list destroys its members."""
+        if not members:
+            return c_void_p()
+        handle = self._acl.create(kind, members)
+        for member in members:
+            del self._owned[member.value]
+        return self._own(kind, handle)
+
+    def _make(self, parameter: Parameter) -> Any:
+        call, kind = self._call, parameter.kind
+        if parameter.role:
+            place = call.places.get(parameter.name, ())
+            return (
+                self._tensor(place)
+                if isinstance(place, int)
+                else self._list("TensorList", list(map(self._tensor, place)))
+            )
+        value = call.value(parameter.name)
+        if kind == "aclDataType":
+            return ctypes.c_int(DTYPES[value or call.output.dtype].acl_code)
+        if kind == "string":
+            return ctypes.c_char_p(None if value is None else value.encode())
+        if kind in _BY_VALUE:
+            return _BY_VALUE[kind](value)
+        if value is None:
+            return c_void_p()
+        if kind == "aclScalar":
+            return self._scalar(value)
+        if kind == "aclScalarList":
+            return self._list("ScalarList", list(map(self._scalar, value)))
+        return self._own(kind.removeprefix("acl"), self._acl.create(kind.removeprefix("acl"), value))
 
     def close(self) -> None:
-        self._shared.clear()
         while self._owned:
-            destroy, handle = self._owned.pop()
-            destroy(handle)
+            self._acl.destroy(*self._owned.popitem()[1])

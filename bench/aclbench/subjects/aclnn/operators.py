@@ -20,21 +20,21 @@ class AclnnOperators:
         self.libraries = self._acl.libraries
 
     def library_of_each(self, catalogue: Catalogue) -> dict[str, str | None]:
-        entries = {
-            api: self._acl.entry_point(api) for op in catalogue.values() for api in map(op.api, op.forms)
-        }
+        entries = {e.api: self._acl.entry_point(e.api) for op in catalogue.values() for e in op.entry_points}
         return {api: entry.library if entry else None for api, entry in entries.items()}
 
     def subject(self, call: Call, stream: int) -> AclnnSubject:
-        entry = self._acl.entry_point(call.api)
-        if entry is None:
-            broken = "".join(f"; {problem}" for problem in self.libraries.unloadable.values())
-            raise CaseFailure(
-                "unsupported",
-                f"no library of CANN {self._version} has both {call.api} "
-                f"and {call.api}GetWorkspaceSize{broken}",
-            )
-        declared = self._headers.declarations(call.api, entry.library)
-        if difference := disagreement(call.op, call.case.inplace, declared):
-            raise CaseFailure("error", f"not called, since a wrong signature corrupts memory: {difference}")
-        return AclnnSubject(self._acl, entry, call, stream, self._family, self._misses)
+        """Through the version that torch_npu would take: the first that is installed."""
+        entries = call.entry_points(self._family)
+        for entry in entries:
+            if functions := self._acl.entry_point(entry.api):
+                if difference := disagreement(
+                    entry, self._headers.declarations(entry.api, functions.library)
+                ):
+                    raise CaseFailure(
+                        "error", f"not called, since a wrong signature corrupts memory: {difference}"
+                    )
+                return AclnnSubject(self._acl, entry, functions, call, stream, self._family, self._misses)
+        wanted = ", or ".join(f"both {entry.api} and {entry.api}GetWorkspaceSize" for entry in entries)
+        broken = "".join(f"; {problem}" for problem in self.libraries.unloadable.values())
+        raise CaseFailure("unsupported", f"no library of CANN {self._version} has {wanted}{broken}")

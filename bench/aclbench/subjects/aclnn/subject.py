@@ -4,48 +4,77 @@ from __future__ import annotations
 
 import statistics
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import addressof, c_uint64, c_void_p
 from typing import Any
 
 from torch import Tensor
 
-from aclbench.ops.operator import Call
+from aclbench.model import Shape
+from aclbench.ops.operator import Call, EntryPoint
 from aclbench.ops.refusals import hint
 from aclbench.ops.rules import is_documented, is_expected
-from aclbench.subjects.aclnn.acl import Acl, EntryPoint, is_internal
-from aclbench.subjects.aclnn.arguments import Arguments
+from aclbench.subjects.aclnn.acl import Acl, Functions, is_internal
+from aclbench.subjects.aclnn.arguments import Arguments, c_types
 from aclbench.subjects.aclnn.stopwatch import TimedFunction
 
 _MISSES = 16
 
 
 class AclnnSubject:
-    """Owns a case's descriptors and executors. An executor is good for one launch, which frees it."""
+    """Owns a case's descriptors and executors. An executor is good for one launch, which frees it.
+
+    Some queries rewrite a descriptor's shape or dtype, and a launch rewrites that of a result that shrinks.
+    No header says which, so every operator that states its own arguments gets new descriptors for each query.
+    """
 
     def __init__(
         self,
         acl: Acl,
         entry: EntryPoint,
+        functions: Functions,
         call: Call,
         stream: int,
         family: str | None,
         misses: dict[int, float],
     ) -> None:
         self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
-        self._arguments = Arguments(acl, call)
-        self._query = TimedFunction(entry.query_address, *self._arguments.types, c_void_p, c_void_p)
-        self._launch = TimedFunction(entry.launch_address, c_void_p, c_uint64, c_void_p, c_void_p)
-        self._family, self._accepted = family, False
+        self._entry, self._family, self._accepted = entry, family, False
+        self._query = TimedFunction(functions.query_address, *c_types(entry.parameters), c_void_p, c_void_p)
+        self._launch = TimedFunction(functions.launch_address, c_void_p, c_uint64, c_void_p, c_void_p)
         self._size, self._executor = c_uint64(), c_void_p()
-        self._slots: list[tuple[Any, ...]] = []
+        self._answers = c_void_p(addressof(self._size)), c_void_p(addressof(self._executor))
+        self._slots: list[list[int]] = []
+        self._staged: dict[int, Arguments] = {}
+        self._used: deque[Arguments] = deque()  # the last of these belong to the planned launches
         self._planned: deque[tuple[c_uint64, c_void_p]] = deque()
+        self._miss_us: float | None = None
         self.workspace_bytes: int | None = None
-        self.miss_us: float | None = None
+
+    @property
+    def figures(self) -> Mapping[str, Any]:
+        return {
+            "api": self._entry.api,
+            "workspace_bytes": self.workspace_bytes,
+            "query_miss_us": self._miss_us,
+        }
+
+    def result_shapes(self) -> Mapping[int, Shape]:
+        call = self._call
+        return {
+            number: self._acl.shape_of(self._used[-1].tensors[position])
+            for number, position in enumerate(call.output_positions)
+            if call.tensors[position].shrinks
+        }
 
     def bind(self, buffers: Sequence[Tensor]) -> None:
-        answers = c_void_p(addressof(self._size)), c_void_p(addressof(self._executor))
-        self._slots.append((*self._arguments.over([buffer.data_ptr() for buffer in buffers]), *answers))
+        self._slots.append([buffer.data_ptr() for buffer in buffers])
+
+    def stage(self, slot: int) -> None:
+        while len(self._used) > len(self._planned):
+            self._used.popleft().close()
+        if slot not in self._staged:
+            self._staged[slot] = Arguments(self._acl, self._call, self._entry.parameters, self._slots[slot])
 
     def query_misses(self) -> int:
         """A key misses CANN's executor cache until its first launch, so cases with one key share a figure.
@@ -53,16 +82,20 @@ class AclnnSubject:
         The median leaves out an operator's very first query, which loads its kernels' metadata.
         """
         call = self._call
-        key = hash((call.api, call.tensors, repr(call.scalars)))
+        key = hash((self._entry.api, call.tensors, repr((call.scalars, call.values))))
         if key in self._misses:
             self.query(0)
         else:
             self._misses[key] = statistics.median(self.query(0) for _ in range(_MISSES))
-        self.miss_us = self._misses[key]
+        self._miss_us = self._misses[key]
         return len(self._planned)
 
     def query(self, slot: int, at_once: bool = False) -> float:
-        code, host_us = self._query(self._slots[slot], corrected=not at_once)
+        if slot not in self._staged:
+            self.stage(slot)
+        code, host_us = self._query(self._staged[slot].values + self._answers, corrected=not at_once)
+        if self._call.op.arguments:
+            self._used.append(self._staged.pop(slot))
         if code:
             raise self._refusal(code)
         self._accepted = True
@@ -71,7 +104,7 @@ class AclnnSubject:
         return host_us
 
     def _refusal(self, code: int) -> Exception:
-        call, family, function = self._call, self._family, f"{self._call.api}GetWorkspaceSize"
+        call, family, function = self._call, self._family, f"{self._entry.api}GetWorkspaceSize"
         if self._accepted:  # what was accepted once is supported
             return self._acl.failure(function, code)
         # An internal error may mean a broken install, which `unsupported` would let pass with exit code 0.
@@ -83,7 +116,7 @@ class AclnnSubject:
         arguments = c_void_p(workspace), size, executor, self._stream
         code, host_us = self._launch(arguments, corrected=not at_once)
         if code:
-            raise self._acl.failure(self._call.api, code)
+            raise self._acl.failure(self._entry.api, code)
         return host_us
 
     def abandon(self, workspace: int | None) -> None:
@@ -96,4 +129,5 @@ class AclnnSubject:
                 self._acl.error_text()  # or it would be taken for the next case's
 
     def close(self) -> None:
-        self._arguments.close()
+        for arguments in (*self._staged.values(), *self._used):
+            arguments.close()

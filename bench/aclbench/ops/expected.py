@@ -1,0 +1,56 @@
+"""What a reference needs to state a result piece by piece, in little time and memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from aclbench.ops.tensors import Tensor
+
+_PART_NUMEL = 2**20  # large enough that a matrix product runs at speed
+# One core needs a second or two for this much in float64. Of more work, parts from all over are checked.
+MOST_FLOPS = 2**35
+
+
+class At(NamedTuple):
+    """The values of `result[where]`."""
+
+    where: Any
+    values: Tensor
+
+
+Piece = Mapping[str, Any]
+"""By a result's name: a tensor or an At, or for a list, a sequence of those. Other results are left out."""
+
+
+@dataclass(frozen=True)
+class Precision:
+    """How a reference computes: in float64, or as a good kernel would, which is the second reference."""
+
+    torch: Any
+    held: Any = None
+    """For the second reference, torch's dtype of the case."""
+
+    def wide(self, tensor: Tensor) -> Tensor:
+        """A copy to compute with. Integers become floats too, so keep indices as they are."""
+        return tensor.to(self.torch.float32 if self.held else self.torch.float64, copy=True)
+
+    def stored(self, tensor: Tensor) -> Tensor:
+        """An intermediate result that a kernel keeps in the case's dtype."""
+        return tensor.to(self.held).to(tensor.dtype) if self.held else tensor
+
+
+def spans(length: int, numel: int, flops: float = 0, most_flops: float = MOST_FLOPS) -> list[slice]:
+    """An axis in parts of bounded size, for work on `numel` elements in all.
+
+    If all of it costs more than `most_flops`, only some are given, the first and the last among them.
+    """
+    step = max(1, _PART_NUMEL * length // max(1, numel))
+    if flops > most_flops:
+        step = min(step, max(1, int(length * most_flops / flops / 2)))
+    starts = range(0, length, step)
+    count = min(len(starts), max(2, math.floor(len(starts) * most_flops / max(1, flops))))
+    chosen = (starts[i * (len(starts) - 1) // max(1, count - 1)] for i in range(count))
+    return [slice(start, min(start + step, length)) for start in chosen]

@@ -1,0 +1,5 @@
+"""One step on each tensor of a list."""
+
+from aclbench.ops.operator import Operator
+
+OPERATORS: tuple[Operator, ...] = ()

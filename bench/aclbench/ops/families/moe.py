@@ -1,0 +1,5 @@
+"""Routing tokens to experts and back."""
+
+from aclbench.ops.operator import Operator
+
+OPERATORS: tuple[Operator, ...] = ()

@@ -1,0 +1,5 @@
+"""Optimisers' steps."""
+
+from aclbench.ops.operator import Operator
+
+OPERATORS: tuple[Operator, ...] = ()

@@ -1,0 +1,5 @@
+"""Quantising a tensor, with its scales."""
+
+from aclbench.ops.operator import Operator
+
+OPERATORS: tuple[Operator, ...] = ()

@@ -1,0 +1,5 @@
+"""Sorting and running sums."""
+
+from aclbench.ops.operator import Operator
+
+OPERATORS: tuple[Operator, ...] = ()

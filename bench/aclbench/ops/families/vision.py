@@ -1,0 +1,5 @@
+"""Convolution, pooling, batch norm and dropout."""
+
+from aclbench.ops.operator import Operator
+
+OPERATORS: tuple[Operator, ...] = ()

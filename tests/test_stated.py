@@ -1,0 +1,188 @@
+"""Every operator that states its own arguments, by generic tests. `operators/` has what is particular to each."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import npu_calls
+import operators
+import standin
+from aclbench.dtypes import DTYPES
+from aclbench.measure import verify
+from aclbench.measure.data import POISON_BYTE, as_results, make_storages, padded_bytes, view
+from aclbench.measure.reference import expectations
+from aclbench.ops.calls import resolve
+from aclbench.ops.rules import broken_rule
+from aclbench.subjects import eager
+from aclbench.sweep.extents import extents
+from operators import STATED, case_of, cases_of
+
+every_operator = pytest.mark.parametrize("op", STATED, ids=lambda op: op.name)
+
+
+def computed(case, run=True):
+    """The call as a CPU makes it, its inputs, and the outputs that torch leaves."""
+    call = resolve(case).plain()
+    storages = make_storages(call, seed=0)
+    fresh = [torch.full((padded_bytes(spec),), POISON_BYTE, dtype=torch.uint8) for spec in call.results]
+    tensors = list(map(view, [*(storage.clone() for storage in storages), *fresh], call.tensors))
+    if run:
+        eager.bind(call, tensors)()
+    return call, list(map(view, storages, call.inputs)), [tensors[i] for i in call.output_positions]
+
+
+@every_operator
+def test_torchs_form_meets_the_reference_in_every_element(op):
+    for case in cases_of(op):
+        assert broken_rule(case, None) is None, case.id
+        call, inputs, outputs = computed(case)
+        found = verify.judge(call, inputs, as_results(outputs))
+        assert (found.cautions, found.checked_share) == ({}, 1), case.id
+
+
+@every_operator
+def test_the_reference_agrees_with_an_independent_computation(op):
+    independent = operators.merged("INDEPENDENT")[op.name]
+    for case in cases_of(op):
+        call, inputs, _ = computed(case, run=False)
+        wide = [t.double() if t.is_floating_point() else t.clone() for t in inputs]
+        theirs = {}
+        for name, given in independent(torch, call, call.named(wide)).items():
+            place = call.places[name]
+            theirs |= {place: given} if isinstance(place, int) else dict(zip(place, given, strict=True))
+        for number, where, values, _ in expectations(call, inputs):
+            spec, other = call.outputs[number], theirs[call.output_positions[number]][where].detach()
+            # A forward result reaches a gradient's reference rounded to its dtype, and autograd's is exact.
+            bound = 2**-5 if case.dtypes[0] == "bfloat16" else 2**-8
+            allowed = (bound if op.prepare else 1e-6) * max(
+                1e-3, float(other.double().abs().max()) if other.numel() else 0
+            )
+            allowed = 0.5 if spec.check == "step" and DTYPES[spec.dtype].kind == "int" else allowed
+            torch.testing.assert_close(
+                values.double(),
+                other.double(),
+                rtol=0,
+                atol=allowed,
+                equal_nan=True,
+                msg=lambda text, case=case: f"{case.id}: {text}",
+            )
+
+
+@every_operator
+def test_a_kernel_that_writes_nothing_or_spoils_one_element_of_any_output_is_caught(op):
+    for case in (case_of(op.name, inplace=inplace) for inplace in op.forms):
+        call, inputs, untouched = computed(case, run=False)
+        assert verify.mismatch(call, inputs, as_results(untouched))
+        _, _, outputs = computed(case)
+        last = {piece.output: piece for piece in expectations(call, inputs) if piece.values.numel()}
+        assert set(last) >= {
+            n for n, spec in enumerate(call.outputs) if spec.check != "none" and spec.numel_written
+        }
+        for number, piece in last.items():
+            spec, spoiled = call.outputs[number], outputs[number].clone()
+            places = torch.arange(spec.numel).view(spec.shape)
+            place = piece.values.numel() - 1 if spec.shrinks else places[piece.where].reshape(-1)[-1]
+            flat = spoiled.contiguous().view(-1)
+            if flat.dtype == torch.bool:
+                flat[place] = ~flat[place]
+            elif flat.is_floating_point() and flat.element_size() > 1:
+                flat[place] += (
+                    1
+                    + flat[: piece.values.numel() if spec.shrinks else None].abs().nan_to_num(0, 0).max() / 2
+                )
+            else:
+                (flat.view(torch.uint8) if flat.is_floating_point() else flat)[place] ^= 4
+            changed = [*outputs[:number], flat.view(spec.shape), *outputs[number + 1 :]]
+            assert verify.mismatch(call, inputs, as_results(changed)), (case.id, number)
+
+
+@every_operator
+def test_its_own_sizes_break_no_rule_and_each_attribute_is_varied(op):
+    for word in ("large", "usual"):
+        for shapes, sizes in extents(op, word, {}):
+            case = operators.make_case(op.name, op.dtypes[:1], shapes, op.forms[0], sizes=sizes)
+            assert broken_rule(case, None) is None, case.id
+    assert {name for case in cases_of(op) for name, _ in case.attrs} - {"out"} == set(op.scalars)
+
+
+@every_operator
+def test_any_odd_size_is_refused_with_a_reason_or_right(op):
+    small = dict(case_of(op.name).sizes)
+    odd = [case_of(op.name, extent=f"{name}={value}") for name in small for value in (0, 1, 3)]
+    odd += [case_of(op.name, extent=shape) for shape in ("scalar", "7", "3x5", "3x5+7", "2x3x5+2x3x5+5")]
+    for case in odd:
+        if broken_rule(case, None) is None:
+            call, inputs, outputs = computed(case)
+            assert verify.judge(call, inputs, as_results(outputs)).cautions == {}, case.id
+
+
+def test_a_case_that_breaks_a_rule_is_told_the_rule():
+    for case, words in operators.listed("REFUSED"):
+        assert words in (broken_rule(case, None) or ""), case.id
+
+
+def test_bytes_and_flops_follow_the_formula():
+    for case, moved, flops in operators.listed("COUNTS"):
+        assert (resolve(case).bytes, resolve(case).flops) == (moved, flops), case.id
+
+
+@pytest.fixture(scope="module")
+def npu_runs(request, tmp_path_factory):
+    """The calls on each install, of the operators that are selected for the test below."""
+    if reason := standin.unavailable():
+        pytest.skip(reason)
+    chosen = [item.callspec.params["op"] for item in request.session.items if "npu_runs" in item.fixturenames]
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("ASCEND_")}
+    calls = []
+    for install in npu_calls.INSTALLS:
+        # Only versions, and what a 950 alone has, can differ from the first install.
+        names = [
+            op.name
+            for op in chosen
+            if install == "A2" or len(op.entry_points) > len(op.forms) or "A2" not in op.families
+        ]
+        if names:
+            card = npu_calls.card_with_stubs(tmp_path_factory.mktemp("cann"), install)
+            done = subprocess.run(
+                [sys.executable, npu_calls.__file__, *names],
+                env=clean | card.env(),
+                capture_output=True,
+                text=True,
+            )
+            assert done.returncode == 0, done.stderr
+            assert [violation for violation in card.violations() if violation.kind != "unmodelled"] == []
+            calls += [
+                {"install": install, **json.loads(line)}
+                for line in done.stdout.splitlines()
+                if line.startswith("{")
+            ]
+    return calls
+
+
+def _forget_unknown_names(ours, theirs):
+    """torch_npu's own temporaries have no name."""
+    for mine, other in zip(ours, theirs, strict=False):
+        _forget_unknown_names(mine.get("members", ()), other.get("members", ()))
+        if "name" in mine and other.get("name") is None:
+            mine["name"] = None
+
+
+@every_operator
+def test_the_same_arguments_arrive_from_torch_npu_and_from_aclbench(npu_runs, op):
+    unreached = operators.merged("UNREACHED")
+    calls = [call for call in npu_runs if call["op"] == op.name and call["api"] not in unreached]
+    for call in calls:
+        where = f"{call['case']} on {call['install']}"
+        assert call["api"] in call["torch"], (
+            f"{where}: torch_npu called {list(call['torch'])} ({call['refusal']})"
+        )
+        theirs = call["torch"][call["api"]]
+        _forget_unknown_names(call["ours"], theirs)
+        (entry,) = (entry for entry in op.entry_points if entry.api == call["api"])
+        for parameter, mine, other in zip(entry.parameters, call["ours"], theirs, strict=True):
+            assert mine == other, f"{where}: {parameter.name}"
+    assert {call["api"] for call in calls} == {entry.api for entry in op.entry_points} - unreached.keys()
