@@ -1,4 +1,4 @@
-"""Every operator that states its own arguments, by generic tests. `operators/` has what is particular to each."""
+"""Every operator that states its own arguments, by generic tests. `operators/` has each one's data."""
 
 import json
 import os

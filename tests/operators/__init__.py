@@ -2,7 +2,7 @@
 
 A file may have:
 
-- `ON_NPU`: by operator, `(torch, call, t)` makes the call as a user of torch_npu writes it, on the inputs `t`.
+- `ON_NPU`: by operator, `(torch, call, t)` makes the call on the inputs `t` as a user of torch_npu does.
   It returns a dict, by our names, of the tensors that came back or that it made itself.
 - `INDEPENDENT`: by operator, `(torch, call, t)` gives the whole results by name from torch's own operator or
   from autograd. Its floats are in float64. It shares no code with the operator's reference.

@@ -74,7 +74,8 @@ class _Tally:
             self.past_vendors += int(self.gauge.refused(got, expected, errors).sum())
             if largest > self.largest:
                 inner = tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape)))
-                self.worst = f"{_place(index, inner, self.shape)}: got {_number(got[inner])}, expected {_number(expected[inner])}"
+                place = _place(index, inner, self.shape)
+                self.worst = f"{place}: got {_number(got[inner])}, expected {_number(expected[inner])}"
                 if operands:
                     self.worst += f" for {', '.join(_number(tensor[inner]) for tensor in operands)}"
         self.largest = max(self.largest, largest)

@@ -88,6 +88,4 @@ ROW_SIZES: dict[str, Any] = {
     "large": ((4096, 1024),),
     "usual": tuple(((2**power, 1024),) for power in range(2, 15, 2)),
     "named": ROWS,
-        "TxH", {"T": 4096, "H": 1024}, {"T": 16, "H": 256}, {"T": [4**n for n in range(1, 8)]}
-    ),
 }

@@ -110,14 +110,14 @@ class Operator:
     """States the call by the parameters' names: a TensorSpec, a list of them, a Same, or a value.
 
     An attribute need not be stated, and any other pointer that is left out is NULL. A case that breaks a
-    rule raises Malformed. Without this, each `input` is a dense tensor with a shape and dtype from the case.
+    rule raises Malformed. Without this, each `input` is a dense tensor of the case's shape and dtype.
     """
     versions: tuple[EntryPoint, ...] = ()
     """In torch_npu's order of preference. Without any, each form has one, which is named for the operator."""
     choices: tuple[Parameter, ...] = ()
     """Attributes that decide the arguments, but are not passed themselves."""
     expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]] | None = None
-    """In place of `reference`: (call, the inputs by name, precision) gives the results, whole or in pieces."""
+    """In place of `reference`: (call, the inputs by name, precision) gives the results, or pieces."""
     two_references: bool = False
     """Whether a result may also pass by being no worse than `expected` in the second precision."""
     prepare: Callable[[Any, Call, Any], object] | None = None

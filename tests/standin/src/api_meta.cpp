@@ -20,7 +20,7 @@ void* create(const Symbol& symbol, F make) {
 template <class T>
 std::vector<T> array_of(const T* values, uint64_t count) {
     if (count) required(values, kNullPointer);
-    return {values, values + count};
+    return std::vector<T>(values, values + count);
 }
 
 template <class T>
