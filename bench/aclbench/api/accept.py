@@ -11,10 +11,10 @@ from aclbench.analysis.filters import Names
 from aclbench.api.check import examine
 from aclbench.errors import InputError
 from aclbench.gate.confirmation import is_suspect
-from aclbench.render.formats import records
 from aclbench.store.accepted import Acceptance, Accepted, write_acceptance
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store
+from aclbench.store.schema import records
 from aclbench.units import plural
 
 if TYPE_CHECKING:

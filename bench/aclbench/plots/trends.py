@@ -17,13 +17,13 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from aclbench.gate.arrays import close_gaps, count, median
 from aclbench.gate.groups import Row, split
 from aclbench.gate.timeline import DEVICE, WORKSPACE, Floats, Timeline
+from aclbench.gate.wording import METRIC_NAMES, percent
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, width_of
-from aclbench.render.formats import records
 from aclbench.store.differences import new_versions
 from aclbench.store.manifest import slug
+from aclbench.store.schema import records
 from aclbench.units import format_bytes, plural
-from aclbench.views.check import METRIC_NAMES, percent
 
 _MOST_PANELS, _MOST_VERSIONS, _FIRST_RUNS = 12, 26, 5
 _LINE, _SLOWER, _FASTER = "#0072b2", "#d55e00", "#009e73"

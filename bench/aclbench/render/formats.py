@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import csv
 import json
-import math
 import re
-from collections.abc import Iterator
-from datetime import datetime
 from typing import Any, TextIO
 
 import pandas as pd
 
 from aclbench.errors import printable
+from aclbench.store.schema import records
 from aclbench.textfile import guard_cell
 from aclbench.units import significant
 
-_ROWS_AT_ONCE = 1000
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # all but tabs and line ends
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -24,23 +21,6 @@ _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 def markdown_text(text: str) -> str:
     entities = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _MARKDOWN.sub(r"\\\g<0>", entities).replace("\n", "<br>")
-
-
-def _plain(value: Any) -> Any:
-    if value is None or value is pd.NA or value is pd.NaT:
-        return None
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value.isoformat() if isinstance(value, datetime) else value
-
-
-def records(frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Rows of plain Python values, with None for what is absent."""
-    names = list(map(str, frame.columns))
-    for start in range(0, len(frame), _ROWS_AT_ONCE):
-        part = frame.iloc[start : start + _ROWS_AT_ONCE]
-        for values in zip(*(part[name].tolist() for name in frame.columns), strict=True):
-            yield dict(zip(names, map(_plain, values), strict=True))
 
 
 def write_json(frame: pd.DataFrame, file: TextIO) -> None:

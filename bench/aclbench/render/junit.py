@@ -9,8 +9,9 @@ from aclbench.errors import NOTHING, printable
 from aclbench.gate.groups import Row, split
 from aclbench.gate.outcome import Checked
 from aclbench.gate.verdicts import GATES
-from aclbench.render.formats import records
-from aclbench.views.check import amount, conclusion, percent
+from aclbench.gate.wording import amount, percent
+from aclbench.store.schema import records
+from aclbench.views.check import conclusion
 
 
 def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: object) -> Element:

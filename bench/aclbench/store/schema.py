@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
+
+_ROWS_AT_ONCE = 1000
 
 
 def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
@@ -78,3 +82,21 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return frame
+
+
+def records(frame: pd.DataFrame) -> Iterator[Row]:
+    """Rows of plain Python values, with None for what is absent."""
+    import pandas as pd
+
+    def plain(value: Any) -> Any:
+        if value is None or value is pd.NA or value is pd.NaT:
+            return None
+        if isinstance(value, float):
+            return value if math.isfinite(value) else None
+        return value.isoformat() if isinstance(value, datetime) else value
+
+    names = list(map(str, frame.columns))
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        part = frame.iloc[start : start + _ROWS_AT_ONCE]
+        for values in zip(*(part[name].tolist() for name in frame.columns), strict=True):
+            yield dict(zip(names, map(plain, values), strict=True))

@@ -9,10 +9,10 @@ import pandas as pd
 
 from aclbench.analysis.compare import geomean
 from aclbench.analysis.statuses import Coverage
-from aclbench.render.formats import records
 from aclbench.render.terminal import print_table, say
 from aclbench.store.differences import obstacles
 from aclbench.store.manifest import Manifest
+from aclbench.store.schema import records
 from aclbench.units import plural, significant
 
 _MOST_ROWS = 60

@@ -14,26 +14,16 @@ from aclbench.errors import FINDING, FINE
 from aclbench.gate.confirmation import is_suspect
 from aclbench.gate.groups import Group, Row, name_groups, split
 from aclbench.gate.outcome import Checked
-from aclbench.gate.timeline import CASE_COLUMNS, DEVICE, HOST, WORKSPACE, Timeline
+from aclbench.gate.timeline import CASE_COLUMNS, DEVICE, HOST, Timeline
 from aclbench.gate.verdicts import GATES, VERDICTS
-from aclbench.render.formats import markdown_text, records, to_markdown
+from aclbench.gate.wording import METRIC_NAMES, amount, percent
+from aclbench.render.formats import markdown_text, to_markdown
 from aclbench.render.terminal import print_table, say
-from aclbench.units import format_bytes, plural, significant
+from aclbench.store.schema import records
+from aclbench.units import plural
 
-METRIC_NAMES = {DEVICE: "device", "query_us": "query", "launch_us": "launch", WORKSPACE: "workspace"}
 _MOST_SECTIONS, _MOST_LINES, _LONGEST_NOTE = 12, 15, 200  # a pull request's comment holds 65,536 characters
 _FIGURES = ("what", "metric", "change", "cases", "note")
-
-
-def percent(change: float | None) -> str:
-    """None is growth from nothing."""
-    if change is None:
-        return "from 0"
-    return f"{change:+,.0%}" if abs(change) >= 0.0995 else f"{change:+.1%}"
-
-
-def amount(value: float, metric: str) -> str:
-    return format_bytes(value) if metric == WORKSPACE else f"{significant(value)} us"
 
 
 @dataclass

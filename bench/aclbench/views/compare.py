@@ -9,9 +9,8 @@ from aclbench.analysis.compare import CHANGES, METRICS, geomeans
 from aclbench.analysis.sides import Pair, Side, differences
 from aclbench.analysis.sizes import SIZE_LEGEND
 from aclbench.plots.series import grouped
-from aclbench.render.formats import records
 from aclbench.render.tables import Block, Table, number, ratio_text
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, records
 from aclbench.views.findings import pair_findings, ranking, wording
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}

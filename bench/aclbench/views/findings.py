@@ -12,8 +12,8 @@ from aclbench.analysis.fit import POOR_MISFIT, SETTING
 from aclbench.analysis.sides import Pair, Side, why_no_match
 from aclbench.analysis.sizes import UNKNOWN_SIZE
 from aclbench.model import FAILURES
-from aclbench.render.formats import records
 from aclbench.render.tables import ratio_text
+from aclbench.store.schema import records
 from aclbench.units import format_bytes, plural, significant
 
 

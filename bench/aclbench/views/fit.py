@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from aclbench.analysis.fit import FIGURES, POOR_MISFIT
 from aclbench.analysis.sides import Side
 from aclbench.plots.series import grouped
-from aclbench.render.formats import records
 from aclbench.render.tables import Block, Table, number, percent
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, records
 from aclbench.units import format_bytes
 from aclbench.views.findings import fit_findings
 

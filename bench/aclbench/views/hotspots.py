@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis.hotspots import hotspots, kernel_costs
-from aclbench.render.formats import records
 from aclbench.render.tables import number
 from aclbench.render.terminal import print_table, say
 from aclbench.store.manifest import Manifest
+from aclbench.store.schema import records
 from aclbench.units import plural, significant
 from aclbench.views.show import heading
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pandas as pd
 
-from aclbench.render.formats import records
 from aclbench.render.terminal import print_table, say
+from aclbench.store.schema import records
 from aclbench.units import plural
 
 _MOST_CASES = 15

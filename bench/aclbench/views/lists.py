@@ -10,9 +10,8 @@ from typing import Any
 import pandas as pd
 
 from aclbench.errors import printable
-from aclbench.render.formats import records
 from aclbench.render.terminal import print_table, say
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, records
 from aclbench.units import plural
 
 _DETAILED_ROWS = 4

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from aclbench.render.formats import records
 from aclbench.render.terminal import print_table, say
+from aclbench.store.schema import records
 from aclbench.units import plural, significant
 
 _CLOCKS = {

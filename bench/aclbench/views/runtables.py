@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from aclbench.analysis.sides import Side
 from aclbench.model import FAILURES
-from aclbench.render.formats import records
 from aclbench.render.tables import Table, number, percent
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, records
 from aclbench.units import format_bytes
 
 _TIMES = {

@@ -13,14 +13,14 @@ from matplotlib.figure import Figure
 from aclbench.analysis.hotspots import hotspots
 from aclbench.analysis.sides import Side
 from aclbench.gate.timeline import Timeline
+from aclbench.gate.wording import METRIC_NAMES, amount
+from aclbench.gate.wording import percent as change_text
 from aclbench.plots import across, persoc, rankings, roofline, style, trends
 from aclbench.plots.series import sheets
-from aclbench.render.formats import records
 from aclbench.render.tables import Block, Table, number, percent
+from aclbench.store.schema import records
 from aclbench.units import plural
 from aclbench.views import hotspots as profiletable
-from aclbench.views.check import METRIC_NAMES, amount
-from aclbench.views.check import percent as change_text
 
 History = tuple[Timeline, pd.DataFrame]
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from aclbench.model import FAILURES
-from aclbench.render.formats import records
 from aclbench.render.tables import number
 from aclbench.render.terminal import print_table, say
 from aclbench.store.manifest import Manifest
+from aclbench.store.schema import records
 from aclbench.units import format_bytes, plural, significant
 
 _MOST_REASONS = 20
