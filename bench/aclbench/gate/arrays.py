@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from aclbench.gate.timeline import Floats, Ints
+from aclbench.gate.timeline import Floats, Ints, Mask
 
 
 def close_gaps(values: Floats) -> tuple[Floats, Ints]:
@@ -56,3 +56,17 @@ def smooth(packed: Floats) -> Floats:
         smoothed[first, columns] = smoothed[first + 1, columns] = start
         smoothed[-2:] = middle(*packed[-3:])
     return smoothed
+
+
+def is_ramp(values: Floats, edge: int) -> Mask:
+    """Whether a straight line fits better than a step at the row `edge`."""
+    known, rows = ~np.isnan(values), np.indices(values.shape)[0]
+
+    def explained(shape: Ints | Mask) -> Floats:
+        centred = known * (shape - (known * shape).sum(axis=0) / np.maximum(known.sum(axis=0), 1))
+        squares: Floats = np.nansum(centred * values, axis=0) ** 2 / np.maximum(
+            (centred**2).sum(axis=0), 1e-9
+        )
+        return squares
+
+    return explained(rows) > explained(rows >= edge)

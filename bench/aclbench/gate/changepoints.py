@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aclbench.gate.arrays import close_gaps, count, smooth
+from aclbench.gate.arrays import close_gaps, count, is_ramp, smooth
 from aclbench.gate.noise import estimate_noise
 from aclbench.gate.timeline import Floats, Ints
 
@@ -54,14 +54,6 @@ def _edges(starts: Ints, first: int) -> list[int]:
     return edges[::-1]
 
 
-def _is_ramp(values: Floats, edge: int) -> bool:
-    """Whether a straight line fits better than a step at `edge`."""
-    runs = np.arange(len(values)) - (len(values) - 1) / 2
-    by_line = (runs @ values) ** 2 / (runs @ runs)
-    by_step = (values[edge:].mean() - values[:edge].mean()) ** 2 * edge * (1 - edge / len(values))
-    return bool(by_line > by_step)
-
-
 def _large(
     values: Floats, edges: list[int], threshold: float
 ) -> Iterator[tuple[int, int, float, float, str]]:
@@ -74,7 +66,7 @@ def _large(
 
     def course(i: int) -> tuple[bool, int | None]:
         """Moves one way belong together, but for a large and sharp one, which stands alone."""
-        alone = beyond(i, i + 1) and not _is_ramp(values[edges[i] : edges[i + 2]], edges[i + 1] - edges[i])
+        alone = beyond(i, i + 1) and not is_ramp(values[edges[i] : edges[i + 2]], edges[i + 1] - edges[i])
         return moves[i] > 0, i if alone else None
 
     for (_, alone), together in groupby(range(len(moves)), course):

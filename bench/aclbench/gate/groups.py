@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
+
+from aclbench.store.grouped import grouped
 
 Row = Mapping[str, Any]
 
@@ -29,10 +30,7 @@ class Group(NamedTuple):
 
 
 def split(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
-    parts: dict[Hashable, list[Row]] = defaultdict(list)
-    for row in rows:
-        parts[key(row)].append(row)
-    return list(parts.values())
+    return list(grouped(rows, key).values())
 
 
 def _size(numel: int) -> str:
@@ -107,7 +105,7 @@ def name_groups(rows: Sequence[Row], peers: Sequence[Row]) -> list[Group]:
         if len(ops) > 1 and len(ops) == len({row["op"] for row in peers}):
             groups.append(Group(f"Everything moved together ({len(same):,} of {len(peers):,} cases)", same))
             rows = others
-    by_op = {part[0]["op"]: part for part in split(peers, lambda row: row["op"])}
-    for part in split(rows, lambda row: row["op"]):
-        groups += _of_operator(part, by_op[part[0]["op"]])
+    by_op = grouped(peers, lambda row: row["op"])
+    for op, part in grouped(rows, lambda row: row["op"]).items():
+        groups += _of_operator(part, by_op[op])
     return groups

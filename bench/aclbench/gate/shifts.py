@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aclbench.gate.arrays import median, middle
+from aclbench.gate.arrays import is_ramp, median, middle
 from aclbench.gate.baseline import Baseline
 from aclbench.gate.noise import Noise
 from aclbench.gate.timeline import Floats, Ints, Mask
@@ -76,18 +76,10 @@ def find_shifts(excess: Floats, baseline: Baseline, noise: Noise, limit: float, 
     return Shifts(held | _discoveries(candidates, rate), held, size, np.where(size == level, runs, 1), score)
 
 
-def _is_ramp(excess: Floats, first: Ints) -> Mask:
-    """Whether a straight line fits the runs around `first` better than a step there."""
-    rows = first + np.arange(-_AROUND, _AROUND)[:, None]
-    near = np.take_along_axis(excess, np.clip(rows, 0, len(excess) - 1), axis=0)
-    known = (rows >= 0) & (rows < len(excess)) & ~np.isnan(near)
-
-    def explained(shape: Ints) -> Floats:
-        centred = known * (shape - (known * shape).sum(axis=0) / np.maximum(known.sum(axis=0), 1))
-        squares: Floats = np.nansum(centred * near, axis=0) ** 2 / np.maximum((centred**2).sum(axis=0), 1e-9)
-        return squares
-
-    return explained(rows) > explained((rows >= first).astype(np.intp))
+def _around(excess: Floats, first: Ints) -> Floats:
+    """The runs on each side of `first`, which lands in the row `_AROUND`."""
+    padded = np.pad(excess, ((_AROUND, _AROUND), (0, 0)), constant_values=np.nan)
+    return np.take_along_axis(padded, first + np.arange(2 * _AROUND)[:, None], axis=0)
 
 
 def onsets(excess: Floats, size: Floats, limit: float, sigma: Floats) -> tuple[Ints, Mask]:
@@ -104,4 +96,4 @@ def onsets(excess: Floats, size: Floats, limit: float, sigma: Floats) -> tuple[I
     first = len(excess) - 1 - np.cumsum(votes[::-1], axis=0).argmax(axis=0)
     ago = first - np.arange(len(excess))[:, None]
     rising = median(np.where((ago > 0) & (ago <= 3), excess, np.nan)) > 0
-    return first, rising & _is_ramp(np.clip(excess, -step, 2 * step), first)
+    return first, rising & is_ramp(np.clip(_around(excess, first), -step, 2 * step), _AROUND)

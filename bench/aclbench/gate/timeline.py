@@ -146,7 +146,7 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
     for run in runs:
         cards = _slow_cards(run.manifest)
         try:
-            table = run.rows(["case_id", "status", *METRICS, *["host", "device"] * bool(cards)])
+            table = run.rows(["case_id", "status", *METRICS, *(["host", "device"] if cards else [])])
             where = columns.of(run, table["case_id"])
         except Damaged as error:
             if run is needed:
