@@ -188,7 +188,7 @@ def test_every_dtype_has_a_colour_of_its_own():
 
 def test_the_roof_and_the_cache_are_marked(quick):
     for axes in quick[1][BANDWIDTH].axes:
-        assert notes(axes) == ["roof 1,750 GB/s (from the SoC table)", "L2 192 MiB"]
+        assert notes(axes) == ["roof 1,750 GB/s (table peak)", "L2 192 MiB"]
         assert marks(axes, "_roof")[0].get_ydata()[0] == 1750 < axes.get_ylim()[1]
         assert marks(axes, "_cache")[0].get_xdata()[0] == 192 * 2**20 < axes.get_xlim()[1]
 
@@ -249,7 +249,7 @@ def test_the_latest_run_wins_whatever_the_order_of_rows():
     assert list(line.get_ydata()) == [5, 77, 5]
     assert "4 runs; the latest run wins" in words(figures[LATENCY])
     assert "Not drawn, of 4 cases: 1 wrong." in words(figures[LATENCY])
-    assert "roof 1,500 GB/s (from the SoC table)" in notes(figures[BANDWIDTH].axes[0])
+    assert "roof 1,500 GB/s (table peak)" in notes(figures[BANDWIDTH].axes[0])
 
 
 def test_a_line_joins_only_cases_that_differ_in_size():

@@ -2,47 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from matplotlib.figure import Figure
 
 from aclbench.analysis.sides import Side
-from aclbench.plots.charts import bandwidth, latency
-from aclbench.plots.contenders import contenders_of
+from aclbench.plots.canvas import numbered
+from aclbench.plots.charts import BANDWIDTH, latency
 from aclbench.plots.overlays import overlay
 from aclbench.plots.rankings import shares, speedups
 from aclbench.plots.series import Sheet, sheets
+from aclbench.plots.style import free_stem
 from aclbench.store.manifest import slug
-
-
-def numbered(stem: str, pages: Iterator[Figure], most: int | None) -> dict[str, Figure]:
-    """By file stem: `stem`, then `stem-2`. Pages after the first `most` are never drawn."""
-    return {stem + f"-{n}" * (n > 1): figure for n, figure in enumerate(islice(pages, most), 1)}
 
 
 def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str, Figure]:
     """Figures by file stem. The first sheet is the base of the speed-ups."""
-    contenders = contenders_of(named)
-    if len(contenders) < 2:
+    placed = (replace(sheet, name=name, place=place) for place, (name, sheet) in enumerate(named.items()))
+    timed = [sheet for sheet in placed if sheet.timed]
+    if len(timed) < 2:
         return {}
-    base, *others = contenders
-    rows = [row for one in contenders for row in one.timed.values() if row["numel"] is not None]
-    times, rates = latency(rows), bandwidth(base.sheet, [], {})
-    device = {name: measure for name, measure in times.measures.items() if name == "device"}
-    times = replace(times, measures=device, notes=["Device time; lower is better."], lacking="no known size")
-    meaning = "Bytes over device time; higher is better. Each input counts once, and each output once."
-    rates = replace(rates, cache=None, notes=[meaning], lacking="no known byte count")
     figures: dict[str, Figure] = {}
-    for other in others:
-        stem = f"compare-speedup-{slug(other.name)}"
-        while stem.lower() in map(str.lower, figures):
-            stem += "_"
-        figures |= numbered(stem, speedups(base, other), most_pages)
-    figures |= numbered("compare-latency", overlay(contenders, times, "Latency compared"), most_pages)
-    figures |= numbered("compare-bandwidth", overlay(contenders, rates, "Bandwidth compared"), most_pages)
-    return figures | numbered("compare-share", shares(contenders), most_pages)
+    for other in timed[1:]:
+        stem = free_stem(f"compare-speedup-{slug(other.name)}", figures)
+        figures |= numbered(stem, speedups(timed[0], other), most_pages)
+    times = latency([row for sheet in timed for row in sheet.timed.values()], ["device"])
+    for chart in (
+        replace(times, notes=["Device time; lower is better."], lacking="no known size"),
+        replace(BANDWIDTH, lacking="no known byte count"),
+    ):
+        figures |= numbered(f"compare-{chart.name}", overlay(timed, chart), most_pages)
+    return figures | numbered("compare-share", shares(timed), most_pages)
 
 
 def draw_sides(sides: Sequence[Side], most_pages: int | None = None) -> dict[str, Figure]:

@@ -6,9 +6,11 @@ Everything is placed in inches, because matplotlib's layout engines measure ever
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -47,7 +49,7 @@ def canvas(
     legends: Sequence[Sequence[Line2D | Patch]],
     notes: Sequence[str],
     count: int,
-    columns: int,
+    columns: int | None = None,
     tall: float | None = None,
     left: float = _LEFT,
 ) -> tuple[Figure, list[Axes]]:
@@ -55,6 +57,7 @@ def canvas(
 
     `tall` is the height of each axes and `left` the room for its labels, in inches.
     """
+    legends, columns = [keys for keys in legends if keys], columns or min(count, 2 if count <= 4 else 3)
     labels = [[style.fit(str(key.get_label()), 4.9, _SMALL) for key in keys] for keys in legends]
     shapes = [_legend_shape(texts) for texts in labels]
     above, below = _wrap(subtitle), [line for note in notes for line in _wrap(note)]
@@ -114,3 +117,22 @@ def canvas(
 def width_of(axes: Axes) -> float:
     """In inches."""
     return float(axes.get_position().width) * _WIDTH
+
+
+def name_panel(axes: Axes, name: str, suffix: str = "") -> None:
+    """Only `name` is cut to fit."""
+    shown = style.fit(name, max(0.9, width_of(axes) / 1.1 - style.text_width(suffix, 9.5)), 9.5)
+    axes.set_title(shown + suffix, loc="left", y=1, pad=5, **style.font(9.5, weight="bold"))
+
+
+def name_axis(axis: Axis, name: str) -> None:
+    axis.set_label_text(name, **style.font(8.5, style.MUTED))
+
+
+def page_title(title: str, number: int, pages: int) -> str:
+    return f"{title}, page {number} of {pages}" if pages > 1 else title
+
+
+def numbered(stem: str, pages: Iterator[Figure], most: int | None) -> dict[str, Figure]:
+    """By file stem: `stem`, then `stem-2`. Pages after the first `most` are never drawn."""
+    return {f"{stem}-{n}" if n > 1 else stem: figure for n, figure in enumerate(islice(pages, most), 1)}

@@ -1,25 +1,34 @@
-"""What the latency and the bandwidth chart each take from a row, and what they mark."""
+"""What the latency and the bandwidth chart each take from a row, their axes, and what they mark."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
 
 from aclbench.plots import style
-from aclbench.plots.marks import Point
-from aclbench.plots.series import Sheet
+from aclbench.plots.canvas import name_axis, width_of
+from aclbench.plots.series import X_TITLE, Sheet, roof_of
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.schema import Row
-from aclbench.units import format_bytes, significant
+from aclbench.units import format_bytes
 
+TICK_WIDTH = 0.58  # inches
 _PHASES = {
     "query": "query: the host plans the call (GetWorkspaceSize)",
     "launch": "launch: the host queues the kernels",
     "device": "device: the kernels run",
 }
-_ROOFS = {"user": "given by the user", "measured": "measured copy", "table": "from the SoC table"}
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    interval: tuple[float, float] | None
+    flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -41,34 +50,52 @@ class Chart:
         chosen = self.measures.values() if measure is None else [self.measures[measure]]
         return [point for of in chosen for row in rows if (point := of(row))]
 
+    def y_limits(self, rows: Sequence[Row]) -> style.Limits:
+        """One wild interval may run off the axes; it must not flatten every line."""
+        points = self.points(rows)
+        values = [point.y for point in points]
+        least, most = min(values) / 2, max(values) * 2
+        values += [min(max(end, least), most) for point in points for end in point.interval or ()]
+        low, high = style.padded([*values, self.roof[0]] if self.roof else values, 0.04, 1.3)
+        return low, max(high, self.roof[0] * (high / low) ** 0.1) if self.roof else high
 
-def _positive(value: Any) -> bool:
-    return value is not None and bool(0 < value < math.inf)
+    def xs(self, rows: Sequence[Row]) -> list[float]:
+        return sorted({point.x for point in self.points(rows)})
+
+    def set_x_axis(self, axes: Axes, xs: Sequence[float]) -> None:
+        most = int(width_of(axes) / TICK_WIDTH)
+        limits = style.padded([*xs, self.cache[0]] if self.cache else xs, 0.04)
+        ticks = style.binary_ticks(*limits, most)
+        if xs[0] == self.zero:
+            ticks = [xs[0], *style.binary_ticks(xs[1] / 1.2, limits[1], most - 1)]
+            axes.axvline(math.sqrt(xs[0] * xs[1]), color=style.GRID, linewidth=4, zorder=1)
+        style.log_axis(axes.xaxis, limits, self.x_label, ticks)
+        name_axis(axes.xaxis, self.x_title)
 
 
 def _point(row: Row, x: float, y: float, low: float | None, high: float | None) -> Point:
-    interval = (low, high) if low is not None and high is not None and math.isfinite(low + high) else None
+    interval = (low, high) if low is not None and high is not None else None
     return Point(float(x), y, interval, tuple(filter(None, (row["flags"] or "").split(","))))
 
 
-def latency(rows: list[Row]) -> Chart:
+def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
     # A log axis has no 0, so empty tensors stand two ticks or so to the left of the smallest size.
-    sizes = [row["numel"] for row in rows if row["numel"]] or [1]
+    sizes = [row["x"] for row in rows if row["x"]] or [1]
     zero = min(sizes) / max(4, (max(sizes) / min(sizes)) ** 0.2)
 
     def measure(phase: str) -> Callable[[Row], Point | None]:
         def point(row: Row) -> Point | None:
             time, low, high = (row[f"{phase}{end}_us"] for end in ("", "_lo", "_hi"))
-            return _point(row, row["numel"] or zero, time, low, high) if _positive(time) else None
+            return _point(row, row["x"] or zero, time, low, high) if time else None
 
         return point
 
-    phases = [phase for phase in _PHASES if any(_positive(row[f"{phase}_us"]) for row in rows)]
+    phases = [phase for phase in wanted if any(row[f"{phase}_us"] for row in rows)]
     meanings = f"{'; '.join(_PHASES[phase] for phase in phases)}." if len(phases) > 1 else ""
     return Chart(
         name="latency",
         measures={phase: measure(phase) for phase in phases},
-        x_title="elements",
+        x_title=X_TITLE,
         x_label=lambda x: "0" if x == zero else style.count_label(x),
         y_label=style.time_label,
         notes=[f"Lower is better. {meanings}"],
@@ -78,36 +105,35 @@ def latency(rows: list[Row]) -> Chart:
 
 
 def _rate(row: Row) -> Point | None:
-    if not (_positive(row["gbps"]) and _positive(row["bytes"])):
+    if not row["gbps"] or (row["bytes"] or 0) <= 0:
         return None
     times = row["device_hi_us"], row["device_lo_us"]
-    low, high = (row["bytes"] / time / 1000 if _positive(time) else None for time in times)
+    low, high = (row["bytes"] / time / 1000 if time else None for time in times)
     return _point(row, row["bytes"], row["gbps"], low, high)
 
 
+BANDWIDTH = Chart(
+    name="bandwidth",
+    measures={"": _rate},
+    x_title="bytes read and written",
+    x_label=format_bytes,
+    y_label=style.rate_label,
+    notes=["Bytes over device time; higher is better. Each input counts once, and each output once."],
+    lacking="empty or with no known byte count",
+)
+
+
 def bandwidth(sheet: Sheet, rows: list[Row], l2_bytes: Mapping[str, int]) -> Chart:
-    notes = ["Bytes over device time; higher is better. Each input counts once, and each output once."]
-    roof = None
-    if roofed := [row for row in rows if _positive(row["peak_gbps"])]:
-        peak, source = roofed[-1]["peak_gbps"], roofed[-1]["peak_source"]
-        roof = peak, f"roof {significant(peak)} GB/s ({_ROOFS.get(source, source or 'source unknown')})"
-        if len({row["peak_gbps"] for row in roofed}) > 1:
-            notes.append("The runs' roofs differ; the latest is drawn.")
-        if any(row["cache"] == "warm" for row in rows):
-            notes.append("Warm data comes from the cache, so it may pass the roof.")
-    else:
+    """With the sheet's roof and cache."""
+    notes, roof = list(BANDWIDTH.notes), roof_of(rows)
+    if len({row["peak_gbps"] for row in rows if row["peak_gbps"]}) > 1:
+        notes.append("The runs' roofs differ; the latest is drawn.")
+    if not roof:
         notes.append("No roof is known.")
+    elif any(row["cache"] == "warm" for row in rows):
+        notes.append("Warm data comes from the cache, so it may pass the roof.")
     known = SOCS.get(canonical_soc(sheet.soc))
     size = l2_bytes.get(sheet.soc) or (known.l2_bytes if known else None)
     name = "last-level cache" if sheet.backend == "cpu" else "L2"
-    return Chart(
-        name="bandwidth",
-        measures={"": _rate},
-        x_title="bytes read and written",
-        x_label=format_bytes,
-        y_label=style.rate_label,
-        notes=[" ".join(notes)],
-        lacking="empty or with no known byte count",
-        roof=roof,
-        cache=(size, f"{name} {format_bytes(size)}") if size else None,
-    )
+    cache = (size, f"{name} {format_bytes(size)}") if size else None
+    return replace(BANDWIDTH, notes=[" ".join(notes)], roof=roof, cache=cache)

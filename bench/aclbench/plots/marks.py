@@ -1,76 +1,89 @@
-"""How a series looks: colour for its dtype, dashes for in place, a marker for the rest; and their legend."""
+"""How points look, and their legends.
+
+Among one sheet's series, colour is the dtype and a marker the rest. Among sheets, both tell the sheet.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from aclbench.plots import style
-from aclbench.plots.series import Series, Variant
+from aclbench.plots.charts import Point
+from aclbench.plots.series import Series, Sheet, Variant, roof_of
 
 # Pale and behind the data, since a busy host gets most of its rows flagged.
-HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
+_HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
+# Okabe and Ito's palette without its yellow, which is faint on white. Markers tell them apart in grey too.
+_SHEET_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
-class Point(NamedTuple):
-    x: float
-    y: float
-    interval: tuple[float, float] | None
-    flags: tuple[str, ...]
+def key(label: str, **look: Any) -> Line2D:
+    """An entry of a legend."""
+    return Line2D([], [], label=label, **look)
+
+
+def draw_points(axes: Axes, points: Sequence[Point], label: str, zorder: float = 3, **look: Any) -> None:
+    axes.add_line(Line2D([p.x for p in points], [p.y for p in points], label=label, zorder=zorder, **look))
+
+
+def draw_flags(axes: Axes, points: Sequence[Point]) -> None:
+    if flagged := [point for point in points if point.flags]:
+        draw_points(axes, flagged, "_flagged", 1.8, **_HALO)
+
+
+def flag_keys(points: Sequence[Point]) -> list[Line2D]:
+    flags = sorted({flag for point in points for flag in point.flags})
+    return [key(f"flagged: {', '.join(flags)}", **_HALO)] if flags else []
+
+
+def sheet_look(sheet: Sheet) -> dict[str, Any]:
+    colour, marker = (each[sheet.place % len(each)] for each in (_SHEET_COLOURS, style.MARKERS))
+    # The first lies lowest, and is larger so that it shows from under one that is just as fast.
+    size = (4.4 if sheet.place else 6.2) * (1 if marker in "osD" else 1.2)
+    return {"color": colour, "marker": marker, "markersize": size, "linewidth": 1.4}
+
+
+def sheet_key(sheet: Sheet) -> Line2D:
+    about = f"roof {roof[1]}" if (roof := roof_of(sheet.rows)) else "no roof known"
+    return key(f"{style.fit(sheet.name, 2.2, 9)}: {about}", **sheet_look(sheet))
+
+
+def form_look(inplace: bool, joined: bool = True) -> dict[str, Any]:
+    """A single point has no line to dash, so in place is hollow too."""
+    line = "none" if not joined else style.DASHED if inplace else "-"
+    return {"linestyle": line, "markerfacecolor": style.PAPER if inplace else "auto"}
 
 
 def _look(colour: str, inplace: bool, marker: str, joined: bool = True) -> dict[str, Any]:
-    # A single point has no line to dash, so in place is hollow too.
-    return {
-        "color": colour,
-        "linestyle": "none" if not joined else style.DASHED if inplace else "-",
-        "linewidth": 1.6,
-        "marker": marker,
-        "markersize": (4.4 if joined else 5.2) * {"o": 1, "s": 1, "D": 0.9, "*": 1.6}.get(marker, 1.25),
-        "markerfacecolor": style.PAPER if inplace else colour,
-        "markeredgecolor": colour,
-        "markeredgewidth": 0.9,
-    }
+    size = (4.4 if joined else 5.2) * {"o": 1, "s": 1, "D": 0.9, "*": 1.6}.get(marker, 1.25)
+    look = {"color": colour, "linewidth": 1.6, "marker": marker, "markersize": size, "markeredgewidth": 0.9}
+    return look | form_look(inplace, joined)
 
 
 def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str) -> None:
     colour = style.dtype_colour(series.dtype)
-
-    def add(xs: Sequence[float], ys: Sequence[float], **look: Any) -> None:
-        axes.add_line(Line2D(xs, ys, **look))
-
     if bars := [(point.x, point.interval) for point in points if point.interval]:
         xs = [value for x, _ in bars for value in (x, x, math.nan)]
         ys = [value for _, ends in bars for value in (*ends, math.nan)]
-        add(xs, ys, color=colour, linewidth=1, alpha=0.7, label="_interval", zorder=2)
-    label = ", ".join([series.dtype, *["in place"] * series.inplace, series.variant.label])
+        axes.add_line(Line2D(xs, ys, color=colour, linewidth=1, alpha=0.7, label="_interval", zorder=2))
     look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
     if series.dtype == "bfloat16" and len(points) > 1:
         # It often takes just as long as float16, which must show from under it.
         look.update(linewidth=0.9, markersize=look["markersize"] * 0.65)
-    add([point.x for point in points], [point.y for point in points], label=label, zorder=3, **look)
-    if flagged := [point for point in points if point.flags]:
-        add(
-            [point.x for point in flagged],
-            [point.y for point in flagged],
-            label="_flagged",
-            zorder=1.8,
-            **HALO,
-        )
+    form = ", in place" if series.inplace else ""
+    draw_points(axes, points, f"{series.dtype}{form}, {series.variant.label}", **look)
+    draw_flags(axes, points)
 
 
 def legends(
     series: Sequence[Series], points: Sequence[Point], markers: Mapping[Variant, str]
 ) -> list[list[Line2D]]:
     """A legend each for the colours, the markers and the remaining marks that a page uses."""
-
-    def key(label: str, **look: Any) -> Line2D:
-        return Line2D([], [], label=label, **look)
-
     dtypes = sorted({one.dtype for one in series}, key=style.dtype_order)
     colours = [
         key(dtype, color=style.dtype_colour(dtype), linewidth=4, solid_capstyle="butt") for dtype in dtypes
@@ -83,8 +96,7 @@ def legends(
     ]
     if any(point.interval for point in points):
         others.append(key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10))
-    if flags := sorted({flag for point in points for flag in point.flags}):
-        others.append(key(f"flagged: {', '.join(flags)}", **HALO))
+    others += flag_keys(points)
     if len(shown) == 1:
         return [colours, [*others, key(f"every case: {shown[0].label}", linestyle="none")]]
     return [colours, others, shapes]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from aclbench.plots.series import Series, Variant, grouped
+from aclbench.plots.series import Series, Variant, rows_of
 from aclbench.plots.style import MARKERS, count_label
+from aclbench.store.grouped import grouped
 
 # What one panel holds: lines, single points side by side, and single points on top of each other.
 _MOST_LINES, _MOST_POINTS, _MOST_STACKED = 12, 40, 6
@@ -20,11 +21,7 @@ class Panel:
 
     @property
     def one_size(self) -> bool:
-        return len(_sizes(self.series)) == 1
-
-
-def _sizes(series: Sequence[Series]) -> set[int]:
-    return {row["numel"] for one in series for row in one.rows}
+        return len({row["x"] for row in rows_of(self.series)}) == 1
 
 
 def variants(series: Sequence[Series]) -> list[Variant]:
@@ -65,12 +62,12 @@ def _pack(op: str, series: list[Series], details: Sequence[str] = ()) -> Iterato
 
 def _of_operator(op: str, series: list[Series]) -> Iterator[Panel]:
     """Many cases of one size get a panel of their own, with the lines' points at that size to compare."""
-    single = grouped((one for one in series if len(one.rows) == 1), lambda one: one.rows[0]["numel"])
+    single = grouped((one for one in series if len(one.rows) == 1), lambda one: one.rows[0]["x"])
     crowded = sorted(size for size, points in single.items() if len(points) > _MOST_STACKED and size)
-    rest = [one for one in series if len(one.rows) > 1 or one.rows[0]["numel"] not in crowded]
+    rest = [one for one in series if len(one.rows) > 1 or one.rows[0]["x"] not in crowded]
     yield from _pack(op, rest)
     for size in crowded:
-        cut = (replace(one, rows=tuple(row for row in one.rows if row["numel"] == size)) for one in series)
+        cut = (replace(one, rows=tuple(row for row in one.rows if row["x"] == size)) for one in series)
         yield from _pack(op, [one for one in cut if one.rows], [f"at {count_label(size)}"])
 
 

@@ -14,13 +14,12 @@ from matplotlib.figure import Figure
 
 from aclbench.analysis.hotspots import hotspots
 from aclbench.plots import across, rankings, style
-from aclbench.plots.canvas import canvas, width_of
-from aclbench.plots.charts import Chart, bandwidth, latency
+from aclbench.plots.canvas import canvas, name_axis, name_panel, numbered, page_title, width_of
+from aclbench.plots.charts import TICK_WIDTH, Chart, bandwidth, latency
 from aclbench.plots.marks import draw_series, legends
 from aclbench.plots.panels import Panel, pages, variants
-from aclbench.plots.scales import TICK_WIDTH, size_axis, y_limits
-from aclbench.plots.series import Series, Sheet, Variant, grouped, series_of, sheets
-from aclbench.store.schema import Row
+from aclbench.plots.series import Series, Sheet, Variant, rows_of, run_ids, series_of, sheets
+from aclbench.store.grouped import grouped
 from aclbench.units import plural
 
 _SOURCES = {
@@ -31,16 +30,8 @@ _SOURCES = {
 _BOX = {"facecolor": style.PAPER, "edgecolor": "none", "alpha": 0.75, "pad": 1}
 
 
-def _title(sheet: Sheet, chart: Chart) -> str:
-    origin = [sheet.backend.upper()] if sheet.backend else []
-    if sheet.source != "measured":
-        origin.append("imported" if sheet.source else "source unknown")
-    # The origin comes before the name, which may be long enough to be cut.
-    return f"{chart.name.capitalize()} ({', '.join(origin) or 'measured'}): {sheet.soc}"
-
-
 def _subtitle(sheet: Sheet) -> str:
-    runs = [str(run) for run in dict.fromkeys(row["run_id"] for row in reversed(sheet.rows))]
+    runs = run_ids(sheet.rows)
     source = f"Source: {_SOURCES.get(sheet.source or '', sheet.source or 'unknown')}."
     if sheet.runs == 1:
         return f"Run {runs[0]}. {source}"
@@ -53,10 +44,6 @@ def _left_out(sheet: Sheet, chart: Chart, drawn: int) -> list[str]:
     counts[chart.lacking] = counts.pop("ok") - drawn
     parts = [f"{count:,} {why}" for why, count in counts.items() if count]
     return [f"Not drawn, of {plural(len(sheet.rows), 'case')}: {', '.join(parts)}."] if parts else []
-
-
-def _rows(series: Sequence[Series]) -> list[Row]:
-    return [row for one in series for row in one.rows]
 
 
 def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
@@ -75,7 +62,7 @@ def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
             axes.axvline(places[0] - 0.5, color=style.GRID, linewidth=0.7, zorder=1)
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.xaxis.grid(False)
-    axes.set_xlabel(f"{chart.x_title} (cases side by side)", **style.font(8.5, style.MUTED))
+    name_axis(axes.xaxis, f"{chart.x_title} (cases side by side)")
 
 
 def _write(axes: Axes, text: str, at: tuple[float, float], right: bool, **place: Any) -> None:
@@ -85,7 +72,7 @@ def _write(axes: Axes, text: str, at: tuple[float, float], right: bool, **place:
 
 def _mark_roof(axes: Axes, peak: float, label: str) -> None:
     axes.axhline(peak, color=style.INK, linewidth=1, label="_roof")
-    _write(axes, label, (0, peak), False, xycoords=axes.get_yaxis_transform())
+    _write(axes, f"roof {label}", (0, peak), False, xycoords=axes.get_yaxis_transform())
 
 
 def _mark_cache(axes: Axes, x: float, label: str) -> None:
@@ -98,8 +85,7 @@ def _fill(
     axes: Axes, chart: Chart, panel: Panel, measure: str, xs: Sequence[float], markers: Mapping[Variant, str]
 ) -> None:
     suffix = (f" ({panel.detail})" if panel.detail else "") + (f": {measure}" if measure else "")
-    name = style.fit(panel.op, max(0.9, width_of(axes) / 1.1 - style.text_width(suffix, 9.5)), 9.5)
-    axes.set_title(name + suffix, loc="left", y=1, pad=5, **style.font(9.5, weight="bold"))
+    name_panel(axes, panel.op, suffix)
     drawn = [(one, points) for one in panel.series if (points := chart.points(one.rows, measure))]
     if not drawn:
         axes.set_xticks([])
@@ -115,7 +101,7 @@ def _fill(
         cache = cache and (bisect_right(xs, cache[0]) - 0.5, cache[1])
         _side_by_side(axes, chart, xs)
     else:
-        size_axis(axes, chart, xs)
+        chart.set_x_axis(axes, xs)
     for one, points in drawn:
         draw_series(axes, one, points, markers[one.variant])
     if chart.roof:
@@ -136,30 +122,25 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
     series = [one for one in cut if one.rows]
     if not series:
         return
-    notes = chart.notes + _left_out(sheet, chart, len(_rows(series)))
+    notes = chart.notes + _left_out(sheet, chart, len(rows_of(series)))
     book = pages(series, 12 if len(chart.measures) == 1 else 6)
     # Panels share their scales, across pages too, so that any two can be compared by eye. Those of one size
     # have a scale to themselves: one that spans every size would flatten their differences.
     kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
-    points = {
-        kind: chart.points([row for panel in panels for row in _rows(panel.series)])
-        for kind, panels in kinds.items()
-    }
-    scales = {kind: y_limits(chart, own) for kind, own in points.items()}
-    xs = sorted({point.x for point in points.get(False, ())})
+    rows = {kind: rows_of(one for panel in panels for one in panel.series) for kind, panels in kinds.items()}
+    limits, xs = {kind: chart.y_limits(own) for kind, own in rows.items()}, chart.xs(rows.get(False, []))
     for number, panels in enumerate(book, 1):
         shown = [one for panel in panels for one in panel.series]
         # A variant keeps its marker from figure to figure, unless there are too few to go round.
         marked = everything if len(variants(everything)) <= len(style.MARKERS) else shown
         markers = dict(zip(variants(marked), style.MARKERS, strict=False))
-        title = _title(sheet, chart) + (f", page {number} of {len(book)}" if len(book) > 1 else "")
-        keys = legends(shown, chart.points(_rows(shown)), markers)
+        title = page_title(sheet.title(chart.name), number, len(book))
+        keys = legends(shown, chart.points(rows_of(shown)), markers)
         cells = [(panel, measure) for panel in panels for measure in chart.measures]
         columns = _columns(panels, len(chart.measures))
         figure, grid = canvas(title, _subtitle(sheet), keys, notes, len(cells), columns)
         for axes, (panel, measure) in zip(grid, cells, strict=True):
-            limits = scales[panel.one_size]
-            style.log_axis(axes.yaxis, limits, style.decimal_ticks(*limits), chart.y_label)
+            style.log_axis(axes.yaxis, limits[panel.one_size], chart.y_label)
             _fill(axes, chart, panel, measure, xs, markers)
         yield figure
 
@@ -173,12 +154,10 @@ def draw_each(
     """
     figures: dict[str, Figure] = {}
     for sheet in found:
-        rows = [row for row in sheet.rows if row["status"] == "ok" and row["numel"] is not None]
+        rows = [row for row in sheet.rows if row["status"] == "ok" and row["x"] is not None]
         series = series_of(rows)
         for chart in (latency(rows), bandwidth(sheet, rows, l2_bytes or {})):
-            figures |= across.numbered(
-                f"{sheet.stem}-{chart.name}", _figures(sheet, chart, series), most_pages
-            )
+            figures |= numbered(f"{sheet.stem}-{chart.name}", _figures(sheet, chart, series), most_pages)
     return figures
 
 
@@ -191,17 +170,14 @@ def _profiles(found: Sequence[Sheet]) -> Iterator[tuple[str, Figure]]:
             yield f"{sheet.stem}-time", rankings.time_shares(f"{sheet.soc}, run {last[0]['run_id']}", types)
 
 
-def _contest(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
+def _compared(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
     """The sheets by name, in the order of `socs`, if they are of several SoCs."""
     order = {soc: place for place, soc in enumerate(socs)}
     if len(order) < 2:
         return {}
-    named = {}
-    for soc, own in grouped(found, lambda sheet: sheet.soc).items():
-        for sheet in own:
-            origin = sheet.backend if sheet.source == "measured" else sheet.source
-            named[soc if len(own) == 1 else f"{soc} ({origin})"] = sheet
-    return dict(sorted(named.items(), key=lambda item: order.get(item[1].soc, len(order))))
+    counts = Counter(sheet.soc for sheet in found)
+    ordered = sorted(found, key=lambda sheet: order.get(sheet.soc, len(order)))
+    return {one.soc if counts[one.soc] == 1 else f"{one.soc} ({one.origin})": one for one in ordered}
 
 
 def draw(frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None) -> dict[str, Figure]:
@@ -210,5 +186,5 @@ def draw(frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None) -> dict
     return (
         draw_each(found, l2_bytes)
         | dict(_profiles(found))
-        | across.draw(_contest(found, frame["soc"].unique() if found else ()))
+        | across.draw(_compared(found, frame["soc"].unique() if found else ()))
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -17,9 +18,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from aclbench.plots import style
-from aclbench.plots.canvas import canvas
-from aclbench.plots.contenders import Contender, origins, page_title
-from aclbench.plots.series import grouped
+from aclbench.plots.canvas import canvas, name_axis, page_title
+from aclbench.plots.marks import sheet_key, sheet_look
+from aclbench.plots.series import X_TITLE, Sheet, origins
+from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 from aclbench.units import plural, significant
 
@@ -30,6 +32,13 @@ _LABEL_WIDTH = 3.4  # inches
 # Purple against orange stays apart under each kind of colour blindness. The darkest ends are left unused.
 _SHADES = colormaps["PuOr"]
 _FULL_SHADE = 2.0  # the same in every map, so that a colour always means the same
+_SHADE_KEYS = {
+    0.5: "half as fast or less",
+    0.8: "0.8",
+    1: "the same",
+    1.25: "1.25",
+    2: "twice as fast or more",
+}
 
 
 def _paged(lines: Sequence[T]) -> list[Sequence[T]]:
@@ -48,50 +57,54 @@ def _lined(
     """Axes with the places 0, 1, 2... downwards, `step` inches apart."""
     labels = [style.fit(name, _LABEL_WIDTH, 9) for name in names]
     left = 0.3 + max(style.text_width(label, 9) for label in labels)
-    figure, (axes,) = canvas(title, subtitle, [keys] if keys else [], notes, 1, 1, step * len(labels), left)
+    figure, (axes,) = canvas(title, subtitle, [keys], notes, 1, 1, step * len(labels), left)
     axes.set_yticks(range(len(labels)), labels, **style.font(9))
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.yaxis.grid(False)
     return figure, axes
 
 
-def _largest_cases(contenders: Sequence[Contender]) -> list[str]:
+def _order(row: Row) -> tuple[str, tuple[int, str]]:
+    return row["setting"].op.lower(), style.dtype_order(row["setting"].dtype)
+
+
+def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
     """By operator and dtype, the largest of the cases that the most SoCs have, so that like meets like."""
-    rows = [row for one in contenders for row in one.timed.values()]
+    rows = [row for one in sheets for row in one.timed.values()]
     rows = [row for row in rows if row["peak_share"] is not None and row["cache"] != "warm"]
-    socs = {case_id: len(own) for case_id, own in grouped(rows, lambda row: row["case_id"]).items()}
+    socs = Counter(row["case_id"] for row in rows)
 
     def merit(row: Row) -> tuple[int, bool, int, bool]:
         plain = row["layout"] in (None, "contiguous")
-        return socs[row["case_id"]], plain, row["numel"] or 0, not row["inplace"]
+        return socs[row["case_id"]], plain, row["x"] or 0, not row["inplace"]
 
-    groups = grouped(rows, lambda row: ((row["op"] or "").lower(), style.dtype_order(row["dtype"] or "")))
+    groups = grouped(rows, _order)
     return [max(groups[key], key=merit)["case_id"] for key in sorted(groups)]
 
 
-def shares(contenders: Sequence[Contender]) -> Iterator[Figure]:
-    book = _paged(_largest_cases(contenders))
+def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
+    book = _paged(_largest_cases(sheets))
     known = [
         {i: share for ids in book for i in ids if (share := one.timed.get(i, {}).get("peak_share"))}
-        for one in contenders
+        for one in sheets
     ]
     most = max([1, *(share for own in known for share in own.values())])
     notes = [
         "Bandwidth over each SoC's own roof, on the largest shared case of each operator and dtype. "
         "A share above 100% means that data stayed in a cache or that the roof is too low."
     ]
-    keys = [one.key(True) for one in contenders]
+    keys = list(map(sheet_key, sheets))
     for number, ids in enumerate(book, 1):
         title = page_title("Share of the memory roof", number, len(book))
-        figure, axes = _lined(title, origins(contenders), keys, notes, ids, 0.2 + 0.02 * len(contenders))
+        figure, axes = _lined(title, origins(sheets), keys, notes, ids, 0.2 + 0.02 * len(sheets))
         for place in range(0, len(ids), 2):
             axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
-        for index, (one, own) in enumerate(zip(contenders, known, strict=True)):
+        for index, (one, own) in enumerate(zip(sheets, known, strict=True)):
             # Each SoC a little lower than the last, so that equal shares do not hide each other.
-            shift = 0.7 * ((index + 0.5) / len(contenders) - 0.5)
+            shift = 0.7 * ((index + 0.5) / len(sheets) - 0.5)
             places = [place for place, case_id in enumerate(ids) if case_id in own]
             xs, ys = [own[ids[place]] for place in places], [place + shift for place in places]
-            axes.add_line(Line2D(xs, ys, label=one.name, zorder=3, **one.look(linestyle="none")))
+            axes.add_line(Line2D(xs, ys, label=one.name, zorder=3, linestyle="none", **sheet_look(one)))
         axes.axvline(1, color=style.INK, linewidth=1, label="_roof")
         axes.set_xlim(0, 1.04 * most)
         axes.set_xticks([tick for tick in axes.get_xticks() if tick <= 1.04 * most])
@@ -124,23 +137,16 @@ def _speedup_text(speedup: float) -> str:
     return f"{speedup:.2f}" if 0.1 <= speedup < 10 else significant(speedup, 2)
 
 
-def speedups(base: Contender, new: Contender) -> Iterator[Figure]:
-    rows = [row for case_id, row in base.timed.items() if case_id in new.timed]
-    rows.sort(key=lambda row: ((row["op"] or "").lower(), style.dtype_order(row["dtype"] or "")))
-    lines = grouped(rows, lambda row: " ".join(filter(None, (row["op"] or "unknown", row["dtype"]))))
+def speedups(base: Sheet, new: Sheet) -> Iterator[Figure]:
+    rows = sorted((row for case_id, row in base.timed.items() if case_id in new.timed), key=_order)
+    lines = grouped(rows, lambda row: " ".join(filter(None, (row["setting"].op, row["dtype"]))))
     if len(lines) > _MOST_LINES // 2:
-        lines = grouped(rows, lambda row: row["op"] or "unknown")
-    columns = _columns({row["numel"] for row in rows})
+        lines = grouped(rows, lambda row: row["setting"].op)
+    columns = _columns({row["x"] for row in rows})
     headings = list(dict.fromkeys(columns.values()))
     keys = [
         Patch(color=_shade(speedup), label=label)  # type: ignore[arg-type]
-        for speedup, label in (
-            (0.5, "half as fast or less"),
-            (0.8, "0.8"),
-            (1, "the same"),
-            (1.25, "1.25"),
-            (2, "twice as fast or more"),
-        )
+        for speedup, label in _SHADE_KEYS.items()
     ]
     alone = len(base.timed.keys() ^ new.timed.keys())
     notes = [
@@ -156,7 +162,7 @@ def speedups(base: Contender, new: Contender) -> Iterator[Figure]:
         )
         colours = np.ones((len(names), len(headings), 4))
         for y, name in enumerate(names):
-            for heading, own in grouped(lines[name], lambda row: columns[row["numel"]]).items():
+            for heading, own in grouped(lines[name], lambda row: columns[row["x"]]).items():
                 x = headings.index(heading)
                 speedup = statistics.geometric_mean(
                     row["device_us"] / new.timed[row["case_id"]]["device_us"] for row in own
@@ -171,7 +177,7 @@ def speedups(base: Contender, new: Contender) -> Iterator[Figure]:
         axes.set_xticks(range(len(headings)), headings)
         axes.set_xlim(-0.5, len(headings) - 0.5)
         axes.tick_params(labeltop=True, labelbottom=False)
-        axes.set_xlabel("columns: elements", **style.font(8.5, style.MUTED))
+        name_axis(axes.xaxis, f"columns: {X_TITLE}")
         yield figure
 
 

@@ -11,14 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from aclbench.plots import style
-from aclbench.plots.canvas import canvas, width_of
-from aclbench.plots.series import Sheet, grouped, sheets
+from aclbench.plots.canvas import canvas, name_axis, name_panel, width_of
+from aclbench.plots.marks import key
+from aclbench.plots.series import Sheet, roof_of, run_ids, sheets
+from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
-from aclbench.units import significant
 
-Limits = tuple[float, float]
-
-_ROOFS = {"measured": "a cold copy in the run", "table": "the SoC's listed peak", "user": "--peak-gbps"}
 _BEST = (0, (1, 2))
 
 
@@ -34,22 +32,16 @@ def _look(dtype: str, warm: bool) -> dict[str, Any]:
     return {"linestyle": "none", "marker": "o", "markersize": size, "color": colour, "markerfacecolor": face}
 
 
-def _ticks(limits: Limits) -> Sequence[float]:
-    return style.decimal_ticks(*limits, 6)
-
-
-def _panel(axes: Axes, rows: Sequence[Row], limits: tuple[Limits, Limits], peak_gbps: float | None) -> None:
-    xs, ys = limits
-    style.log_axis(axes.xaxis, xs, _ticks(xs), lambda value: f"{value:g}")
-    style.log_axis(axes.yaxis, ys, _ticks(ys), lambda value: f"{value:g}")
-    axes.set_xlabel("flop per byte", **style.font(8.5, style.MUTED))
-    axes.set_ylabel("TFLOP/s", **style.font(8.5, style.MUTED))
+def _panel(axes: Axes, rows: Sequence[Row], xs: style.Limits, ys: style.Limits, peak: float | None) -> None:
+    for axis, limits, name in ((axes.xaxis, xs, "flop per byte"), (axes.yaxis, ys, "TFLOP/s")):
+        style.log_axis(axis, limits, lambda value: f"{value:g}", style.decimal_ticks(*limits, 6))
+        name_axis(axis, name)
     axes.yaxis.set_label_coords(-0.62 / width_of(axes), 0.5)
-    if peak_gbps:
-        axes.plot(xs, [x * peak_gbps / 1000 for x in xs], color=style.INK, linewidth=1, label="_roof")
-    for dtype, own in sorted(
-        grouped(rows, lambda row: row["dtype"]).items(), key=lambda g: style.dtype_order(g[0])
-    ):
+    if peak:
+        axes.plot(xs, [x * peak / 1000 for x in xs], color=style.INK, linewidth=1, label="_roof")
+    by_dtype = grouped(rows, lambda row: row["setting"].dtype)
+    for dtype in sorted(by_dtype, key=style.dtype_order):
+        own = by_dtype[dtype]
         best = max(row["tflops"] for row in own)
         axes.axhline(best, color=style.dtype_colour(dtype), linewidth=1, linestyle=_BEST, label="_best")
         for warm, points in grouped(own, lambda row: row["cache"] == "warm").items():
@@ -60,38 +52,28 @@ def _panel(axes: Axes, rows: Sequence[Row], limits: tuple[Limits, Limits], peak_
 
 
 def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
-    roof = next((row for row in reversed(rows) if row["peak_gbps"]), None)
-    dtypes = sorted({row["dtype"] for row in rows}, key=style.dtype_order)
-    marks = [Line2D([], [], color=style.MUTED, linewidth=1, linestyle=_BEST, label="best rate of the dtype")]
-    if roof:
-        source = _ROOFS.get(roof["peak_source"], "as stored")
-        label = f"memory roof: {significant(roof['peak_gbps'])} GB/s, {source}"
-        marks.insert(0, Line2D([], [], color=style.INK, linewidth=1, label=label))
+    roof = roof_of(rows)
+    dtypes = sorted({row["setting"].dtype for row in rows}, key=style.dtype_order)
+    marks = [key(f"memory roof: {roof[1]}", color=style.INK, linewidth=1)] if roof else []
+    marks.append(key("best rate of the dtype", color=style.MUTED, linewidth=1, linestyle=_BEST))
     if any(row["cache"] == "warm" for row in rows):
-        marks.append(Line2D([], [], label="warm, so it may pass the roof", **_look("", True)))
-    keys = [[Line2D([], [], label=dtype, **_look(dtype, False)) for dtype in dtypes], marks]
-    origin = [(sheet.backend or "").upper(), "" if sheet.source == "measured" else "imported"]
-    runs = list(dict.fromkeys(str(row["run_id"]) for row in reversed(rows)))
+        marks.append(key("warm, so it may pass the roof", **_look("", True)))
+    keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks]
+    latest, *others = run_ids(rows)
+    runs = f"Run {latest} and {len(others)} more." if others else f"Run {latest}."
     notes = [
         "A point is a case. Intensity is flops over the bytes that the call must move. No peak rate of the "
         "arithmetic units is known here, so the dotted lines are the best that was reached, not a limit."
     ]
-    by_op = grouped(rows, lambda row: row["op"])
-    figure, grid = canvas(
-        f"Roofline ({', '.join(filter(None, origin)) or 'measured'}): {sheet.soc}",
-        f"Run {runs[0]}" + (f" and {len(runs) - 1} more." if len(runs) > 1 else "."),
-        keys,
-        notes,
-        len(by_op),
-        min(len(by_op), 2 if len(by_op) <= 4 else 3),
-    )
+    by_op = grouped(rows, lambda row: row["setting"].op)
+    figure, grid = canvas(sheet.title("roofline"), runs, keys, notes, len(by_op))
     # Panels share their scales, so that the roof lies alike in each, and is always in view.
     xs = style.padded([_intensity(row) for row in rows], least=2)
-    under_roof = [xs[0] * 4 * roof["peak_gbps"] / 1000] if roof else []
-    limits = xs, style.padded([*(row["tflops"] for row in rows), *under_roof], least=2)
+    under_roof = [xs[0] * 4 * roof[0] / 1000] if roof else []
+    ys = style.padded([*(row["tflops"] for row in rows), *under_roof], least=2)
     for axes, (op, own) in zip(grid, by_op.items(), strict=True):
-        axes.set_title(op, loc="left", y=1, pad=5, **style.font(9.5, weight="bold"))
-        _panel(axes, own, limits, roof["peak_gbps"] if roof else None)
+        name_panel(axes, op)
+        _panel(axes, own, xs, ys, roof[0] if roof else None)
     return figure
 
 
@@ -101,10 +83,7 @@ def draw(frame: pd.DataFrame) -> dict[str, Figure]:
         return {}
     figures = {}
     for sheet in sheets(frame):
-        if rows := [
-            row
-            for row in sheet.rows
-            if row["status"] == "ok" and row["tflops"] and row["flops"] and row["bytes"]
-        ]:
+        ok = (row for row in sheet.rows if row["status"] == "ok")
+        if rows := [row for row in ok if row["tflops"] and row["flops"] and row["bytes"]]:
             figures[f"{sheet.stem}-roofline"] = _figure(sheet, rows)
     return figures

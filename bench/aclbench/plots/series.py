@@ -1,25 +1,29 @@
-"""From rows to what a plot may join: a sheet for each SoC and source, a series for each run of sizes."""
+"""From rows to what a plot may join: a sheet for each SoC and source, a series for each run of sizes.
+
+`_place` alone decides where a row is drawn. Every plot reads its answer from the row's `x` and `setting`.
+"""
 
 from __future__ import annotations
 
 import re
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import chain, pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pandas as pd
 
+from aclbench.analysis.sides import roof_text
 from aclbench.analysis.sizes import input_shapes, largest_input
-from aclbench.plots.style import dtype_order
+from aclbench.plots.style import dtype_order, free_stem
+from aclbench.store.grouped import grouped as grouped
 from aclbench.store.manifest import slug
 from aclbench.store.schema import ROWS, Row
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
-
+X_TITLE = "elements"
 # More kinds of shape than this, as a model's profile has, become one cloud of points.
 _MOST_SHAPES = 10
 # Older releases stored any figure that a table gave. Beyond these, no log axis has room round it.
@@ -31,20 +35,28 @@ class Variant(NamedTuple):
     """What sets a series apart besides its operator, dtype and form. The plainest sorts first."""
 
     warm: bool
-    layout: str
-    attrs: str
+    fixed: tuple[str, ...]  # the layout and the attributes, each empty if it is the plain one
     order: tuple[int, ...]
     shapes: str
     cache: str
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.shapes, self.layout, self.attrs, self.cache)))
+        return ", ".join(filter(None, (self.shapes, *self.fixed, self.cache)))
+
+
+class Setting(NamedTuple):
+    """What the cases of a series have in common."""
+
+    op: str
+    variant: Variant
+    dtype: str
+    inplace: bool
 
 
 @dataclass(frozen=True)
 class Series:
-    """Cases by ascending size. Unless `joined`, they differ in more than size, and get no line."""
+    """Cases by ascending `x`. Unless `joined`, they differ in more than that, and get no line."""
 
     op: str
     variant: Variant
@@ -64,17 +76,62 @@ class Sheet:
     source: str | None
     rows: list[Row]
     runs: int  # with those that later ones have replaced
+    name: str = ""  # and `place`: among the sheets that it is compared with
+    place: int = 0
+
+    @cached_property
+    def timed(self) -> dict[str, Row]:
+        return {row["case_id"]: row for row in self.rows if row["status"] == "ok" and row["device_us"]}
+
+    @property
+    def origin(self) -> str:
+        """What tells it from the SoC's other sheets."""
+        return str(self.backend if self.source == "measured" else self.source)
+
+    def title(self, kind: str) -> str:
+        origin = [self.backend.upper()] if self.backend else []
+        if self.source != "measured":
+            origin.append("imported" if self.source else "source unknown")
+        # The origin comes before the name, which may be long enough to be cut.
+        return f"{kind.capitalize()} ({', '.join(origin) or 'measured'}): {self.soc}"
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
+def origins(sheets: Iterable[Sheet]) -> str:
+    """So that no imported figure passes for a measured one, or a CPU's for an NPU's."""
+
+    def told(sheet: Sheet) -> str:
+        if sheet.source == "measured":
+            return f"Measured on {(sheet.backend or 'an unknown device').upper()}"
+        return f"Imported from a {sheet.source}" if sheet.source else "Source unknown"
+
+    by_origin = grouped(sheets, told)
+    return " ".join(f"{how}: {', '.join(one.name for one in own)}." for how, own in by_origin.items())
+
+
+def roof_of(rows: Sequence[Row]) -> tuple[float, str] | None:
+    """The latest memory roof, in GB/s and in words."""
+    row = next((row for row in reversed(rows) if row["peak_gbps"]), None)
+    return (row["peak_gbps"], roof_text(row["peak_gbps"], row["peak_source"])) if row else None
+
+
+def run_ids(rows: Sequence[Row]) -> list[str]:
+    """The latest first."""
+    return list(dict.fromkeys(str(row["run_id"]) for row in reversed(rows)))
+
+
+def _place(row: Row) -> tuple[int | None, Setting]:
+    """The row's `x`, and the setting of its series."""
+    # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
+    x = largest_input(row["shape"]) if row["numel"] is None else row["numel"]
+    layout, cache = row["layout"] or "contiguous", row["cache"] or ""
+    fixed = "" if layout == "contiguous" else layout, row["attrs"] or ""
+    order, shapes = ((3,), "empty") if x == 0 else _pattern(row["shape"])
+    variant = Variant(cache == "warm", fixed, order, shapes, cache)
+    return x, Setting(row["op"] or "unknown", variant, row["dtype"] or "unknown dtype", bool(row["inplace"]))
 
 
 def _records(frame: pd.DataFrame) -> list[Row]:
-    """Rows in the order of their runs, with None for each of pandas' kinds of null."""
+    """Rows in the order of their runs, with None for each of pandas' kinds of null, and no figure below 0."""
     table = frame.reset_index(drop=True).reindex(columns=ROWS.names)
     figures = table[_FIGURES].astype(float)
     table[_FIGURES] = figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
@@ -82,9 +139,7 @@ def _records(frame: pd.DataFrame) -> list[Row]:
     cells = table.where(table.notna(), None).to_numpy().tolist()
     rows = [dict(zip(ROWS.names, values, strict=True)) for values in cells]
     for row in rows:
-        # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
-        if row["numel"] is None:
-            row["numel"] = largest_input(row["shape"])
+        row["x"], row["setting"] = _place(row)
     return rows
 
 
@@ -107,25 +162,20 @@ def sheets(frame: pd.DataFrame) -> list[Sheet]:
         if slugs[base.lower()] > 1:
             base += f"-{zlib.crc32(soc.encode(errors='replace')):08x}"
         origins = grouped(rows, lambda row: (row["source"], row["backend"]))
-        for index, (source, backend) in enumerate(
-            sorted(origins, key=lambda o: (o[0] != "measured", str(o)))
-        ):
-            stem = f"{base}-{slug(str(backend if source == 'measured' else source))}" if index else base
-            while stem.lower() in found:
-                stem += "_"
-            own = origins[source, backend]
-            runs = len({row["run_id"] for row in own})
-            found[stem.lower()] = Sheet(stem, soc, backend, source, _latest(own), runs)
+        for index, origin in enumerate(sorted(origins, key=lambda o: (o[0] != "measured", str(o)))):
+            (source, backend), own = origin, origins[origin]
+            sheet = Sheet(base, soc, backend, source, _latest(own), len(run_ids(own)))
+            stem = free_stem(f"{base}-{slug(sheet.origin)}" if index else base, found)
+            found[stem] = replace(sheet, stem=stem)
     return list(found.values())
 
 
-def _pattern(row: Row) -> tuple[tuple[int, ...], str]:
+@lru_cache(maxsize=1024)
+def _pattern(text: str | None) -> tuple[tuple[int, ...], str]:
     """The rank, and how the inputs broadcast: `8x16+16` is `AxB+B`. The key sorts plain ones first."""
-    shapes = input_shapes(row["shape"])
-    if row["numel"] == 0:
-        return (3,), "empty"
+    shapes = input_shapes(text)
     if not shapes:
-        return (2,), row["shape"] or "unknown shape"
+        return (2,), text or "unknown shape"
     rank = max(map(len, shapes))
     if len(shapes) == 1:
         return ((0, rank), f"{rank}-D") if rank else ((1,), "scalar")
@@ -137,7 +187,7 @@ def _pattern(row: Row) -> tuple[tuple[int, ...], str]:
         )
         for shape in shapes
     )
-    return (2, rank), "+".join(text or "scalar" for text in inputs)
+    return (2, rank), "+".join(axes or "scalar" for axes in inputs)
 
 
 def _any_batch(row: Row) -> str:
@@ -145,20 +195,18 @@ def _any_batch(row: Row) -> str:
     return re.sub(r"(?<![^+])\d+(?=x)", "N", row["shape"] or "")
 
 
-def _setting(row: Row) -> tuple[str, bool, str, str, str]:
-    layout = "" if row["layout"] in (None, "contiguous") else row["layout"]
-    return row["dtype"] or "unknown", bool(row["inplace"]), layout, row["attrs"] or "", row["cache"] or ""
+def _lines(rows: Iterable[Row]) -> dict[Setting, list[Row]]:
+    return grouped(sorted(rows, key=lambda row: row["x"]), lambda row: row["setting"])
 
 
 def _grows(small: Row, large: Row) -> bool:
     before, after = (chain.from_iterable(input_shapes(row["shape"])) for row in (small, large))
-    return small["numel"] < large["numel"] and all(a <= b for a, b in zip(before, after, strict=False))
+    return small["x"] < large["x"] and all(a <= b for a, b in zip(before, after, strict=False))
 
 
 def _joinable(rows: list[Row]) -> bool:
     """Whether the shapes differ in size alone. If one axis shrinks as another grows, they do not."""
-    lines = (sorted(cases, key=lambda row: row["numel"]) for cases in grouped(rows, _setting).values())
-    return all(_grows(*pair) for line in lines for pair in pairwise(line))
+    return all(_grows(*pair) for line in _lines(rows).values() for pair in pairwise(line))
 
 
 def _families(name: str, rows: list[Row]) -> dict[str, list[Row]]:
@@ -178,14 +226,19 @@ def _families(name: str, rows: list[Row]) -> dict[str, list[Row]]:
 
 
 def series_of(rows: Iterable[Row]) -> list[Series]:
-    """The series of rows that have a size, by operator, variant, dtype and form."""
+    """The series of rows that have an `x`, by operator, variant, dtype and form."""
     found = []
-    for (op, (order, pattern)), alike in grouped(rows, lambda r: (r["op"] or "unknown", _pattern(r))).items():
+    by_pattern = grouped(
+        rows, lambda row: (row["setting"].op, row["setting"].variant.order, row["setting"].variant.shapes)
+    )
+    for (_, order, pattern), alike in by_pattern.items():
         for shapes, family in _families(pattern, alike).items():
-            joined = _joinable(family)
-            for (dtype, inplace, layout, attrs, cache), cases in grouped(family, _setting).items():
-                numbers = map(int, re.findall(r"\d{1,19}", shapes))
-                variant = Variant(cache == "warm", layout, attrs, (*order, *numbers), shapes, cache)
-                by_size = tuple(sorted(cases, key=lambda row: row["numel"]))
-                found.append(Series(op, variant, dtype, inplace, by_size, joined))
+            joined, numbers = _joinable(family), tuple(map(int, re.findall(r"\d{1,19}", shapes)))
+            for (op, variant, dtype, inplace), cases in _lines(family).items():
+                named = variant._replace(order=order + numbers, shapes=shapes)
+                found.append(Series(op, named, dtype, inplace, tuple(cases), joined))
     return sorted(found, key=lambda s: (s.op.lower(), s.op, s.variant, dtype_order(s.dtype), s.inplace))
+
+
+def rows_of(series: Iterable[Series]) -> list[Row]:
+    return [row for one in series for row in one.rows]

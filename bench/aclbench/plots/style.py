@@ -8,7 +8,7 @@ import math
 import unicodedata
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -24,6 +24,8 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from aclbench.errors import InputError, unknown
 from aclbench.store.writer import replacing, require_writable
+
+Limits = tuple[float, float]
 
 FORMATS = ("png", "svg", "pdf")
 INK, MUTED, GRID, PAPER = "#1a1a1a", "#595959", "#e6e6e6", "#ffffff"
@@ -151,7 +153,7 @@ def decimal_ticks(low: float, high: float, most: int = 8) -> list[float]:
     return ticks[:: math.ceil(len(ticks) / most)]
 
 
-def padded(values: Sequence[float], share: float = 0.06, least: float = 1.5) -> tuple[float, float]:
+def padded(values: Sequence[float], share: float = 0.06, least: float = 1.5) -> Limits:
     """Limits for a log axis that leave room around positive `values`, even around a single one."""
     low, high = min(values), max(values)
     room = max(least, (high / low) ** share)
@@ -159,14 +161,14 @@ def padded(values: Sequence[float], share: float = 0.06, least: float = 1.5) -> 
 
 
 def log_axis(
-    axis: Axis, limits: tuple[float, float], ticks: Sequence[float], label: Callable[[float], str]
+    axis: Axis, limits: Limits, label: Callable[[float], str], ticks: Sequence[float] | None = None
 ) -> None:
     axes = axis.axes
     if axis is axes.xaxis:
         axes.set(xscale="log", xlim=limits)
     else:
         axes.set(yscale="log", ylim=limits)
-    axis.set_major_locator(FixedLocator(ticks))
+    axis.set_major_locator(FixedLocator(decimal_ticks(*limits) if ticks is None else ticks))
     axis.set_major_formatter(FuncFormatter(lambda value, _: label(value)))
     axis.set_minor_locator(NullLocator())  # minor ticks would take most of the time to draw
 
@@ -207,6 +209,13 @@ def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=DPI, facecolor=PAPER)
     return buffer.getvalue()
+
+
+def free_stem(stem: str, taken: Collection[str]) -> str:
+    """Some file systems ignore case."""
+    while stem.lower() in map(str.lower, taken):
+        stem += "_"
+    return stem
 
 
 def save(figures: Mapping[str, Figure], folder: Path, format: str = "png") -> list[Path]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timezone
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,23 +17,24 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from aclbench.gate.arrays import close_gaps, count, median
-from aclbench.gate.groups import Row, split
 from aclbench.gate.timeline import DEVICE, WORKSPACE, Floats, Timeline
 from aclbench.gate.wording import METRIC_NAMES, percent
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, width_of
+from aclbench.plots.marks import key
 from aclbench.store.differences import new_versions
+from aclbench.store.grouped import grouped
 from aclbench.store.manifest import slug
-from aclbench.store.schema import records
+from aclbench.store.schema import Row, records
 from aclbench.units import format_bytes, plural
 
 _MOST_PANELS, _MOST_VERSIONS, _FIRST_RUNS = 12, 26, 5
 _LINE, _SLOWER, _FASTER = "#0072b2", "#d55e00", "#009e73"
 _DRIFT = (0, (1, 1))
-_VERSION = {"color": style.MUTED, "linestyle": ":", "linewidth": 1.0}
+_VERSION: dict[str, Any] = {"color": style.MUTED, "linestyle": ":", "linewidth": 1.0}
 
 
-class _Frame:
+class _TimeAxis:
     """What the figures of one series share: the time axis and the marks on it."""
 
     def __init__(self, timeline: Timeline) -> None:
@@ -46,17 +49,18 @@ class _Frame:
     def _version_notes(self) -> list[str]:
         shown = self.versions[-_MOST_VERSIONS:]
         told = [f"{chr(65 + i)}: {text} ({self.times[run]:%Y-%m-%d})" for i, (run, text) in enumerate(shown)]
-        earlier = len(self.versions) - len(shown)
-        return ["; ".join(told) + f"; {earlier} earlier changes are not marked" * bool(earlier)] * bool(told)
+        if earlier := len(self.versions) - len(shown):
+            told.append(f"{earlier} earlier changes are not marked")
+        return ["; ".join(told)] if told else []
 
     def figure(
         self, title: str, about: str, keys: list[Line2D], notes: list[str], panels: int
     ) -> tuple[Figure, list[Axes]]:
         span = f"{plural(len(self.times), 'run')}, {self.times[0]:%Y-%m-%d} to {self.times[-1]:%Y-%m-%d} UTC."
-        keys = keys + [Line2D([], [], label="new version", **_VERSION)] * bool(self.versions)  # type: ignore[arg-type]
-        columns = 1 if panels == 1 else 2 if panels <= 4 else 3
+        if self.versions:
+            keys = [*keys, key("new version", **_VERSION)]
         heading, notes = f"{title}: {self.timeline.key}", self._version_notes() + notes
-        return canvas(heading, f"{span} {about}", [keys], notes, panels, columns)
+        return canvas(heading, f"{span} {about}", [keys], notes, panels)
 
     def finish(self, axes: Axes, title: str, label: Callable[[float], str]) -> None:
         axes.set_title(style.fit(title, width_of(axes), 9.5), loc="left", pad=13, **style.font(9.5))
@@ -72,7 +76,7 @@ class _Frame:
         lettered = -np.inf
         for index, (run, _) in enumerate(self.versions[-_MOST_VERSIONS:]):
             day = self.days[run]
-            axes.axvline(day, zorder=1, **_VERSION)  # type: ignore[arg-type]
+            axes.axvline(day, zorder=1, **_VERSION)
             if (day - lettered) / span * width_of(axes) > 0.11:
                 lettered, place = day, axes.get_xaxis_transform()
                 axes.text(
@@ -80,66 +84,58 @@ class _Frame:
                 )
 
 
-def _operators(frame: _Frame) -> Figure | None:
-    packed = close_gaps(values := frame.timeline.trusted(DEVICE))[0]
+def _operators(axis: _TimeAxis) -> Figure | None:
+    packed = close_gaps(values := axis.timeline.trusted(DEVICE))[0]
     early = np.arange(len(packed))[:, None] < len(packed) - count(packed) + _FIRST_RUNS
     moved = 100 * (values / median(np.where(early, packed, np.nan)) - 1)
-    names = frame.timeline.cases["op"].to_numpy()
+    names = axis.timeline.cases["op"].to_numpy()
     by_op = {op: moved[:, names == op] for op in dict.fromkeys(names[count(values) > 1])}
     if not by_op:
         return None
     widest = sorted(by_op, key=lambda op: -np.nanmax(np.abs(median(by_op[op].T))))[:_MOST_PANELS]
     left_out = f"The {len(widest)} of {len(by_op)} operators that moved most; name others to see them."
-    figure, grid = frame.figure(
+    figure, grid = axis.figure(
         "Device time by operator",
         f"Each case against the median of its first {_FIRST_RUNS} runs; higher is slower.",
         [
-            Line2D([], [], color=_LINE, label="median case"),
-            Line2D(
-                [],
-                [],
-                color=_LINE,
-                alpha=0.2,
-                linewidth=8,
-                solid_capstyle="butt",
-                label="middle 90% of the cases",
-            ),
+            key("median case", color=_LINE),
+            key("middle 90% of the cases", color=_LINE, alpha=0.2, linewidth=8, solid_capstyle="butt"),
         ],
-        [left_out] * (len(by_op) > len(widest)),
+        [left_out] if len(by_op) > len(widest) else [],
         len(widest),
     )
     for axes, op in zip(grid, sorted(widest), strict=True):
         ran = count(by_op[op].T) > 0
         low, mid, high = np.nanpercentile(by_op[op][ran], [5, 50, 95], axis=1)
-        axes.fill_between(frame.days[ran], low, high, color=_LINE, alpha=0.2, linewidth=0)
-        axes.plot(frame.days[ran], mid, color=_LINE, linewidth=1.3)
+        axes.fill_between(axis.days[ran], low, high, color=_LINE, alpha=0.2, linewidth=0)
+        axes.plot(axis.days[ran], mid, color=_LINE, linewidth=1.3)
         axes.set_ylim(min(-5, 1.1 * low.min()), max(5, 1.1 * high.max()))
         title = f"{op}, {plural(by_op[op].shape[1], 'case')}"
-        frame.finish(axes, title, lambda value: f"{value:+,g}%" if value else "0")
+        axis.finish(axes, title, lambda value: f"{value:+,g}%" if value else "0")
     return figure
 
 
-def _chosen(changed: Sequence[Sequence[Row]]) -> list[Sequence[Row]]:
+def _chosen(changed: Iterable[Sequence[Row]]) -> list[Sequence[Row]]:
     """The largest change of each operator and run before the second of any, and the device's first."""
 
     def size(points: Sequence[Row]) -> float:
         return max(np.inf if point["change"] is None else abs(point["change"]) for point in points)
 
-    seen: dict[tuple[str, str, str], int] = {}
+    seen: Counter[tuple[str, str, str]] = Counter()
     ranked: list[tuple[int, bool, int, Sequence[Row]]] = []
     for points in sorted(changed, key=size, reverse=True):
         story = points[-1]["op"], points[-1]["metric"], points[-1]["run_id"]
-        seen[story] = seen.get(story, 0) + 1
+        seen[story] += 1
         ranked.append((seen[story], points[0]["metric"] != DEVICE, len(ranked), points))
     return [entry[-1] for entry in sorted(ranked)[:_MOST_PANELS]]
 
 
-def _draw_case(frame: _Frame, axes: Axes, case_id: str, metric: str, points: Sequence[Row]) -> None:
-    timeline = frame.timeline
+def _draw_case(axis: _TimeAxis, axes: Axes, case_id: str, metric: str, points: Sequence[Row]) -> None:
+    timeline = axis.timeline
     values = timeline.trusted(metric)[:, timeline.cases["case_id"].tolist().index(case_id)]
     ran = ~np.isnan(values)
-    axes.plot(frame.days[ran], values[ran], color=_LINE, linewidth=0.6, marker="o", markersize=2.2)
-    day_of = {run.id: day for run, day in zip(timeline.runs, frame.days, strict=True)}
+    axes.plot(axis.days[ran], values[ran], color=_LINE, linewidth=0.6, marker="o", markersize=2.2)
+    day_of = {run.id: day for run, day in zip(timeline.runs, axis.days, strict=True)}
     for point in points:
         day, colour = day_of[point["run_id"]], _SLOWER if point["after"] > point["before"] else _FASTER
         line = {"color": colour, "linewidth": 2.5, "linestyle": "-" if point["kind"] == "step" else _DRIFT}
@@ -151,34 +147,32 @@ def _draw_case(frame: _Frame, axes: Axes, case_id: str, metric: str, points: Seq
     if metric != DEVICE:
         axes.text(0.02, 0.97, METRIC_NAMES[metric], transform=axes.transAxes, va="top", **style.font(9.5))
     label = format_bytes if metric == WORKSPACE else style.time_label
-    frame.finish(axes, case_id + f": {moves}" * bool(moves), label)
+    axis.finish(axes, f"{case_id}: {moves}" if moves else case_id, label)
 
 
-def _cases(frame: _Frame, changes: pd.DataFrame) -> Figure | None:
-    changed = split(records(changes), lambda row: (row["case_id"], row["metric"]))
-    panels = {(points[0]["case_id"], points[0]["metric"]): points for points in _chosen(changed)}
-    notes = [f"{len(panels)} of the {len(changed):,} figures that changed; narrow with --case to see others."]
-    notes *= len(changed) > len(panels)
-    measured = frame.timeline.cases["case_id"][count(frame.timeline.trusted(DEVICE)) > 1]
+def _cases(axis: _TimeAxis, changes: pd.DataFrame) -> Figure | None:
+    changed = grouped(records(changes), lambda row: (row["case_id"], row["metric"]))
+    panels = {(points[0]["case_id"], points[0]["metric"]): points for points in _chosen(changed.values())}
+    left_out = (
+        f"{len(panels)} of the {len(changed):,} figures that changed; narrow with --case to see others."
+    )
+    notes = [left_out] if len(changed) > len(panels) else []
+    measured = axis.timeline.cases["case_id"][count(axis.timeline.trusted(DEVICE)) > 1]
     every = {**{(case_id, DEVICE): () for case_id in measured}, **panels}
     if len(every) <= _MOST_PANELS:
         panels = every
     if not panels:
         return None
-    keys = [Line2D([], [], color=_LINE, linewidth=0.6, marker="o", markersize=3, label="a run")]
+    keys = [key("a run", color=_LINE, linewidth=0.6, marker="o", markersize=3)]
     if changed:
-        keys += [
-            Line2D([], [], color=colour, linewidth=2.5, label=label)
-            for colour, label in ((_SLOWER, "change for the worse"), (_FASTER, "change for the better"))
-        ]
+        keys.append(key("change for the worse", color=_SLOWER, linewidth=2.5))
+        keys.append(key("change for the better", color=_FASTER, linewidth=2.5))
     if (changes["kind"] == "drift").any():
-        keys.append(
-            Line2D([], [], color=style.MUTED, linewidth=2.5, linestyle=_DRIFT, label="by a slow drift")
-        )
+        keys.append(key("by a slow drift", color=style.MUTED, linewidth=2.5, linestyle=_DRIFT))
     about = "Device time, unless a panel names another figure. The axes do not start at zero."
-    figure, grid = frame.figure("Cases over time", about, keys, notes, len(panels))
+    figure, grid = axis.figure("Cases over time", about, keys, notes, len(panels))
     for axes, ((case_id, metric), points) in zip(grid, panels.items(), strict=True):
-        _draw_case(frame, axes, case_id, metric, points)
+        _draw_case(axis, axes, case_id, metric, points)
     return figure
 
 
@@ -187,12 +181,12 @@ def draw(histories: Sequence[tuple[Timeline, pd.DataFrame]]) -> dict[str, Figure
     figures: dict[str, Figure] = {}
     stems: list[str] = []
     for timeline, changes in histories:
-        key = timeline.key
-        parts = (key.soc, key.source != "measured" and key.source, key.series)
+        of = timeline.key
+        parts = (of.soc, of.source != "measured" and of.source, of.series)
         stems.append("-".join(["trend", *(slug(part) for part in parts if part)]))
         twins = [stem.lower() for stem in stems].count(stems[-1].lower())
-        stem, frame = stems[-1] + f"-{twins}" * (twins > 1), _Frame(timeline)
-        for name, figure in (("operators", _operators(frame)), ("cases", _cases(frame, changes))):
+        stem, axis = f"{stems[-1]}-{twins}" if twins > 1 else stems[-1], _TimeAxis(timeline)
+        for name, figure in (("operators", _operators(axis)), ("cases", _cases(axis, changes))):
             if figure is not None:
                 figures[f"{stem}-{name}"] = figure
     return figures
