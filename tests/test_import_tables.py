@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import aclbench
 from aclbench.errors import InputError
 from aclbench.importers.cells import Dates, Numbers, Shapes
-from aclbench.importers.table import sheet
 from aclbench.importers.table.runs import read_timings
+from aclbench.importers.table.text import LIMIT_BYTES
 from aclbench.model import Outcome
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
@@ -189,7 +189,7 @@ def test_a_run_id_never_leads_out_of_the_store(run_id, tmp_path):
         ("910B2,Tanh,fp16,8,1,234.5", "t.csv:3: has 6 cells and the header has 5"),
         ("910B2,Tanh,flaot16,8,1", 't.csv:3: column dtype: unknown dtype "flaot16"; did you mean "float16"'),
         ("910B2,Tanh,fp16,8y8,1", "t.csv:3: column shape:"),
-        ("910B2,Tanh\x1b[0m,fp16,8,1", 't.csv:3: column op: "Tanh\\x1b[0m" holds a line break or another'),
+        ("910B2,Ta\tnh,fp16,8,1", 't.csv:3: column op: "Ta\\tnh" holds a line break or another'),
         ("910B2,,fp16,8,1", "t.csv:3: column op: the value is missing"),
         (",Tanh,fp16,8,1", "t.csv:3: column soc: the row names no SoC; fill it in, or give --soc"),
         ("910B2,Sinh,fp16,4,3", 't.csv:3: the case "Sinh/float16/4" is also on line 2'),
@@ -224,7 +224,8 @@ def test_a_file_of_another_kind_is_refused(cli, name, text, told):
 
 def test_a_file_over_the_limit_is_refused(cli):
     with open("big.csv", "wb") as file:
-        file.truncate(sheet.LIMIT_BYTES + 1)
+        file.write(CLEAN.encode() * 10_000)
+        file.truncate(LIMIT_BYTES + 1)
     assert "over the limit of 64 MiB" in cli("import", "big.csv").err
 
 

@@ -190,12 +190,18 @@ def test_the_encoding_that_is_named_is_the_one_used(cli):
 
 @pytest.mark.parametrize(
     ("note", "encoding"),
-    [("备注", "gbk"), ("有抖动", "gbk"), ("5 µs", "cp1252"), ("备注", "utf-16-le"), ("\x1b[0m\x1a", "ascii")],
+    [("备注", "gbk"), ("有抖动", "gbk"), ("5 µs", "cp1252"), ("备注", "utf-16-le")],
 )
 @pytest.mark.parametrize("above", [0, 20_000])
 def test_a_short_note_is_read_wherever_it_stands(note, encoding, above):
     lines = [TABLE, *["910B3,Abs,fp32,8,7.5,"] * above, f"910B3,Abs,fp32,8,7.5,{note}"]
     assert read_text(Path(write(*lines, encoding=encoding)), 2**22).split("\n")[-2] == lines[-1]
+
+
+def test_a_file_that_passes_for_binary_is_read_once_its_encoding_is_named(cli):
+    name = write(f"{TABLE},Note", "910B3,Abs,fp32,8,7.5,\x1b[0m")
+    assert "is not text; name its encoding with --encoding" in cli("import", name).err
+    assert cli("import", name, "--encoding", "utf-8").code == 0
 
 
 def test_a_short_year_may_stand_first():

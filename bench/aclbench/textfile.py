@@ -23,8 +23,6 @@ _ENCODINGS = [
     "gb18030",
     "cp1252",
 ]
-# chardet takes a short file with one colour code or DOS end mark for binary.
-_CONTROLS = bytes.maketrans(b"\x1a\x1b", b"  ")
 # A spreadsheet runs a cell that begins so. Quotes already in front count too, so the guard can be undone.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
@@ -47,28 +45,23 @@ def check_encoding(name: str | None) -> None:
         raise InputError(f"--encoding: {quote(name)} is no encoding; give one such as gbk or utf-8") from None
 
 
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot be read ({error.strerror}); check the path")
+
+
 def read_bytes(path: Path, most: int) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(most)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from None
-
-
-def _sample(data: bytes) -> bytes:
-    """What chardet, which is made for prose, needs to see of a table."""
-    if data.endswith(bytes(4)):  # padded, as after a power cut; fewer zeros may be part of a character
-        data = data.rstrip(b"\0")
-    if b"\0" in data[:4]:  # it swaps the bytes of UTF-16 that has few letters and no spaces
-        return data.translate(_CONTROLS).replace(b",", b" ").replace(b";", b" ")
-    # It weighs only the start of what it is given, and a table's one Chinese note may be far down.
-    telling = re.search(rb"[\x80-\xff]", data)
-    start = max(0, telling.start() - 64) // 4 * 4 if telling else 0
-    return data[start:].translate(_CONTROLS)
+        raise unreadable(path, error) from None
 
 
 def guess_encoding(path: Path, data: bytes, remedy: str) -> str:
-    found = chardet.detect(_sample(data), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    # chardet weighs only the start of what it is given, and a table's one Chinese note may be far down.
+    telling = re.search(rb"[\x80-\xff]", data)
+    start = max(0, telling.start() - 64) // 4 * 4 if telling else 0
+    found = chardet.detect(data[start:], include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if found is None:
         raise InputError(f"{path}: is not text; {remedy}")
     return "utf-8" if found == "ascii" else found

@@ -52,6 +52,11 @@ class Header:
         """Up to the last column that has a name."""
         return max(index for index, name in enumerate(self.names, 1) if name)
 
+    def position(self, keys: Iterable[str]) -> int:
+        """That of the first of `keys` that it has, or -1."""
+        own = self.keys
+        return next((own.index(key) for key in keys if key in own), -1)
+
 
 def lines_of(text: str) -> io.StringIO:
     return io.StringIO(text, newline="")
@@ -104,7 +109,7 @@ def read_rows(
     the keys `figures`.
     """
     keys, delimiter, above = header.keys, header.delimiter, header.line
-    name_at = next(keys.index(key) for key in names if key in keys)
+    name_at = header.position(names)
     figures_at = [keys.index(key) for key in figures if key in keys]
     below = _unpadded(islice(lines, above, None), delimiter)
     reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)

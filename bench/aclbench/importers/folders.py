@@ -1,9 +1,10 @@
-"""Another host's run folders."""
+"""Searching a folder, and reading the run folders in it, such as another host's."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from aclbench.store import drafts, journal
 from aclbench.store.manifest import FILE_NAME, Damaged, NewerFormat, read_manifest
 from aclbench.store.reader import open_run
 from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
+from aclbench.textfile import unreadable
 
 RUN_FILES = (FILE_NAME, RESULTS_FILE, SAMPLES_FILE, journal.FILE_NAME, "plan.jsonl")
 
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot be read ({error.strerror}); check the path")
+    raise unreadable(error.filename, error)
 
 
 def folders_under(top: Path) -> Iterator[Path]:
@@ -28,6 +30,11 @@ def folders_under(top: Path) -> Iterator[Path]:
     for folder, inner, _ in os.walk(top, onerror=_refuse):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         yield Path(folder)
+
+
+def files_named(folder: Path, pattern: str) -> list[Path]:
+    names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
+    return [folder / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -47,10 +54,10 @@ def read_run_folder(folder: Path) -> Arrival:
             f"{folder / FILE_NAME}: the run_id {quote(run.id)} cannot name a folder; "
             "use letters, digits, dots and dashes"
         )
-    arrival = Arrival(folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()])
+    imported = Arrival(folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()])
     if not run.manifest.complete:
-        arrival.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
-    return arrival
+        imported.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
+    return imported
 
 
 def _why_passed_over(folder: Path) -> InputError | None:

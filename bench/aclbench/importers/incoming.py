@@ -75,21 +75,21 @@ def _figures(rows: Iterable[Row]) -> set[tuple[str, str | None]]:
 
 @dataclass(frozen=True)
 class _Move:
-    """Where an arrival goes. `mends` is the damaged run there, if its manifest can be trusted."""
+    """Where an imported run goes. `mends` is the damaged run there, if its manifest can be trusted."""
 
-    arrival: Arrival
+    imported: Arrival
     folder: Path
     mends: StoredRun | None = None
 
 
-def _skip(arrival: Arrival, why: str) -> None:
-    log.warning("%s: skipped run %s, since %s", arrival.path, arrival.manifest.run_id, why)
+def _skip(imported: Arrival, why: str) -> None:
+    log.warning("%s: skipped run %s, since %s", imported.path, imported.manifest.run_id, why)
 
 
-def _is_among(arrival: Arrival, known: Iterable[Row]) -> bool:
-    if not (among := _figures(arrival.rows) <= _figures(known)):
+def _is_among(imported: Arrival, known: Iterable[Row]) -> bool:
+    if not (among := _figures(imported.rows) <= _figures(known)):
         _skip(
-            arrival,
+            imported,
             "a run with that id but other rows is stored; to store both, give this one another run_id",
         )
     return among
@@ -104,60 +104,60 @@ def _free_folder(results: Path, run_id: str) -> Path:
     return folder
 
 
-def _repair(arrival: Arrival, stored: StoredRun) -> _Move | None:
-    """The move, if the stored run is damaged and the arrival has what it lost."""
-    whole = arrival.manifest.complete >= stored.manifest.complete
-    move = _Move(arrival, stored.folder, None if stored.manifest.altered else stored)
+def _repair(imported: Arrival, stored: StoredRun) -> _Move | None:
+    """The move, if the stored run is damaged and the imported one has what it lost."""
+    whole = imported.manifest.complete >= stored.manifest.complete
+    move = _Move(imported, stored.folder, None if stored.manifest.altered else stored)
     try:
         known = stored.rows().to_pylist()
     except Damaged as error:
-        counts = Counter(row["status"] for row in arrival.rows)
-        if whole and (arrival.files or counts == stored.manifest.statuses):
+        counts = Counter(row["status"] for row in imported.rows)
+        if whole and (imported.files or counts == stored.manifest.statuses):
             return move
-        _skip(arrival, f"it is only part of the stored run, which is damaged ({error}); import all of it")
+        _skip(imported, f"it is only part of the stored run, which is damaged ({error}); import all of it")
         return None
-    if not (_is_among(arrival, known) and whole and arrival.files):
+    if not (_is_among(imported, known) and whole and imported.files):
         return None
-    has_samples = any(file.name == SAMPLES_FILE for file in arrival.files)
-    new_manifest = stored.manifest.altered and not arrival.manifest.altered
+    has_samples = any(file.name == SAMPLES_FILE for file in imported.files)
+    new_manifest = stored.manifest.altered and not imported.manifest.altered
     return move if new_manifest or (has_samples and stored.damage()) else None
 
 
-def _move_of(arrival: Arrival, stored: StoredRun | None, store: Store) -> _Move | None:
-    run_id = arrival.manifest.run_id
-    if stored and stored.manifest.complete >= arrival.manifest.complete:
-        return _repair(arrival, stored)
+def _move_of(imported: Arrival, stored: StoredRun | None, store: Store) -> _Move | None:
+    run_id = imported.manifest.run_id
+    if stored and stored.manifest.complete >= imported.manifest.complete:
+        return _repair(imported, stored)
     if unreadable := store.unreadable.get(run_id):
         if isinstance(unreadable.error, Damaged):
-            return _Move(arrival, store.folder / run_id)
-        _skip(arrival, "a run of a newer format is stored under that id")
+            return _Move(imported, store.folder / run_id)
+        _skip(imported, "a run of a newer format is stored under that id")
         return None
     if any(run.manifest.altered and run.folder.name == run_id for run in store.runs):  # its id was hit
-        return _Move(arrival, store.folder / run_id)
-    return _Move(arrival, _free_folder(store.folder, run_id))
+        return _Move(imported, store.folder / run_id)
+    return _Move(imported, _free_folder(store.folder, run_id))
 
 
 def _write(move: _Move, folder: Path) -> None:
     """A repaired run keeps its manifest, with the labels that it was given here, and its good samples."""
-    arrival, samples = move.arrival, to_table([], SAMPLES)
+    imported, samples = move.imported, to_table([], SAMPLES)
     folder.mkdir()
     if move.mends:
         with suppress(Damaged):
             samples = move.mends.samples()
-        checksums = arrival.manifest.checksums
-        arrival.manifest = move.mends.manifest.model_copy(update={"checksums": checksums})
-    if arrival.files:
-        for file in arrival.files:
+        checksums = imported.manifest.checksums
+        imported.manifest = move.mends.manifest.model_copy(update={"checksums": checksums})
+    if imported.files:
+        for file in imported.files:
             shutil.copyfile(file, folder / file.name)
         if len(samples) and not (folder / SAMPLES_FILE).exists():
-            write_table(folder / SAMPLES_FILE, arrival.manifest, [samples], SAMPLES)
+            write_table(folder / SAMPLES_FILE, imported.manifest, [samples], SAMPLES)
         if not move.mends:
-            arrival.manifest.imported_at = now()
-        write_manifest(folder, arrival.manifest)
+            imported.manifest.imported_at = now()
+        write_manifest(folder, imported.manifest)
     elif move.mends:
-        write_tables(folder, arrival.manifest, to_table(arrival.rows), samples)
+        write_tables(folder, imported.manifest, to_table(imported.rows), samples)
     else:
-        write_complete(folder, arrival.manifest, ((row, ()) for row in arrival.rows))
+        write_complete(folder, imported.manifest, ((row, ()) for row in imported.rows))
 
 
 def _carry_out(moves: Sequence[_Move], results: Path) -> None:
@@ -168,15 +168,17 @@ def _carry_out(moves: Sequence[_Move], results: Path) -> None:
                 _write(move, hidden / move.folder.name)
             for move in moves:
                 if aside := drafts.publish(hidden / move.folder.name, move.folder):
-                    run_id = move.arrival.manifest.run_id
-                    move.arrival.notes.append(f"Repaired run {run_id}; the damaged folder is kept as {aside}")
+                    run_id = move.imported.manifest.run_id
+                    move.imported.notes.append(
+                        f"Repaired run {run_id}; the damaged folder is kept as {aside}"
+                    )
     except OSError as error:
         raise InputError(
             f'--results: cannot write to "{results}" ({error.strerror}); make room, and import again'
         ) from None
 
 
-def store_all(arrivals: Sequence[Arrival], store: Store) -> list[bool]:
+def store_all(runs: Sequence[Arrival], store: Store) -> list[bool]:
     """Store the runs that are not there yet, or are damaged, and say of each whether it was.
 
     `store` must not have been read yet: another import may add to it until this one has its turn.
@@ -185,12 +187,12 @@ def store_all(arrivals: Sequence[Arrival], store: Store) -> list[bool]:
         drafts.clear_stale(store.folder)
         stored = {run.id: run for run in store.runs}
         moves: dict[str, _Move] = {}
-        for arrival in sorted(arrivals, key=lambda arrival: not arrival.manifest.complete):
-            run_id = arrival.manifest.run_id
+        for imported in sorted(runs, key=lambda imported: not imported.manifest.complete):
+            run_id = imported.manifest.run_id
             if run_id in moves:
-                _is_among(arrival, moves[run_id].arrival.rows)
-            elif move := _move_of(arrival, stored.get(run_id), store):
+                _is_among(imported, moves[run_id].imported.rows)
+            elif move := _move_of(imported, stored.get(run_id), store):
                 moves[run_id] = move
         if moves:
             _carry_out(list(moves.values()), store.folder)
-    return [any(move.arrival is arrival for move in moves.values()) for arrival in arrivals]
+    return [any(move.imported is imported for move in moves.values()) for imported in runs]

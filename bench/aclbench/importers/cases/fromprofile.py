@@ -110,7 +110,7 @@ def _reductions(op: Operator, shape: Shape, reduced: Shape) -> Iterator[dict[str
 def _express(op: Operator, inplace: bool, group: Launches) -> Case:
     signature = group.signature
     operands = (*signature.inputs, *signature.outputs)
-    if not signature.outputs or any(o.shape is None or min(o.shape, default=0) < 0 for o in operands):
+    if not signature.outputs or any(o.numel is None for o in operands):
         raise Inexpressible("the profile has no shapes for it")
     if foreign := [o.dtype for o in operands if o.dtype not in DTYPES]:
         raise Inexpressible(f"aclbench has no dtype {foreign[0]}")
@@ -133,10 +133,13 @@ def _express(op: Operator, inplace: bool, group: Launches) -> Case:
     raise Inexpressible(f"its shapes do not fit {op.name}")
 
 
+def _left_out(group: Launches, why: str | None) -> Candidate:
+    return Candidate(group.signature.type, None, why, len(group.durations_us), group.total_us)
+
+
 def _candidate(group: Launches, is_whole_call: bool) -> Candidate:
     kind = group.signature.type
     called = BUILT_IN.lookup(group.api) if group.api else None
-    left_out = Candidate(kind, None, None, len(group.durations_us), sum(group.durations_us))
     reasons = []
     # The call is the better guide where it has one kernel: aclnnMuls and aclnnMul both launch a Mul.
     for op in filter(None, (called if is_whole_call else None, operator_of_kernel(kind))):
@@ -146,17 +149,13 @@ def _candidate(group: Launches, is_whole_call: bool) -> Candidate:
         except Inexpressible as reason:
             reasons.append(str(reason))
         else:
-            return replace(left_out, case=case)
-    return replace(left_out, remark=reasons[0] if reasons else NOT_IN_CATALOGUE)
+            return replace(_left_out(group, None), case=case)
+    return _left_out(group, reasons[0] if reasons else NOT_IN_CATALOGUE)
 
 
 def profile_candidates(profile: Profile) -> list[Candidate]:
     if not any(group.signature.outputs for group in profile.launches):
-        why = "the profile has no shapes; capture at Level1"
-        return [
-            Candidate(g.signature.type, None, why, len(g.durations_us), sum(g.durations_us))
-            for g in profile.launches
-        ]
+        return [_left_out(g, "the profile has no shapes; capture at Level1") for g in profile.launches]
     own_kernels: dict[str | None, set[str]] = defaultdict(set)
     for group in profile.launches:
         own_kernels[group.api] |= {_work(group.signature.type)} - _HELPERS

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from aclbench.errors import legible
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.model import Case
+from aclbench.store.grouped import grouped
 from aclbench.units import plural
 
 _MOST_NAMED = 8
@@ -21,29 +21,25 @@ def _time_us(candidates: Iterable[Candidate]) -> float:
 
 def _amount(group: Sequence[Candidate], whole_us: float) -> str:
     """A share of the time for a profile's kernels, a count for the vendor's cases."""
-    share = _time_us(group) / whole_us if whole_us else 0
-    untimed = sum(candidate.count for candidate in group if candidate.total_us is None)
-    timed = any(candidate.total_us is not None for candidate in group)
-    parts = (f"{share:.1%}" if share >= 0.0005 else "<0.1%") * timed, plural(untimed, "case") * bool(untimed)
-    return " and ".join(filter(None, parts))
+    parts = []
+    if any(candidate.total_us is not None for candidate in group):
+        share = _time_us(group) / whole_us if whole_us else 0
+        parts.append(f"{share:.1%}" if share >= 0.0005 else "<0.1%")
+    if untimed := sum(candidate.count for candidate in group if candidate.total_us is None):
+        parts.append(plural(untimed, "case"))
+    return " and ".join(parts)
 
 
 def _by_remark(
     candidates: Iterable[Candidate], whole_us: float, lead: str, most_named: int | None
 ) -> list[str]:
-    groups: dict[str, dict[str, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
-    for candidate in candidates:
-        if candidate.remark:
-            groups[candidate.remark][candidate.name].append(candidate)
     lines = []
-    for remark, by_name in groups.items():
-        ranked = sorted(by_name.items(), key=lambda item: -_time_us(item[1]))
+    for remark, own in grouped((one for one in candidates if one.remark), lambda one: one.remark).items():
+        ranked = sorted(grouped(own, lambda one: one.name).items(), key=lambda item: -_time_us(item[1]))
         named = [f"{name} {_amount(group, whole_us)}" for name, group in ranked[:most_named]]
         more = f" and {len(ranked) - len(named)} more" if len(ranked) > len(named) else ""
-        whole = _amount([candidate for group in by_name.values() for candidate in group], whole_us)
-        lines.append(
-            f"{lead}, {whole}: {remark} ({', '.join(named) if len(ranked) > 1 else ranked[0][0]}{more})"
-        )
+        names = ", ".join(named) if len(ranked) > 1 else ranked[0][0]
+        lines.append(f"{lead}, {_amount(own, whole_us)}: {remark} ({names}{more})")
     return lines
 
 
@@ -60,13 +56,9 @@ def summary(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAME
     lines = [first]
     if whole_us and kept:
         lines.append("A profile does not record scalars, so attributes have their defaults")
-    return [
-        *lines,
-        *_by_remark(kept, whole_us, "Included", most_named),
-        *_by_remark(
-            (candidate for candidate in candidates if not candidate.case), whole_us, "Left out", most_named
-        ),
-    ]
+    left_out = [candidate for candidate in candidates if not candidate.case]
+    lines += _by_remark(kept, whole_us, "Included", most_named)
+    return lines + _by_remark(left_out, whole_us, "Left out", most_named)
 
 
 def _comment(text: str) -> list[str]:
@@ -96,5 +88,5 @@ def sweep_text(candidates: Sequence[Candidate], sources: Sequence[str]) -> str:
             timed = candidate.total_us is not None
             weight = f"{_amount([candidate], whole_us)}, {plural(candidate.count, 'kernel')}" if timed else ""
             notes = "; ".join(filter(None, (weight, candidate.remark and "see above")))
-            lines.append(_entry(candidate.case) + f"  # {notes}" * bool(notes))
+            lines.append(_entry(candidate.case) + (f"  # {notes}" if notes else ""))
     return "\n".join(lines) + "\n"

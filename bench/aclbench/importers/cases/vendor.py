@@ -16,7 +16,7 @@ from aclbench.errors import InputError, quote
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
 from aclbench.importers.cases.fromprofile import operator_of_kernel
 from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
-from aclbench.importers.table.sheet import LIMIT_BYTES, malformed_json
+from aclbench.importers.table.text import LIMIT_BYTES, malformed_json
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN, split_name
@@ -44,7 +44,7 @@ class Tensor(NamedTuple):
     shape: Shape
 
 
-class Wanted(NamedTuple):
+class VendorCase(NamedTuple):
     inputs: Sequence[Tensor]
     attrs: dict[str, Any]
     remark: str | None
@@ -73,7 +73,7 @@ def _spelled(value: object) -> AttrValue:
     return spell_value("+".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
 
 
-def _candidate(name: str, op: Operator | None, read: Callable[[Operator], Wanted]) -> Candidate:
+def _candidate(name: str, op: Operator | None, read: Callable[[Operator], VendorCase]) -> Candidate:
     if op is None:
         return Candidate(name, None, NOT_IN_CATALOGUE)
     try:
@@ -112,7 +112,7 @@ def _atk_value(entry: dict[str, Any], default: AttrValue) -> tuple[object, bool]
     return value, drawn
 
 
-def _read_atk(entries: object, op: Operator) -> Wanted:
+def _read_atk(entries: object, op: Operator) -> VendorCase:
     """Arguments go by position unless they have one of our names, since most have none or the C one."""
     if not isinstance(entries, list):
         raise Inexpressible("lists no inputs")
@@ -137,7 +137,7 @@ def _read_atk(entries: object, op: Operator) -> Wanted:
                 values, drawn = zip(*(_atk_value(item, op.scalars[name]) for item in items), strict=True)
                 attrs[name] = values
                 remark = DRAWN if any(drawn) else remark
-    return Wanted(inputs, attrs, remark)
+    return VendorCase(inputs, attrs, remark)
 
 
 def _atk_candidates(path: Path, text: str) -> list[Candidate]:
@@ -148,7 +148,7 @@ def _atk_candidates(path: Path, text: str) -> list[Candidate]:
     except (RecursionError, ValueError):
         cases = None
     if not isinstance(cases, list) or not any(isinstance(case, dict) and "inputs" in case for case in cases):
-        raise InputError(f"{path}: holds no test case; {EXPECTED}")
+        return []
     objects = [case if isinstance(case, dict) else {} for case in cases]
     names = [str(case.get("aclnn_name") or case.get("name") or "unnamed") for case in objects]
     return [
@@ -182,7 +182,7 @@ def _ttk_tensors(cells: dict[str, str], dtypes_key: str, shapes_key: str) -> lis
     return [_tensor(dtype, shape) for dtype, shape in zip(dtypes, shapes, strict=True)]
 
 
-def _read_ttk(cells: dict[str, str], op: Operator) -> Wanted:
+def _read_ttk(cells: dict[str, str], op: Operator) -> VendorCase:
     if cells.get("isenabled", "").strip().lower() in ("false", "0"):
         raise Inexpressible("disabled in the file")
     if "tensorviewshapes" in cells:  # a call's tensors, in the order of its parameters
@@ -206,7 +206,7 @@ def _read_ttk(cells: dict[str, str], op: Operator) -> Wanted:
     is_view = any(
         re.search(r"[1-9]", cells.get(key, "")) for key in ("tensorviewstrides", "tensorviewoffsets")
     )
-    return Wanted(inputs, attrs, VIEW if is_view else None)
+    return VendorCase(inputs, attrs, VIEW if is_view else None)
 
 
 def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
@@ -219,11 +219,12 @@ def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
         name = (cells.get("apiname") or cells.get("opname") or "unnamed").strip()
         op = BUILT_IN.lookup(name) or operator_of_kernel(name.title().replace("_", ""))
         candidates.append(_candidate(name, op, partial(_read_ttk, cells)))
-    if not candidates:
-        raise InputError(f"{path}: holds no test case; {EXPECTED}")
     return candidates
 
 
 def vendor_candidates(path: Path, encoding: str | None = None) -> list[Candidate]:
     text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
-    return (_atk_candidates if text.lstrip().startswith(("[", "{")) else _ttk_candidates)(path, text)
+    read = _atk_candidates if text.lstrip().startswith(("[", "{")) else _ttk_candidates
+    if not (candidates := read(path, text)):
+        raise InputError(f"{path}: holds no test case; {EXPECTED}")
+    return candidates

@@ -14,11 +14,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from aclbench.errors import InputError
-from aclbench.importers.folders import folders_under
+from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile.files import OnProgress
 from aclbench.importers.profile.hosttimes import HostTime, open_api_file, read_host_times
 from aclbench.importers.profile.kernels import Kernel, open_kernel_file, stream_kernels
 from aclbench.importers.profile.tensors import Signature
+from aclbench.store.grouped import grouped
 
 _STAMP = r"(_\d{14,})?\.csv$"
 _YEARS_2015_TO_2100_US = (1.42e15, 4.1e15)
@@ -36,11 +37,6 @@ class Capture:
         return next(path for path in (*self.kernel_files, self.api_file) if path)
 
 
-def files_named(folder: Path, pattern: str) -> list[Path]:
-    names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
-    return [folder / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
-
-
 def _named(folder: Path, prefix: str) -> list[Path]:
     return files_named(folder, rf"{prefix}.*\.csv")
 
@@ -52,12 +48,11 @@ def _newest(files: Sequence[Path]) -> list[Path]:
 
 def _captures_in(folder: Path) -> list[Capture]:
     """kernel_details.csv is a copy of op_summary, which msprof cuts into slices when it is long."""
-    groups = defaultdict(list)
-    for path in _named(folder, "kernel_details") or _newest(_named(folder, "op_summary")):
-        groups[re.sub(r"_slice_\d+|" + _STAMP, "", path.name)].append(path)
+    files = _named(folder, "kernel_details") or _newest(_named(folder, "op_summary"))
+    groups = grouped(files, lambda path: re.sub(r"_slice_\d+|" + _STAMP, "", path.name))
     tables = _newest(_named(folder, "api_statistic"))
     api_file = tables[0] if len(tables) == 1 and len(groups) == 1 else None
-    return [Capture(tuple(files), api_file) for files in groups.values()]
+    return [Capture(tuple(slices), api_file) for slices in groups.values()]
 
 
 def captures_under(top: Path) -> Iterator[Capture]:
@@ -100,6 +95,10 @@ class Launches:
     api: str | None
     core: str | None
     durations_us: Sequence[float]
+
+    @property
+    def total_us(self) -> float:
+        return sum(self.durations_us)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from pathlib import Path
 from aclbench.errors import InputError
 from aclbench.importers.cells import LEAST_US, MOST_US, Ambiguous, Numbers
 from aclbench.importers.delimited import CutOff, Header, find_header, lines_of, read_rows
-from aclbench.textfile import USE_THE_FLAG, guess_encoding, read_bytes, tell_guess
+from aclbench.textfile import USE_THE_FLAG, guess_encoding, read_bytes, tell_guess, unreadable
 
 LIMIT_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**18
@@ -51,17 +51,13 @@ class ProfileCsv:
             raise InputError(f"{path}: is over the limit of {LIMIT_BYTES // 2**30} GiB; profile fewer steps")
         return cls(path, head, taken, not encoding, header, columns, needed)
 
-    def _position(self, column: str) -> int:
-        keys = self.header.keys
-        return next((keys.index(key) for key in self.columns[column] if key in keys), -1)
-
     def _split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         names, figures = (self.columns[name] for name in self.needed[:2])
         return read_rows(self.path, lines, self.header, names, figures)
 
     def numbers(self, *columns: str) -> Numbers:
         """With the decimal mark that the first cells of some columns show."""
-        wanted, sample = list(map(self._position, columns)), []
+        wanted, sample = [self.header.position(self.columns[name]) for name in columns], []
         with suppress(InputError):  # the head ends anywhere, and `rows` names a real fault
             for _, cells in islice(self._split(lines_of(self.head)), 1000):
                 sample += [cells[at] for at in wanted if 0 <= at < len(cells)]
@@ -84,7 +80,7 @@ class ProfileCsv:
             try:
                 return numbers.time(text)
             except Ambiguous as error:
-                name = self.header.names[self._position(columns[0])]
+                name = self.header.names[self.header.position(self.columns[columns[0]])]
                 raise InputError(f"{self.path}:{line}: column {name}: {error}") from None
             except InputError:
                 return None
@@ -95,7 +91,7 @@ class ProfileCsv:
         """Each row's line and its cells, in the order of the columns. One that the file lacks is `N/A`."""
         if self.guessed:
             tell_guess(self.path, self.encoding, USE_THE_FLAG)
-        pick = itemgetter(*map(self._position, self.columns))
+        pick = itemgetter(*map(self.header.position, self.columns.values()))
         size, width = os.path.getsize(self.path), self.header.width
         short: tuple[int, tuple[str, ...]] | None = None  # held back, since the last line may be cut off
         trimmed, cut_off = False, 0
@@ -116,7 +112,7 @@ class ProfileCsv:
         except CutOff as error:
             cut_off = error.line
         except OSError as error:
-            raise InputError(f"{self.path}: cannot be read ({error.strerror}); check the path") from None
+            raise unreadable(self.path, error) from None
         except UnicodeError as error:  # UTF-16 without its byte-order mark
             raise InputError(f"{self.path}: is not {self.encoding} ({error}); {USE_THE_FLAG}") from None
         if short and (trimmed or cut_off):  # some spreadsheets drop the empty cells that end any row

@@ -11,6 +11,7 @@ import numpy as np
 from aclbench.importers.incoming import Arrival, chip_facts, digest
 from aclbench.importers.profile.captures import Launches, Profile
 from aclbench.model import Case, Outcome
+from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest, now, slug
 from aclbench.store.rows import make_row
 from aclbench.store.schema import Row
@@ -23,7 +24,7 @@ _NO_CASE = Case("", (), ())
 _NOT_KNOWN: Row = dict.fromkeys(("inplace", "dtype", "shape", "layout", "cache")) | {"attrs": ""}
 
 
-class _Host:
+class _HostTimes:
     """Ties kernels to the API table."""
 
     def __init__(self, profile: Profile) -> None:
@@ -33,7 +34,7 @@ class _Host:
         for group in profile.launches:
             api = self.api_of(group)
             self._kernels[api] += len(group.durations_us)
-            self._device_us[api][group.signature.type] += sum(group.durations_us)
+            self._device_us[api][group.signature.type] += group.total_us
 
     def api_of(self, group: Launches) -> str | None:
         """Some in-place calls name their kernels after the plain form, and fused ones after no call."""
@@ -48,12 +49,11 @@ class _Host:
         return kernel_us + (others_us / calls if self._kernels[api] > calls else 0)
 
 
-def _kernel_outcome(columns: Row, groups: Sequence[Launches], host: _Host) -> Outcome:
+def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes) -> Outcome:
+    columns = groups[0].signature.columns()
     times = [time for group in groups for time in group.durations_us]
-    by_api: dict[str | None, float] = defaultdict(float)
-    for group in groups:
-        by_api[host.api_of(group)] += sum(group.durations_us)
-    api = max(by_api, key=lambda name: (by_api[name], name or ""))
+    by_api = grouped(groups, host.api_of)
+    api = max(by_api, key=lambda name: (sum(group.total_us for group in by_api[name]), name or ""))
     # The profilers print at most six decimals; rounding takes away only what summing floats added.
     total_us, median_us = round(math.fsum(times), 6), round(float(np.median(times)), 7)
     figures = {**_NOT_KNOWN, **columns, "api": api, "device_us": median_us, "device_min_us": min(times)}
@@ -61,7 +61,7 @@ def _kernel_outcome(columns: Row, groups: Sequence[Launches], host: _Host) -> Ou
     if len({group.signature.bytes for group in groups}) > 1:
         figures["bytes"] = None
     cautions = {}
-    if 2 * sum(sum(group.durations_us) for group in groups if group.core == "AI_CPU") > total_us:
+    if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > total_us:
         cautions["ai_cpu"] = "ran on the AI CPU; another dtype may have an AI Core kernel"
     if api and (timed := host.times.get(api)):
         figures.update(query_us=timed.query_us, launch_us=timed.launch_us)
@@ -75,12 +75,11 @@ def _kernel_outcome(columns: Row, groups: Sequence[Launches], host: _Host) -> Ou
 
 def _kernel_outcomes(profile: Profile) -> list[Outcome]:
     """Heaviest first."""
-    by_id: dict[str, tuple[Row, list[Launches]]] = {}
-    for group in profile.launches:
-        columns = group.signature.columns()
-        by_id.setdefault(columns["case_id"], (columns, []))[1].append(group)
-    host = _Host(profile)
-    outcomes = [_kernel_outcome(columns, groups, host) for columns, groups in by_id.values()]
+    by_id, host = (
+        grouped(profile.launches, lambda group: group.signature.columns()["case_id"]),
+        _HostTimes(profile),
+    )
+    outcomes = [_kernel_outcome(groups, host) for groups in by_id.values()]
     return sorted(outcomes, key=lambda outcome: (-outcome.figures["total_us"], outcome.figures["case_id"]))
 
 
@@ -111,7 +110,7 @@ def _notes(profile: Profile, rows: int) -> list[str]:
     return notes
 
 
-def profile_arrival(profile: Profile, soc: str | None) -> Arrival:
+def profile_run(profile: Profile, soc: str | None) -> Arrival:
     outcomes = _kernel_outcomes(profile) or _api_outcomes(profile)
     name = soc or UNKNOWN_SOC
     devices = [text.strip() for text in profile.devices]
@@ -132,8 +131,6 @@ def profile_arrival(profile: Profile, soc: str | None) -> Arrival:
             },
         }
     )
-    rows = [make_row(manifest, outcome) for outcome in outcomes]
-    arrival = Arrival(profile.capture.path, manifest, rows, notes=_notes(profile, len(rows)))
-    if soc is None:
-        arrival.cautions.append("a profile does not name its SoC, so it is stored as unknown; give --soc")
-    return arrival
+    rows, path = [make_row(manifest, outcome) for outcome in outcomes], profile.capture.path
+    cautions = [] if soc else ["a profile does not name its SoC, so it is stored as unknown; give --soc"]
+    return Arrival(path, manifest, rows, notes=_notes(profile, len(rows)), cautions=cautions)

@@ -46,10 +46,13 @@ class Operand:
     shape: Shape | None
 
     @property
+    def numel(self) -> int | None:
+        """None if the shape is absent or dynamic."""
+        return None if self.shape is None or min(self.shape, default=0) < 0 else math.prod(self.shape)
+
+    @property
     def bytes(self) -> int | None:
-        if self.shape is None or self.dtype not in _SIZES or min(self.shape, default=0) < 0:
-            return None
-        return math.prod(self.shape) * _SIZES[self.dtype]
+        return None if self.numel is None or self.dtype not in _SIZES else self.numel * _SIZES[self.dtype]
 
 
 @lru_cache(maxsize=1024)
@@ -126,14 +129,13 @@ class Signature:
     def columns(self) -> Row:
         dtype, shape, attrs = _dtype_text(self.inputs), _shape_text(self.inputs), self._attrs()
         out = self.outputs[0] if self.outputs else Operand(None, None)
-        numel = None if out.shape is None or min(out.shape, default=0) < 0 else math.prod(out.shape)
         return {
             "case_id": "kernel:" + "/".join(filter(None, (self.type, dtype, shape, attrs))),
             "op": self.type,
             "dtype": dtype,
             "out_dtype": out.dtype,
             "shape": shape,
-            "numel": numel if numel is not None and numel < 2**63 else None,
+            "numel": out.numel if (out.numel or 0) < 2**63 else None,
             "attrs": attrs,
             "bytes": self.bytes,
         }

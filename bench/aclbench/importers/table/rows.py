@@ -15,7 +15,7 @@ from aclbench.dtypes import DTYPES, parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
 from aclbench.importers.delimited import column_key
-from aclbench.importers.table.sheet import UNIT, Sheet
+from aclbench.importers.table.text import UNIT, TextTable
 from aclbench.model import CACHES, STATUSES, AttrValue, Case, Outcome
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN, split_name
@@ -122,10 +122,10 @@ def _attrs(text: str, known: bool) -> dict[str, AttrValue]:
 
 
 class TimingReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self._path = sheet.path
-        numbers = Numbers(sheet.column(*_REALS, *_COUNTS), sheet.delimiter)
-        self._shapes = cache(Shapes(sheet.column("shape")).read)
+    def __init__(self, table: TextTable) -> None:
+        self._path = table.path
+        numbers = Numbers(table.column(*_REALS, *_COUNTS), table.delimiter)
+        self._shapes = cache(Shapes(table.column("shape")).read)
         self._readers: dict[str, Callable[[str], Any]] = {
             **dict.fromkeys(_REALS, numbers.real),
             **{name: numbers.time for name in _REALS if name.endswith("_us") or name == "peak_gbps"},
@@ -133,7 +133,7 @@ class TimingReader:
             **{name: _choice(name) for name in _CHOICES},
             "layout": _layout,
             "device": lambda text: numbers.whole(re.sub(r"(?i)^(npu|cuda):", "", text)),
-            "time": cache(Dates(sheet.column("time")).read),
+            "time": cache(Dates(table.column("time")).read),
             "inplace": cache(_inplace),
             "soc": cache(lambda text: canonical_soc(_name(text))),
             "op": cache(_name),

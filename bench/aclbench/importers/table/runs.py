@@ -9,7 +9,7 @@ from typing import Any
 from aclbench.errors import InputError, quote
 from aclbench.importers.incoming import Arrival, chip_facts, digest, is_safe_id
 from aclbench.importers.table.rows import Timing, TimingReader
-from aclbench.importers.table.sheet import read_sheet
+from aclbench.importers.table.text import read_table
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.store.manifest import Manifest, new_run_id, now, slug
 from aclbench.store.rows import make_row
@@ -80,10 +80,10 @@ def _row(manifest: Manifest, timing: Timing) -> Row:
 
 def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> list[Arrival]:
     """`soc` is that of the rows that name none."""
-    sheet = read_sheet(path, encoding)
-    reader = TimingReader(sheet)
+    table = read_table(path, encoding)
+    reader = TimingReader(table)
     groups: dict[tuple[str, object], list[Timing]] = defaultdict(list)
-    for line, cells in sheet.rows:
+    for line, cells in table.rows:
         timing = reader.read(line, cells)
         row_soc = timing.run.get("soc", soc)
         if row_soc is None:
@@ -92,25 +92,25 @@ def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> li
     socs_by_id = Counter(key for _, key in groups if isinstance(key, str))
     shared_ids = {run_id for run_id, count in socs_by_id.items() if count > 1}
 
-    arrivals = []
+    runs = []
     for (run_soc, key), timings in groups.items():
         distinct = _distinct(path, timings)
         manifest = _manifest(path, run_soc, distinct, shared_ids)
-        arrival = Arrival(path, manifest, [_row(manifest, timing) for timing in distinct])
+        run = Arrival(path, manifest, [_row(manifest, timing) for timing in distinct])
         if repeats := len(timings) - len(distinct):
-            arrival.notes.append(f"{path}: merged {plural(repeats, 'repeated row')}")
+            run.notes.append(f"{path}: merged {plural(repeats, 'repeated row')}")
         if isinstance(key, str) and key != manifest.run_id:
             why = "is used for several SoCs" if key in shared_ids else "cannot name a folder"
-            arrival.notes.append(f"{path}: the run_id {quote(key)} {why}; the run is {manifest.run_id}")
+            run.notes.append(f"{path}: the run_id {quote(key)} {why}; the run is {manifest.run_id}")
         if soc and run_soc != soc:
-            arrival.cautions.append(f"{path}: rows that name {run_soc} keep it; --soc is for those with none")
-        arrivals.append(arrival)
-    tabled = (row for arrival in arrivals for row in arrival.rows if row["source"] == "table")
+            run.cautions.append(f"{path}: rows that name {run_soc} keep it; --soc is for those with none")
+        runs.append(run)
+    tabled = (row for run in runs for row in run.rows if row["source"] == "table")
     if foreign := sorted({row["op"] for row in tabled if row.get("bytes") is None} - set(BUILT_IN)):
-        arrivals[0].notes.append(
+        runs[0].notes.append(
             f"{path}: no bandwidth for {plural(len(foreign), 'operator')} outside the catalogue "
             f"({', '.join(map(quote, foreign[:5]))}); check the spelling, or add a column bytes"
         )
-    if sheet.ignored:
-        arrivals[0].notes.append(f"{path}: left out the columns {', '.join(map(quote, sheet.ignored[:10]))}")
-    return arrivals
+    if table.ignored:
+        runs[0].notes.append(f"{path}: left out the columns {', '.join(map(quote, table.ignored[:10]))}")
+    return runs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -37,7 +37,7 @@ _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     path: Path
     delimiter: str
     rows: list[tuple[int, dict[str, str]]]  # the line, and the cells by column
@@ -48,7 +48,7 @@ class Sheet:
         return {cells[name] for _, cells in self.rows for name in names if name in cells}
 
 
-def _columns(place: str, headers: list[str]) -> list[str | None]:
+def _columns(place: str, headers: Sequence[str]) -> list[str | None]:
     """Our name for each header. An alias counts only where the proper name is absent."""
     keys = [column_key(header) for header in headers]
     names = [_OWN.get(key) for key in keys]
@@ -62,22 +62,22 @@ def _columns(place: str, headers: list[str]) -> list[str | None]:
     return names
 
 
-def _ignored(headers: list[str], names: list[str | None]) -> list[str]:
+def _ignored(headers: Sequence[str], names: list[str | None]) -> list[str]:
     return [header for header, name in zip(headers, names, strict=True) if header and name in (None, UNIT)]
 
 
-def _read_delimited(path: Path, text: str) -> Sheet:
+def _read_delimited(path: Path, text: str) -> TextTable:
     header = find_header(text, lambda keys: len({_OWN.get(k) or _ALIASES.get(k) for k in keys} & {*REQUIRED}))
     if header is None:
         raise InputError(f"{path}: has no header that aclbench knows; {EXPECTED}")
-    names = _columns(f"{path}:{header.line}", list(header.names))
+    names = _columns(f"{path}:{header.line}", header.names)
     key_of = dict(zip(names, header.keys, strict=True))
     split = read_rows(path, lines_of(text), header, [key_of["op"]], [key_of["device_us"], key_of["shape"]])
     rows = [
         (line, {name: unguard_cell(cell) for name, cell in zip_longest(names, cells, fillvalue="") if name})
         for line, cells in split
     ]
-    return Sheet(path, header.delimiter, rows, _ignored(list(header.names), names))
+    return TextTable(path, header.delimiter, rows, _ignored(header.names, names))
 
 
 def malformed_json(path: Path, error: json.JSONDecodeError) -> InputError:
@@ -128,7 +128,7 @@ def _json_cell(name: str, value: Any) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
-def _read_json(path: Path, text: str) -> Sheet:
+def _read_json(path: Path, text: str) -> TextTable:
     objects = list(_objects(path, text))
     spelled = {header: column_key(header) for _, item in objects for header in item}
     headers = list({key: header for header, key in spelled.items()}.values())
@@ -138,13 +138,13 @@ def _read_json(path: Path, text: str) -> Sheet:
         (line, {name: _json_cell(name, v) for header, v in item.items() if (name := by_key[spelled[header]])})
         for line, item in objects
     ]
-    return Sheet(path, ",", [row for row in rows if any(row[1].values())], _ignored(headers, names))
+    return TextTable(path, ",", [row for row in rows if any(row[1].values())], _ignored(headers, names))
 
 
-def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
+def read_table(path: Path, encoding: str | None = None) -> TextTable:
     text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
     is_json = re.match(r'\s*(\[\s*[{\[\]]|\{\s*["}])', text) or path.suffix.lower() in (".json", ".jsonl")
-    sheet = _read_json(path, text) if is_json else _read_delimited(path, text)
-    if not sheet.rows:
+    table = _read_json(path, text) if is_json else _read_delimited(path, text)
+    if not table.rows:
         raise InputError(f"{path}: has no rows; give a table with at least one timing")
-    return sheet
+    return table
