@@ -1,7 +1,9 @@
 """`check` and `accept`, as their users run them."""
 
+import html
 import json
 import math
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -316,6 +318,32 @@ def test_markdown_and_junit_keep_text_as_text(cli):
     assert (root.get("tests"), root.get("failures")) == ("3", "2")
     found = {test.get("name"): [child.get("type") for child in test] for test in root.iter("testcase")}
     assert found == {A.id: ["regressed"], B.id: ["broken"], C.id: []}
+
+
+def test_the_terminal_markdown_and_junit_carry_the_same_findings(cli):
+    week(cases=[A, B, C], cann="8.3")
+    first = night(7, {A: 13}, cases=[A, B, C], cann="8.5")
+    last = night(8, {A: 13, B: "error", C: 7}, cases=[A, B, C], cann="8.5")
+    outputs = [cli("check").out, cli("check", "--format", "md", "--junit", "junit.xml").out]
+    outputs.append(ElementTree.parse("junit.xml").findtext("testsuite/system-out"))
+
+    def words(text):
+        """Without the marks that lay it out."""
+        text = html.unescape(text).replace("## aclbench:", "")
+        return [word for word in re.split(r"[\s|*#\\]+", text) if word.strip("-:")]
+
+    terminal, markdown, junit = map(words, outputs)
+    assert terminal == junit
+    assert sorted(word.rstrip(".") for word in markdown) == sorted(word.rstrip(".") for word in terminal)
+    for output in (terminal, markdown):
+        for finding in (
+            f"Broken since run {last.id} (this run)",
+            f"Regressed since run {first.id} (2026-01-08) Differs from the run before: CANN 8.3 -> 8.5.",
+            f"{A.id} device +30% 1",
+            f"{C.id} device -30% 1",
+            "Failed: 1 case broken and 1 case regressed",
+        ):
+            assert finding in " ".join(output)
 
 
 @pytest.mark.parametrize(

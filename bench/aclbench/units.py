@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from aclbench.errors import InputError, quote
 
@@ -60,3 +62,26 @@ def format_bytes(count: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Without the sign, which a column's heading has."""
+    return f"{100 * share:,.{decimals}f}"
+
+
+def threshold_text(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:.3f}" if 0.01 <= ratio < 10 else significant(ratio)
+
+
+def and_more(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """`a, b and 3 more`."""
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def tally(counts: Counter[str]) -> str:
+    """`90 ok, 6 skipped`."""
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

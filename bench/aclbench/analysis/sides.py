@@ -14,7 +14,8 @@ from aclbench.model import FAILURES
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.differences import SETTINGS, VERSIONS, code_changes
 from aclbench.store.manifest import Manifest
-from aclbench.units import plural, significant
+from aclbench.store.schema import records
+from aclbench.units import and_more, plural, significant
 
 _ROOFS = {"user": "given with --peak-gbps", "measured": "measured copy", "table": "table peak"}
 _MOST_NAMED = 3
@@ -195,12 +196,13 @@ def side_cautions(side: Side) -> list[str]:
         found.append(f"The run of {side.name} is incomplete, so cases may be absent.")
     if len(above := side.flagged("above_roof").dropna(subset="peak_share")):
         # The largest first: a cache explains them least.
-        named = above.sort_values("bytes", ascending=False, kind="stable")[:_MOST_NAMED].to_dict("records")
-        cases = ", ".join(f"{row['case_id']} at {significant(row['gbps'])} GB/s" for row in named)
-        others = f" and {len(above) - len(named):,} more" if len(above) > len(named) else ""
-        roof = roof_text(named[0]["peak_gbps"], named[0]["peak_source"])
+        largest = list(records(above.sort_values("bytes", ascending=False, kind="stable")))
+        cases = and_more(
+            [f"{row['case_id']} at {significant(row['gbps'])} GB/s" for row in largest], _MOST_NAMED
+        )
+        roof = roof_text(largest[0]["peak_gbps"], largest[0]["peak_source"])
         found.append(
-            f"{side.name} has {plural(len(above), 'case')} above its roof of {roof}: {cases}{others}. "
+            f"{side.name} has {plural(len(above), 'case')} above its roof of {roof}: {cases}. "
             "Some data stayed in a cache, or the roof is too low; no figure is clipped."
         )
     for flag, meaning in (

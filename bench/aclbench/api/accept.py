@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -16,10 +15,6 @@ from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store
 from aclbench.store.schema import records
 from aclbench.units import plural
-
-if TYPE_CHECKING:
-    pass
-
 
 log = logging.getLogger(__name__)
 

@@ -14,17 +14,8 @@ from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.sweeptext import summary, sweep_text
 from aclbench.render.readbar import reading_progress
 from aclbench.store.reader import PathLike
-from aclbench.store.writer import replacing
+from aclbench.store.writer import write_file
 from aclbench.textfile import check_encoding
-
-
-def _write_sweep(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f'-o: cannot write "{path}" ({error.strerror}); give another name') from None
 
 
 def cases(
@@ -54,7 +45,8 @@ def cases(
             "\n".join(["nothing there can be expressed as a case, so no sweep is written", *told[1:]])
         )
     if output is not None:
-        _write_sweep(Path(output).expanduser(), sweep_text(candidates, [str(path) for path in sources]))
+        text = sweep_text(candidates, [str(path) for path in sources])
+        write_file(Path(output).expanduser(), text.encode(), "-o")
     frame = pd.DataFrame(
         [
             (c.case and c.case.id, c.case.op if c.case else c.name, c.count, c.total_us, c.remark)

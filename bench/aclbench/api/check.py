@@ -6,7 +6,6 @@ import logging
 import math
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -20,10 +19,7 @@ from aclbench.store.accepted import Acceptance, read_acceptances
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.schema import to_frame
-from aclbench.store.writer import replacing, require_writable
-
-if TYPE_CHECKING:
-    pass
+from aclbench.store.writer import write_file
 
 # A table that is imported in local time can be hours ahead.
 _CLOCKS_DIFFER = timedelta(days=1)
@@ -162,13 +158,9 @@ def suspects(run: StoredRun, results: PathLike | None, threshold: float | str, g
 
 def write_junit(checked: Checked, file: PathLike) -> None:
     from aclbench.render.junit import to_junit
+    from aclbench.views.check import check_suite
 
     path = Path(file).expanduser()
     if path.exists() and not path.is_file():
         raise InputError(f"--junit: {quote(file)} is not a plain file; give a name such as junit.xml")
-    require_writable(path.parent, "--junit")
-    try:
-        with replacing(path) as draft:
-            draft.write_bytes(to_junit(checked))
-    except OSError as error:
-        raise InputError(f'--junit: cannot write "{path}" ({error.strerror}); give another file') from None
+    write_file(path, to_junit(check_suite(checked)), "--junit")

@@ -67,13 +67,9 @@ def load_sides(
     )
 
 
-def percent_of(threshold: float | str) -> float:
-    return round(100 * parse_threshold(threshold), 9)
-
-
 def pairs_of(sides: Sequence[Side], threshold: float | str) -> list[Pair]:
     """The first side is the base of every other."""
-    percent = percent_of(threshold)
+    percent = round(100 * parse_threshold(threshold), 9)
     return [Pair(sides[0], side, percent) for side in sides[1:]]
 
 

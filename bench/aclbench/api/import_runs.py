@@ -51,7 +51,7 @@ def _above_roof(arrival: Arrival) -> str | None:
     return (
         f"{arrival.manifest.soc}: {plural(len(rows), 'row')} above the {peak} of "
         f"{largest[0]['peak_gbps']:,.0f} GB/s, flagged above_roof and not clipped. Part of the data stayed "
-        f"in L2, or the peak is low for that card.{' The largest:' * (len(rows) > len(largest))}"
+        f"in L2, or the peak is low for that card.{' The largest:' if len(rows) > len(largest) else ''}"
     ) + "".join(f"\n  {row['case_id']}: {row['gbps']:,.0f} GB/s" for row in largest)
 
 

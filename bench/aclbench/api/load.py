@@ -5,16 +5,12 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from aclbench.analysis.filters import Names, narrow
 from aclbench.store.reader import PathLike, Store, StoredRun, join, readable
 from aclbench.store.schema import to_frame
-
-if TYPE_CHECKING:
-    pass
 
 References = PathLike | Iterable[PathLike] | None
 

@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis.kernels import kernel_rows
-from aclbench.errors import InputError
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Request, make_request, with_flags
 from aclbench.importers.profile.launches import read_capture
@@ -21,7 +20,7 @@ from aclbench.messages import LAUNCHES_FILE
 from aclbench.options import Device
 from aclbench.store.reader import PathLike
 from aclbench.store.schema import to_frame
-from aclbench.store.writer import replacing
+from aclbench.store.writer import write_file
 from aclbench.sweep.arguments import Target
 
 _TIMEOUT_S = 600  # msprof can take minutes to digest a capture
@@ -47,11 +46,7 @@ def profile_request(request: Request) -> pd.DataFrame:
     log.info("Stored %s", stored.folder)
     if events and request.plots is not None:
         path = Path(request.plots).expanduser() / f"{stored.id}-trace.json"
-        try:
-            with replacing(path) as draft:
-                draft.write_text(json.dumps({"traceEvents": events}))
-        except OSError as error:
-            raise InputError(f'--plots: cannot write "{path}" ({error.strerror}); make room there') from None
+        write_file(path, json.dumps({"traceEvents": events}).encode(), "--plots")
         log.info("Wrote %s, which Perfetto opens", path)
     return kernel_rows(to_frame(stored.rows()), launches)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -13,9 +12,6 @@ from aclbench.store import drafts
 from aclbench.store import prune as pruning
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store
-
-if TYPE_CHECKING:
-    pass
 
 
 def prune(

@@ -10,15 +10,16 @@ import pandas as pd
 
 from aclbench.analysis.filters import Names
 from aclbench.analysis.sides import Side
-from aclbench.api.compare import load_sides, pairs_of, percent_of
+from aclbench.api.check import parse_threshold
+from aclbench.api.compare import load_sides, pairs_of
 from aclbench.api.history import trends
 from aclbench.api.load import References
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.gate.timeline import by_series
-from aclbench.render import page
+from aclbench.render.html import to_html
 from aclbench.store.reader import PathLike, Store
-from aclbench.store.writer import replacing, require_writable
-from aclbench.views.sections import history_section
+from aclbench.store.writer import require_writable, write_file
+from aclbench.views.report import report_page
 
 
 def _destination(output: PathLike) -> Path:
@@ -65,12 +66,6 @@ def write_report(
             results=results, op=op, dtype=dtype, case=case, threshold=threshold, like=run
         ).series
     ]
-    text = page.render(sides, pairs, history_section(histories, percent_of(threshold)), title)
-    try:
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(
-            f"--output: cannot write {quote(path)} ({error.strerror}); give another file"
-        ) from None
+    page = report_page(sides, pairs, histories, parse_threshold(threshold), title)
+    write_file(path, to_html(page).encode(), "--output")
     return path

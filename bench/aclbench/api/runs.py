@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from aclbench.model import FAILURES
 from aclbench.store.manifest import Damaged
 from aclbench.store.reader import PathLike, Store
-
-if TYPE_CHECKING:
-    pass
-
 
 log = logging.getLogger(__name__)
 

@@ -18,6 +18,8 @@ from aclbench.cli.streams import guarded
 from aclbench.errors import FINE, INTERRUPTED, NOTHING, AclbenchError, printable
 from aclbench.version import __version__
 
+log = logging.getLogger("aclbench")
+
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
@@ -64,11 +66,8 @@ class _ToStandardError(logging.Handler):
     """Looks the stream up each time, since the progress bar replaces it while it is drawn."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        _tell("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
-
-
-def _tell(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        print(printable(level + record.getMessage()), file=sys.stderr)
 
 
 def _exit_code() -> int:
@@ -78,19 +77,19 @@ def _exit_code() -> int:
     except SystemExit as stop:
         return int(stop.code or FINE)
     except AclbenchError as error:
-        _tell(f"error: {error}")
+        log.error("%s", error)
         return error.exit_code
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception:
-        _tell(f"{traceback.format_exc()}error: aclbench itself has failed; please report the lines above")
+        log.info("%s", traceback.format_exc().rstrip())
+        log.error("aclbench itself has failed; please report the lines above")
     return NOTHING
 
 
 def main() -> None:
     # Arrow's own allocator keeps what it frees, which for a large run is tens of MiB.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    log = logging.getLogger("aclbench")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -99,6 +98,6 @@ def main() -> None:
     with guarded() as output:
         code = _exit_code()
         if lost := output.lost:
-            _tell(f"error: the output is incomplete ({lost.strerror}); make room, and print it again")
+            log.error("the output is incomplete (%s); make room, and print it again", lost.strerror)
             code = code or NOTHING
     sys.exit(code)

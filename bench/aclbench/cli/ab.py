@@ -8,10 +8,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from aclbench.cli.shared import Format, Gate, OutputFormat, Results, Threshold, emit
-from aclbench.cli.sweepflags import (
-    Targets,
-    with_sweep_flags,
-)
+from aclbench.cli.sweepflags import Targets, with_sweep_flags
 from aclbench.errors import InputError, quote
 
 log = logging.getLogger(__name__)
@@ -40,15 +37,12 @@ def ab(
     """Measure two installs in turn on one card. Exits 1 if B is slower."""
     from aclbench.api.ab import measure_pair
     from aclbench.execution.request import make_request
-    from aclbench.views.ab import pairing_conclusion, print_pairing
+    from aclbench.views.ab import ab_conclusion, ab_view
 
     request = make_request(targets or (), flags, results=results, progress=True)
     found = measure_pair(request, _only("--a", a), _only("--b", b), threshold, gate)
-    emit(
-        found.rows,
-        output,
-        lambda: print_pairing(found.rows, found.manifests, found.threshold, found.coverage),
-    )
+    conclusion = ab_conclusion(found.rows, found.threshold, found.coverage)
+    emit(found.rows, output, ab_view(found.rows, found.manifests, conclusion))
     if output is not Format.table:
-        log.info("%s", pairing_conclusion(found.rows, found.threshold, found.coverage))
+        log.info("%s", conclusion)
     raise Exit(found.exit_code)

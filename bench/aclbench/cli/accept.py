@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -17,9 +17,6 @@ from aclbench.cli.shared import (
     Threshold,
     emit,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 def accept(
@@ -36,11 +33,11 @@ def accept(
     """Take a run's findings as the new normal, for chosen cases or all."""
     from aclbench.api import accept as api
     from aclbench.errors import InputError
-    from aclbench.views.check import print_accepted
+    from aclbench.views.accept import accept_view
 
     if every and (op or dtype or case):
         raise InputError("--all: contradicts --op, --dtype and --case; drop it, or drop them")
     frame = api.accept(
         run, reason=reason, results=results, op=op, dtype=dtype, case=case, threshold=threshold
     )
-    emit(frame, output, lambda: print_accepted(frame))
+    emit(frame, output, accept_view(frame))

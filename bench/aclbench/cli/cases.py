@@ -23,8 +23,8 @@ def cases(
 ) -> None:
     """Make a sweep from a profile or from the vendor's test cases."""
     from aclbench.api import cases as api
-    from aclbench.views.imports import print_cases
+    from aclbench.views.cases import cases_view
 
     frame = api.cases(paths, output=sweep, top=top, encoding=encoding)
-    emit(frame, output, lambda: print_cases(frame))
+    emit(frame, output, cases_view(frame))
     log.info("Wrote %s; `aclbench run %s` measures it", sweep, sweep)

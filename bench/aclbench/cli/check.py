@@ -42,15 +42,14 @@ def report_check(
 ) -> int:
     """Print a run's verdicts and return the exit code."""
     from aclbench.api import check as api
-    from aclbench.views import check as checktable
+    from aclbench.views.check import check_view, conclusion
 
     checked = api.examine(run_reference, results, threshold, gate, op=op, dtype=dtype, case=case)
-    markdown = checktable.check_markdown(checked) if output is Format.md else None
     if junit is not None:
         api.write_junit(checked, junit)
-    emit(checked.rows, output, lambda: checktable.print_check(checked), markdown)
+    emit(checked.rows, output, check_view(checked), md_is_view=True)
     if output is not Format.table:
-        log.info("%s", checktable.conclusion(checked))
+        log.info("%s", conclusion(checked))
     return checked.exit_code
 
 

@@ -20,6 +20,7 @@ from aclbench.cli.shared import (
     Results,
     Threshold,
     emit,
+    tell_drawn,
 )
 
 log = logging.getLogger(__name__)
@@ -52,27 +53,19 @@ def compare(
     from aclbench.analysis.compare import geomeans
     from aclbench.analysis.sides import cautions, differences
     from aclbench.api import compare as api
-    from aclbench.render.tables import markdown_blocks, print_blocks
-    from aclbench.views.compare import comparison_blocks
+    from aclbench.views.compare import compare_view
 
     sides = api.load_sides([base, new, more], results, op, dtype, case, each_once=False)
     pairs = api.pairs_of(sides, threshold)
-    frame, told = api.compared(pairs), cautions(sides, pairs)
+    frame = api.compared(pairs)
     column = None if by in (None, Grouping.all) else by.value
-    for_people = output in (Format.table, Format.md)
-    blocks = comparison_blocks(pairs, told, by and by.value) if for_people else []
-    emit(
-        geomeans(frame, column) if by else frame,
-        output,
-        lambda: print_blocks(blocks),
-        markdown_blocks(blocks),
-    )
-    if not for_people:
+    view = compare_view(sides, pairs, by and by.value)
+    emit(geomeans(frame, column) if by else frame, output, view, md_is_view=True)
+    if output in (Format.csv, Format.json):
         for name, values in differences(sides).items():
             log.info("%s differs: %s", name, " | ".join(value or "-" for value in values))
-        for text in told:
+        for text in cautions(sides, pairs):
             log.warning("%s", text)
     api.require_match(pairs)
     if plots is not None:
-        for path in api.save_comparison(sides, plots, image_format.value):
-            log.info("Drew %s", path)
+        tell_drawn(api.save_comparison(sides, plots, image_format.value))

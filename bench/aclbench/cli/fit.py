@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from aclbench.cli.shared import (
-    CaseFilter,
-    DtypeFilter,
-    Format,
-    OpFilter,
-    OutputFormat,
-    Results,
-    Runs,
-    emit,
-)
+from aclbench.cli.shared import CaseFilter, DtypeFilter, Format, OpFilter, OutputFormat, Results, Runs, emit
 from aclbench.errors import NothingToDo
 
 
@@ -26,12 +17,11 @@ def fit(
     """Split device time into a fixed cost and a bandwidth."""
     from aclbench.api.compare import load_sides
     from aclbench.api.fit import fitted
-    from aclbench.render.tables import markdown_blocks, print_blocks
-    from aclbench.views.fit import fit_blocks
+    from aclbench.views.fit import fit_view
 
     sides = load_sides([runs], results, op, dtype, case)
-    frame, blocks = fitted(sides), fit_blocks(sides)
-    emit(frame, output, lambda: print_blocks(blocks), markdown_blocks(blocks))
+    frame = fitted(sides)
+    emit(frame, output, fit_view(sides), md_is_view=True)
     if frame[["fixed_us", "gbps"]].isna().all(axis=None):
         why = frame["note"].iloc[0] if len(frame) else "no timed case is left; see `aclbench show`"
         raise NothingToDo(f"nothing could be fitted: {why}")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -19,13 +18,8 @@ from aclbench.cli.shared import (
     Results,
     Threshold,
     emit,
+    tell_drawn,
 )
-
-if TYPE_CHECKING:
-    pass
-
-
-log = logging.getLogger(__name__)
 
 
 def history(
@@ -44,9 +38,9 @@ def history(
     from aclbench.api import history as api
     from aclbench.api.check import parse_threshold
     from aclbench.api.plot import write_figures
-    from aclbench.views.check import print_history
+    from aclbench.views.history import history_view
 
     found = api.trends(*names or (), results=results, op=op, dtype=dtype, case=case, threshold=threshold)
-    emit(found.changes, output, lambda: print_history(found.series, parse_threshold(threshold)))
-    for path in [] if no_plots else write_figures(found.figures(), plots, image_format.value):
-        log.info("Drew %s", path)
+    emit(found.changes, output, history_view(found.series, parse_threshold(threshold)))
+    if not no_plots:
+        tell_drawn(write_figures(found.figures(), plots, image_format.value))

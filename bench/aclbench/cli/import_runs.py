@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from typer import Argument, Option
@@ -31,17 +32,17 @@ def import_runs(
     """
     from aclbench.api import import_runs as api
     from aclbench.api.load import find_runs, rows_of
-    from aclbench.views.hotspots import print_profile
-    from aclbench.views.imports import print_imported
+    from aclbench.render.blocks import Block
+    from aclbench.views.hotspots import hotspots_view
+    from aclbench.views.import_runs import import_view
 
     frame = api.import_runs(paths, soc=soc, labels=labels, results=results, encoding=encoding)
 
-    def for_people() -> None:
+    def view() -> Iterator[Block]:
         profiles = frame["run_id"][frame["source"] == "profile"].tolist()
         if len(profiles) == 1:  # the ranks of a cluster would fill many screens
             stored = find_runs(profiles, results)
-            print_profile(rows_of(stored), stored[0].manifest)
-            print()
-        print_imported(frame)
+            yield from hotspots_view(rows_of(stored), stored[0].manifest)
+        yield from import_view(frame)
 
-    emit(frame, output, for_people)
+    emit(frame, output, view())

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit
 
 from aclbench.cli.run import present
 from aclbench.cli.shared import Format, OutputFormat, Results
 from aclbench.errors import FINDING, FINE
-
-if TYPE_CHECKING:
-    pass
 
 
 def merge(

@@ -24,7 +24,7 @@ def ops(
 ) -> None:
     """List the operators and their dtypes."""
     from aclbench.api import ops as api
-    from aclbench.views.lists import print_installed, print_ops
+    from aclbench.views.ops import installed_view, ops_view
 
     frame = api.operators(*names or (), soc=soc, installed=installed, ops_file=ops_file)
-    emit(frame, output, lambda: (print_installed if installed else print_ops)(frame))
+    emit(frame, output, (installed_view if installed else ops_view)(frame))

@@ -7,10 +7,7 @@ from typing import Any
 from typer import Exit
 
 from aclbench.cli.shared import Format, OutputFormat, Plots, Results, emit
-from aclbench.cli.sweepflags import (
-    Targets,
-    with_sweep_flags,
-)
+from aclbench.cli.sweepflags import Targets, with_sweep_flags
 from aclbench.errors import FINDING, NothingToDo
 
 
@@ -27,10 +24,10 @@ def profile(
     from aclbench.api.profile import profile_request
     from aclbench.execution.request import make_request
     from aclbench.model import FAILURES
-    from aclbench.views.profile import print_kernels
+    from aclbench.views.profile import profile_view
 
     rows = profile_request(make_request(targets or (), flags, results=results, plots=plots, progress=True))
-    emit(rows, output, lambda: print_kernels(rows))
+    emit(rows, output, profile_view(rows))
     if rows["status"].isin(FAILURES).any():
         raise Exit(FINDING)
     if not (rows["status"] == "ok").any():

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from aclbench.cli.shared import (
-    Format,
-    OutputFormat,
-    Results,
-    emit,
-)
-
-if TYPE_CHECKING:
-    pass
+from aclbench.cli.shared import Format, OutputFormat, Results, emit
 
 
 def prune(
@@ -28,10 +20,10 @@ def prune(
 ) -> None:
     """Drop old runs' raw samples. Their rows and manifests stay."""
     from aclbench.api import prune as api
-    from aclbench.render.terminal import say
+    from aclbench.render.blocks import Note
     from aclbench.units import format_bytes, plural
 
     frame = api.prune(results=results, older_than=older_than, keep=keep, dry_run=dry_run)
     size = f"{plural(len(frame), 'run')} ({format_bytes(int(frame['bytes'].sum()))})"
     told = f"{'Would drop' if dry_run else 'Dropped'} the raw samples of {size}. Every row stays."
-    emit(frame, output, lambda: say(told))
+    emit(frame, output, [Note(told)])

@@ -6,14 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from aclbench.cli.shared import (
-    CaseFilter,
-    DtypeFilter,
-    OpFilter,
-    Results,
-    Runs,
-    Threshold,
-)
+from aclbench.cli.shared import CaseFilter, DtypeFilter, OpFilter, Results, Runs, Threshold
 
 
 def report(

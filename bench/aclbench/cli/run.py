@@ -11,11 +11,8 @@ from typer.core import TyperCommand
 
 from aclbench.cli.check import report_check
 from aclbench.cli.compare import compare
-from aclbench.cli.shared import Format, Gate, Junit, OutputFormat, Plots, Results, Threshold, emit
-from aclbench.cli.sweepflags import (
-    Targets,
-    with_flags_of_run,
-)
+from aclbench.cli.shared import Format, Gate, Junit, OutputFormat, Plots, Results, Threshold, emit, tell_drawn
+from aclbench.cli.sweepflags import Targets, with_flags_of_run
 from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
 
 if TYPE_CHECKING:
@@ -83,10 +80,10 @@ def run(
     if not check and junit is not None:
         raise InputError("--junit: writes the verdicts of --check; add --check")
     if dry_run:
-        from aclbench.views.show import print_plan
+        from aclbench.views.show import plan_view
 
         planned = planned_rows(request)
-        emit(planned, output, lambda: print_plan(planned))
+        emit(planned, output, plan_view(planned))
         return
     finished = carry_out(request, check, threshold, gate)
     # With --check the verdicts are the data on standard output, and with several runs their comparison is.
@@ -94,8 +91,7 @@ def run(
     codes = [present(stored, output if alone and not check else None) for stored in finished.runs]
     if len(finished.runs) > 1:
         _compare(finished.runs, codes, threshold, output)
-    for path in draw_runs(finished.runs, request.plots):
-        log.info("Drew %s", path)
+    tell_drawn(draw_runs(finished.runs, request.plots))
     runs = finished.require_all()
     if check:
         raise Exit(report_check(runs[0].folder, results, threshold, gate, output, junit))
@@ -108,11 +104,11 @@ def present(stored: StoredRun, output: Format | None) -> int:
     """Print a run that was just stored, and return the exit code that its rows call for."""
     from aclbench.model import FAILURES
     from aclbench.store.schema import to_frame
-    from aclbench.views.show import print_rows
+    from aclbench.views.show import run_view
 
     rows = to_frame(stored.rows())
     if output is not None:
-        emit(rows, output, lambda: print_rows(rows, stored.manifest))
+        emit(rows, output, run_view(rows, stored.manifest))
     log.info("Stored %s", stored.folder)
     if rows["status"].isin(FAILURES).any():
         return FINDING

@@ -1,22 +1,22 @@
-"""Flags that several commands have, and printing rows in the format asked for."""
+"""Flags that several commands have, and printing a result in the format asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
+import sys
+from collections.abc import Iterable
+from enum import Enum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    pass
-
-
-import sys
-from enum import Enum
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
     import pandas as pd
+
+    from aclbench.render.blocks import Block
+
+log = logging.getLogger(__name__)
 
 
 class Format(str, Enum):
@@ -46,32 +46,11 @@ Threshold = Annotated[str, Option("--threshold", metavar="PERCENT", help="Smalle
 OpFilter = Annotated[list[str] | None, Option("--op", metavar="OP", help="Only these operators.")]
 DtypeFilter = Annotated[list[str] | None, Option("--dtype", metavar="DTYPE", help="Only these dtypes.")]
 CaseFilter = Annotated[list[str] | None, Option("--case", metavar="GLOB", help="Only cases whose id fits.")]
-
-
-def emit(
-    frame: pd.DataFrame, output: Format, for_people: Callable[[], None], markdown: str | None = None
-) -> None:
-    """Print rows. `markdown` replaces the plain Markdown table."""
-    from aclbench.render import formats
-
-    if output is Format.table:
-        for_people()
-    elif output is Format.md:
-        sys.stdout.write(formats.to_markdown(frame) if markdown is None else markdown)
-    else:
-        (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)
-    sys.stdout.flush()
-
-
 Runs = Annotated[list[str] | None, Argument(metavar="RUN", help=RUN_HELP)]
-
-
 Encoding = Annotated[
     str | None,
     Option("--encoding", metavar="NAME", help="The files' encoding, such as gbk; guessed if not given."),
 ]
-
-
 Run = Annotated[str, Argument(metavar="RUN", help=RUN_HELP)]
 Gate = Annotated[
     str,
@@ -82,3 +61,24 @@ Gate = Annotated[
     ),
 ]
 Junit = Annotated[str | None, Option("--junit", metavar="FILE", help="Write the verdicts as JUnit XML too.")]
+
+
+def emit(frame: pd.DataFrame, output: Format, view: Iterable[Block], *, md_is_view: bool = False) -> None:
+    """Print the rows or their view, which as a generator costs nothing unless it is shown.
+
+    Markdown is the table of every row and column, unless `md_is_view`.
+    """
+    from aclbench.render import formats, markdown, terminal
+
+    if output is Format.table:
+        terminal.print_blocks(view)
+    elif output is Format.md:
+        sys.stdout.write(markdown.to_markdown(view) if md_is_view else markdown.frame_to_markdown(frame))
+    else:
+        (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)
+    sys.stdout.flush()
+
+
+def tell_drawn(paths: Iterable[Path]) -> None:
+    for path in paths:
+        log.info("Drew %s", path)

@@ -32,12 +32,12 @@ def show(
     """Print one run's rows."""
     from aclbench.analysis.filters import narrow
     from aclbench.api.load import find_runs, rows_of
-    from aclbench.views.hotspots import print_profile
-    from aclbench.views.show import print_rows
+    from aclbench.views.hotspots import hotspots_view
+    from aclbench.views.show import run_view
 
     stored = find_runs([run], results)
     frame = narrow(rows_of(stored), op, dtype, case)
     if frame.empty and (op or dtype or case):
         log.warning("no row of run %s fits the filters", stored[0].id)
-    for_people = print_profile if stored[0].manifest.source == "profile" else print_rows
-    emit(frame, output, lambda: for_people(frame, stored[0].manifest))
+    view = hotspots_view if stored[0].manifest.source == "profile" else run_view
+    emit(frame, output, view(frame, stored[0].manifest))

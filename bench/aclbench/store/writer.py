@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import tempfile
@@ -49,6 +50,17 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes, flag: str) -> None:
+    """Write a file that the user asked for with `flag`, whole or not at all, or say why it cannot be."""
+    require_writable(path.parent, flag)
+    try:
+        with replacing(path) as draft:
+            draft.write_bytes(data)
+    except OSError as error:
+        remedy = "make room there" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "give another name"
+        raise InputError(f'{flag}: cannot write "{path}" ({error.strerror}); {remedy}') from None
 
 
 @contextmanager

@@ -1,91 +1,29 @@
-"""`check` and `history` for a person: findings in groups, each beside what changed when it began."""
+"""`check`: findings in groups, each beside what changed when it began, and a test for each case."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import median
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import pandas as pd
 
 from aclbench.analysis.statuses import NEARLY_ALL
-from aclbench.errors import FINDING, FINE
+from aclbench.errors import FINDING, FINE, NOTHING
 from aclbench.gate.confirmation import is_suspect
-from aclbench.gate.groups import Group, Row, name_groups, split
+from aclbench.gate.groups import Row, split
 from aclbench.gate.outcome import Checked
-from aclbench.gate.timeline import CASE_COLUMNS, DEVICE, HOST, Timeline
+from aclbench.gate.timeline import CASE_COLUMNS, DEVICE, HOST
 from aclbench.gate.verdicts import GATES, VERDICTS
 from aclbench.gate.wording import METRIC_NAMES, amount, percent
-from aclbench.render.formats import markdown_text, to_markdown
-from aclbench.render.terminal import print_table, say
+from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
+from aclbench.render.junit import JunitCase, JunitSuite
 from aclbench.store.schema import records
-from aclbench.units import plural
+from aclbench.units import plural, threshold_text
+from aclbench.views.changes import changes_table, what_differs
+from aclbench.views.columns import count
 
-_MOST_SECTIONS, _MOST_LINES, _LONGEST_NOTE = 12, 15, 200  # a pull request's comment holds 65,536 characters
-_FIGURES = ("what", "metric", "change", "cases", "note")
-
-
-@dataclass
-class Section:
-    title: str
-    style: str = "bold"
-    remarks: list[str] = field(default_factory=list)
-    lines: list[list[str]] = field(default_factory=list)  # of _FIGURES
-
-
-def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_NOTE else f"{text[: _LONGEST_NOTE - 3]}..."
-
-
-def _line(group: Group, old: str, new: str) -> list[str]:
-    rows, first = group.rows, group.rows[0]
-    notes = Counter(row.get("note") for row in rows)
-    note, times = notes.most_common(1)[0]
-    note = _short(note or "") + (f" ({times:,} of them)" if note and times < len(rows) else "")
-    if first[old] is None or first[new] is None:
-        return [group.name, "", "", f"{len(rows):,}", note]
-    changes = [row["change"] for row in rows if row["change"] is not None]
-    metric = first["metric"]
-    if len({(row[old], row[new]) for row in rows}) == 1 and not note:
-        note = f"{amount(first[old], metric)} -> {amount(first[new], metric)}"
-    if all(row.get("confirmed") for row in rows):
-        note = ", ".join(filter(None, (note, "repeated")))
-    return [
-        group.name,
-        METRIC_NAMES[metric],
-        percent(median(changes) if changes else None),
-        f"{len(rows):,}",
-        note,
-    ]
-
-
-def _lines(rows: Sequence[Row], peers: Mapping[str, Sequence[Row]], old: str, new: str) -> list[list[str]]:
-    def course(row: Row) -> tuple[object, ...]:
-        if row[old] is None or row[new] is None:
-            return row["metric"], (row.get("note") or "").partition(":")[0]
-        return row["metric"], (row["change"] or 1) > 0, row.get("slow_card")
-
-    groups = [group for part in split(rows, course) for group in name_groups(part, peers[part[0]["metric"]])]
-    order = list(METRIC_NAMES)
-    groups.sort(
-        key=lambda g: (order.index(g.rows[0]["metric"]), -len(g.rows), -abs(g.rows[0]["change"] or 0))
-    )
-    lines = [_line(group, old, new) for group in groups[:_MOST_LINES]]
-    if rest := groups[_MOST_LINES:]:
-        cases = len({row["case_id"] for group in rest for row in group.rows})
-        lines.append([f"... and {plural(len(rest), 'more group')}", "", "", f"{cases:,}", ""])
-    return lines
-
-
-def _what_differs(rows: Sequence[Row]) -> str:
-    parts = dict.fromkeys(part for row in rows for part in (row["differences"] or "").split("; ") if part)
-    if not parts:
-        return "Nothing in the manifest differs from the run before."
-    return (
-        f"Differs from the run before: {'; '.join(map(_short, list(parts)[:8]))}{'; ...' * (len(parts) > 8)}."
-    )
+_MOST_FINDINGS = 12  # a pull request's comment holds 65,536 characters
 
 
 def _side(rows: Sequence[Row], steady: set[tuple[str, str]]) -> str:
@@ -100,12 +38,6 @@ def _side(rows: Sequence[Row], steady: set[tuple[str, str]]) -> str:
     return f"The {moved} moved" + (f", and the {other} did not." if cleared else ".")
 
 
-def _cut(sections: list[Section]) -> list[Section]:
-    more = len(sections) - _MOST_SECTIONS
-    rest = Section(f"... and {plural(more, 'more section')}; --format csv has every row", "")
-    return sections[:_MOST_SECTIONS] + [rest] * (more > 0)
-
-
 def _worth_telling(rows: pd.DataFrame, gate: str) -> pd.Series[bool]:
     """Every night has a few noisy cases past the threshold; listing them would teach people not to read."""
     doubts = (is_suspect(rows) | rows["note"].notna()) & rows["metric"].isin(GATES[gate])
@@ -113,7 +45,7 @@ def _worth_telling(rows: pd.DataFrame, gate: str) -> pd.Series[bool]:
     return (rows["verdict"] != "unchanged") & (~unsure | doubts | rows["confirmed"].notna())
 
 
-def _findings(checked: Checked) -> Iterator[Section]:
+def _findings(checked: Checked) -> Iterator[Statement]:
     days = {run.id: f"{run.manifest.time:%Y-%m-%d}" for run in checked.timeline.runs}
     order = {run_id: place for place, run_id in enumerate(days)}
     comparable = checked.rows[checked.rows["verdict"] != "new"]
@@ -138,7 +70,7 @@ def _findings(checked: Checked) -> Iterator[Section]:
         title, remarks = verdict.capitalize(), []
         if since:
             title += f" since run {since} ({'this run' if since == checked.run.id else days[since]})"
-            remarks.append(_what_differs(part))
+            remarks.append(what_differs(part))
         elif verdict == "unsure":
             title += ", which fails no gate"
         else:
@@ -148,9 +80,8 @@ def _findings(checked: Checked) -> Iterator[Section]:
             remarks.append(_side(part, steady))
         if verdict == "regressed" and not fails:
             remarks.append(f"This does not fail --gate {checked.gate}.")
-        yield Section(
-            title, "bold red" if fails else "bold", remarks, _lines(part, peers, "baseline", "level")
-        )
+        table = changes_table(part, peers, "baseline", "level")
+        yield Statement(title, remarks, table, "failure" if fails else "plain")
 
 
 def conclusion(checked: Checked) -> str:
@@ -164,108 +95,74 @@ def conclusion(checked: Checked) -> str:
     )
 
 
-def _about(checked: Checked) -> list[str]:
+def _about(checked: Checked) -> Iterator[Note]:
     earlier = plural(len(checked.timeline.runs) - 1, "earlier run")
-    text = (
+    yield Note(
         f"Run {checked.run.id} on {checked.timeline.key}, against {earlier}; "
-        f"threshold {100 * checked.threshold:g}%, gate {checked.gate}."
+        f"threshold {threshold_text(checked.threshold)}, gate {checked.gate}."
     )
-    if not checked.confirmations:
-        return [text]
-    confirmed = checked.rows.dropna(subset="confirmed").groupby("case_id")["confirmed"].any()
-    again = ", ".join(run.id for run in checked.confirmations)
-    return [
-        text,
-        f"Run {again} measured {plural(len(confirmed), 'suspect')} again: {confirmed.sum():,} repeated.",
-    ]
-
-
-def _tally(checked: Checked) -> pd.DataFrame:
-    counts = Counter(zip(checked.rows["metric"].tolist(), checked.rows["verdict"].tolist(), strict=True))
-    metrics, verdicts = (
-        [x for x in every if any(x in pair for pair in counts)] for every in (METRIC_NAMES, VERDICTS)
-    )
-    table = [[METRIC_NAMES[metric], *(counts[metric, verdict] for verdict in verdicts)] for metric in metrics]
-    return pd.DataFrame(table, columns=["metric", *verdicts])
-
-
-def _advice(checked: Checked) -> str:
-    return f'If this is the new normal: aclbench accept {checked.run.id} --reason "..."'
-
-
-def _print_sections(sections: list[Section]) -> None:
-    for section in sections:
-        say()
-        say(section.title, section.style)
-        for remark in section.remarks:
-            say(remark)
-        if section.lines:
-            print_table(_FIGURES, section.lines, right=(2, 3), whole=(1,))
-
-
-def print_check(checked: Checked) -> None:
-    for line in _about(checked):
-        say(line)
-    _print_sections(_cut(list(_findings(checked))))
-    say()
-    if len(tally := _tally(checked)):
-        print_table(
-            list(tally.columns), tally.astype(str).to_numpy().tolist(), right=range(1, tally.shape[1])
+    if checked.confirmations:
+        confirmed = checked.rows.dropna(subset="confirmed").groupby("case_id")["confirmed"].any()
+        again, suspects = (
+            ", ".join(run.id for run in checked.confirmations),
+            plural(len(confirmed), "suspect"),
         )
-        say()
-    say(conclusion(checked) + ".", "bold")
-    if checked.exit_code == FINDING:
-        say(_advice(checked))
+        yield Note(f"Run {again} measured {suspects} again: {confirmed.sum():,} repeated.")
 
 
-def check_markdown(checked: Checked) -> str:
-    blocks = [f"## aclbench: {markdown_text(conclusion(checked))}", markdown_text(" ".join(_about(checked)))]
-    for section in _cut(list(_findings(checked))):
-        blocks += [f"### {markdown_text(section.title)}", markdown_text(" ".join(section.remarks))]
-        if section.lines:
-            table = pd.DataFrame(section.lines, columns=_FIGURES)
-            blocks.append(to_markdown(table.loc[:, (table != "").any()]))
-    if len(tally := _tally(checked)):
-        blocks += ["### Cases by verdict", to_markdown(tally)]
-    if checked.exit_code == FINDING:
-        blocks.append(markdown_text(_advice(checked)))
-    return "\n\n".join(block.strip() for block in blocks if block) + "\n"
-
-
-def print_history(series: Sequence[tuple[Timeline, pd.DataFrame]], threshold: float) -> None:
-    for index, (timeline, changes) in enumerate(series):
-        if index:
-            say()
-        found = plural(len(changes), "change") if len(changes) else "no change"
-        extent = f"{plural(len(timeline.cases), 'case')} in {plural(len(timeline.runs), 'run')}"
-        say(f"{timeline.key}: {found} of more than {100 * threshold:g}% among {extent}", "bold")
-        peers = dict.fromkeys(METRIC_NAMES, tuple(records(timeline.cases)))
-        sections = []
-        for part in split(records(changes), lambda row: row["kind"] == "step" and row["run_id"]):
-            first, last = part[0]["time"][:10], part[-1]["time"][:10]
-            if part[0]["kind"] == "step":
-                section = Section(f"{first}, run {part[0]['run_id']}", remarks=[_what_differs(part)])
-            else:
-                section = Section(
-                    f"Slow drifts, past the threshold {first}" + f" to {last}" * (last != first)
-                )
-                part = [rows[-1] for rows in split(part, lambda row: (row["case_id"], row["metric"]))]
-            section.lines = _lines(part, peers, "before", "after")
-            sections.append(section)
-        _print_sections(sections)
-
-
-def print_accepted(frame: pd.DataFrame) -> None:
-    rows = list(records(frame))
+def _tally(rows: pd.DataFrame) -> Table:
+    counts = {metric: Counter(rows["verdict"][rows["metric"] == metric]) for metric in METRIC_NAMES}
+    found = [count(verdict, verdict) for verdict in VERDICTS if any(own[verdict] for own in counts.values())]
     lines = [
-        [row["case_id"], row["verdict"]]
-        + (
-            ["", "", ""]
-            if row["level"] is None
-            else [METRIC_NAMES[row["metric"]], percent(row["change"]), amount(row["level"], row["metric"])]
-        )
-        for row in rows[: 2 * _MOST_LINES]
+        {"metric": METRIC_NAMES[metric], **{verdict: own[verdict] for verdict in VERDICTS}}
+        for metric, own in counts.items()
+        if own
     ]
-    print_table(["case", "was", "metric", "change", "new normal"], lines, right=(3, 4), whole=(1, 2))
-    if len(rows) > len(lines):
-        say(f"... and {len(rows) - len(lines):,} more")
+    return Table([Column("metric", "metric"), *found], lines, "Cases by verdict")
+
+
+def check_view(checked: Checked) -> Iterator[Block]:
+    yield from _about(checked)
+    findings = list(_findings(checked))
+    yield from findings[:_MOST_FINDINGS]
+    if (more := len(findings) - _MOST_FINDINGS) > 0:
+        yield Note(f"... and {plural(more, 'more section')}; --format csv has every row")
+    yield _tally(checked.rows)
+    yield Conclusion(f"{conclusion(checked)}.")
+    if checked.exit_code == FINDING:
+        yield Note(f'If this is the new normal: aclbench accept {checked.run.id} --reason "..."')
+
+
+def _told(row: Row) -> str:
+    text = f"{row['verdict']}"
+    if row["baseline"] is not None and row["level"] is not None:
+        figures = " -> ".join(amount(row[name], row["metric"]) for name in ("baseline", "value"))
+        text = f"{row['metric']} {text}: {percent(row['change'])} ({figures})"
+    since = row["since"] and f"since run {row['since']}"
+    return "; ".join(filter(None, (text, since, row["note"], row["differences"])))
+
+
+def _test(rows: Sequence[Row], gate: str) -> JunitCase:
+    test = partial(JunitCase, f"aclbench.{rows[0]['op']}", rows[0]["case_id"])
+    details = "\n".join(map(_told, rows))
+    gated = [row for row in rows if row["metric"] in GATES[gate]]
+    if failing := [row for row in rows if row["fails"]]:
+        return test("failure", _told(failing[0]), details, failing[0]["verdict"])
+    if not any(row["verdict"] in ("unchanged", "improved") and row["value"] is not None for row in gated):
+        return test("skipped", _told(gated[0]) if gated else f"no figure for --gate {gate}")
+    return (
+        test("system-out", details=details) if any(row["verdict"] != "unchanged" for row in rows) else test()
+    )
+
+
+def check_suite(checked: Checked) -> JunitSuite:
+    tests = [_test(rows, checked.gate) for rows in split(records(checked.rows), lambda row: row["case_id"])]
+    if checked.exit_code == NOTHING:  # a report of skipped tests alone would show as a pass
+        tests.append(JunitCase("aclbench", "gate", "error", conclusion(checked)))
+    properties = {
+        "run_id": checked.run.id,
+        "gate": checked.gate,
+        "threshold": threshold_text(checked.threshold),
+    }
+    name = f"aclbench check: {checked.timeline.key}"
+    return JunitSuite(name, checked.run.manifest.time, properties, tests, check_view(checked))

@@ -1,27 +1,35 @@
-"""A comparison as tables: what differs between the runs, each case, the unpaired ones, and the means."""
+"""`compare`: what differs between the runs, each case, the unpaired ones, and the means."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from aclbench.analysis.compare import CHANGES, METRICS, geomeans
 from aclbench.analysis.sides import Pair, Side, differences
 from aclbench.analysis.sizes import SIZE_LEGEND
-from aclbench.plots.series import grouped
-from aclbench.render.tables import Block, Table, number, ratio_text
-from aclbench.store.schema import Row, records
-from aclbench.views.findings import pair_findings, ranking, wording
+from aclbench.gate.groups import Row, split
+from aclbench.render.blocks import Block, Column, Table
+from aclbench.store.schema import records
+from aclbench.units import ratio_text
+from aclbench.views.columns import CASE, VERDICT, count, number
+from aclbench.views.findings import caution_notes, pair_finding, ranking, wording
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
 _SIGNS = {"regressed": " +", "improved": " -", "unsure": " ?", "unchanged": " ="}
+_BASE, _NEW = number("base\nus", "base"), number("new\nus", "new")
 
 
 def facts_table(title: str, sides: Sequence[Side], facts: Mapping[str, Sequence[str | None]]) -> Table:
     rows = [[name, *(value or "-" for value in values)] for name, values in facts.items()]
     ids = "\n".join(f"{side.name} is run {side.manifest.run_id}." for side in sides)
-    return Table(title, ["", *(side.name for side in sides)], rows, note=ids)
+    columns = [Column(name, place) for place, name in enumerate(["", *(side.name for side in sides)])]
+    return Table(columns, rows, title, ids)
+
+
+def differences_table(sides: Sequence[Side]) -> Table:
+    return facts_table("What differs between the runs", sides, differences(sides))
 
 
 def _host_ratio(row: Row | None) -> str:
@@ -31,23 +39,21 @@ def _host_ratio(row: Row | None) -> str:
 def paired_table(pair: Pair) -> Table:
     words = wording(pair)
     rows = []
-    for case_id, own in grouped(records(pair.rows), lambda row: row["case_id"]).items():
+    for own in split(records(pair.rows), lambda row: row["case_id"]):
         device, query, launch = map({row["metric"]: row for row in own}.get, METRICS)
         if device and device["base"] is not None and device["new"] is not None:
-            times = number(device["base"]), number(device["new"]), ratio_text(device["ratio"])
-            rows.append([case_id, *times, words[device["verdict"]], _host_ratio(query), _host_ratio(launch)])
+            rows.append({**device, "query": _host_ratio(query), "launch": _host_ratio(launch)})
     note = f"A ratio is new over base, so below 1 is faster. Within {pair.threshold:g}% is unchanged."
-    if any(row[4] == "unsure" for row in rows):
+    if any(row["verdict"] == "unsure" for row in rows):
         note += " Unsure is beyond that, with 95% intervals that overlap."
-    if any(row[5] or row[6] for row in rows):
+    if any(row["query"] or row["launch"] for row in rows):
         note += f" Query and launch: + {words['regressed']}, - {words['improved']}, = unchanged, ? unsure."
-    return Table(
-        f"Device time: {pair.new.name} (new) against {pair.base.name} (base)",
-        ["\ncase", "base\nus", "new\nus", "\nratio", "\nverdict", "query\nratio", "launch\nratio"],
-        rows,
-        [1, 2, 3, 5, 6],
-        note,
-    )
+    columns = [
+        *(CASE, _BASE, _NEW, number("ratio", "ratio", ratio_text)),
+        Column("verdict", lambda row: words[row["verdict"]]),
+        *(number(f"{name}\nratio", name, str) for name in ("query", "launch")),
+    ]
+    return Table(columns, rows, f"Device time: {pair.new.name} (new) against {pair.base.name} (base)", note)
 
 
 def unpaired_table(pair: Pair) -> Table:
@@ -58,45 +64,44 @@ def unpaired_table(pair: Pair) -> Table:
         why = row["reason"] or "no time"
         if len(why) > _LONGEST_WHY:
             why = f"{why.partition(':')[0]} {keys.setdefault(why, f'({len(keys) + 1})')}"
-        rows.append([row["case_id"], number(row["base"]), number(row["new"]), row["verdict"], why])
+        rows.append({**row, "why": why})
     return Table(
-        f"Not timed on both {pair.base.name} (base) and {pair.new.name} (new)",
-        ["\ncase", "base\nus", "new\nus", "\nverdict", "\nwhy"],
+        [CASE, _BASE, _NEW, VERDICT, Column("why", "why")],
         rows,
-        [1, 2],
+        f"Not timed on both {pair.base.name} (base) and {pair.new.name} (new)",
         "\n".join(f"{key} {why}" for why, key in keys.items()),
     )
 
 
 def means_table(pair: Pair, only: str | None = None) -> Table:
     """Over all cases, then by the column `only`, or else by each column that parts them."""
-    words = wording(pair)
     rows = []
     for column, name in _GROUPS.items():
-        means = records(geomeans(pair.rows, column))
-        groups = grouped(means, itemgetter(column) if column else lambda _: "all")
+        groups = split(records(geomeans(pair.rows, column)), itemgetter(column) if column else lambda _: None)
         if column not in (None, only) and (only or len(groups) == 1):
             continue
-        for group, own in groups.items():
-            ratios = {row["metric"]: row["ratio"] for row in own}
+        for own in groups:
             if device := next((row for row in own if row["metric"] == "device_us"), None):
-                label = f"{name} {group or 'unknown'}".strip()
-                counts = [f"{device[verdict]:,}" for verdict in ("cases", *CHANGES[:2])]
-                rows.append([label, *counts, *(ratio_text(ratios.get(metric)) for metric in METRICS)])
-    header = ["", "cases", *(words[verdict] for verdict in CHANGES[:2]), "device", "query", "launch"]
-    note = SIZE_LEGEND if any(row[0].startswith("size ") for row in rows) else ""
-    title = f"Geometric mean ratios: {pair.new.name} over {pair.base.name}"
-    return Table(title, header, rows, range(1, 7), note)
+                label = f"{name} {device[column] or 'unknown'}" if column else "all"
+                ratios = dict.fromkeys(METRICS) | {row["metric"]: row["ratio"] for row in own}
+                rows.append({**device, **ratios, "label": label})
+    columns = [
+        *(Column("", "label"), count("cases", "cases")),
+        *(count(wording(pair)[verdict], verdict) for verdict in CHANGES[:2]),
+        *(number(metric.removesuffix("_us"), metric, ratio_text) for metric in METRICS),
+    ]
+    note = SIZE_LEGEND if any(row["label"].startswith("size ") for row in rows) else ""
+    return Table(columns, rows, f"Geometric mean ratios: {pair.new.name} over {pair.base.name}", note)
 
 
-def comparison_blocks(pairs: Sequence[Pair], cautions: Sequence[str], by: str | None = None) -> list[Block]:
-    """The conclusions come last, where a long table leaves them on the screen."""
-    sides = [pairs[0].base, *(pair.new for pair in pairs)]
-    blocks: list[Block] = []
+def compare_view(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = None) -> Iterator[Block]:
+    """The findings come last, where a long table leaves them on the screen."""
     for pair in pairs:
-        blocks += (
-            [means_table(pair, by)] if by else [paired_table(pair), unpaired_table(pair), means_table(pair)]
-        )
-    blocks.append(facts_table("What differs between the runs", sides, differences(sides)))
-    blocks += [" ".join(pair_findings(pair)) for pair in pairs]
-    return [*blocks, *ranking(pairs), *(f"Caution: {text}" for text in cautions)]
+        if not by:
+            yield paired_table(pair)
+            yield unpaired_table(pair)
+        yield means_table(pair, by)
+    yield differences_table(sides)
+    yield from map(pair_finding, pairs)
+    yield from ranking(pairs)
+    yield from caution_notes(sides, pairs)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from aclbench.analysis.compare import CHANGES, geomean, geomeans
 from aclbench.analysis.fit import POOR_MISFIT, SETTING
-from aclbench.analysis.sides import Pair, Side, why_no_match
+from aclbench.analysis.sides import Pair, Side, cautions, why_no_match
 from aclbench.analysis.sizes import UNKNOWN_SIZE
 from aclbench.model import FAILURES
-from aclbench.render.tables import ratio_text
+from aclbench.render.blocks import Note, Statement
 from aclbench.store.schema import records
-from aclbench.units import format_bytes, plural, significant
+from aclbench.units import format_bytes, plural, ratio_text, significant
 
 
 def wording(pair: Pair) -> dict[str, str]:
@@ -76,7 +76,7 @@ def _why(pair: Pair) -> list[str]:
             of = f"mean of {len(known):,} series" if len(known) > 1 else "one series"
             parts.append(f"its {name} is {after} {unit} against {before} ({of})")
     rough = (both[["misfit_base", "misfit_new"]] > POOR_MISFIT).any(axis=None)
-    return [f"By a {'rough ' * bool(rough)}fit to the sizes, {_listed(parts)}."] if parts else []
+    return [f"By a {'rough fit' if rough else 'fit'} to the sizes, {_listed(parts)}."] if parts else []
 
 
 def _host(pair: Pair) -> list[str]:
@@ -98,17 +98,18 @@ def _unpaired(pair: Pair) -> list[str]:
     return [f"Left out of the means: {_listed(parts)}."] if parts else []
 
 
-def pair_findings(pair: Pair) -> list[str]:
-    """Which is faster, by how much, on what and why. The first sentence can stand alone."""
+def pair_finding(pair: Pair) -> Statement:
+    """Which is faster, by how much, on what and why."""
     if why := why_no_match(pair):
-        return [f"N{why[1:]}."]
+        return Statement(f"N{why[1:]}.")
     paired = pair.device.dropna(subset="ratio")
     if paired.empty:
-        return [f"No case has a time on both {pair.base.name} and {pair.new.name}.", *_unpaired(pair)]
-    return [*_overall(pair, paired), *_on_what(pair, paired), *_why(pair), *_host(pair), *_unpaired(pair)]
+        return Statement(f"No case has a time on both {pair.base.name} and {pair.new.name}.", _unpaired(pair))
+    first, *rest = _overall(pair, paired)
+    return Statement(first, [*rest, *_on_what(pair, paired), *_why(pair), *_host(pair), *_unpaired(pair)])
 
 
-def ranking(pairs: Sequence[Pair]) -> list[str]:
+def ranking(pairs: Sequence[Pair]) -> list[Statement]:
     """Three runs or more in order. Each pair's own mean is over other cases, so those cannot be ranked."""
     ratios = pd.concat([pair.device.set_index("case_id")["ratio"] for pair in pairs], axis=1).dropna()
     if len(pairs) < 2 or ratios.empty:
@@ -117,12 +118,16 @@ def ranking(pairs: Sequence[Pair]) -> list[str]:
     means = {base: 1.0, **{pair.new.name: geomean(ratios.iloc[:, i]) for i, pair in enumerate(pairs)}}
     order = ", ".join(f"{name} {ratio_text(means[name])}" for name in sorted(means, key=means.__getitem__))
     shared = f"the {plural(len(ratios), 'case')} that all timed"
-    return [f"Fastest first, by mean device time over that of {base} on {shared}: {order}."]
+    return [Statement(f"Fastest first, by mean device time over that of {base} on {shared}: {order}.")]
 
 
-def failures(sides: Sequence[Side]) -> list[str]:
+def failures(sides: Sequence[Side]) -> list[Statement]:
     parts = [f"{len(side.failed):,} on {side.name}" for side in sides if len(side.failed)]
-    return [f"Failed cases: {_listed(parts)}."] if parts else []
+    return [Statement(f"Failed cases: {_listed(parts)}.")] if parts else []
+
+
+def caution_notes(sides: Sequence[Side], pairs: Sequence[Pair]) -> list[Note]:
+    return [Note(f"Caution: {text}", "warning") for text in cautions(sides, pairs)]
 
 
 def _span(values: pd.Series[float], text: Callable[[float], str] = significant) -> str:
@@ -151,12 +156,13 @@ def fit_findings(side: Side) -> list[str]:
     return told
 
 
-def run_findings(side: Side) -> list[str]:
+def run_finding(side: Side) -> Statement:
     """What became of the cases, and what they cost."""
     rows = side.rows
     counts = Counter("failed" if status in FAILURES else status for status in rows["status"])
     timed = rows.loc[rows["status"] == "ok", "device_us"].dropna()
     others = [f"{count:,} {status}" for status, count in counts.items() if status != "ok"]
     first = f"{side.name} has {plural(len(timed), 'timed case')}"
-    first += f", which take{'s' * (len(timed) == 1)} {_span(timed)} us on the device" if len(timed) else ""
-    return [first + (f"; {_listed(others)}." if others else "."), *fit_findings(side)]
+    if len(timed):
+        first += f", which {'takes' if len(timed) == 1 else 'take'} {_span(timed)} us on the device"
+    return Statement(first + (f"; {_listed(others)}." if others else "."), fit_findings(side))

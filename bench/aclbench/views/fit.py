@@ -1,21 +1,19 @@
-"""Fitted costs as a table."""
+"""`fit`: the fixed cost and the bandwidth of each series."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from aclbench.analysis.fit import FIGURES, POOR_MISFIT
 from aclbench.analysis.sides import Side
-from aclbench.plots.series import grouped
-from aclbench.render.tables import Block, Table, number, percent
-from aclbench.store.schema import Row, records
-from aclbench.units import format_bytes
+from aclbench.gate.groups import Row, split
+from aclbench.render.blocks import Block, Column, Note, Statement, Table
+from aclbench.store.schema import records
+from aclbench.units import and_more, format_bytes
+from aclbench.views.columns import GBPS, ROOF, number
 from aclbench.views.findings import fit_findings
 
-_HEADER = [
-    *("\nseries", "fixed\nus", "\nGB/s", "roof\n%", "half\nat"),
-    *("host\nus", "host\nbelow", "in-place\ngain"),
-]
+_MOST_NAMED = 3
 _LEGEND = {
     "gbps": "Device time = fixed + bytes / bandwidth.",
     "half_bytes": '"Half at" is the bytes at which a call reaches half of that bandwidth.',
@@ -25,12 +23,12 @@ _LEGEND = {
 }
 
 
-def series_name(fit: Row) -> str:
+def _series_name(fit: Row) -> str:
     """A case id without the shape."""
     parts = (
-        (fit["op"] or "unknown") + "_" * fit["inplace"],
+        (fit["op"] or "unknown") + ("_" if fit["inplace"] else ""),
         fit["dtype"],
-        "broadcast" * fit["broadcast"],
+        fit["broadcast"] and "broadcast",
         fit["layout"] != "contiguous" and fit["layout"],
         fit["attrs"],
         fit["cache"] == "warm" and "warm",
@@ -38,43 +36,44 @@ def series_name(fit: Row) -> str:
     return "/".join(filter(None, parts))
 
 
-def _size(count: int | None) -> str:
-    return "" if count is None else format_bytes(count) if count else "never"
+def _size(count: int) -> str:
+    return format_bytes(count) if count else "never"
 
 
-def fit_table(side: Side) -> Table:
+_COLUMNS = [
+    Column(
+        "series", lambda fit: _series_name(fit) + (" (rough)" if (fit["misfit"] or 0) > POOR_MISFIT else "")
+    ),
+    number("fixed\nus", "fixed_us"),
+    GBPS,
+    ROOF,
+    number("half\nat", "half_bytes", _size),
+    number("host\nus", "host_us"),
+    number("host\nbelow", "host_bytes", _size),
+    number("in-place\ngain", "inplace_speedup", "{:.2f}".format),
+]
+
+
+def _table(side: Side) -> Table:
+    """Its note has a line for each reason why a figure is absent or rough."""
     known = side.fits.dropna(subset=[name for name in FIGURES if name != "host_us"], how="all")
-    rows = [
-        [
-            series_name(fit) + " (rough)" * ((fit["misfit"] or 0) > POOR_MISFIT),
-            *(number(fit["fixed_us"]), number(fit["gbps"]), percent(fit["peak_share"])),
-            *(_size(fit["half_bytes"]), number(fit["host_us"]), _size(fit["host_bytes"])),
-            "" if fit["inplace_speedup"] is None else f"{fit['inplace_speedup']:.2f}",
-        ]
-        for fit in records(known)
-    ]
-    return Table(f"Fitted costs: {side.name}", _HEADER, rows, range(1, 8), "\n".join(_notes(side, 3)))
+    noted = (
+        {"series": _series_name(fit), "note": note}
+        for fit in records(side.fits)
+        for note in filter(None, (fit["note"] or "").split("\n"))
+    )
+    notes = (
+        f"{and_more([row['series'] for row in own], _MOST_NAMED)}: {own[0]['note']}."
+        for own in split(noted, lambda row: row["note"])
+    )
+    return Table(_COLUMNS, list(records(known)), f"Fitted costs: {side.name}", "\n".join(notes))
 
 
-def _notes(side: Side, most: int) -> list[str]:
-    """A line for each reason why a figure is absent or rough."""
-    noted = [(note, fit) for fit in records(side.fits) for note in (fit["note"] or "").split("\n") if note]
-    lines = []
-    for note, own in grouped(noted, lambda pair: pair[0]).items():
-        names = ", ".join(series_name(fit) for _, fit in own[:most])
-        others = f" and {len(own) - most:,} more" if len(own) > most else ""
-        lines.append(f"{names}{others}: {note}.")
-    return lines
-
-
-def fit_blocks(sides: Sequence[Side], findings: bool = True) -> list[Block]:
-    blocks: list[Block] = []
-    for side in sides:
-        table = fit_table(side)
-        blocks.append(
-            table if table.rows else f"No fit for {side.name}. {table.note or 'No case was timed.'}"
-        )
-    if any(isinstance(block, Table) for block in blocks):
+def fit_view(sides: Sequence[Side], findings: bool = True) -> Iterator[Block]:
+    tables = list(map(_table, sides))
+    for side, table in zip(sides, tables, strict=True):
+        yield table if table.rows else Note(f"No fit for {side.name}. {table.note or 'No case was timed.'}")
+    if any(table.rows for table in tables):
         shown = (name for name in _LEGEND if any(side.fits[name].notna().any() for side in sides))
-        blocks += filter(None, [" ".join(_LEGEND[name] for name in shown)])
-    return blocks + [" ".join(told) for side in sides if findings and (told := fit_findings(side))]
+        yield Note(" ".join(_LEGEND[name] for name in shown))
+    yield from (Statement(told[0], told[1:]) for side in sides if findings and (told := fit_findings(side)))

@@ -1,78 +1,56 @@
-"""A profile for a person: where its time goes."""
+"""An imported profile, as `show` and `import` tell it: where its time goes."""
 
 from __future__ import annotations
 
-from typing import Any
+import re
+from collections.abc import Iterator
 
 import pandas as pd
 
 from aclbench.analysis.hotspots import hotspots, kernel_costs
-from aclbench.render.tables import number
-from aclbench.render.terminal import print_table, say
+from aclbench.analysis.sides import roof_text
+from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
 from aclbench.store.manifest import Manifest
-from aclbench.store.schema import records
-from aclbench.units import plural, significant
-from aclbench.views.show import heading
+from aclbench.store.schema import Row, records
+from aclbench.units import and_more, plural, significant
+from aclbench.views.columns import CALLS, DEVICE, GBPS, LAUNCH, QUERY, ROOF, SHARE, TOTAL, first_rows, number
+from aclbench.views.show import heading, marks
 
 _MOST_OPERATORS, _MOST_KERNELS, _MOST_NAMED = 20, 12, 4
 _LONGEST_ID = 80  # a Foreach kernel lists dozens of shapes
-_MARKS = {"host_bound": "host", "above_roof": ">roof", "ai_cpu": "AI CPU"}
-
-
-def _percent(share: float | None, decimals: int = 1) -> str:
-    return "" if share is None else f"{100 * share:.{decimals}f}"
+_OF_OPERATORS = [
+    *(Column("operator", "op"), CALLS, TOTAL, SHARE, GBPS, ROOF),
+    number("to save\nus", "saveable_us"),
+]
 
 
 def _time(us: float) -> str:
     return f"{significant(us / 1000)} ms" if us >= 1000 else f"{significant(us)} us"
 
 
-def _gbps(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if value >= 1 else "<1"
-
-
-def _print_operators(operators: pd.DataFrame) -> None:
-    def cells(row: dict[str, Any]) -> list[str]:
-        return [
-            row["op"],
-            f"{row['calls'] or 0:,}",
-            f"{row['total_us'] / 1000:,.3f}",
-            _percent(row["share"]),
-            _gbps(row.get("gbps")),
-            _percent(row.get("peak_share"), 0),
-            "" if row.get("saveable_us") is None else f"{row['saveable_us'] / 1000:,.3f}",
-        ]
-
-    rows = list(records(operators[:_MOST_OPERATORS]))
-    if len(rest := operators[_MOST_OPERATORS:]):
+def operators_table(operators: pd.DataFrame, title: str = "", most: int | None = None) -> Table:
+    """Those after the `most` heaviest are summed in one row."""
+    rows = list(records(operators[:most]))
+    if len(rest := operators[len(rows) :]):
         sums = rest[["calls", "total_us", "share", "saveable_us"]].apply(lambda c: [c.sum(min_count=1)])
-        rows.append({**next(records(sums)), "op": f"({len(rest):,} more)"})
-    header = ["\noperator", "\ncalls", "total\nms", "share\n%", "\nGB/s", "roof\n%", "to save\nms"]
-    print_table(header, map(cells, rows), right=range(1, 7))
+        rows.append({**dict.fromkeys(rows[0]), **next(records(sums)), "op": f"({len(rest):,} more)"})
+    return Table(_OF_OPERATORS, rows, title)
 
 
-def _name(row: dict[str, Any]) -> str:
+def _name(row: Row) -> str:
     name = str(row["case_id"]).removeprefix("kernel:")
     if len(name) <= _LONGEST_ID:
         return name
-    firsts = (
-        f"{text.partition('+')[0]}{'+...' * ('+' in text)}" for text in (row["dtype"], row["shape"]) if text
-    )
+    firsts = (re.sub(r"\+.*", "+...", text) for text in (row["dtype"], row["shape"]) if text)
     return "/".join((row["op"], *firsts))
 
 
-def _print_kernels(kernels: pd.DataFrame) -> None:
-    def cells(row: dict[str, Any]) -> list[str]:
-        return [
-            _name(row),
-            f"{row['calls'] or 0:,}",
-            *(number(row[column]) for column in ("query_us", "launch_us", "device_us")),
-            _percent(row.get("share")),
-            "\n".join(_MARKS.get(flag, flag) for flag in (row["flags"] or "").split(",") if flag),
-        ]
-
-    header = ["\nkernel", "\ncalls", "query\nus", "launch\nus", "device\nus", "share\n%", "\nnote"]
-    print_table(header, map(cells, records(kernels)), right=range(1, 6), whole=[6])
+def _kernels_table(kernels: pd.DataFrame, most: int) -> Table:
+    note = Column("note", lambda row: "\n".join(marks(row)), whole=True)
+    columns = [Column("kernel", _name), CALLS, QUERY, LAUNCH, DEVICE, SHARE, note]
+    return first_rows(
+        columns, list(records(kernels)), most, "`aclbench show` lists them with --op or --format csv"
+    )
 
 
 def _part(times: pd.Series[float], total_us: float) -> str:
@@ -80,12 +58,11 @@ def _part(times: pd.Series[float], total_us: float) -> str:
     largest = times[times > 0].sort_values(ascending=False, kind="stable")
     if largest.empty:
         return "none"
-    named = ", ".join(f"{op} {_time(us)}" for op, us in largest[:_MOST_NAMED].items())
-    more = f" and {len(largest) - _MOST_NAMED} more" if len(largest) > _MOST_NAMED else ""
-    return f"{_time(largest.sum())}, {largest.sum() / total_us:.1%} ({named}{more})"
+    named = and_more([f"{op} {_time(us)}" for op, us in largest.items()], _MOST_NAMED)
+    return f"{_time(largest.sum())}, {largest.sum() / total_us:.1%} ({named})"
 
 
-def findings(frame: pd.DataFrame, manifest: Manifest) -> list[str]:
+def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Statement:
     """What stands out in a profile, a sentence each. What the profile cannot show is said too."""
     operators = hotspots(frame).set_index("op")
     total_us = operators["total_us"].sum()
@@ -107,12 +84,14 @@ def findings(frame: pd.DataFrame, manifest: Manifest) -> list[str]:
         host = f"{plural(int(calls), 'kernel')}, {host}"
     ai_cpu = _part(operators["ai_cpu_us"], total_us)
     moves = operators["total_us"][operators["kind"].isin(["cast", "copy"])]
-    return [
-        f"To save at the memory roof, at most: {saving}",
-        f"Host-bound: {host}",
-        f"On the AI CPU: {ai_cpu if has_shapes or ai_cpu != 'none' else 'none marked; Level0 does not say'}",
-        f"Casts and copies: {_part(moves, total_us)}",
+    top = ", ".join(f"{op} {share:.1%}" for op, share in operators["share"].dropna()[:3].items())
+    details = [
+        f"To save at the memory roof, at most: {saving}.",
+        f"Host-bound: {host}.",
+        f"On the AI CPU: {ai_cpu if has_shapes or ai_cpu != 'none' else 'none marked; Level0 does not say'}.",
+        f"Casts and copies: {_part(moves, total_us)}.",
     ]
+    return Statement(f"The largest shares of kernel time {where}: {top or 'none'}.", details)
 
 
 def _legend(frame: pd.DataFrame, manifest: Manifest) -> str:
@@ -120,7 +99,8 @@ def _legend(frame: pd.DataFrame, manifest: Manifest) -> str:
     if frame["launch_us"].notna().any():
         parts.append("Query and launch times are means per API, not per shape.")
     if manifest.peak_gbps and frame["peak_share"].notna().any():
-        parts.append(f"The roof is {significant(manifest.peak_gbps)} GB/s; above it, data came from L2.")
+        roof = roof_text(manifest.peak_gbps, manifest.peak_source)
+        parts.append(f"The roof is {roof}; above it, data came from L2.")
     origin = (manifest.model_extra or {}).get("imported")
     if (
         isinstance(origin, dict)
@@ -131,29 +111,19 @@ def _legend(frame: pd.DataFrame, manifest: Manifest) -> str:
     return " ".join(parts)
 
 
-def print_profile(frame: pd.DataFrame, manifest: Manifest) -> None:
+def hotspots_view(frame: pd.DataFrame, manifest: Manifest) -> Iterator[Block]:
     """Shares are of the rows given, which may have been narrowed."""
-    say(heading(manifest), "bold")
+    yield heading(manifest)
     kernels = kernel_costs(frame)
     if kernels.empty:
-        _print_kernels(frame)
-        say()
-        say(f"No kernel times. {_legend(frame, manifest)}")
+        yield _kernels_table(frame.assign(share=None), len(frame))
+        yield Note(f"No kernel times. {_legend(frame, manifest)}")
         return
-    _print_operators(hotspots(frame))
+    yield operators_table(hotspots(frame), most=_MOST_OPERATORS)
     if frame["shape"].notna().any() or frame["launch_us"].notna().any():  # else it would be the same table
-        say()
         narrowed = len(frame) < manifest.cases
-        _print_kernels(kernels if narrowed else kernels[:_MOST_KERNELS])
-        if not narrowed and (more := len(kernels) - _MOST_KERNELS) > 0:
-            say(f"... and {more:,} more; `aclbench show` lists them with --op or --format csv")
-    say()
-    say(_legend(frame, manifest))
-    say()
-    for finding in findings(frame, manifest):
-        say(finding)
-    launches = int(kernels["calls"].sum())
-    say(
-        f"{plural(launches, 'kernel')} in {plural(len(kernels), 'row')}: {_time(kernels['total_us'].sum())}",
-        "bold",
-    )
+        yield _kernels_table(kernels, len(kernels) if narrowed else _MOST_KERNELS)
+    yield Note(_legend(frame, manifest))
+    yield profile_finding(frame, manifest, "in this profile")
+    launches = plural(int(kernels["calls"].sum()), "kernel")
+    yield Conclusion(f"{launches} in {plural(len(kernels), 'row')}: {_time(kernels['total_us'].sum())}")

@@ -1,46 +1,38 @@
-"""The kernels behind each case, for people."""
+"""`profile`: the kernels behind each case."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from aclbench.render.terminal import print_table, say
+from aclbench.gate.groups import Row, split
+from aclbench.render.blocks import Block, Column, Heading, Note, Table
 from aclbench.store.schema import records
-from aclbench.units import plural, significant
+from aclbench.units import plural
+from aclbench.views.columns import number
+from aclbench.views.show import reasons
 
-_CLOCKS = {
-    "npu": "Event time includes the gaps between a call's kernels, so it may exceed their sum.",
-    "cuda": "Event time includes the gaps between a call's kernels, so it may exceed their sum.",
-    "cpu": "On a CPU the kernels are torch's operators, and the profiler adds its own time to each.",
-}
+_COLUMNS = [Column("case and kernels", 0), Column("", 1), number("profiler\nus", 2), number("device\nus", 3)]
+_EVENTS = "Event time includes the gaps between a call's kernels, so it may exceed their sum."
+_CPU = "On a CPU the kernels are torch's operators, and the profiler adds its own time to each."
 
 
-def _lines(rows: list[dict[str, Any]]) -> Iterator[list[str]]:
+def _lines(rows: Sequence[Row]) -> Iterator[tuple[object, ...]]:
     case = rows[0]
     if case["kernels"] is None:
-        yield [case["case_id"], case["status"], "", ""]
+        yield case["case_id"], case["status"], None, None
         return
-    yield [
-        case["case_id"],
-        plural(case["kernels"], "kernel"),
-        significant(case["kernels_us"]),
-        significant(case["device_us"]),
-    ]
+    yield case["case_id"], plural(case["kernels"], "kernel"), case["kernels_us"], case["device_us"]
     for row in rows[: case["kernels"]]:
-        yield [f"  {row['kernel']}", row["core"] or "", significant(row["kernel_us"]), ""]
+        yield f"  {row['kernel']}", row["core"], row["kernel_us"], None
 
 
-def print_kernels(frame: pd.DataFrame) -> None:
-    rows = list(records(frame))
-    say(f"Run {rows[0]['run_id']}: {rows[0]['backend'].upper()} {rows[0]['soc']}", "bold")
-    cases = [list(own) for _, own in groupby(rows, key=lambda row: row["case_id"])]
-    header = ["\ncase and kernels", "", "profiler\nus", "device\nus"]
-    print_table(header, (line for own in cases for line in _lines(own)), right=[2, 3])
-    say()
-    say(f"The device time is measured as in `run`, with the profiler off. {_CLOCKS[rows[0]['backend']]}")
-    for row in [row for row in rows if row["status"] != "ok"][:10]:
-        say(f"{row['status']}: {row['case_id']}: {row['reason']}")
+def profile_view(frame: pd.DataFrame) -> Iterator[Block]:
+    cases = split(records(frame), lambda row: row["case_id"])
+    first = cases[0][0]
+    yield Heading(f"Run {first['run_id']}: {first['backend'].upper()} {first['soc']}")
+    yield Table(_COLUMNS, [line for rows in cases for line in _lines(rows)])
+    clock = _CPU if first["backend"] == "cpu" else _EVENTS
+    yield Note(f"The device time is measured as in `run`, with the profiler off. {clock}")
+    yield from reasons([rows[0] for rows in cases])

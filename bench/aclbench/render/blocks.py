@@ -1,0 +1,87 @@
+"""What a view makes and a renderer shows. All text in a block is plain, and each renderer escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+Tone = Literal["plain", "warning", "failure"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """`key` is a row's key or a function of the row. `form` writes that value, and None is left blank."""
+
+    heading: str  # of one line or two
+    key: str | int | Callable[[Any], Any]
+    form: Callable[[Any], str] = str
+    numeric: bool = False  # set to the right, and sorted as numbers
+    whole: bool = False  # never folded, as numbers never are
+
+    def cell(self, row: Any) -> str:
+        value = self.key(row) if callable(self.key) else row[self.key]
+        return "" if value is None else self.form(value)
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    rows: Sequence[Any]
+    title: str = ""
+    note: str = ""
+
+    @cached_property
+    def filled(self) -> tuple[list[Column], list[tuple[str, ...]]]:
+        """The columns that hold anything, and each row's cells in them."""
+        every = [(column, [column.cell(row) for row in self.rows]) for column in self.columns]
+        used = [(column, cells) for column, cells in every if any(cells)]
+        return [column for column, _ in used], list(zip(*(cells for _, cells in used), strict=True))
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A finding: a sentence that can stand alone, with the sentences and the table that bear it out."""
+
+    text: str
+    details: Sequence[str] = ()
+    table: Table | None = None
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """What it all comes to. A terminal shows it in its place, near the prompt; Markdown leads with it."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    tone: Tone = "plain"
+    label: str = ""  # stands in the margin
+
+
+@dataclass(frozen=True)
+class Image:
+    """Only a page shows it."""
+
+    title: str
+    png: bytes
+
+
+Block = Heading | Statement | Conclusion | Table | Note | Image
+
+
+def shown(blocks: Iterable[Block]) -> Iterator[Block]:
+    """A table without rows and a note without text are left out, so a view need not test for them."""
+    for block in blocks:
+        if block.rows if isinstance(block, Table) else not isinstance(block, Note) or block.text:
+            yield block

@@ -1,0 +1,67 @@
+"""Blocks as one HTML file with its pictures, style and script inside."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from aclbench.errors import printable
+from aclbench.render.blocks import Block, Table, shown
+from aclbench.store.manifest import now
+from aclbench.version import __version__
+
+_ROWS_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    subtitle: str
+    findings: Iterable[Block]
+    folded: bool  # whether the findings' details wait for a click
+    sections: Mapping[str, Iterable[Block]]  # by title
+    method: Mapping[str, object]  # what chooses the paragraphs of method.html
+    facts: Table
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _asset(name: str) -> tuple[str, str]:
+    """Its text, and the hash by which the page's security policy admits that text and nothing else."""
+    text = (files("aclbench.render") / "templates" / name).read_text(encoding="utf-8")
+    return text, "sha256-" + _base64(hashlib.sha256(text.encode()).digest())
+
+
+def to_html(page: Page) -> str:
+    """A section that has nothing to show is left out."""
+    templates = Environment(
+        loader=PackageLoader("aclbench.render"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    templates.filters.update(
+        base64=_base64,
+        kind=lambda block: type(block).__name__,
+        anchor=lambda title: title.lower().replace(" ", "-"),
+    )
+    return templates.get_template("report.html").render(
+        page.method,
+        page=page,
+        findings=shown(page.findings),
+        sections={title: kept for title, blocks in page.sections.items() if (kept := list(shown(blocks)))},
+        css=_asset("report.css"),
+        script=_asset("report.js"),
+        rows_shown=_ROWS_SHOWN,
+        version=__version__,
+        made=now(),
+    )

@@ -1,0 +1,150 @@
+"""`report`: what the page says, mostly in the other commands' views."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from matplotlib.figure import Figure
+
+from aclbench.analysis.hotspots import hotspots
+from aclbench.analysis.sides import Pair, Side, all_facts
+from aclbench.model import FAILURES
+from aclbench.plots import across, persoc, rankings, roofline, style, trends
+from aclbench.plots.series import sheets
+from aclbench.render.blocks import Block, Column, Image, Note, Table
+from aclbench.render.html import Page
+from aclbench.store.schema import Row, records
+from aclbench.views.columns import (
+    BYTES,
+    CALLS,
+    CASE,
+    DEVICE,
+    GBPS,
+    LAUNCH,
+    QUERY,
+    ROOF,
+    STATUS,
+    TFLOPS,
+    TOTAL,
+    number,
+)
+from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
+from aclbench.views.findings import caution_notes, failures, pair_finding, ranking, run_finding
+from aclbench.views.fit import fit_view
+from aclbench.views.history import History, history_view, latest_change, points_table
+from aclbench.views.hotspots import operators_table, profile_finding
+from aclbench.views.show import reason
+
+# Drawing takes most of the time to build a page, and pictures most of its size. Each kind of plot keeps
+# at least its first page.
+_PAGES_OF_ALL_KINDS = 8
+_SIDE = Column("run", "side")
+_OF_TIMED = [
+    *(_SIDE, CASE, DEVICE, number("95% from\nus", "device_lo_us"), number("95% to\nus", "device_hi_us")),
+    *(QUERY, number("query miss\nus", "query_miss_us"), LAUNCH),
+    *(BYTES, GBPS, ROOF, TFLOPS, CALLS, TOTAL, Column("flags", "flags")),
+]
+_OF_UNTIMED = [_SIDE, CASE, STATUS, Column("reason", reason)]
+
+
+def _images(figures: Iterable[Figure]) -> list[Image]:
+    return [Image(figure.get_suptitle(), style.to_png(figure)) for figure in figures]
+
+
+def _plots(sides: Sequence[Side]) -> Iterator[Block]:
+    """Runs are drawn together, or each alone where there is nothing to draw together."""
+    most = max(1, _PAGES_OF_ALL_KINDS // (len(sides) + 2))
+    figures = list(across.draw_sides(sides, most).values())
+    if not figures:
+        most = max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides)))
+        for side in sides:
+            sizes = {side.manifest.soc: side.l2_bytes} if side.l2_bytes else {}
+            figures += persoc.draw_each(sheets(side.rows), sizes, most).values()
+    figures += [figure for side in sides for figure in roofline.draw(side.rows).values()]
+    yield from _images(figures)
+    if not figures:
+        yield Note("No case has both a size and a time to draw.")
+    lengths = (re.search(r", page 1 of (\d+)$", figure.get_suptitle()) for figure in figures)
+    if any(found and int(found[1]) > most for found in lengths):
+        yield Note(
+            "Only the first pages of a long plot are here. `aclbench plot` draws them all, and "
+            "`aclbench report --op NAME` keeps to some operators."
+        )
+
+
+def _hotspots(profiles: Sequence[Side]) -> Iterator[Block]:
+    for side in profiles:
+        operators = hotspots(side.rows)
+        yield from _images([rankings.time_shares(side.name, operators)])
+        yield operators_table(operators, f"Kernel types: {side.name}")
+
+
+def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:
+    yield differences_table(sides)
+    for pair in pairs:
+        yield from (means_table(pair), paired_table(pair), unpaired_table(pair))
+
+
+def _history(histories: Sequence[History], threshold: float) -> Iterator[Block]:
+    for history in histories:
+        yield from history_view([history], threshold)
+        yield from _images(trends.draw([history]).values())
+        yield points_table(*history)
+
+
+def _failures(rows: Sequence[Row]) -> Iterator[Block]:
+    failed = [row for row in rows if row["status"] in FAILURES]
+    yield Table(_OF_UNTIMED, failed, "Failed cases") if failed else Note("No case failed.")
+    others = [row for row in rows if row["status"] not in ("ok", *FAILURES)]
+    yield Table(_OF_UNTIMED, others, "Unsupported and skipped cases")
+
+
+def _title(sides: Sequence[Side]) -> str:
+    if len(sides) > 2:
+        return f"{len(sides) - 1} runs against {sides[0].name}"
+    names = " against ".join(side.name for side in reversed(sides))
+    return f"Profile: {names}" if all(side.manifest.source == "profile" for side in sides) else names
+
+
+def _origin(side: Side) -> str:
+    run = side.manifest
+    how = f"measured on {run.time:%Y-%m-%d}" if run.source == "measured" else f"imported from a {run.source}"
+    return f"{side.name}: {how}."
+
+
+def report_page(
+    sides: Sequence[Side],
+    pairs: Sequence[Pair],
+    histories: Sequence[History],
+    threshold: float,
+    title: str | None,
+) -> Page:
+    """`threshold` is a share."""
+    profiles = [side for side in sides if side.rows["total_us"].sum()]
+    findings: list[Block] = []
+    if pairs:
+        findings += [*ranking(pairs), *map(pair_finding, pairs), *failures(sides)]
+    elif not profiles:
+        findings.append(run_finding(sides[0]))
+    findings += (profile_finding(side.rows, side.manifest, f"on {side.name}") for side in profiles)
+    findings += (found for history in histories for found in latest_change(*history, threshold))
+    findings += caution_notes(sides, pairs)
+    rows = [row | {"side": side.name if pairs else None} for side in sides for row in records(side.rows)]
+    calls = [side for side in sides if side.manifest.source != "profile"]
+    sections: dict[str, Iterable[Block]] = {
+        "Where the time goes": _hotspots(profiles),
+        "Plots": _plots(sides),
+        "Comparison": _comparison(sides, pairs),
+        "Fixed cost and bandwidth": fit_view(calls, findings=bool(pairs)),
+        "History": _history(histories, threshold),
+        "Cases": [Table(_OF_TIMED, [row for row in rows if row["status"] == "ok"], "Timed cases")],
+        "Failures": _failures(rows),
+    }
+    method = {
+        "sources": sorted({side.manifest.source for side in sides}),
+        "backends": {side.manifest.backend for side in sides if side.manifest.source == "measured"},
+        "threshold": f"{pairs[0].threshold:g}" if pairs else None,
+    }
+    subtitle, facts = " ".join(map(_origin, sides)), facts_table("The runs", sides, all_facts(sides))
+    return Page(title or _title(sides), subtitle, findings, len(pairs) > 1, sections, method, facts)
