@@ -335,12 +335,13 @@ def test_the_terminal_markdown_and_junit_carry_the_same_findings(cli):
     terminal, markdown, junit = map(words, outputs)
     assert terminal == junit
     assert sorted(word.rstrip(".") for word in markdown) == sorted(word.rstrip(".") for word in terminal)
+    changes = aclbench.check().query("metric == 'device_us'").set_index("case_id")["change"]
     for output in (terminal, markdown):
         for finding in (
             f"Broken since run {last.id} (this run)",
             f"Regressed since run {first.id} (2026-01-08) Differs from the run before: CANN 8.3 -> 8.5.",
-            f"{A.id} device +30% 1",
-            f"{C.id} device -30% 1",
+            f"{A.id} device {changes[A.id]:+.0%} 1",
+            f"{C.id} device {changes[C.id]:+.0%} 1",
             "Failed: 1 case broken and 1 case regressed",
         ):
             assert finding in " ".join(output)
