@@ -1,10 +1,13 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import standin
+from forkserver import ForkServer
 
 # Seeded, so that a failure repeats; no deadline, since CI hosts are shared.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,6 +17,17 @@ settings.load_profile("seeded")
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
 _SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_workers():
+    """Workers start with torch loaded. Those of `commands.start`, cron and Ray are fresh processes."""
+    server = ForkServer()
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":
+            patch.setattr(subprocess.Popen, "_execute_child", lambda *call: server.execute_child(*call))
+        yield
+    server.close()
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +66,25 @@ def make_card(tmp_path, monkeypatch):
         return card
 
     return make
+
+
+@pytest.fixture
+def few_rounds(monkeypatch):
+    """For tests of statuses, not of times: our own workers warm up briefly and take three rounds."""
+    from aclbench.runner import process
+
+    settings = {
+        "measure.stoprule": {"LOOKS": (3,)},
+        "measure.sequence": {"_FIRST_WARM_UP_S": 0},
+        "backends.cpu": {"_PATIENCE_S": 0},
+    }
+    patches = "".join(
+        f"import_module('unittest.mock').patch.multiple('aclbench.{module}', **{values}).start(); "
+        for module, values in settings.items()
+    )
+    before, last, after = process._BOOT.partition('import_module("aclbench.worker")')
+    assert last
+    monkeypatch.setattr(process, "_BOOT", before + patches + last + after)
 
 
 @pytest.fixture

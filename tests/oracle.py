@@ -1,6 +1,6 @@
 """Calls every entry point through torch_npu and through aclbench. test_oracle.py compares what arrives.
 
-As a program it runs on a stand-in card with stubs, and prints what it did as JSON.
+`main` runs on a stand-in card with stubs, and prints what it did as JSON.
 """
 
 import json
@@ -25,7 +25,7 @@ _ATTRS = {
 }  # fmt: skip
 
 # What a user of torch writes, where the catalogue's line is not it.
-_WRITTEN = {
+WRITTEN = {
     "Cast": lambda torch, call, x: torch.ops.npu.npu_dtype_cast(x, getattr(torch, call.output.dtype)),
     "GeluV2": lambda torch, call, x: torch.ops.npu.npu_gelu(x, approximate=call.value("method")),
     "One": lambda torch, call, x: torch.ops.npu.one_(x),
@@ -48,9 +48,9 @@ def catalogue_stubs():
     ]
 
 
-def cases():
+def cases(ops=None):
     """Each entry point as `all` runs it, with other attributes, and in each further dtype."""
-    for op in BUILT_IN.values():
+    for op in ops or BUILT_IN.values():
         attrs = {name: _ATTRS[name] for name in op.scalars if name in _ATTRS}
         shapes = op.geometry.small if op.geometry.outputs else ((6, 10),)
         for inplace in op.forms:
@@ -82,8 +82,8 @@ def main():
             inputs, results, refusal = list(map(view, buffers, call.inputs)), (), None
             log.read()
             try:
-                if case.op in _WRITTEN:
-                    results = _WRITTEN[case.op](torch, call, *inputs)
+                if case.op in WRITTEN:
+                    results = WRITTEN[case.op](torch, call, *inputs)
                 else:
                     results = bind(torch, call.op.torch, call, inputs, case.inplace)()
             except RuntimeError as error:
@@ -105,7 +105,3 @@ def main():
                 "refusal": refusal,
             }
             print(json.dumps(line))
-
-
-if __name__ == "__main__":
-    main()

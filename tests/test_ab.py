@@ -123,9 +123,6 @@ def test_the_sides_take_turns_and_neither_is_always_first():
 
     pair = Alternation([Side("A"), Side("B")])
     assert sorted(pair.deliver([[case()]] * 2, math.inf)) == [(0, ["A"]), (1, ["B"])]
-        (0, ["A"]),
-        (1).deliver([["B"]] * 2, math.inf),
-    ]
     assert "".join(order) == "ABBA" * 10
 
 

@@ -48,6 +48,7 @@ def test_four_cards_share_the_cases_and_one_that_dies_loses_nothing(make_card, c
     assert_no_worker_is_left(card)
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_a_case_that_kills_cards_takes_two_and_no_more(make_card, cli):
     make_card(devices=3, faults=[Fault("aclnnTanh", "device_gone", numel=3000)])
     result = cli(*TANH, *NUMEL, "--device", "npu:all")

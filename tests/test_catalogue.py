@@ -284,6 +284,7 @@ def test_a_result_in_a_dtype_that_is_not_listed_is_unchecked_and_not_wrong():
     assert found.max_error is None
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_presets_try_what_is_not_established_and_record_canns_refusal(make_card, cli):
     card = make_card()
     card.add_stubs([Stub("aclnnAbs", "const aclTensor* self, aclTensor* out", refuses=["float16"])])
@@ -302,6 +303,7 @@ def test_presets_try_what_is_not_established_and_record_canns_refusal(make_card,
     assert card.violations() == []
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_all_runs_every_entry_point_once_on_the_cpu(cli):
     result = cli("run", "all", "--device", "cpu", "--no-plots", "--format", "json")
 
@@ -381,6 +383,7 @@ def test_ops_lists_every_entry_point_within_80_columns(cli):
     assert cli("ops", "gelu_").code == 2
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_heavy_operators_get_tflops_a_roofline_and_survive_export(cli, tmp_path):
     attrs = "--attr", "dim=0+1", "--attr", "keepdim=true"
     flags = "--dtype", "float32", "--shape", "small", "--inplace", "no", "--device", "cpu"

@@ -1,13 +1,17 @@
 """`aclbench doctor` passes a sound machine and names what is wrong with an unsound one."""
 
 import re
+from contextlib import nullcontext
 from importlib import metadata
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
+from aclbench.backends.streamdevice import StreamDevice
 from aclbench.cann.install import COMPILER_PACKAGES
-from aclbench.diagnosis import checks
-from aclbench.diagnosis.selftests import judge_stalls
+from aclbench.diagnosis import checks, selftests
+from aclbench.diagnosis.selftests import SelfTests, judge_stalls
 from aclbench.messages import SELF_TESTS
 from aclbench.model import Sample
 from standin import Fault
@@ -73,6 +77,55 @@ def test_an_experiment_that_cannot_run_costs_only_its_own_finding(make_card, cli
 )
 def test_one_stall_that_passes_for_device_time_is_a_problem(stalled, level):
     assert judge_stalls(2, stalled).level == level
+
+
+@pytest.fixture
+def experiment(monkeypatch):
+    """Runs an experiment on a device whose launch takes `launch_us(kind of filler, launches a sample)`."""
+
+    def filler(kind, size=2**20, device=None):
+        return SimpleNamespace(kind=kind, size=size, queue=lambda passes: None)
+
+    def run(check, launch_us, own="fill"):
+        line = SimpleNamespace(filler=filler(own), device=None)
+        bench = SimpleNamespace(
+            launches=4, sample=lambda round, launches: Sample(round, launch_us(line.filler.kind, launches))
+        )
+        monkeypatch.setattr(selftests, "Filler", filler)
+        monkeypatch.setattr(selftests, "_probe", lambda *case: nullcontext(bench))
+        device = mock.Mock(StreamDevice, line=line, info=SimpleNamespace(l2_bytes=2**22))
+        (finding,) = SelfTests(device, None).run(check)
+        assert line.filler.kind == own  # which the later experiments use
+        return finding
+
+    return run
+
+
+@pytest.mark.parametrize("own", ["fill", "read"])
+@pytest.mark.parametrize(
+    ("fill_us", "read_us", "level", "remedy"),
+    [
+        (10.4, 10, "ok", ""),
+        (10.6, 10, "warning", "measure with --filler read"),
+        (4, 10, "warning", "keep --filler fill"),
+    ],
+)
+def test_fillers_that_disagree_get_the_remedy_of_their_order(
+    experiment, own, fill_us, read_us, level, remedy
+):
+    finding = experiment("filler", lambda kind, launches: {"fill": fill_us, "read": read_us}[kind], own)
+    assert (finding.level, (finding.remedy or "").rpartition("; ")[2]) == (level, remedy)
+    assert f"{fill_us:.2f} us after a fill, {read_us:.2f} us after a read" in finding.detail
+
+
+@pytest.mark.parametrize(
+    ("sample_us", "level"), [(0, "ok"), (0.48, "ok"), (0.8, "problem"), (-0.8, "problem")]
+)
+def test_a_cost_of_each_sample_shows_as_a_time_that_depends_on_the_launches(experiment, sample_us, level):
+    finding = experiment("launch count", lambda kind, launches: 2 + sample_us / launches)
+    assert finding.level == level
+    assert f"{2 + sample_us / 4:.2f} us at 4, {2 + sample_us / 8:.2f} us at 8" in finding.detail
+    assert ("empty pair does not explain" in (finding.remedy or "")) == (level == "problem")
 
 
 def test_a_missing_card_gets_one_count_of_cards(make_card, cli, monkeypatch):

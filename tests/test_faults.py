@@ -64,6 +64,7 @@ def test_each_fault_is_the_row_of_its_case_and_the_others_lose_nothing(make_card
     assert_no_worker_is_left(card)
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_a_device_that_is_gone_stops_the_run_and_another_card_is_not_mixed_in(make_card, cli):
     card = make_card(faults=[Fault("aclnnTanh", "device_gone", numel=60)])
     result = cli(*TANH, *HUNDRED)
@@ -83,6 +84,7 @@ def test_a_device_that_is_gone_stops_the_run_and_another_card_is_not_mixed_in(ma
 @pytest.mark.parametrize(
     ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )
+@pytest.mark.usefixtures("few_rounds")
 def test_a_stopped_run_keeps_its_blocks_and_resumes_without_repeating_them(make_card, cli, number, code):
     card = make_card(faults=[Fault("aclnnTanh", "hang", numel=52, once=True)], l2_bytes=2**24)
     process = start(*TANH, *HUNDRED, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
@@ -106,6 +108,7 @@ def test_a_stopped_run_keeps_its_blocks_and_resumes_without_repeating_them(make_
     assert "already complete" in cli("run", "--resume", *QUIET).err
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_a_full_disk_costs_only_the_line_that_was_cut_off(cli):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
@@ -122,15 +125,14 @@ def test_a_full_disk_costs_only_the_line_that_was_cut_off(cli):
     assert resumed.rows[: len(kept.rows)] == kept.rows
 
 
-def test_a_second_run_waits_for_the_card_however_it_is_numbered_and_says_for_whom(make_card):
+def test_a_second_run_waits_for_the_card_however_it_is_numbered_and_says_for_whom(make_card, cli):
     card = make_card(devices=2, faults=[Fault("aclnnTanh", "hang", numel=1)])
     holder = start(*TANH, "--numel", "1", "--device", "npu:1")
     try:
         wait_until(lambda: has_hung(card))
-        other_card = start(*TANH, "--numel", "2", "--device", "npu:0")
         same_card = start(*TANH, "--numel", "3", env={**os.environ, "ASCEND_RT_VISIBLE_DEVICES": "1"})
         assert f"held by process {holder.pid}" in same_card.stderr.readline()
-        assert finish(other_card).code == 0
+        assert cli(*TANH, "--numel", "2", "--device", "npu:0").code == 0
         assert same_card.poll() is None
     finally:
         holder.kill()

@@ -32,6 +32,7 @@ def assert_true_times(card, rows):
     ("soc", "family"),
     [("Ascend910B3", "A2"), ("Ascend910_9391", "A3"), ("Ascend910A", "910"), ("Ascend310P3", "310P")],
 )
+@pytest.mark.usefixtures("few_rounds")
 def test_every_case_that_the_rules_accept_is_right_and_breaks_no_contract(make_card, soc, family):
     card = make_card(soc, undocumented="accept", l2_bytes=2**24)
     rows = aclbench.run(contract_sweep.write())
@@ -76,6 +77,7 @@ def test_device_time_is_the_truth_on_a_host_that_stalls(make_card, stall_ms, sta
     assert card.violations() == []
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_a_call_that_launches_no_kernel_says_so_and_has_no_bandwidth(make_card):
     make_card().add_stubs([Stub("aclnnInplaceFloor", "aclTensor* selfRef")])
     rows = aclbench.run("Floor_", "Hardtanh_", dtype="int32", shape=["65536", "0x4"], device="npu")
@@ -125,6 +127,7 @@ def test_warm_up_outlasts_a_slow_clock_and_the_manifest_has_the_provenance(make_
 
 
 @pytest.mark.parametrize("custom", ["env", "config"])
+@pytest.mark.usefixtures("few_rounds")
 def test_symbols_come_from_split_libraries_and_custom_packages(make_card, custom):
     card = make_card(layout="split", custom=custom, missing=["aclnnSinhGetWorkspaceSize"])
     rows = aclbench.run("quick", **SMALL).set_index("op")
@@ -183,6 +186,7 @@ def test_memory_is_planned_so_nothing_runs_out(make_card):
     assert card.violations() == []
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_a_soc_that_our_table_lacks_just_works_on_the_card_that_is_named(make_card):
     card = make_card("Ascend950PR_9abc", devices=3)
     rows = aclbench.run("Tanh", **{**SMALL, "device": "npu:2"})
@@ -214,6 +218,7 @@ def test_a_card_that_cannot_be_used_exits_3_with_the_cause(
     assert "Traceback" not in result.err
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_auto_says_why_it_passed_over_a_broken_cann(make_card, cli, monkeypatch):
     make_card()
     monkeypatch.setenv("LD_LIBRARY_PATH", "")
@@ -223,7 +228,8 @@ def test_auto_says_why_it_passed_over_a_broken_cann(make_card, cli, monkeypatch)
 
 
 _THROUGH_THE_BINDING = """
-import json, sys, torch
+import json, sys
+import torch
 from aclbench.backends.select import open_backend
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.options import Options

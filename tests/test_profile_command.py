@@ -13,6 +13,7 @@ from aclbench.errors import NothingToDo
 from aclbench.importers.profile.kernels import read_kernels
 from aclbench.importers.profile.launches import between_fences, read_capture, within_ranges
 from aclbench.messages import FENCE_NUMELS, LAUNCHES_FILE, TRACE_FILE
+from forkserver import WITH_TORCH
 from stores import case, store_run, timed
 
 CHAIN = ["Cast", "Cast", "Add", "Relu", "Cast"]
@@ -82,7 +83,7 @@ assert used.experimental_config._profiler_level == profiler.ProfilerLevel.Level1
 
 def test_the_npu_capture_fits_the_installed_torch_npu(make_card):
     card = make_card()
-    subprocess.run([sys.executable, "-c", _CAPTURE], check=True)
+    subprocess.run([sys.executable, "-c", WITH_TORCH + _CAPTURE], check=True)
     (listing,) = Path().glob(f"*/{LAUNCHES_FILE}")
     assert json.loads(listing.read_text()) == ["AddRelu_/float16/64", "AddRelu_/float16/64/warm"] * 9
     assert card.violations() == []

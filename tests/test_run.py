@@ -100,8 +100,9 @@ def test_python_loads_and_plots_the_same_run(first_run, cli):
     assert [Path(line).suffix for line in drawn.out.splitlines() if Path(line).exists()] == [".svg", ".svg"]
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_every_case_that_the_rules_accept_is_right_on_the_cpu(cli):
-    result = cli("run", contract_sweep.write(), "--no-plots", "--format", "json", "--budget", "60")
+    result = cli("run", contract_sweep.write(), "--no-plots", "--format", "json")
     assert "no NPU: no CANN was found" in result.err
     plan = aclbench.run("contract.yaml", dry_run=True)
     expected = dict(zip(plan["case_id"], plan["status"].replace("planned", "ok"), strict=True))

@@ -47,6 +47,7 @@ def test_a_bad_shard_exits_2(cli, shard):
     assert (result.code, f'--shard: "{shard}"' in result.err) == (2, True)
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_measured_shards_merge_into_one_run(cli):
     sweep = ["run", "Tanh", "--device", "cpu", "--numel", "64,65", "--no-plots", "--format", "json"]
     rows = [cli(*sweep, "--shard", f"{index}/2", "--results", f"job{index}").rows for index in (1, 2)]

@@ -19,6 +19,7 @@ import textwrap
 import pytest
 
 import standin
+from forkserver import WITH_TORCH
 from standin import Fault, client
 from standin.client import Client
 
@@ -41,8 +42,10 @@ def card(make_card):
 
 def start(card, function, *args, timeout=120, **env):
     env = os.environ | card.env() | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "TASK_QUEUE_ENABLE": "0"} | env
-    command = [sys.executable, "-I", client.__file__, function.__name__, json.dumps(args)]
     source = textwrap.dedent(inspect.getsource(function))
+    with_torch = ["-c", f"{WITH_TORCH}import runpy; runpy.run_path({client.__file__!r}, None, '__main__')"]
+    program = with_torch if "import torch" in source else ["-I", client.__file__]
+    command = [sys.executable, *program, function.__name__, json.dumps(args)]
     return subprocess.run(command, input=source, env=env, capture_output=True, text=True, timeout=timeout)
 
 
@@ -314,16 +317,20 @@ def test_an_idle_stream_shows_host_time_and_synchronize_really_waits(make_card):
         start = acl.event()
         acl.launch("InplaceTanh", query)
         end = acl.event()
-        began = time.perf_counter()
-        acl.occupy(30)
-        timed_out = acl.aclrtSynchronizeStreamWithTimeout(acl.stream, 1)
-        acl.sync()
-        return acl.elapsed_us(start, end), time.perf_counter() - began, timed_out
+        for _ in range(50):  # until this process keeps the CPU from the fill to the end of the short wait
+            began = time.perf_counter()
+            acl.occupy(30)
+            status = acl.aclrtSynchronizeStreamWithTimeout(acl.stream, 1)
+            gave_up = time.perf_counter() - began
+            acl.sync()
+            if gave_up < 0.025:
+                break
+        return acl.elapsed_us(start, end), gave_up, time.perf_counter() - began, status
 
-    elapsed_us, waited, timed_out = run(make_card(launch_us=500), program)
+    elapsed_us, gave_up, waited, status = run(make_card(launch_us=500), program)
     assert elapsed_us > 500
-    assert waited > 0.03
-    assert timed_out in (507046, 0)  # 0 only if this process lost the CPU for the whole fill
+    assert 0.001 <= gave_up < 0.025 < 0.03 < waited
+    assert status == 507046
 
 
 def test_a_key_misses_until_its_first_launch(make_card):
