@@ -18,7 +18,7 @@ from aclbench.dtypes import DTYPES
 from aclbench.errors import InputError
 from aclbench.model import Outcome
 from aclbench.ops.calls import make_case
-from aclbench.plots import persoc, style
+from aclbench.plots import socs, style
 from aclbench.store.manifest import Manifest
 from aclbench.store.rows import case_columns, make_row
 from aclbench.store.schema import to_frame, to_table
@@ -66,7 +66,7 @@ SQUARE = (1024, 1024)
 
 
 def draw(*runs, l2_bytes=None):
-    return persoc.draw(frame(*runs), l2_bytes)
+    return socs.draw(frame(*runs), l2_bytes)
 
 
 def panels(figure):
@@ -115,7 +115,7 @@ def assert_readable(figure):
 @pytest.fixture(scope="module")
 def quick():
     rows = frame(run(cases(CORE, FLOATS, SIZES, BOTH)))
-    return rows, persoc.draw(rows)
+    return rows, socs.draw(rows)
 
 
 def test_the_default_sweep_has_a_panel_for_each_operator_and_phase(quick):
@@ -332,7 +332,7 @@ def test_a_wild_interval_does_not_flatten_the_lines():
 
 
 def test_nothing_to_draw():
-    assert draw() == draw(run(cases(), status="unsupported")) == persoc.draw(pd.DataFrame()) == {}
+    assert draw() == draw(run(cases(), status="unsupported")) == socs.draw(pd.DataFrame()) == {}
 
 
 def test_a_crowd_at_one_size_gets_a_panel_with_the_plain_case_to_compare():
@@ -403,7 +403,7 @@ def test_long_names_are_cut_to_fit():
 def test_drawing_changes_neither_the_frame_nor_matplotlibs_settings(tmp_path):
     rows = frame(run(cases(["Unknown"]), backend="cpu"))
     before, settings = rows.copy(), matplotlib.rcParams.copy()
-    style.save(persoc.draw(rows), tmp_path)
+    style.save(socs.draw(rows), tmp_path)
     pd.testing.assert_frame_equal(rows, before)
     assert dict.items(matplotlib.rcParams) == dict.items(settings)
 

@@ -6,7 +6,7 @@ import pytest
 
 import aclbench
 from aclbench.model import Case
-from aclbench.plots import across, persoc
+from aclbench.plots import comparison, socs
 from aclbench.plots.series import sheets
 from comparisons import HOSTILE, store_profile, swept
 from stores import store_run, timed
@@ -16,7 +16,7 @@ SOCS = ("Ascend910B3", "Ascend310P3", "Ascend910_9391", "Ascend950PR_9589", "Asc
 
 
 def draw(*runs, most_pages=None):
-    return across.draw({rows[0]["soc"]: sheets(frame(rows))[0] for rows in runs}, most_pages)
+    return comparison.draw({rows[0]["soc"]: sheets(frame(rows))[0] for rows in runs}, most_pages)
 
 
 def flat(soc, device_us, planned=None, **fields):
@@ -89,7 +89,7 @@ def test_hostile_and_alike_names_get_files_of_their_own():
 
 
 def test_one_soc_is_compared_with_nothing():
-    figures = persoc.draw(frame(run(cases()), run(cases(), 2)))
+    figures = socs.draw(frame(run(cases()), run(cases(), 2)))
     assert list(figures) == ["Ascend910B3-latency", "Ascend910B3-bandwidth"]
 
 

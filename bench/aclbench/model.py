@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ class Case:
     @property
     def id(self) -> str:
         parts = (
-            self.op + "_" * self.inplace,
+            f"{self.op}_" if self.inplace else self.op,
             self.dtype_text,
             self.shape_text,
             "" if self.layout == "contiguous" else self.layout,
@@ -125,3 +126,17 @@ class Finding:
     level: str
     detail: str
     remedy: str | None = None
+
+
+Names = str | Iterable[str] | None
+
+
+class Filters(NamedTuple):
+    """`--op`, `--dtype` and `--case`, which choose among stored rows."""
+
+    op: Names = None
+    dtype: Names = None
+    case: Names = None
+
+
+NO_FILTERS = Filters()

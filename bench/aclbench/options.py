@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aclbench.errors import InputError, at, legible, quote, unknown
 from aclbench.model import FILLERS
-from aclbench.units import comma_remedy, parse_duration
+from aclbench.units import comma_remedy, number_or_nan, parse_duration
 
 Labels = Mapping[str, object] | Iterable[str] | str | None
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -63,10 +63,7 @@ def parse_labels(labels: Labels) -> dict[str, str]:
 
 
 def _parse_peak(value: str | float) -> float:
-    try:
-        peak = float(value)
-    except (TypeError, ValueError, OverflowError):
-        peak = math.nan
+    peak = number_or_nan(value)
     if not 0 < peak < math.inf:
         remedy = comma_remedy(str(value), "give GB/s, such as 1600")
         raise InputError(f"{quote(value)} is not a positive number; {remedy}")

@@ -27,16 +27,21 @@ def comma_remedy(text: str, otherwise: str) -> str:
     return otherwise
 
 
+def number_or_nan(value: str | float) -> float:
+    """NaN fails every test of a range, so one test serves for text that is no number too."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
 def parse_duration(value: str | float) -> float:
     """Seconds, from a number of them or from text such as `90s`, `10m` or `1h30m`."""
     text = str(value).strip().lower()
     if re.fullmatch(f"(?:{_PART})+", text):
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
     else:
-        try:
-            seconds = float(text)
-        except ValueError:
-            seconds = math.nan
+        seconds = number_or_nan(text)
     if not 0 < seconds < math.inf:
         remedy = comma_remedy(text, "write it like 90s, 10m or 1h30m")
         raise InputError(f"{quote(value)} is not a positive duration; {remedy}")

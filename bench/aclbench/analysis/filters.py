@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -10,10 +9,9 @@ import pandas as pd
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, unknown
+from aclbench.model import Filters, Names
 from aclbench.ops.catalogue import BUILT_IN, is_selector, split_name
 from aclbench.sweep.values import split_list
-
-Names = str | Iterable[str] | None
 
 
 def _given(names: Names) -> list[str]:
@@ -47,15 +45,15 @@ def _by_dtype(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
     return frame["dtype"].isin(["+".join(parts if len(set(parts)) > 1 else parts[:1])])
 
 
-def narrow(frame: pd.DataFrame, op: Names = None, dtype: Names = None, case: Names = None) -> pd.DataFrame:
+def narrow(frame: pd.DataFrame, filters: Filters) -> pd.DataFrame:
     """The rows that have one of the operators, one of the dtypes and an id that fits one of the globs."""
     keep = pd.Series(True, index=frame.index)
-    for flag, names, choose in (("--op", op, _by_op), ("--dtype", dtype, _by_dtype)):
+    for flag, names, choose in (("--op", filters.op, _by_op), ("--dtype", filters.dtype, _by_dtype)):
         with at(flag):
             masks = [choose(frame, name) for text in _given(names) for name in split_list(text)]
         if masks:
             keep &= pd.concat(masks, axis=1).any(axis=1)
-    if globs := _given(case):
+    if globs := _given(filters.case):
         ids = [i for i in frame["case_id"].unique() if any(i == g or fnmatchcase(i, g) for g in globs)]
         keep &= frame["case_id"].isin(ids)
     return frame if keep.all() else frame[keep].reset_index(drop=True)

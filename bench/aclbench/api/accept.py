@@ -6,10 +6,10 @@ import logging
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names
 from aclbench.api.check import examine
 from aclbench.errors import InputError
 from aclbench.gate.confirmation import is_suspect
+from aclbench.model import Filters, Names
 from aclbench.store.accepted import Acceptance, Accepted, write_acceptance
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store
@@ -32,7 +32,7 @@ def accept(
     """Take a run's findings as normal from that run on, and return them. Other cases keep their baselines."""
     if not (reason := reason.encode(errors="replace").decode().strip()):
         raise InputError('--reason: is empty; say why, such as --reason "CANN 8.5 trades speed for accuracy"')
-    checked = examine(run, results, threshold, "all", op=op, dtype=dtype, case=case)
+    checked = examine(run, results, threshold, "all", Filters(op, dtype, case))
     rows, manifest = checked.rows, checked.run.manifest
     if rows.empty and (op or dtype or case):
         raise InputError(

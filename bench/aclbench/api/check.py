@@ -9,17 +9,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names, narrow
+from aclbench.analysis.filters import narrow
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.gate.confirmation import is_suspect, seconds
 from aclbench.gate.outcome import Checked
 from aclbench.gate.timeline import SeriesKey, by_series, read_timeline
 from aclbench.gate.verdicts import GATES, verdicts_of
+from aclbench.model import NO_FILTERS, Filters, Names
 from aclbench.store.accepted import Acceptance, read_acceptances
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.schema import to_frame
 from aclbench.store.writer import write_file
+from aclbench.units import number_or_nan
 
 # A table that is imported in local time can be hours ahead.
 _CLOCKS_DIFFER = timedelta(days=1)
@@ -29,10 +31,7 @@ log = logging.getLogger(__name__)
 
 def parse_threshold(percent: float | str) -> float:
     """The share that `--threshold` stands for."""
-    try:
-        value = float(str(percent).strip().removesuffix("%"))
-    except ValueError:
-        value = math.nan
+    value = number_or_nan(str(percent).strip().removesuffix("%"))
     if not 0 <= value < math.inf:
         raise InputError(f"--threshold: {quote(percent)} is not a percentage of 0 or more; write it like 5")
     return value / 100
@@ -97,10 +96,7 @@ def examine(
     results: PathLike | None,
     threshold: float | str,
     gate: str,
-    *,
-    op: Names = None,
-    dtype: Names = None,
-    case: Names = None,
+    filters: Filters = NO_FILTERS,
 ) -> Checked:
     """Judge a run. Filters choose among the verdicts afterwards, so that they change none."""
     share, gate, store = parse_threshold(threshold), parse_gate(gate), Store(results)
@@ -124,8 +120,8 @@ def examine(
     rows = verdicts_of(timeline, share, gate, _acceptances(store), again)
     before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
     others = max(before - (len(runs) - 1), 0)
-    planned = _planned(stored, rows, narrow(timeline.cases, op, dtype, case))
-    return Checked(timeline, narrow(rows, op, dtype, case), share, gate, confirmations, others, planned)
+    planned = _planned(stored, rows, narrow(timeline.cases, filters))
+    return Checked(timeline, narrow(rows, filters), share, gate, confirmations, others, planned)
 
 
 def check(
@@ -142,7 +138,7 @@ def check(
 
     `threshold` is in percent. The column `fails` marks the rows that fail `gate`: device, host or all.
     """
-    checked = examine(run, results, threshold, gate, op=op, dtype=dtype, case=case)
+    checked = examine(run, results, threshold, gate, Filters(op, dtype, case))
     if checked.shortfall:
         log.warning("%s", checked.shortfall)
     return checked.rows

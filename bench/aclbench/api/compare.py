@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names, narrow
+from aclbench.analysis.filters import narrow
 from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
 from aclbench.api.check import parse_threshold
 from aclbench.api.load import References, flatten, rows_of
 from aclbench.api.plot import write_figures
 from aclbench.errors import InputError, NothingToDo
+from aclbench.model import NO_FILTERS, Filters, Names
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike, Store
 from aclbench.store.schema import ROWS
@@ -41,9 +42,7 @@ def _of_frame(rows: pd.DataFrame, store: Store) -> Manifest:
 def load_sides(
     runs: Sequence[References | pd.DataFrame],
     results: PathLike | None,
-    op: Names = None,
-    dtype: Names = None,
-    case: Names = None,
+    filters: Filters = NO_FILTERS,
     each_once: bool = True,
 ) -> list[Side]:
     """The named runs, or the latest, in the order given and narrowed."""
@@ -58,7 +57,7 @@ def load_sides(
             found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))
     # Together, so that an operator that only one run has is no unknown name to the others.
     together = pd.concat([rows.assign(side=place) for place, (_, rows) in enumerate(found.values())])
-    kept = narrow(together.reset_index(drop=True), op, dtype, case)
+    kept = narrow(together.reset_index(drop=True), filters)
     return sides_of(
         [
             (manifest, kept[kept["side"] == place].drop(columns="side").reset_index(drop=True))
@@ -86,9 +85,9 @@ def compared(pairs: Sequence[Pair]) -> pd.DataFrame:
 
 
 def save_comparison(sides: Sequence[Side], folder: PathLike, image_format: str) -> list[Path]:
-    from aclbench.plots import across
+    from aclbench.plots import comparison
 
-    return write_figures(across.draw_sides(sides), folder, image_format)
+    return write_figures(comparison.draw_sides(sides), folder, image_format)
 
 
 def compare(
@@ -107,7 +106,7 @@ def compare(
 
     `threshold` is in percent. Cautions are logged. Raises NothingToDo if no case matches.
     """
-    sides = load_sides([base, new, *more], results, op, dtype, case, each_once=False)
+    sides = load_sides([base, new, *more], results, Filters(op, dtype, case), each_once=False)
     pairs = pairs_of(sides, threshold)
     require_match(pairs)
     for text in cautions(sides, pairs):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names
 from aclbench.analysis.sides import Side
 from aclbench.api.compare import load_sides
 from aclbench.api.load import References
+from aclbench.model import Filters, Names
 from aclbench.store.reader import PathLike
 
 
@@ -25,4 +25,4 @@ def fit(
     case: Names = None,
 ) -> pd.DataFrame:
     """The fixed cost and sustained bandwidth of each series of sizes in some runs (the latest by default)."""
-    return fitted(load_sides(runs, results, op, dtype, case))
+    return fitted(load_sides(runs, results, Filters(op, dtype, case)))

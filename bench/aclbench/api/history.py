@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names, narrow
+from aclbench.analysis.filters import narrow
 from aclbench.api.check import parse_threshold, series_of
 from aclbench.api.plot import write_figures
 from aclbench.errors import NothingToDo
 from aclbench.gate.history import changes_of
 from aclbench.gate.timeline import Timeline, by_series, read_timeline
+from aclbench.model import Filters, Names
 from aclbench.store.reader import PathLike, Store
 
 if TYPE_CHECKING:
@@ -38,13 +39,7 @@ class Trends:
 
 
 def trends(
-    *ops: str,
-    results: PathLike | None = None,
-    op: Names = None,
-    dtype: Names = None,
-    case: Names = None,
-    threshold: float | str = 5,
-    like: PathLike | None = None,
+    results: PathLike | None, filters: Filters, threshold: float | str, like: PathLike | None = None
 ) -> Trends:
     """What `history` finds, with its figures. `like` names a run, and keeps to its series up to it."""
     share, store = parse_threshold(threshold), Store(results)
@@ -54,8 +49,7 @@ def trends(
     if not series:
         raise NothingToDo(f'no runs in "{store.folder}"; make one with `aclbench run`, or give --results')
     timelines = [read_timeline(key, runs) for key, runs in series.items()]
-    named = [*ops, *([op] if isinstance(op, str) else op or ())]
-    chosen = narrow(pd.concat([t.cases for t in timelines], ignore_index=True), named, dtype, case)
+    chosen = narrow(pd.concat([t.cases for t in timelines], ignore_index=True), filters)
     if chosen.empty:
         raise NothingToDo(
             f'no case in "{store.folder}" fits the filters; `aclbench show` lists those of a run'
@@ -74,7 +68,8 @@ def history(
     plots: PathLike | None = None,
 ) -> pd.DataFrame:
     """A row for each change of more than `threshold` percent. Trends are drawn if `plots` names a folder."""
-    found = trends(*ops, results=results, op=op, dtype=dtype, case=case, threshold=threshold)
+    named = [*ops, *([op] if isinstance(op, str) else op or ())]
+    found = trends(results, Filters(named, dtype, case), threshold)
     if plots is not None:
         write_figures(found.figures(), plots, "png")
     return found.changes

@@ -9,8 +9,8 @@ import pandas as pd
 
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, at, legible, quote
-from aclbench.importers.incoming import Arrival, chip_facts, store_all
 from aclbench.importers.sources import read_path
+from aclbench.importers.storage import ImportedRun, chip_facts, store_all
 from aclbench.options import Labels, parse_labels
 from aclbench.render.readbar import reading_progress
 from aclbench.socs import FAMILIES, canonical_soc
@@ -38,28 +38,28 @@ def _soc_name(text: str) -> str:
     return name
 
 
-def _above_roof(arrival: Arrival) -> str | None:
+def _above_roof(run: ImportedRun) -> str | None:
     rows = [
         row
-        for row in arrival.rows
+        for row in run.rows
         if "above_roof" in (row["flags"] or "") and row.get("gbps") and row.get("peak_gbps")
     ]
-    if not rows or arrival.manifest.source != "table":  # in a model, data that stays in L2 is no news
+    if not rows or run.manifest.source != "table":  # in a model, data that stays in L2 is no news
         return None
     largest = sorted(rows, key=lambda row: -(row.get("bytes") or 0))[:3]
     peak = "table peak" if largest[0]["peak_source"] == "table" else "roof"
     return (
-        f"{arrival.manifest.soc}: {plural(len(rows), 'row')} above the {peak} of "
+        f"{run.manifest.soc}: {plural(len(rows), 'row')} above the {peak} of "
         f"{largest[0]['peak_gbps']:,.0f} GB/s, flagged above_roof and not clipped. Part of the data stayed "
         f"in L2, or the peak is low for that card.{' The largest:' if len(rows) > len(largest) else ''}"
     ) + "".join(f"\n  {row['case_id']}: {row['gbps']:,.0f} GB/s" for row in largest)
 
 
-def _tell(arrivals: list[Arrival]) -> None:
+def _tell(runs: list[ImportedRun]) -> None:
     """What holds for many runs is said once."""
-    for note in dict.fromkeys(note for arrival in arrivals for note in arrival.notes):
+    for note in dict.fromkeys(note for run in runs for note in run.notes):
         log.info("%s", note)
-    for caution in dict.fromkeys(c for a in arrivals for c in (*a.cautions, _above_roof(a)) if c):
+    for caution in dict.fromkeys(c for a in runs for c in (*a.cautions, _above_roof(a)) if c):
         log.warning("%s", caution)
 
 
@@ -84,19 +84,19 @@ def import_runs(
         on_progress = update if progress else None
         found = [a for path in paths_of(paths) for a in read_path(path, name, on_progress, encoding)]
     # Two files of one capture both lead to all of it.
-    arrivals = list({(arrival.path, arrival.manifest.run_id): arrival for arrival in found}.values())
-    for arrival in arrivals:
-        arrival.manifest.labels.update(more_labels)
+    runs = list({(run.path, run.manifest.run_id): run for run in found}.values())
+    for run in runs:
+        run.manifest.labels.update(more_labels)
     store = Store(results)
-    fresh = store_all(arrivals, store)
-    _tell([arrival for arrival, stored in zip(arrivals, fresh, strict=True) if stored])
+    fresh = store_all(runs, store)
+    _tell([run for run, stored in zip(runs, fresh, strict=True) if stored])
     before = {run.id: run.manifest for run in store.runs}
     rows = []
-    for arrival, stored in zip(arrivals, fresh, strict=True):
-        manifest = arrival.manifest if stored else before.get(arrival.manifest.run_id, arrival.manifest)
+    for run, stored in zip(runs, fresh, strict=True):
+        manifest = run.manifest if stored else before.get(run.manifest.run_id, run.manifest)
         if not stored and not more_labels.items() <= manifest.labels.items():
             log.warning("run %s is already stored, and keeps the labels that it has", manifest.run_id)
         described = manifest.model_dump(include={"run_id", "time", "source", "soc"})
-        path = legible(str(arrival.path))
-        rows.append({**described, "rows": len(arrival.rows), "stored": stored, "path": path})
+        path = legible(str(run.path))
+        rows.append({**described, "rows": len(run.rows), "stored": stored, "path": path})
     return pd.DataFrame(rows)

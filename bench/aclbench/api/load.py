@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names, narrow
+from aclbench.analysis.filters import narrow
+from aclbench.model import Filters, Names
 from aclbench.store.reader import PathLike, Store, StoredRun, join, readable
 from aclbench.store.schema import to_frame
 
@@ -52,7 +53,7 @@ def load(
         rows = rows_of(find_runs(runs, results))
     else:
         rows = to_frame(join(table for _, table in readable(Store(results).runs)))
-    return narrow(rows, op, dtype, case)
+    return narrow(rows, Filters(op, dtype, case))
 
 
 def load_samples(run: PathLike = "latest", results: PathLike | None = None) -> pd.DataFrame:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from aclbench.api.load import References, find_runs, flatten
 from aclbench.errors import InputError
-from aclbench.store import merge as merging
+from aclbench.store.merge import merge_shards
 from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.schema import to_frame
-from aclbench.store.writer import require_writable
+from aclbench.store.writer import require_writable, writing_to
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +21,8 @@ def merge_runs(*runs: References, results: PathLike | None = None) -> StoredRun:
         raise InputError("merge: no run is named; give each shard's id or folder")
     shards, store = find_runs(runs, results), Store(results)
     require_writable(store.folder, "--results")
-    try:
-        merged = merging.merge(shards, store.folder, [run.manifest for run in store.runs])
-    except OSError as error:
-        raise InputError(f'--results: cannot write to "{store.folder}" ({error}); make room there') from None
+    with writing_to(store.folder, "--results"):
+        merged = merge_shards(shards, store.folder, [run.manifest for run in store.runs])
     if not merged.manifest.complete:
         log.warning(
             "run %s is incomplete: %s. Merge again with every shard", merged.id, merged.manifest.stopped

@@ -8,31 +8,28 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names, narrow
+from aclbench.analysis.filters import narrow
 from aclbench.api.load import References, find_runs, rows_of
-from aclbench.errors import InputError
+from aclbench.model import Filters, Names
 from aclbench.store.reader import PathLike, Store, StoredRun
+from aclbench.store.writer import writing_to
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def draw(stored: Sequence[StoredRun], rows: pd.DataFrame) -> dict[str, Figure]:
-    from aclbench.plots import persoc, roofline
+    from aclbench.plots import roofline, socs
 
     l2_bytes = {run.manifest.soc: size for run in stored if (size := run.manifest.l2_bytes)}
-    return persoc.draw(rows, l2_bytes) | roofline.draw(rows)
+    return socs.draw(rows, l2_bytes) | roofline.draw(rows)
 
 
 def write_figures(figures: dict[str, Figure], folder: PathLike, image_format: str) -> list[Path]:
     from aclbench.plots import style
 
-    try:
+    with writing_to(Path(folder), "--plots"):
         return style.save(figures, Path(folder).expanduser(), image_format)
-    except OSError as error:
-        raise InputError(
-            f'--plots: cannot write to "{folder}" ({error.strerror}); give another folder'
-        ) from None
 
 
 def save_plots(
@@ -58,7 +55,7 @@ def plot(
     if frames:
         ids = set(rows["run_id"].dropna())
         stored += [run for run in Store(results).runs if run.id in ids]
-    figures = draw(stored, narrow(rows, op, dtype, case))
+    figures = draw(stored, narrow(rows, Filters(op, dtype, case)))
     if plots is not None:
         write_figures(figures, plots, image_format)
     return list(figures.values())

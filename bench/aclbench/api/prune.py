@@ -9,8 +9,8 @@ import pandas as pd
 from aclbench.errors import InputError, quote
 from aclbench.gate.timeline import by_series
 from aclbench.store import drafts
-from aclbench.store import prune as pruning
 from aclbench.store.manifest import now
+from aclbench.store.prune import drop_samples, parse_age, prunable
 from aclbench.store.reader import PathLike, Store
 
 
@@ -21,14 +21,14 @@ def prune(
 
     Returns those runs, with the bytes freed. A plain number is days.
     """
-    before, store = now() - timedelta(days=pruning.parse_age(older_than)), Store(results)
+    before, store = now() - timedelta(days=parse_age(older_than)), Store(results)
     if keep < 0:
         raise InputError(f"--keep: {quote(keep)} is negative; give a number of runs, or 0")
     spared = {run.id for runs in by_series(store.runs).values() for run in runs[::-1][:keep]}
     loose = (run for run in store.runs if not spared & {run.id, run.manifest.labels.get("confirms")})
-    found = list(pruning.prunable(loose, before))
+    found = list(prunable(loose, before))
     for run, _ in [] if dry_run else found:
-        pruning.drop_samples(run)
+        drop_samples(run)
     if not dry_run:
         drafts.clear_stale(store.folder)
     table = [(run.id, run.manifest.time, run.manifest.soc, size) for run, size in found]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names
 from aclbench.analysis.sides import Side
 from aclbench.api.check import parse_threshold
 from aclbench.api.compare import load_sides, pairs_of
@@ -16,6 +15,7 @@ from aclbench.api.history import trends
 from aclbench.api.load import References
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.gate.timeline import by_series
+from aclbench.model import Filters, Names
 from aclbench.render.html import to_html
 from aclbench.store.reader import PathLike, Store
 from aclbench.store.writer import require_writable, write_file
@@ -54,17 +54,14 @@ def write_report(
     title: str | None = None,
 ) -> Path:
     """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
-    sides = load_sides(runs, results, op, dtype, case)
+    filters = Filters(op, dtype, case)
+    sides = load_sides(runs, results, filters)
     pairs = pairs_of(sides, threshold)
     if all(side.rows.empty for side in sides):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
     path = _destination(output)
     histories = [
-        series
-        for run in _with_a_past(sides, results)
-        for series in trends(
-            results=results, op=op, dtype=dtype, case=case, threshold=threshold, like=run
-        ).series
+        one for run in _with_a_past(sides, results) for one in trends(results, filters, threshold, run).series
     ]
     page = report_page(sides, pairs, histories, parse_threshold(threshold), title)
     write_file(path, to_html(page).encode(), "--output")

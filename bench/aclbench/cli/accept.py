@@ -1,7 +1,5 @@
 """`accept`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Option

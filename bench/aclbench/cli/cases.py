@@ -1,7 +1,5 @@
 """`cases`."""
 
-from __future__ import annotations
-
 import logging
 from typing import Annotated
 

@@ -20,9 +20,9 @@ from aclbench.cli.shared import (
     Threshold,
     emit,
 )
+from aclbench.model import NO_FILTERS, Filters
 
 if TYPE_CHECKING:
-    from aclbench.analysis.filters import Names
     from aclbench.store.reader import PathLike
 
 log = logging.getLogger(__name__)
@@ -35,16 +35,13 @@ def report_check(
     gate: str,
     output: Format,
     junit: PathLike | None,
-    *,
-    op: Names = None,
-    dtype: Names = None,
-    case: Names = None,
+    filters: Filters = NO_FILTERS,
 ) -> int:
     """Print a run's verdicts and return the exit code."""
     from aclbench.api import check as api
     from aclbench.views.check import check_view, conclusion
 
-    checked = api.examine(run_reference, results, threshold, gate, op=op, dtype=dtype, case=case)
+    checked = api.examine(run_reference, results, threshold, gate, filters)
     if junit is not None:
         api.write_junit(checked, junit)
     emit(checked.rows, output, check_view(checked), md_is_view=True)
@@ -66,6 +63,6 @@ def check(
 ) -> None:
     """Judge a run against the earlier runs of its series.
 
-    Exits 1 if a case regressed or broke, and 3 if no case has the five earlier runs that it needs.
+    Exits 1 if a case regressed or broke, and 3 if too few cases could be judged.
     """
-    raise Exit(report_check(run, results, threshold, gate, output, junit, op=op, dtype=dtype, case=case))
+    raise Exit(report_check(run, results, threshold, gate, output, junit, Filters(op, dtype, case)))

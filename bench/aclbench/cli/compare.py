@@ -22,6 +22,7 @@ from aclbench.cli.shared import (
     emit,
     tell_drawn,
 )
+from aclbench.model import Filters
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def compare(
     from aclbench.api import compare as api
     from aclbench.views.compare import compare_view
 
-    sides = api.load_sides([base, new, more], results, op, dtype, case, each_once=False)
+    sides = api.load_sides([base, new, more], results, Filters(op, dtype, case), each_once=False)
     pairs = api.pairs_of(sides, threshold)
     frame = api.compared(pairs)
     column = None if by in (None, Grouping.all) else by.value

@@ -1,7 +1,5 @@
 """`doctor`."""
 
-from __future__ import annotations
-
 from typer import Exit
 
 from aclbench.cli.shared import Format, OutputFormat, emit

@@ -1,9 +1,8 @@
 """`fit`."""
 
-from __future__ import annotations
-
 from aclbench.cli.shared import CaseFilter, DtypeFilter, Format, OpFilter, OutputFormat, Results, Runs, emit
 from aclbench.errors import NothingToDo
+from aclbench.model import Filters
 
 
 def fit(
@@ -19,7 +18,7 @@ def fit(
     from aclbench.api.fit import fitted
     from aclbench.views.fit import fit_view
 
-    sides = load_sides([runs], results, op, dtype, case)
+    sides = load_sides([runs], results, Filters(op, dtype, case))
     frame = fitted(sides)
     emit(frame, output, fit_view(sides), md_is_view=True)
     if frame[["fixed_us", "gbps"]].isna().all(axis=None):

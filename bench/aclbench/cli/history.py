@@ -1,7 +1,5 @@
 """`history`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Argument, Option
@@ -20,6 +18,7 @@ from aclbench.cli.shared import (
     emit,
     tell_drawn,
 )
+from aclbench.model import Filters
 
 
 def history(
@@ -40,7 +39,7 @@ def history(
     from aclbench.api.plot import write_figures
     from aclbench.views.history import history_view
 
-    found = api.trends(*names or (), results=results, op=op, dtype=dtype, case=case, threshold=threshold)
+    found = api.trends(results, Filters([*(names or ()), *(op or ())], dtype, case), threshold)
     emit(found.changes, output, history_view(found.series, parse_threshold(threshold)))
     if not no_plots:
         tell_drawn(write_figures(found.figures(), plots, image_format.value))

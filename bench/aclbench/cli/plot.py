@@ -1,13 +1,6 @@
 """`plot`."""
 
-from __future__ import annotations
-
-from typing import Annotated
-
-from typer import Argument
-
 from aclbench.cli.shared import (
-    RUN_HELP,
     CaseFilter,
     DtypeFilter,
     ImageFormat,
@@ -15,12 +8,14 @@ from aclbench.cli.shared import (
     PictureFormat,
     Plots,
     Results,
+    Runs,
 )
 from aclbench.errors import NothingToDo
+from aclbench.model import Filters
 
 
 def plot(
-    runs: Annotated[list[str] | None, Argument(metavar="RUN", help=RUN_HELP)] = None,
+    runs: Runs = None,
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,
@@ -34,7 +29,7 @@ def plot(
     from aclbench.api.plot import save_plots
 
     stored = find_runs([runs], results)
-    paths = save_plots(stored, narrow(rows_of(stored), op, dtype, case), plots, image_format.value)
+    paths = save_plots(stored, narrow(rows_of(stored), Filters(op, dtype, case)), plots, image_format.value)
     if not paths:
         raise NothingToDo("no measured row to draw; `aclbench show` says what became of each case")
     print(*paths, sep="\n")

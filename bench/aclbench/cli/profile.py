@@ -1,7 +1,5 @@
 """`profile`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from typer import Exit

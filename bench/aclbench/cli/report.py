@@ -1,7 +1,5 @@
 """`report`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Option

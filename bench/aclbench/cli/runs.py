@@ -1,7 +1,5 @@
 """`runs`."""
 
-from __future__ import annotations
-
 import logging
 
 from aclbench.cli.shared import Format, OutputFormat, Results, emit

@@ -1,28 +1,15 @@
 """`show`."""
 
-from __future__ import annotations
-
 import logging
-from typing import Annotated
 
-from typer import Argument
-
-from aclbench.cli.shared import (
-    RUN_HELP,
-    CaseFilter,
-    DtypeFilter,
-    Format,
-    OpFilter,
-    OutputFormat,
-    Results,
-    emit,
-)
+from aclbench.cli.shared import CaseFilter, DtypeFilter, Format, OpFilter, OutputFormat, Results, Run, emit
+from aclbench.model import Filters
 
 log = logging.getLogger(__name__)
 
 
 def show(
-    run: Annotated[str, Argument(metavar="RUN", help=RUN_HELP)] = "latest",
+    run: Run = "latest",
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,
@@ -36,7 +23,7 @@ def show(
     from aclbench.views.show import run_view
 
     stored = find_runs([run], results)
-    frame = narrow(rows_of(stored), op, dtype, case)
+    frame = narrow(rows_of(stored), Filters(op, dtype, case))
     if frame.empty and (op or dtype or case):
         log.warning("no row of run %s fits the filters", stored[0].id)
     view = hotspots_view if stored[0].manifest.source == "profile" else run_view

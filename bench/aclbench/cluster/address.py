@@ -35,7 +35,7 @@ def parse_address(text: str) -> tuple[str, int]:
     """Only HOST:PORT. Given `local`, Ray would start a cluster, and given `auto`, it would look for one."""
     match = _ADDRESS.fullmatch(text.strip())
     if match is None or not 0 < int(match[3]) < 2**16:
-        client = "; Ray Client cannot stream rows" * text.strip().startswith("ray://")
+        client = "; Ray Client cannot stream rows" if text.strip().startswith("ray://") else ""
         raise InputError(
             f"--cluster: {quote(text)} is not HOST:PORT{client}; "
             "give the address that `ray start --head` prints, such as head:6379"

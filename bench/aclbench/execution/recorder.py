@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from aclbench.errors import InputError, RunStopped
+from aclbench.errors import RunStopped
 from aclbench.execution.request import Plan, Request
 from aclbench.messages import Ready
 from aclbench.model import Case, Outcome
@@ -17,7 +17,7 @@ from aclbench.runner.provenance import describe
 from aclbench.runner.source import Ending
 from aclbench.store.reader import results_folder
 from aclbench.store.rows import make_row
-from aclbench.store.writer import RunWriter
+from aclbench.store.writer import RunWriter, writing_to
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,8 @@ def start_run(
     if request.device and request.device.several:
         manifest.device, manifest.devices = None, str(request.device)
     folder = results_folder(request.results)
-    try:
+    with writing_to(folder, "--results"):
         return RunWriter.create(folder, manifest, plan.cases)
-    except OSError as error:
-        raise InputError(
-            f'--results: cannot write to "{folder}" ({error.strerror}); make room there'
-        ) from None
 
 
 class Recorder:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
-from aclbench.importers.incoming import Arrival, is_safe_id
+from aclbench.importers.storage import ImportedRun, is_safe_id
 from aclbench.store import drafts, journal
 from aclbench.store.manifest import FILE_NAME, Damaged, NewerFormat, read_manifest
 from aclbench.store.reader import open_run
@@ -42,7 +42,7 @@ def is_run_folder(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in RUN_FILES[1:])
 
 
-def read_run_folder(folder: Path) -> Arrival:
+def read_run_folder(folder: Path) -> ImportedRun:
     try:
         run = open_run(folder)
         rows = run.rows().to_pylist()
@@ -54,7 +54,9 @@ def read_run_folder(folder: Path) -> Arrival:
             f"{folder / FILE_NAME}: the run_id {quote(run.id)} cannot name a folder; "
             "use letters, digits, dots and dashes"
         )
-    imported = Arrival(folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()])
+    imported = ImportedRun(
+        folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()]
+    )
     if not run.manifest.complete:
         imported.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
     return imported
@@ -74,7 +76,7 @@ def _why_passed_over(folder: Path) -> InputError | None:
     return InputError(f"{folder}: is {'a link' if folder.is_symlink() else 'hidden'}; give it by name")
 
 
-def read_run_folders(top: Path) -> list[Arrival]:
+def read_run_folders(top: Path) -> list[ImportedRun]:
     """The runs under `top`. One that is passed over is named."""
     runs, passed = [], []
     for folder in folders_under(top):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from aclbench.errors import InputError
 from aclbench.importers.folders import RUN_FILES, is_run_folder, read_run_folder, read_run_folders
-from aclbench.importers.incoming import Arrival
 from aclbench.importers.profile.captures import capture_of, captures_under, read_profile
 from aclbench.importers.profile.files import OnProgress
 from aclbench.importers.profile.runs import profile_run
+from aclbench.importers.storage import ImportedRun
 from aclbench.importers.table.runs import read_timings
 from aclbench.importers.table.text import EXPECTED
 
@@ -19,7 +19,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 def read_path(
     path: Path, soc: str | None, on_progress: OnProgress | None = None, encoding: str | None = None
-) -> list[Arrival]:
+) -> list[ImportedRun]:
     if os.path.isdir(path):
         runs = read_run_folders(path)
         # A run may keep the profiler's files in its folder, and they are not a second run.

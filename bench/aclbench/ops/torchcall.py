@@ -36,7 +36,7 @@ def bind(torch: Any, text: str, call: Call, inputs: Sequence[Tensor], inplace: b
             return ast.literal_eval(node)
         return tensors[node.id] if node.id in tensors else call.value(node.id)
 
-    function = _function(torch, ast.unparse(tree.func) + "_" * inplace)
+    function = _function(torch, ast.unparse(tree.func) + ("_" if inplace else ""))
     return partial(function, *map(value, tree.args), **{str(k.arg): value(k.value) for k in tree.keywords})
 
 

@@ -19,7 +19,7 @@ import pandas as pd
 from aclbench.analysis.sides import roof_text
 from aclbench.analysis.sizes import input_shapes, largest_input
 from aclbench.plots.style import dtype_order, free_stem
-from aclbench.store.grouped import grouped as grouped
+from aclbench.store.grouped import grouped
 from aclbench.store.manifest import slug
 from aclbench.store.schema import ROWS, Row
 

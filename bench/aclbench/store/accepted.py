@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from aclbench.errors import InputError
 from aclbench.store.manifest import FORMAT_VERSION, NewerFormat
-from aclbench.store.writer import replacing, require_writable
+from aclbench.store.writer import write_file
 from aclbench.version import __version__
 
 FOLDER = "accepted"
@@ -40,13 +40,8 @@ class Acceptance(BaseModel):
 
 def write_acceptance(results: Path, acceptance: Acceptance) -> Path:
     folder = results / FOLDER
-    require_writable(folder, "--results")
     path = folder / f"{acceptance.time.astimezone(timezone.utc):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.json"
-    try:
-        with replacing(path) as draft:
-            draft.write_text(acceptance.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f'--results: cannot write "{path}" ({error.strerror}); make room there') from None
+    write_file(path, f"{acceptance.model_dump_json(indent=2)}\n".encode(), "--results")
     return path
 
 

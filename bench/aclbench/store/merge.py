@@ -95,7 +95,7 @@ def _is_sound(folder: Path) -> bool:
     return not (run.manifest.altered or run.damage())
 
 
-def merge(shards: Sequence[StoredRun], results: Path, earlier: Sequence[Manifest]) -> StoredRun:
+def merge_shards(shards: Sequence[StoredRun], results: Path, earlier: Sequence[Manifest]) -> StoredRun:
     """The merged run, which is stored once however often it is asked for. `earlier` are the store's runs."""
     _require_siblings(shards)
     shards = sorted(shards, key=lambda run: _shard(run)["index"])

@@ -29,14 +29,23 @@ PLAN_FILE, _LOCK_FILE = "plan.jsonl", ".writing"
 _ROWS_AT_ONCE = 250
 
 
-def require_writable(folder: Path, flag: str) -> None:
+@contextmanager
+def writing_to(path: Path, flag: str) -> Iterator[None]:
+    """Explain a failure to write to the file or folder that the user named with `flag`."""
     try:
+        yield
+    except OSError as error:
+        cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror or error
+        remedy = "make room there" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "give another place"
+        raise InputError(f'{flag}: cannot write to "{path}" ({cause}); {remedy}') from None
+
+
+def require_writable(folder: Path, flag: str) -> None:
+    """Make the folder, and refuse it now if a file cannot be written there."""
+    with writing_to(folder, flag):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"?")
-    except OSError as error:
-        cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
-        raise InputError(f'{flag}: cannot write to "{folder}" ({cause}); give another folder') from None
 
 
 @contextmanager
@@ -55,12 +64,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_file(path: Path, data: bytes, flag: str) -> None:
     """Write a file that the user asked for with `flag`, whole or not at all, or say why it cannot be."""
     require_writable(path.parent, flag)
-    try:
-        with replacing(path) as draft:
-            draft.write_bytes(data)
-    except OSError as error:
-        remedy = "make room there" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "give another name"
-        raise InputError(f'{flag}: cannot write "{path}" ({error.strerror}); {remedy}') from None
+    with writing_to(path, flag), replacing(path) as draft:
+        draft.write_bytes(data)
 
 
 @contextmanager

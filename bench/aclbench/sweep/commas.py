@@ -94,5 +94,5 @@ class Commas:
                 raise InputError(message)
         if self._warnings < _MOST_WARNINGS and (message := _both_readings(text, _is_doubtful, between)):
             self._warnings += 1
-            last = " (later ones are not named)" * (self._warnings == _MOST_WARNINGS)
+            last = " (later ones are not named)" if self._warnings == _MOST_WARNINGS else ""
             log.warning("%s: %s. It is taken for a list%s", place, message, last)

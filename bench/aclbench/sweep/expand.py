@@ -135,8 +135,8 @@ def _check_count(name: str, parts: Sequence[Axes], catalogue: Catalogue) -> None
         count += sum(math.prod(map(len, _factors(axes, catalogue[op], form))) for op, form in axes.ops)
         if count > MAX_CASES:
             raise InputError(
-                f"{name}: the sweep has {'at least ' * (done < len(parts))}{count:,} cases and the limit is "
-                f"{MAX_CASES:,}; give fewer values on some axis, or split it into several runs"
+                f"{name}: the sweep has {'at least ' if done < len(parts) else ''}{count:,} cases and the "
+                f"limit is {MAX_CASES:,}; give fewer values on some axis, or split it into several runs"
             )
 
 

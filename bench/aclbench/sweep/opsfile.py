@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -20,7 +19,7 @@ from aclbench.ops.signature import Parameter, parse_parameter
 from aclbench.sweep import values
 from aclbench.sweep.commas import refuse_padded
 from aclbench.sweep.nodes import NodeReader, comma_runs, singular
-from aclbench.units import comma_remedy
+from aclbench.units import comma_remedy, number_or_nan
 
 _KEYS = (
     "name",
@@ -45,10 +44,7 @@ def _spelled(parameter: Parameter) -> str:
 
 
 def _number(text: str, remedy: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
+    value = number_or_nan(text)
     if not abs(value) < 1e18:
         raise InputError(f"{quote(text)} is not a number below 1e18; {comma_remedy(text, remedy)}")
     return value

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from aclbench.analysis.hotspots import hotspots
 from aclbench.analysis.sides import Pair, Side, all_facts
 from aclbench.model import FAILURES
-from aclbench.plots import across, persoc, rankings, roofline, style, trends
+from aclbench.plots import comparison, rankings, roofline, socs, style, trends
 from aclbench.plots.series import sheets
 from aclbench.render.blocks import Block, Column, Image, Note, Table
 from aclbench.render.html import Page
@@ -55,12 +55,12 @@ def _images(figures: Iterable[Figure]) -> list[Image]:
 def _plots(sides: Sequence[Side]) -> Iterator[Block]:
     """Runs are drawn together, or each alone where there is nothing to draw together."""
     most = max(1, _PAGES_OF_ALL_KINDS // (len(sides) + 2))
-    figures = list(across.draw_sides(sides, most).values())
+    figures = list(comparison.draw_sides(sides, most).values())
     if not figures:
         most = max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides)))
         for side in sides:
             sizes = {side.manifest.soc: side.l2_bytes} if side.l2_bytes else {}
-            figures += persoc.draw_each(sheets(side.rows), sizes, most).values()
+            figures += socs.draw_each(sheets(side.rows), sizes, most).values()
     figures += [figure for side in sides for figure in roofline.draw(side.rows).values()]
     yield from _images(figures)
     if not figures:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aclbench.importers.incoming import Arrival, chip_facts, digest
 from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.storage import ImportedRun, chip_facts, digest
 from aclbench.model import Case, Outcome
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest, now, slug
@@ -110,7 +110,7 @@ def _notes(profile: Profile, rows: int) -> list[str]:
     return notes
 
 
-def profile_run(profile: Profile, soc: str | None) -> Arrival:
+def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
     outcomes = _kernel_outcomes(profile) or _api_outcomes(profile)
     name = soc or UNKNOWN_SOC
     devices = [text.strip() for text in profile.devices]
@@ -133,4 +133,4 @@ def profile_run(profile: Profile, soc: str | None) -> Arrival:
     )
     rows, path = [make_row(manifest, outcome) for outcome in outcomes], profile.capture.path
     cautions = [] if soc else ["a profile does not name its SoC, so it is stored as unknown; give --soc"]
-    return Arrival(path, manifest, rows, notes=_notes(profile, len(rows)), cautions=cautions)
+    return ImportedRun(path, manifest, rows, notes=_notes(profile, len(rows)), cautions=cautions)

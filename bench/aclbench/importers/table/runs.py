@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError, quote
-from aclbench.importers.incoming import Arrival, chip_facts, digest, is_safe_id
+from aclbench.importers.storage import ImportedRun, chip_facts, digest, is_safe_id
 from aclbench.importers.table.rows import Timing, TimingReader
 from aclbench.importers.table.text import read_table
 from aclbench.ops.catalogue import BUILT_IN
@@ -78,7 +78,7 @@ def _row(manifest: Manifest, timing: Timing) -> Row:
     return row
 
 
-def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> list[Arrival]:
+def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> list[ImportedRun]:
     """`soc` is that of the rows that name none."""
     table = read_table(path, encoding)
     reader = TimingReader(table)
@@ -96,7 +96,7 @@ def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> li
     for (run_soc, key), timings in groups.items():
         distinct = _distinct(path, timings)
         manifest = _manifest(path, run_soc, distinct, shared_ids)
-        run = Arrival(path, manifest, [_row(manifest, timing) for timing in distinct])
+        run = ImportedRun(path, manifest, [_row(manifest, timing) for timing in distinct])
         if repeats := len(timings) - len(distinct):
             run.notes.append(f"{path}: merged {plural(repeats, 'repeated row')}")
         if isinstance(key, str) and key != manifest.run_id:

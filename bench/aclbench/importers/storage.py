@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from aclbench.errors import InputError
 from aclbench.socs import FAMILIES, SOCS, family_of
 from aclbench.store import drafts
 from aclbench.store.manifest import Damaged, Manifest, now
@@ -27,13 +26,14 @@ from aclbench.store.writer import (
     write_manifest,
     write_table,
     write_tables,
+    writing_to,
 )
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Arrival:
+class ImportedRun:
     """A run on its way into the store."""
 
     path: Path
@@ -77,16 +77,16 @@ def _figures(rows: Iterable[Row]) -> set[tuple[str, str | None]]:
 class _Move:
     """Where an imported run goes. `mends` is the damaged run there, if its manifest can be trusted."""
 
-    imported: Arrival
+    imported: ImportedRun
     folder: Path
     mends: StoredRun | None = None
 
 
-def _skip(imported: Arrival, why: str) -> None:
+def _skip(imported: ImportedRun, why: str) -> None:
     log.warning("%s: skipped run %s, since %s", imported.path, imported.manifest.run_id, why)
 
 
-def _is_among(imported: Arrival, known: Iterable[Row]) -> bool:
+def _is_among(imported: ImportedRun, known: Iterable[Row]) -> bool:
     if not (among := _figures(imported.rows) <= _figures(known)):
         _skip(
             imported,
@@ -104,7 +104,7 @@ def _free_folder(results: Path, run_id: str) -> Path:
     return folder
 
 
-def _repair(imported: Arrival, stored: StoredRun) -> _Move | None:
+def _repair(imported: ImportedRun, stored: StoredRun) -> _Move | None:
     """The move, if the stored run is damaged and the imported one has what it lost."""
     whole = imported.manifest.complete >= stored.manifest.complete
     move = _Move(imported, stored.folder, None if stored.manifest.altered else stored)
@@ -123,7 +123,7 @@ def _repair(imported: Arrival, stored: StoredRun) -> _Move | None:
     return move if new_manifest or (has_samples and stored.damage()) else None
 
 
-def _move_of(imported: Arrival, stored: StoredRun | None, store: Store) -> _Move | None:
+def _move_of(imported: ImportedRun, stored: StoredRun | None, store: Store) -> _Move | None:
     run_id = imported.manifest.run_id
     if stored and stored.manifest.complete >= imported.manifest.complete:
         return _repair(imported, stored)
@@ -162,23 +162,17 @@ def _write(move: _Move, folder: Path) -> None:
 
 def _carry_out(moves: Sequence[_Move], results: Path) -> None:
     require_writable(results, "--results")
-    try:
-        with drafts.staging(results) as hidden:  # no folder appears until every one is written
-            for move in moves:
-                _write(move, hidden / move.folder.name)
-            for move in moves:
-                if aside := drafts.publish(hidden / move.folder.name, move.folder):
-                    run_id = move.imported.manifest.run_id
-                    move.imported.notes.append(
-                        f"Repaired run {run_id}; the damaged folder is kept as {aside}"
-                    )
-    except OSError as error:
-        raise InputError(
-            f'--results: cannot write to "{results}" ({error.strerror}); make room, and import again'
-        ) from None
+    with writing_to(results, "--results"), drafts.staging(results) as hidden:
+        # No folder appears until every one is written.
+        for move in moves:
+            _write(move, hidden / move.folder.name)
+        for move in moves:
+            if aside := drafts.publish(hidden / move.folder.name, move.folder):
+                run_id = move.imported.manifest.run_id
+                move.imported.notes.append(f"Repaired run {run_id}; the damaged folder is kept as {aside}")
 
 
-def store_all(runs: Sequence[Arrival], store: Store) -> list[bool]:
+def store_all(runs: Sequence[ImportedRun], store: Store) -> list[bool]:
     """Store the runs that are not there yet, or are damaged, and say of each whether it was.
 
     `store` must not have been read yet: another import may add to it until this one has its turn.
