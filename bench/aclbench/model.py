@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ CACHES = ("cold", "warm")
 STATUSES = ("ok", "unsupported", "skipped", "wrong", "error", "oom", "crashed", "timeout")
 FAILURES = ("wrong", "error", "oom", "crashed", "timeout")
 FILLERS = ("fill", "read")
+MAX_CASES = 200_000
 
 # Raised whenever a change to the way of measuring moves the figures; runs of two versions are not pooled.
 METHOD_VERSION = 1
@@ -57,7 +59,7 @@ class Case:
     @property
     def id(self) -> str:
         parts = (
-            self.op + "_" * self.inplace,
+            f"{self.op}_" if self.inplace else self.op,
             self.dtype_text,
             self.shape_text,
             "" if self.layout == "contiguous" else self.layout,
@@ -134,4 +136,15 @@ class Finding:
     remedy: str | None = None
 
 
-MAX_CASES = 200_000
+Names = str | Iterable[str] | None
+
+
+class Filters(NamedTuple):
+    """`--op`, `--dtype` and `--case`, which choose among stored rows."""
+
+    op: Names = None
+    dtype: Names = None
+    case: Names = None
+
+
+NO_FILTERS = Filters()

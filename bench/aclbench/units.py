@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from aclbench.errors import InputError, quote
 
@@ -25,16 +27,21 @@ def comma_remedy(text: str, otherwise: str) -> str:
     return otherwise
 
 
+def number_or_nan(value: str | float) -> float:
+    """NaN fails every test of a range, so one test serves for text that is no number too."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
 def parse_duration(value: str | float) -> float:
     """Seconds, from a number of them or from text such as `90s`, `10m` or `1h30m`."""
     text = str(value).strip().lower()
     if re.fullmatch(f"(?:{_PART})+", text):
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
     else:
-        try:
-            seconds = float(text)
-        except ValueError:
-            seconds = math.nan
+        seconds = number_or_nan(text)
     if not 0 < seconds < math.inf:
         remedy = comma_remedy(text, "write it like 90s, 10m or 1h30m")
         raise InputError(f"{quote(value)} is not a positive duration; {remedy}")
@@ -60,3 +67,26 @@ def format_bytes(count: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Without the sign, which a column's heading has."""
+    return f"{100 * share:,.{decimals}f}"
+
+
+def threshold_text(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:.3f}" if 0.01 <= ratio < 10 else significant(ratio)
+
+
+def and_more(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """`a, b and 3 more`."""
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def tally(counts: Counter[str]) -> str:
+    """`90 ok, 6 skipped`."""
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.filters import Names
 from aclbench.analysis.sides import Side
-from aclbench.api.compare import load_sides, pairs_of, percent_of
+from aclbench.api.check import parse_threshold
+from aclbench.api.compare import load_sides, pairs_of
 from aclbench.api.history import trends
 from aclbench.api.load import References
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.gate.timeline import by_series
-from aclbench.render import page
+from aclbench.model import Filters, Names
+from aclbench.render.html import to_html
 from aclbench.store.reader import PathLike, Store
-from aclbench.store.writer import replacing, require_writable
-from aclbench.views.sections import history_section
+from aclbench.store.writer import require_writable, write_file
+from aclbench.views.report import report_page
 
 
 def _destination(output: PathLike) -> Path:
@@ -53,24 +54,15 @@ def write_report(
     title: str | None = None,
 ) -> Path:
     """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
-    sides = load_sides(runs, results, op, dtype, case)
+    filters = Filters(op, dtype, case)
+    sides = load_sides(runs, results, filters)
     pairs = pairs_of(sides, threshold)
     if all(side.rows.empty for side in sides):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
     path = _destination(output)
     histories = [
-        series
-        for run in _with_a_past(sides, results)
-        for series in trends(
-            results=results, op=op, dtype=dtype, case=case, threshold=threshold, like=run
-        ).series
+        one for run in _with_a_past(sides, results) for one in trends(results, filters, threshold, run).series
     ]
-    text = page.render(sides, pairs, history_section(histories, percent_of(threshold)), title)
-    try:
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(
-            f"--output: cannot write {quote(path)} ({error.strerror}); give another file"
-        ) from None
+    page = report_page(sides, pairs, histories, parse_threshold(threshold), title)
+    write_file(path, to_html(page).encode(), "--output")
     return path

@@ -1,19 +1,10 @@
 """`report`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Option
 
-from aclbench.cli.shared import (
-    CaseFilter,
-    DtypeFilter,
-    OpFilter,
-    Results,
-    Runs,
-    Threshold,
-)
+from aclbench.cli.shared import CaseFilter, DtypeFilter, OpFilter, Results, Runs, Threshold
 
 
 def report(

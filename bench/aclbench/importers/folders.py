@@ -1,18 +1,20 @@
-"""Another host's run folders."""
+"""Searching a folder, and reading the run folders in it, such as another host's."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
-from aclbench.importers.incoming import Arrival, is_safe_id
+from aclbench.importers.storage import ImportedRun, is_safe_id
 from aclbench.store import drafts, journal
 from aclbench.store.manifest import FILE_NAME, Damaged, NewerFormat, read_manifest
 from aclbench.store.reader import open_run
 from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
+from aclbench.textfile import unreadable
 
 RUN_FILES = (FILE_NAME, RESULTS_FILE, SAMPLES_FILE, journal.FILE_NAME, "plan.jsonl")
 
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot be read ({error.strerror}); check the path")
+    raise unreadable(error.filename, error)
 
 
 def folders_under(top: Path) -> Iterator[Path]:
@@ -30,12 +32,17 @@ def folders_under(top: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
+def files_named(folder: Path, pattern: str) -> list[Path]:
+    names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
+    return [folder / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+
+
 def is_run_folder(folder: Path) -> bool:
     """A manifest alone does not make one, since other tools write files of that name."""
     return any(os.path.isfile(folder / name) for name in RUN_FILES[1:])
 
 
-def read_run_folder(folder: Path) -> Arrival:
+def read_run_folder(folder: Path) -> ImportedRun:
     try:
         run = open_run(folder)
         rows = run.rows().to_pylist()
@@ -47,10 +54,12 @@ def read_run_folder(folder: Path) -> Arrival:
             f"{folder / FILE_NAME}: the run_id {quote(run.id)} cannot name a folder; "
             "use letters, digits, dots and dashes"
         )
-    arrival = Arrival(folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()])
+    imported = ImportedRun(
+        folder, run.manifest, rows, [folder / n for n in RUN_FILES if (folder / n).is_file()]
+    )
     if not run.manifest.complete:
-        arrival.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
-    return arrival
+        imported.cautions.append(f"run {run.id} is incomplete: {len(rows)} of {run.manifest.cases} cases")
+    return imported
 
 
 def _why_passed_over(folder: Path) -> InputError | None:
@@ -67,7 +76,7 @@ def _why_passed_over(folder: Path) -> InputError | None:
     return InputError(f"{folder}: is {'a link' if folder.is_symlink() else 'hidden'}; give it by name")
 
 
-def read_run_folders(top: Path) -> list[Arrival]:
+def read_run_folders(top: Path) -> list[ImportedRun]:
     """The runs under `top`. One that is passed over is named."""
     runs, passed = [], []
     for folder in folders_under(top):

@@ -1,0 +1,40 @@
+"""The plots that set SoCs, or runs on one SoC, against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from matplotlib.figure import Figure
+
+from aclbench.analysis.sides import Side
+from aclbench.plots.canvas import numbered
+from aclbench.plots.charts import BANDWIDTH, latency
+from aclbench.plots.overlays import overlay
+from aclbench.plots.rankings import shares, speedups
+from aclbench.plots.series import Sheet, sheets
+from aclbench.plots.style import free_stem
+from aclbench.store.manifest import slug
+
+
+def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str, Figure]:
+    """Figures by file stem. The first sheet is the base of the speed-ups."""
+    placed = (replace(sheet, name=name, place=place) for place, (name, sheet) in enumerate(named.items()))
+    timed = [sheet for sheet in placed if sheet.timed]
+    if len(timed) < 2:
+        return {}
+    figures: dict[str, Figure] = {}
+    for other in timed[1:]:
+        stem = free_stem(f"compare-speedup-{slug(other.name)}", figures)
+        figures |= numbered(stem, speedups(timed[0], other), most_pages)
+    times = latency([row for sheet in timed for row in sheet.timed.values()], ["device"])
+    for chart in (
+        replace(times, notes=["Device time; lower is better."], lacking="no known size"),
+        replace(BANDWIDTH, lacking="no known byte count"),
+    ):
+        figures |= numbered(f"compare-{chart.name}", overlay(timed, chart), most_pages)
+    return figures | numbered("compare-share", shares(timed), most_pages)
+
+
+def draw_sides(sides: Sequence[Side], most_pages: int | None = None) -> dict[str, Figure]:
+    return draw({side.name: sheet for side in sides for sheet in sheets(side.rows)}, most_pages)
