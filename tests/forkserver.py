@@ -25,7 +25,7 @@ from pathlib import Path
 WITH_TORCH = "import torch\n"
 _FORKED = (WITH_TORCH, "aclbench.worker", "aclbench.ops.references")
 # Read as Python, the loader or torch starts, so that a fork cannot have other values than the server.
-_READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH_", "LC_", "LANG")
+_READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH_", "LC_")
 # torch, and the parts of it that torch_npu loads.
 _PRELOADED = [f"torch.distributed.{part}" for part in ("tensor", "fsdp", "checkpoint", "run")]
 _PR_SET_CHILD_SUBREAPER = 36

@@ -136,7 +136,7 @@ def test_a_killed_nodes_cases_move_to_its_like_or_wait_for_a_resume(lab, card):
     lab.add_node("d", lone)
     stopped = finish(process)
     assert stopped.code == 1, stopped.err
-    assert "c is not in one run with a: cann is 8.5.0 there and 9.0.0 here" in stopped.err
+    assert "c is not in one run with a: CANN is 8.5.0 there and 9.0.0 here" in stopped.err
     assert "no card of Ascend910B3 is left: node c has died" in stopped.err
     assert sorted(row["numel"] for row in stopped.rows) == sizes
     assert {row["host"] for row in stopped.rows if row["numel"] > 66} == {"a", "b"} - {hung}

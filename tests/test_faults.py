@@ -77,7 +77,7 @@ def test_a_device_that_is_gone_stops_the_run_and_another_card_is_not_mixed_in(ma
     make_card("Ascend910B4", cann_version="9.0.0")
     refused = cli("run", "--resume")
     assert refused.code == 2
-    assert "soc was Ascend910B3 and is now Ascend910B4; cann was 8.5.0 and is now 9.0.0" in refused.err
+    assert "soc was Ascend910B3 and is now Ascend910B4; CANN was 8.5.0 and is now 9.0.0" in refused.err
     assert aclbench.load().equals(before)
 
 

@@ -81,7 +81,7 @@ def test_a_missing_shard_is_named_and_a_later_merge_takes_over(cli):
     [
         (lambda: shard_run(2, count=4), "one split"),
         (lambda: shard_run(2, whole=WHOLE[1:]), "one sweep"),
-        (lambda: shard_run(2, cann="9.0"), "cann was None and is now 9.0"),
+        (lambda: shard_run(2, cann="9.0"), "CANN was None and is now 9.0"),
         (lambda: shard_run(2, soc="Ascend310P3"), "Ascend310P3"),
         (lambda: shard_run(1), "both shard 1/3"),
         (lambda: store_run("results", [timed(case(), 2)]).id, "not a shard"),
