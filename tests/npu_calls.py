@@ -1,11 +1,10 @@
 """Makes each stated call through torch_npu and through aclbench. test_stated.py compares what arrives.
 
-As a program it runs on a stand-in card with stubs, for the operators that it is given, and prints JSON.
+`main` runs on a stand-in card with stubs, for the operators that it is given, and prints JSON.
 """
 
 import json
 import os
-import sys
 from pathlib import Path
 
 import operators
@@ -109,7 +108,3 @@ def main(names):
             own = _addresses({name: getattr(call.named(buffers), name) for name in call.places})
             line = {"op": case.op, "case": case.id, "api": ours.api, "ours": _named(ours.arguments, own)}
             print(json.dumps({**line, "torch": theirs, "refusal": refusal}))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

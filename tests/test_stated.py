@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ from aclbench.ops.calls import resolve
 from aclbench.ops.rules import broken_rule
 from aclbench.subjects import eager
 from aclbench.sweep.extents import extents
+from forkserver import WITH_TORCH
 from operators import STATED, case_of, cases_of
 
 every_operator = pytest.mark.parametrize("op", STATED, ids=lambda op: op.name)
@@ -148,7 +150,8 @@ def npu_runs(request, tmp_path_factory):
         if names:
             card = npu_calls.card_with_stubs(tmp_path_factory.mktemp("cann"), install)
             done = subprocess.run(
-                [sys.executable, npu_calls.__file__, *names],
+                [sys.executable, "-c", f"{WITH_TORCH}import npu_calls; npu_calls.main({names})"],
+                cwd=Path(npu_calls.__file__).parent,
                 env=clean | card.env(),
                 capture_output=True,
                 text=True,
