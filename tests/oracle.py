@@ -40,17 +40,18 @@ WRITTEN = {
 }
 
 
+# The others state their own arguments, and test_stated.py compares those.
+DENSE = [op for op in BUILT_IN.values() if not op.arguments]
+
+
 def catalogue_stubs():
-    return [
-        standin.Stub(op.api(inplace), spell(in_c(op.signature(inplace))[:-2])[1:-1])
-        for op in BUILT_IN.values()
-        for inplace in op.forms
-    ]
+    entries = (entry for op in DENSE for entry in op.entry_points)
+    return [standin.Stub(entry.api, spell(in_c(entry.parameters)[:-2])[1:-1]) for entry in entries]
 
 
 def cases(ops=None):
     """Each entry point as `all` runs it, with other attributes, and in each further dtype."""
-    for op in ops or BUILT_IN.values():
+    for op in ops or DENSE:
         attrs = {name: _ATTRS[name] for name in op.scalars if name in _ATTRS}
         shapes = op.geometry.small if op.geometry.outputs else ((6, 10),)
         for inplace in op.forms:
@@ -64,6 +65,7 @@ def _by_role(recorded, tensors):
     roles = {tensor.data_ptr(): place for place, tensor in reversed(list(enumerate(tensors)))}
     for argument in (a for call in recorded for a in call.arguments if "address" in a):
         argument["role"] = roles.get(argument.pop("address"))
+        del argument["storage"]  # torch's views are of our padded buffers
     return {call.api: call.arguments for call in recorded}
 
 
@@ -99,9 +101,9 @@ def main():
             ours = _by_role(stubs.parse_recorded(log.readlines()), buffers)
             line = {
                 "case": case.id,
-                "api": call.api,
+                "api": call.op.api(case.inplace),
                 "torch": theirs,
-                "ours": ours[call.api],
+                "ours": ours[call.op.api(case.inplace)],
                 "refusal": refusal,
             }
             print(json.dumps(line))

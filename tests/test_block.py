@@ -5,6 +5,7 @@ import math
 import os
 import random
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 import pytest
 
@@ -43,8 +44,8 @@ class ScriptedDevice:
 
 
 class ScriptedBench:
+    figures = MappingProxyType({})
     launches = stops = 1
-    workspace_bytes = query_miss_us = None
 
     def __init__(self, device, index, times):
         self.device, self.index, self.times = device, index, itertools.cycle(times)

@@ -17,7 +17,7 @@ from aclbench.ops.catalogue import BUILT_IN
 from forkserver import WITH_TORCH
 from test_catalogue import computed, verdict
 
-ENTRY_POINTS = {op.api(inplace): op for op in BUILT_IN.values() for inplace in op.forms}
+ENTRY_POINTS = {op.api(inplace): op for op in oracle.DENSE for inplace in op.forms}
 # torch_npu 2.13.0 does these through another entry point, or on the CPU.
 UNREACHED = {
     *(f"aclnn{name}" for name in ("Digamma", "Lgamma", "LogSigmoid", "Selu", "Square")),
@@ -126,7 +126,7 @@ def test_every_attribute_but_the_cube_mode_is_compared_off_its_default(calls):
         for case in compared
         for pair in case.split("/")[-1].split(",")
     }
-    attributes = {(op.name, name) for op in BUILT_IN.values() for name in op.scalars}
+    attributes = {(op.name, name) for op in oracle.DENSE for name in op.scalars}
 
     assert {name for _, name in attributes - varied} == {"cube_math_type"}
 

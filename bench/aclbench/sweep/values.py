@@ -94,7 +94,7 @@ def parse_shapes(text: str) -> tuple[Shape, ...]:
 def parse_template(text: str) -> tuple[Shape, ...] | Template:
     """As `parse_shapes`, where a name such as M may stand for a size."""
     plain = unicodedata.normalize("NFKC", text).replace("\u00d7", "x")
-    found = re.finditer(rf"(?<![A-Za-wyz0-9_.]){NAME}", plain)
+    found = re.finditer(rf"(?<![A-Za-wyz0-9_.^])(?<!\*\*){NAME}(?![A-Za-wyz0-9_.^]|\*\*)", plain)
     # An X between digits is an x, and Scalar is a word.
     if not (names := [name for name in found if not re.fullmatch(r"X[\dX]*|(?i:scalar)", name[0])]):
         return parse_shapes(text)
@@ -112,7 +112,7 @@ def parse_template(text: str) -> tuple[Shape, ...] | Template:
             ) from None
 
     left = iter(name[0] for name in names)
-    pairs = zip(read(0), read(1), strict=True)
+    pairs = zip(read(1), read(2), strict=True)
     return Template(
         tuple(tuple(a if a == b else next(left) for a, b in zip(*pair, strict=True)) for pair in pairs)
     )
