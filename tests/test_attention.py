@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from aclbench.measure import verify
-from aclbench.measure.data import make_storages, torch_dtype, view
+from aclbench.measure.data import make_storages, padded_bytes, torch_dtype, view
 from aclbench.ops.calls import resolve
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.rules import broken_rule
+from aclbench.subjects import eager
 from operators import case_of, cases_of
 from operators.attention import INDEPENDENT, whole_attention
 
@@ -94,3 +95,15 @@ def test_a_310p_gets_only_the_calls_that_its_pages_allow():
     ]
     assert [broken_rule(case, "310P") for case in allowed] == [None, None]
     assert all(broken_rule(case, "310P") and not broken_rule(case, "A2") for case in others)
+
+
+def test_torchs_gradient_runs_again_when_its_tensors_share_a_buffer():
+    call, inputs = inputs_of(case_of("FlashAttentionScoreGrad", "float32"))
+    sizes = list(map(padded_bytes, call.tensors))
+    tensors = list(map(view, torch.zeros(sum(sizes), dtype=torch.uint8).split(sizes), call.tensors))
+    for tensor, values in zip(tensors, inputs, strict=False):
+        tensor.copy_(values)
+    run = eager.bind(call, tensors)
+    run()
+    run()
+    assert verify.mismatch(call, inputs, tuple(tensors[place] for place in call.output_positions)) is None

@@ -53,7 +53,8 @@ def eager_output(torch: Any, call: Call, t: Any) -> Callable[[], object]:
 def eager_gradients(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     """torch's backward kernel takes the results of its own forward call, which is made here and not timed."""
     a = Attention.of_call(call)
-    inputs = [_as_bnsd(a, tensor).detach().requires_grad_() for tensor in (t.query, t.key, t.value)]
+    # With `detach`, autograd would take a write to any tensor in the same buffer for a change of the inputs.
+    inputs = [_as_bnsd(a, tensor).data.requires_grad_() for tensor in (t.query, t.key, t.value)]
     out, dy = _attend(torch, a, t.query.device)(*inputs), _as_bnsd(a, t.dy)
     results = [_as_bnsd(a, tensor) for tensor in (t.dq, t.dk, t.dv)]
 

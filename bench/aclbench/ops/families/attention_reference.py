@@ -23,7 +23,7 @@ _PERIOD = 3  # of the heads that a gradient is given; odd, so that no power of t
 def _parts(
     a: Attention, heads: int, length: int, width: int, share: float
 ) -> Iterator[tuple[int, int, slice]]:
-    """Rows to check, as (sequence, head, span). All of them are `share` of the work of a forward call."""
+    """Rows to check, as (sequence, head, span). All of them count as `share` forward calls."""
     count = a.sequences * heads * length
     read = 2 * a.sequences * a.kv_heads * a.keys * a.head_size
     work = (
@@ -164,12 +164,12 @@ def expected_gradients(call: Call, t: Any, precision: Precision) -> Iterator[Pie
         weights = _scores(precision.torch, a, query, key, rows, columns).sub_(log_sum).exp_()
         return precision.stored(weights), precision.stored((dy @ value.T).sub_(mean).mul_(weights))
 
-    for sequence, head, rows in _parts(a, a.heads, a.queries, a.keys, share=4):
+    for sequence, head, rows in _parts(a, a.heads, a.queries, a.keys, share=2):
         seen, (key, _) = _seen(a, rows), keys_and_values(sequence, head // a.group)
         _, slopes = block(sequence, head, rows, seen)
         yield {"dq": At(a.query_rows(sequence, head, rows), slopes @ key[seen] * a.scale)}
 
-    for sequence, kv_head, columns in _parts(a, a.kv_heads, a.keys, a.queries, share=6):
+    for sequence, kv_head, columns in _parts(a, a.kv_heads, a.keys, a.queries, share=3):
         rows, dk, dv = _seeing(a, columns), 0, 0
         for head in range(kv_head * a.group, (kv_head + 1) * a.group):
             weights, slopes = block(sequence, head, rows, columns)

@@ -170,7 +170,7 @@ OPERATORS = (
             ),
         ),
         "the gradients of FlashAttentionScore's query, key and value",
-        sizes=SIZES,
+        sizes=replace(SIZES, large={**SIZES.large, "S": 512}, usual={"S": [128, 256, 512, 1024]}),
         choices=CAUSAL,
         arguments=_gradient_arguments,
         prepare=prepare_gradient,
