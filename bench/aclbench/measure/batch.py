@@ -14,7 +14,7 @@ from aclbench.measure.reference import working_bytes
 from aclbench.measure.verify import WrongResult, judge
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
-from aclbench.ops.calls import effort, resolve
+from aclbench.ops.calls import Malformed, effort, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Call
 from aclbench.options import Options
@@ -54,7 +54,10 @@ class Measurer:
         on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
         if on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
-        storages = make_storages(call, self._options.seed)
+        try:
+            storages = make_storages(call, self._options.seed)
+        except Malformed as error:  # from a user's own function for the inputs
+            raise CaseFailure("error", str(error)) from None
         bench = self._backend.open(call, storages)
         try:
             self._beacon.set(index, "checking")

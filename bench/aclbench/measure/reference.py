@@ -84,7 +84,8 @@ def _along(spec: TensorSpec, axis: int, span: slice) -> Index:
 
 def working_bytes(call: Call) -> int:
     """Roughly the host memory that the check takes for what it cannot cut into parts."""
-    if call.op.geometry.outputs is None or call.op.reference is None or call.op.expected:
+    is_whole = call.op.definition and call.op.expected  # a user's function knows nothing of parts
+    if not is_whole and (call.op.geometry.outputs is None or call.op.reference is None or call.op.expected):
         return 0
     if split := _split(call):
         return 8 * sum(

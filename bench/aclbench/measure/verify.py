@@ -218,6 +218,8 @@ def judge(
     """
     if call.op.reference is None and call.op.expected is None:
         return _unchecked(f"{call.op.name} has no reference; give it one as `reference: module:function`")
+    if all(spec.check == "none" for spec in call.outputs):
+        return _unchecked(f"no output of {call.op.name} is checked")
     unlisted = (
         call.unlisted_dtype
         and f"the catalogue does not know what {call.op.name} gives for {call.unlisted_dtype}"

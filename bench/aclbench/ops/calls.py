@@ -173,7 +173,7 @@ def _stated_arguments(op: Operator, case: Case, scalars: Values) -> Mapping[str,
 def _link(op: Operator, case: Case, stated: Mapping[str, Any], scalars: Values, result: str | None) -> Call:
     """Lay the tensors flat, those with contents first. A form with no output overwrites its first input."""
     passed = (p for entry in op.entry_points if entry.inplace == case.inplace for p in entry.parameters)
-    roles = {p.name: p.role for p in passed if p.role and stated.get(p.name) is not None}
+    roles = {p.name: p.role for p in (*passed, *op.choices) if p.role and stated.get(p.name) is not None}
     places: dict[str, Place] = {}
     inputs: list[TensorSpec] = []
     results: list[TensorSpec] = []

@@ -115,7 +115,7 @@ class Operator:
     versions: tuple[EntryPoint, ...] = ()
     """In torch_npu's order of preference. Without any, each form has one, which is named for the operator."""
     choices: tuple[Parameter, ...] = ()
-    """Attributes that decide the arguments, but are not passed themselves."""
+    """Not passed: attributes that decide the arguments, or an empty output for a call that has no tensor."""
     expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]] | None = None
     """In place of `reference`: (call, the inputs by name, precision) gives the results, or pieces."""
     two_references: bool = False
