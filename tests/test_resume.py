@@ -23,10 +23,10 @@ MODULE = "import pathlib\npathlib.Path(__file__).with_name('imported').touch()\n
 FLAGS = {"dtype": "float32", "numel": "1,2,3", "inplace": "no"}
 
 
-def ops_file(folder="code"):
+def ops_file(folder="code", key="reference"):
     Path(folder).mkdir()
     Path(folder, "mine.py").write_text(MODULE)
-    Path(folder, "ops.yaml").write_text(OPERATOR)
+    Path(folder, "ops.yaml").write_text(OPERATOR.replace("reference", key))
     return f"{folder}/ops.yaml"
 
 
@@ -86,6 +86,22 @@ def test_no_other_run_imports_its_python_unasked(cli, way):
         assert (result.code, 'add --ops-file FILE (it was "ops.yaml"' in result.err) == (2, True), result.err
     assert len(cli("run", "--resume", reference, "--dry-run", "--format", "json").rows) == 2
     assert imported() == []
+
+
+@pytest.mark.parametrize("way", ["started", "copy", "edited"])
+def test_a_function_for_the_inputs_is_under_the_rule_for_references(cli, way):
+    run = unfinished("theirs" if way == "copy" else "results", ops=ops_file(key="prepare"))
+    if way == "copy":
+        shutil.copytree("theirs", "results")
+    elif way == "edited":
+        run.manifest.sweep["operators"][0]["prepare"] = "mine:other"
+        write_manifest(run.folder, run.manifest)
+
+    asked = 'would import the Python "mine:' in cli("run", "--resume").err
+    assert (asked, imported()) == ((False, ["code"]) if way == "started" else (True, []))
+    told = cli("run", "--resume", "--ops-file", ops_file("own", "prepare")).err
+    assert ("not defined as it was" if way == "edited" else "as far as the device") in told
+    assert ("own" in imported()) == (way != "edited")
 
 
 def test_a_copy_put_at_the_very_path_was_not_started_there(cli):

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 import aclbench
 from aclbench.errors import InputError
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.custom import catalogue_of, digest
 from aclbench.ops.geometry import Malformed
-from aclbench.ops.shaperule import parse_rule
+from aclbench.ops.own.formulas import FUNCTIONS, parse_formula
+from aclbench.sweep.opsfile import read_operators
 from standin import Fault, Stub
 
 SMALL = "--dtype", "float32", "--numel", "256", "--no-plots", "--format", "json"
@@ -94,7 +96,7 @@ def test_a_custom_packages_operator_is_measured_from_yaml_alone(card_with_packag
     assert manifest["libraries"]["aclnnBlind"].endswith("mine/op_api/lib/libcust_opapi.so")
 
     shutil.rmtree(ops_file.parent)
-    assert set(BUILT_IN) == set(BUILT_IN)
+    assert "SoftClip" not in BUILT_IN
     assert [row["op"] for row in cli("show", "--op", "soft_clip", "--format", "json").rows] == ["SoftClip"]
     assert cli("plot").code == 0
 
@@ -204,9 +206,8 @@ def test_a_sweep_may_name_an_operator_file_and_presets_take_its_operators_in(ops
 @pytest.mark.parametrize(
     ("line", "text", "told"),
     [
-        (2, "- name: tanh", "is the built-in Tanh; remove"),
         (2, "- name: aclnnInplaceMine", "add `inplace: yes`"),
-        (2, "- name: unary", "family"),
+        (2, "- name: custom", "family"),
         (2, "- name: My Op", "give MyOp for aclnnMyOp"),
         (2, "- nmae: Mine", 'did you mean "name"'),
         (4, "    - const aclTensor *x", "write `input x` or `output x`"),
@@ -217,7 +218,7 @@ def test_a_sweep_may_name_an_operator_file_and_presets_take_its_operators_in(ops
         (5, "    - int8_t mode = 300", "from -128 to 127"),
         (5, "    - double eps = nan", "give a number"),
         (5, "    - aclScalar x = 1", "is taken"),
-        (5, "    - aclTensorList* xs", "unknown kind"),
+        (5, "    - aclTensorList* xs", "write `input[] xs` or `output[] xs`"),
         (5, "    - uint64_t *workspaceSize", "remove it"),
         (6, "    - output y:flaot32", 'did you mean "float32"'),
         (7, "  output: z", 'unknown name "z"'),
@@ -271,30 +272,104 @@ def test_a_mistake_is_told_with_file_line_and_remedy_before_anything_runs(cli, t
     assert not (tmp_path / "results").exists()
 
 
+def test_a_users_operator_takes_the_place_of_the_built_in_one_of_its_name(cli, tmp_path):
+    (tmp_path / "ops.yaml").write_text("{name: tanh, arguments: [input x, output y], output: scalar}")
+
+    result = cli("run", "Tanh", "--ops-file", "ops.yaml", "--dry-run", *SMALL)
+
+    assert [(row["case_id"], row["numel"]) for row in result.rows] == [("tanh/float32/256", 1)]
+    assert "ops.yaml:1: this tanh takes the place of the built-in Tanh" in result.text
+    assert set(aclbench.run("Tanh", numel=256, dry_run=True)["numel"]) == {256}
+
+
+def test_a_file_of_the_first_keys_has_the_definition_and_digest_that_manifests_hold(ops_file):
+    stored = {
+        "name": "SoftClip",
+        "summary": "",
+        "arguments": [
+            "input x",
+            "absent bias",
+            "aclScalar gain=1.5",
+            "aclIntArray axes=0+2",
+            "bool exact=1",
+            "int8_t mode=-3",
+            "float low=0.25",
+            "double high=8",
+            "string method=Fast",
+            "aclDataType dtype",
+            "output y",
+        ],
+        "outputs": ["like x"],
+        "forms": [False],
+        "dtypes": ["float16", "bfloat16", "float32"],
+        "ranges": [[-3.0, 3.0]],
+        "shapes": [],
+        "tolerance": 0.0,
+        "reference": "mine:soft_clip",
+        "folder": str(ops_file.parent),
+        "place": f"{ops_file}:16",
+    }
+
+    assert read_operators(ops_file)[0] == stored
+    assert digest(stored) == "9a3254c528f2"
+    assert catalogue_of([stored])["SoftClip"].arguments is None
+
+
+NAMES = {"x": "input", "w": "input", "xs": "list", "n": "whole", "N": "whole", "eps": "real", "mode": "word"}
+SCOPE = {"x": (2, 3, 4), "w": (4, 1), "xs": [(2, 3), (2, 5)], "n": 1, "N": 10, "eps": 0.5, "mode": "skewed"}
+
+
 @pytest.mark.parametrize(
-    ("text", "shape"),
+    ("text", "wanted", "value"),
     [
-        ("like x", (2, 3, 4)),
-        ("scalar", ()),
-        ("x @ w", (2, 3, 1)),
-        ("w[1:], x[n]", (1, 3)),
-        ("[x[:-1], (x[-1] + n) * 2, 7]", (2, 3, 10, 7)),
-        ("x[-1] / 2", (2,)),
+        ("like x", "shape", (2, 3, 4)),
+        ("scalar", "shape", ()),
+        ("x @ w", "shape", (2, 3, 1)),
+        ("w[1:], x[n]", "shape", (1, 3)),
+        ("[x[:-1], (x[-1] + n) * 2, 7]", "shape", (2, 3, 10, 7)),
+        ("x[-1] / 2", "shape", (2,)),
+        ("joined(xs, -1), xs[1][-1]", "shape", (2, 8, 5)),
+        ("x if mode == even else w", "shape", (4, 1)),
+        ("ceil(N / 4), N // 4, N % 4, 3 * 2^3", "shape", (3, 2, 2, 24)),
+        ("numel(x) + numel(xs) + len(xs) + max(x, 3)", "whole", 24 + 16 + 2 + 4),
+        ("eps / sqrt(N - 6)", "real", 0.25),
+        ("0, cumulative(repeat(N, 3))", "wholes", (0, 10, 20, 30)),
+        ("groups(11, 3, mode)", "wholes", (6, 3, 2)),
+        ("1 < N <= 10 and N in (5, 10) and not x == w", "truth", True),
+        ("N % 4 == 0 or x[-1] != w[0]", "truth", False),
     ],
 )
-def test_shape_rules(text, shape):
-    assert parse_rule(text, ["x", "w"], ["n"])({"x": (2, 3, 4), "w": (4, 1)}, {"n": 1}) == shape
+def test_formulas(text, wanted, value):
+    assert parse_formula(text, wanted, NAMES)(SCOPE) == value
 
 
-@given(
-    st.lists(
-        st.sampled_from([*"xwn[]:,@+-*/()0129. ", "x[", "scalar", "broadcast", "True", "\0"]), max_size=12
-    )
+_WORDS = [*NAMES, *"[]:,@+-*/%^<()0129. ", "x[", "scalar", "broadcast", "True", "\0", "==", " in ", " is "]
+_NESTED = st.recursive(
+    st.sampled_from([*NAMES, "0", "-1", "99", "0.5", "1e308", "2^62", "scalar", "even", "()", "'a'"]),
+    lambda inner: (
+        st.builds("({}{}{})".format, inner, st.sampled_from([*"+-*/%^,@<", "//", " in ", " or "]), inner)
+        | st.builds(
+            "{}({})".format, st.sampled_from(sorted(FUNCTIONS)), st.lists(inner, max_size=3).map(",".join)
+        )
+        | st.builds("{}[{}{}]".format, inner, inner, st.sampled_from(["", ":"]))
+        | st.builds("({} if {} else {})".format, inner, inner, inner)
+    ),
+    max_leaves=5,
 )
-def test_any_text_is_a_shape_or_is_refused(words):
+
+
+@settings(max_examples=600)
+@given(
+    st.lists(st.sampled_from(_WORDS), max_size=12).map("".join) | _NESTED,
+    st.sampled_from(["shape", "whole", "wholes", "real", "reals", "truth"]),
+)
+def test_any_text_is_a_value_of_the_wanted_kind_or_is_refused(text, wanted):
     with suppress(InputError, Malformed):
-        shape = parse_rule("".join(words), ["x", "w"], ["n"])({"x": (2, 3, 4), "w": (4,)}, {"n": 0})
-        assert all(type(size) is int and size >= 0 for size in shape)
+        value = parse_formula(text, wanted, NAMES)(SCOPE)
+        assert isinstance(value, tuple) == (wanted in ("shape", "wholes", "reals"))
+        for item in value if isinstance(value, tuple) else [value]:
+            assert isinstance(item, int | float if wanted.startswith("real") else int)
+            assert item >= 0 or wanted != "shape"
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)

@@ -12,11 +12,13 @@ import pandas as pd
 
 from aclbench.cann.headers import Headers, spell
 from aclbench.cann.install import find_install, why_no_install
-from aclbench.errors import InputError, NothingToDo, at
+from aclbench.errors import InputError, NothingToDo, at, quote, unknown
+from aclbench.model import Names
 from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.custom import catalogue_of, require_references
-from aclbench.ops.installed import UNLISTED, Offer, offers
+from aclbench.ops.installed import Offers
 from aclbench.ops.operator import EntryPoint, Operator
+from aclbench.ops.own.draft import draft as draft_of
 from aclbench.ops.rules import accepted_dtypes
 from aclbench.ops.signature import in_c
 from aclbench.socs import FAMILIES, parse_soc
@@ -45,13 +47,15 @@ def _row(op: Operator, entry: EntryPoint, family: str | None) -> Row:
     }
 
 
-def _rows(chosen: Iterable[tuple[Operator, bool]], family: str | None) -> dict[str, Row]:
-    return {
-        entry.api: _row(op, entry, family)
+def _entries(chosen: Iterable[tuple[Operator, bool]]) -> list[tuple[Operator, EntryPoint]]:
+    """Each once. Several operators may share an entry point."""
+    found = {
+        (op.name, entry.api, entry.inplace): (op, entry)
         for op, only_inplace in chosen
         for entry in op.entry_points
         if entry.inplace or not only_inplace
     }
+    return list(found.values())
 
 
 def _select(name: str, catalogue: Catalogue) -> list[tuple[Operator, bool]]:
@@ -67,28 +71,63 @@ def _fits(api: str, name: str) -> bool:
     return inplace >= only_inplace and (pattern == "all" or fnmatchcase(key, pattern))
 
 
-def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -> list[Row]:
+def _offers(flag: str) -> Offers:
     if (install := find_install(os.environ)) is None:
-        raise NothingToDo(f"--installed: {why_no_install(os.environ)}")
-    found = offers(install.library_files(os.environ), Headers(install.header_folders), catalogue)
-    rows: dict[str, Row] = {}
+        raise NothingToDo(f"{flag}: {why_no_install(os.environ)}")
+    return Offers(install.library_files(os.environ), Headers(install.header_folders))
+
+
+def _bare_row(api: str) -> Row:
+    return {"op": re.sub("^aclnn(Inplace)?", "", api), "api": api, "inplace": api.startswith("aclnnInplace")}
+
+
+def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -> list[Row]:
+    offers = _offers("--installed")
+    unlisted = sorted(
+        offers.library_of.keys() - {e.api for op in catalogue.values() for e in op.entry_points}
+    )
+    first = next(iter(catalogue.values()))
+    columns = dict.fromkeys(_row(first, first.entry_points[0], None))
+    rows: dict[tuple[str, str, bool], Row] = {}
+
+    def add(row: Row, entry: EntryPoint | None) -> None:
+        offer = offers.of(row["api"], entry)
+        joined = {**row, **offer._asdict(), "signature": offer.signature or row.get("signature")}
+        rows[row["op"], row["api"], row["inplace"]] = columns | joined
+
     for name in names or ["all"]:
-        others = [api for api, offer in found.items() if offer.status == UNLISTED and _fits(api, name)]
+        others = [api for api in unlisted if _fits(api, name)]
         try:
-            rows |= _rows(_select(name, catalogue), family)
+            for op, entry in _entries(_select(name, catalogue)):
+                add(_row(op, entry, family), entry)
         except InputError:
             if not others:
                 raise
         for api in others:
-            op = re.sub("^aclnn(Inplace)?", "", api)
-            rows[api] = {"op": op, "api": api, "inplace": api.startswith("aclnnInplace")}
+            add(_bare_row(api), None)
+    return list(rows.values())
 
-    def joined(row: Row, offer: Offer) -> Row:
-        return {**row, **offer._asdict(), "signature": offer.signature or row.get("signature")}
 
-    first = next(iter(catalogue.values()))
-    columns = dict.fromkeys(_row(first, first.entry_points[0], None))
-    return [columns | joined(row, found[api]) for api, row in rows.items()]
+def _drafts(names: Sequence[str]) -> list[Row]:
+    offers, rows = _offers("--draft"), {}
+    for name in names:
+        key, inplace = split_name(name)
+        alike = [api for api in offers.library_of if split_name(api) == (key, inplace)]
+        with at("--draft"):
+            if not alike:
+                hint = "`aclbench ops --installed` lists those of this CANN"
+                raise unknown("entry point", name, offers.library_of, hint)
+            api = name if name in alike else alike[0]
+            if not (declared := offers.declarations(api)):
+                raise InputError(
+                    f"no header beside {quote(offers.library_of[api])} declares {api}; "
+                    "install the package's headers, or write the operator file from its API page"
+                )
+            rows[api] = _bare_row(api) | {
+                "header": str(declared[0].header),
+                "draft": draft_of(api, declared[0]),
+            }
+    return list(rows.values())
 
 
 def operators(
@@ -96,12 +135,23 @@ def operators(
     soc: str | None = None,
     installed: bool = False,
     ops_file: Target | Iterable[Target] | None = None,
+    draft: Names = None,
 ) -> pd.DataFrame:
-    """The catalogue, a row for each entry point. `names` may be globs and families.
+    """The catalogue, a row for each entry point of each operator. `names` may be globs and families.
 
     With `soc`, the dtypes are those of that SoC's family. `installed` adds the entry points that only this
-    CANN has, and the columns `status`, `library` and `reason`.
+    CANN has, and the columns `status`, `library` and `reason`. `draft` names installed entry points, and
+    gives a row for each in which the column `draft` is the text of an operator file, to be filled in.
     """
+    if draft is not None:
+        if soc or installed or ops_file:
+            raise InputError(
+                "--draft reads only the installed header; drop --soc, --installed and --ops-file"
+            )
+        if isinstance(draft, bool):
+            raise InputError('draft takes the name of an entry point; write it like draft="aclnnTril"')
+        wanted = [*([draft] if isinstance(draft, str) else draft), *names]
+        return pd.DataFrame(_drafts([name for text in wanted for name in split_list(text)]))
     with at("--soc"):
         family = parse_soc(soc)[1] if soc else None
     definitions = read_operator_files(ops_file)
@@ -111,4 +161,4 @@ def operators(
     if installed:
         return pd.DataFrame(_installed(each, family, catalogue))
     chosen = [one for name in each or ["all"] for one in _select(name, catalogue)]
-    return pd.DataFrame(list(_rows(chosen, family).values()))
+    return pd.DataFrame([_row(op, entry, family) for op, entry in _entries(chosen)])

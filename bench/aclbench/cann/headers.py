@@ -20,6 +20,7 @@ _QUALIFIERS = ("const", "volatile", "struct", "enum", "restrict", "__restrict", 
 class Declaration(NamedTuple):
     parameters: tuple[tuple[str, str], ...]  # type and name; without `const`, which says nothing in CANN
     header: Path
+    const: tuple[bool, ...] = ()  # a hint at which are only read, and no more
 
 
 def parse_parameter(text: str) -> tuple[str, str]:
@@ -31,7 +32,9 @@ def parse_parameter(text: str) -> tuple[str, str]:
 def declared_in(text: str, header: Path) -> Iterator[tuple[str, Declaration]]:
     code = _ATTRIBUTE.sub(" ", _NOT_CODE.sub(" ", text))
     for api, listed in _DECLARATION.findall(code):
-        yield api, Declaration(tuple(map(parse_parameter, listed.split(","))), header)
+        texts = listed.split(",")
+        const = tuple(bool(re.search(r"\bconst\b", text.partition("*")[0])) for text in texts)
+        yield api, Declaration(tuple(map(parse_parameter, texts)), header, const)
 
 
 def _read_folder(folder: Path) -> dict[str, list[Declaration]]:

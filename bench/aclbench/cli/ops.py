@@ -1,5 +1,6 @@
 """`ops`."""
 
+import sys
 from typing import Annotated
 
 from typer import Argument, Option
@@ -17,6 +18,12 @@ def ops(
     installed: Annotated[
         bool, Option("--installed", help="What this CANN offers, and what the catalogue lacks of it.")
     ] = False,
+    draft: Annotated[
+        list[str] | None,
+        Option(
+            "--draft", metavar="NAME", help="Print an operator file to fill in, from the installed header."
+        ),
+    ] = None,
     ops_file: OpsFile = None,
     output: OutputFormat = Format.table,
 ) -> None:
@@ -24,5 +31,8 @@ def ops(
     from aclbench.api import ops as api
     from aclbench.views.ops import installed_view, ops_view
 
-    frame = api.operators(*names or (), soc=soc, installed=installed, ops_file=ops_file)
-    emit(frame, output, (installed_view if installed else ops_view)(frame))
+    frame = api.operators(*names or (), soc=soc, installed=installed, ops_file=ops_file, draft=draft or None)
+    if draft and output is Format.table:  # a view would wrap its lines
+        sys.stdout.write("\n".join(frame["draft"]))
+    else:
+        emit(frame, output, (installed_view if installed else ops_view)(frame))

@@ -1,4 +1,4 @@
-"""A user's own operators with the Python files of their references, for nodes that lack our folders."""
+"""A user's own operators with the Python files that they name, for nodes that lack our folders."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from pathlib import Path
 
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
+from aclbench.ops.own.definition import functions_of
 
 Files = dict[str, bytes]
 
 
 def _files(definition: Definition) -> Files:
-    """The reference's module and what it imports from its own folder. The rest is for the node to have."""
-    if not definition["reference"]:
-        return {}
+    """Its modules and what they import from their own folder. The rest is for the node to have."""
     folder = Path(definition["folder"])
     finder = ModuleFinder([str(folder)])
     # AttributeError is modulefinder's answer to a package with no __init__.py. A node says what it lacks.
-    with suppress(ImportError, AttributeError):
-        finder.import_hook(definition["reference"].partition(":")[0])
+    for function in functions_of(definition).values():
+        with suppress(ImportError, AttributeError):
+            finder.import_hook(function.partition(":")[0])
     paths = (Path(name) for module in finder.modules.values() if (name := getattr(module, "__file__", None)))
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_relative_to(folder)}
 

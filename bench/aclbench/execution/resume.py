@@ -15,6 +15,7 @@ from aclbench.execution.loop import Finished
 from aclbench.execution.request import Plan, Request, prepare_folders
 from aclbench.model import Case
 from aclbench.ops.custom import Definition, digest, require_references
+from aclbench.ops.own.definition import functions_of
 from aclbench.options import Options, dashed
 from aclbench.runner.provenance import device_of
 from aclbench.socs import is_one_of
@@ -120,13 +121,13 @@ def _real_path(stored: str) -> str:
 
 
 def allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
-    """The run's own operators, each reference from a place that the user stands behind.
+    """The run's own operators, with their Python from a place that the user stands behind.
 
     That is a file named on this command line, or the manifest of a run that was started in this store.
     """
     ours = origin.started_in(results_folder(request.results), run.folder, run.manifest)
     stored: list[Definition] = list(run.manifest.sweep.get("operators", ()))
-    if not any(given["reference"] for given in stored):
+    if not any(map(functions_of, stored)):
         return stored
     if request.targets and not ours:
         offered = build_sweep(request.targets, request.flags).operators
@@ -137,8 +138,9 @@ def allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
     def allowed(given: Definition) -> Definition:
         other = named.get(given["name"])
         if other and digest(other) == digest(given):
-            return {**given, "folder": other["folder"], "place": other["place"]}
-        if ours or not given["reference"]:
+            moved: Definition = {**given, "folder": other["folder"], "place": other["place"]}
+            return {**moved, "prepare_place": other["prepare_place"]} if "prepare" in other else moved
+        if ours or not functions_of(given):
             return {**given, "folder": _real_path(given["folder"])}
         if other:
             raise InputError(
@@ -146,8 +148,9 @@ def allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
                 "give the file that the run began with, or start a new run"
             )
         file = given["place"].rpartition(":")[0]
+        python = " and ".join(map(quote, functions_of(given).values()))
         raise InputError(
-            f"--resume: run {run.id} would import the Python {quote(given['reference'])}, and is not known "
+            f"--resume: run {run.id} would import the Python {python}, and is not known "
             f"to have been started in this store. If you trust that code, name the file that defines "
             f"{quote(given['name'])}: add --ops-file FILE (it was {quote(os.path.basename(file))} in "
             f"{quote(given['folder'])})"

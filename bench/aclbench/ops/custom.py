@@ -1,73 +1,43 @@
-"""A user's own operators, from definitions of plain data that travel to the worker and into the manifest."""
+"""A user's own operators, built from their definitions."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from aclbench.ops import references, torchcall
 from aclbench.ops.catalogue import BUILT_IN, USERS_GROUP, Catalogue, split_name
-from aclbench.ops.families.defaults import promoted
+from aclbench.ops.families.defaults import AROUND_ZERO, promoted
 from aclbench.ops.geometry import Geometry, Shapes, Values
-from aclbench.ops.operator import Call, Operator, Results
-from aclbench.ops.shaperule import Rule, parse_rule
-from aclbench.ops.signature import INTEGER_RANGES, Parameter, parse_parameter
-from aclbench.ops.tensors import Range, Tensor
+from aclbench.ops.operator import Call, EntryPoint, Given, Operator, Results
+from aclbench.ops.own.arguments import Description
+from aclbench.ops.own.definition import Definition as Definition
+from aclbench.ops.own.definition import digest as digest
+from aclbench.ops.own.definition import functions_of, is_written
+from aclbench.ops.own.functions import UserFunctions
+from aclbench.ops.signature import Parameter
+from aclbench.ops.sizes import NamedSizes
+from aclbench.ops.tensors import Range, Tensor, placeholder
+
+# Every call has an output. This stands for it where none is passed, under a name that no argument can have.
+_NOTHING = Parameter("output", "no output")
 
 
-class Definition(TypedDict):
-    """What an operator file says of one operator, already checked."""
-
-    name: str
-    summary: str
-    arguments: list[str]
-    outputs: list[str]  # a rule for the shape of each
-    forms: list[bool]
-    dtypes: list[str]
-    ranges: list[list[float]]  # for each input
-    shapes: list[list[list[int]]]
-    tolerance: float
-    reference: str | None
-    folder: str
-    place: str
+def _geometry(definition: Definition, **fields: Any) -> Geometry:
+    if sizes := definition.get("sizes"):
+        large, small = ({name: values[end] for name, values in sizes.items()} for end in (-1, 0))
+        usual = {name: list(map(int, values)) for name, values in sizes.items() if len(values) > 1}
+        return Geometry(named=NamedSizes(definition.get("template"), large, small, usual), **fields)
+    if shapes := tuple(tuple(map(tuple, shapes)) for shapes in definition["shapes"]):
+        return Geometry(small=shapes[0], large=shapes[-1], usual=shapes, **fields)
+    return Geometry(**fields)
 
 
-# The parts of a definition that decide what a case with a given id does.
-MEASURED_PARTS = ("arguments", "outputs", "ranges", "reference")
-
-
-def digest(definition: Mapping[str, Any]) -> str:
-    measured = json.dumps([definition[part] for part in MEASURED_PARTS])
-    return hashlib.sha256(measured.encode()).hexdigest()[:12]
-
-
-def shape_rule(text: str, parameters: Sequence[Parameter]) -> Rule:
-    inputs = [p.name for p in parameters if p.kind == "input"]
-    return parse_rule(text, inputs, [p.name for p in parameters if p.kind in INTEGER_RANGES])
-
-
-def _passed(parameters: Iterable[Parameter]) -> list[str]:
-    """What the reference is given, in this order."""
-    return [p.name for p in parameters if p.kind == "input" or p.is_value]
-
-
-def _geometry(definition: Definition, parameters: Sequence[Parameter]) -> Geometry:
-    inputs = [p.name for p in parameters if p.kind == "input"]
-    rules = [shape_rule(text, parameters) for text in definition["outputs"]]
-
-    def outputs(shapes: Shapes, values: Values) -> Shapes:
-        return tuple(rule(dict(zip(inputs, shapes, strict=True)), values) for rule in rules) or shapes[:1]
-
-    if sizes := tuple(tuple(map(tuple, shapes)) for shapes in definition["shapes"]):
-        return Geometry(outputs, small=sizes[0], large=sizes[-1], usual=sizes)
-    return Geometry(outputs)
-
-
-def build(definition: Definition) -> Operator:
-    parameters = tuple(map(parse_parameter, definition["arguments"]))
+def _dense(definition: Definition, description: Description) -> dict[str, Any]:
+    """The fields of an operator whose inputs are all plain tensors of the case's shapes."""
+    parameters = description.parameters
     fixed = {p.name: p.dtype for p in parameters if p.kind == "input"}
     free = [name for name, dtype in fixed.items() if not dtype]
     first = next((p.dtype for p in parameters if p.kind == "output"), None)
@@ -77,10 +47,14 @@ def build(definition: Definition) -> Operator:
             return dtypes[min(free.index(first), len(dtypes) - 1)]
         return (first and (fixed.get(first) or first)) or promoted(dtypes, values)
 
+    def outputs(shapes: Shapes, values: Values) -> Shapes:
+        scope = description.scope(Given((), shapes, {}, values, False, ()))
+        return tuple(scope[p.name] for p in parameters if p.kind == "output") or shapes[:1]
+
     def bound(call: Call, inputs: Sequence[Tensor]) -> Callable[[], Results]:
         given = {**call.scalars, **dict(zip(call.op.inputs, inputs, strict=True))}
         function = references.load(str(definition["reference"]), definition["folder"])
-        return partial(function, *(given[name] for name in _passed(parameters)))
+        return partial(function, *(given[name] for name in description.passed))
 
     def reference(call: Call, *wide: Tensor) -> Results:
         masks = (spec.dtype == "bool" for spec in call.inputs)
@@ -89,20 +63,81 @@ def build(definition: Definition) -> Operator:
     def eager(torch: Any, call: Call, inputs: Sequence[Tensor], *outputs: Tensor) -> Callable[[], object]:
         return torchcall.copying(bound(call, inputs), outputs)
 
+    return {
+        "promotion": promotion,
+        "domain": lambda call: [Range(low, high) for low, high in definition["ranges"]],
+        "reference": reference if definition["reference"] else None,
+        "eager": eager if definition["reference"] else None,
+        "geometry": _geometry(definition, outputs=outputs),
+    }
+
+
+def _loses_nothing(omitted: Sequence[Parameter], call: Call, family: str | None) -> bool:
+    """Whether a version that lacks these arguments still makes the same call."""
+    tensors = (getattr(call.specs, p.name) for p in omitted if p.role)
+    specs = (spec for given in tensors if given for spec in (given if isinstance(given, list) else [given]))
+    changed = {name for name, _ in call.case.attrs} & {p.name for p in omitted}
+    return not changed and not any(spec.numel for spec in specs)
+
+
+def _entry_points(definition: Definition, description: Description) -> list[EntryPoint]:
+    found, parameters, name = [], description.parameters, definition["name"]
+    for inplace in definition["forms"]:
+        own = {p.name: p for p in parameters}
+        if inplace and description.overwrites_first_input:
+            own = {p.name: p for p in parameters if p.role != "output"}
+            first = own[description.first_input]
+            own[first.name] = replace(first, kind=first.kind.replace("input", "inout"))
+        usual = f"aclnnInplace{name}" if inplace else f"aclnn{name}"
+        for api, *names in definition.get("versions") or [[usual, *own]]:
+            serves = partial(_loses_nothing, [p for p in own.values() if p.name not in names])
+            found.append(EntryPoint(api, tuple(own[n] for n in names if n in own), inplace, serves))
+    return found
+
+
+def _stated(definition: Definition, description: Description) -> dict[str, Any]:
+    """The fields of any other operator."""
+    functions, parameters = UserFunctions(definition, description), description.parameters
+    first = next((p for p in parameters if p.name == description.first_output), _NOTHING)
+    writes = any(map(is_written, parameters)) or True in definition["forms"]
+    nothing = {} if writes else {_NOTHING.name: placeholder(definition["dtypes"][0])}
+    count = len(description.shaped_by_case)
+    return {
+        "promotion": lambda dtypes, values: description.dtype(first.dtype, first.name, dtypes),
+        "domain": lambda call: (AROUND_ZERO,),
+        "reference": None,
+        "expected": functions.expected if definition["reference"] else None,
+        "eager": functions.eager if definition["reference"] else None,
+        "prepare": functions.prepare if "prepare" in definition else None,
+        "two_references": definition.get("two_references", False),
+        "geometry": _geometry(definition, spread=lambda shape: (shape,) * max(1, count)),
+        "arguments": lambda given: description.arguments(given) | nothing,
+        "versions": tuple(_entry_points(definition, description)),
+        "choices": description.choices if writes else (*description.choices, _NOTHING),
+    }
+
+
+def build(definition: Definition) -> Operator:
+    description = Description(definition)
+
+    def flops(call: Call) -> int:
+        assert description.flops
+        shapes = call.case.shapes if call.op.arguments else tuple(spec.shape for spec in call.inputs)
+        sizes = {} if shapes else dict(call.case.sizes)
+        return int(description.flops(description.scope(Given((), shapes, sizes, call.scalars, False, ()))))
+
     return Operator(
         name=definition["name"],
         summary=definition["summary"],
         groups=(USERS_GROUP,),
-        parameters=parameters,
+        parameters=description.parameters,
         forms=tuple(definition["forms"]),
         dtypes=tuple(definition["dtypes"]),
-        promotion=promotion,
-        domain=lambda call: [Range(low, high) for low, high in definition["ranges"]],
-        reference=reference if definition["reference"] else None,
-        eager=eager if definition["reference"] else None,
-        geometry=_geometry(definition, parameters),
+        torch=definition["reference"],
+        flops=flops if description.flops else None,
         slack=lambda call: definition["tolerance"],
         definition=definition,
+        **(_stated if "tensors" in definition else _dense)(definition, description),
     )
 
 
@@ -115,12 +150,17 @@ def catalogue_of(definitions: Iterable[Definition]) -> Catalogue:
 
 
 def require_references(definitions: Iterable[Definition]) -> None:
+    """Try all the Python that they name."""
     references.require_loadable(
         [
             references.NamedFunction(
-                d["reference"], d["folder"], _passed(map(parse_parameter, d["arguments"])), d["place"]
+                function,
+                d["folder"],
+                Description(d).passed,
+                d["place"] if key == "reference" else d.get("prepare_place", d["place"]),
+                "reference" if key == "reference" else "function",
             )
             for d in definitions
-            if d["reference"]
+            for key, function in functions_of(d).items()
         ]
     )

@@ -1,4 +1,4 @@
-"""A user's reference, `module:function`.
+"""A user's reference, or another function that is named as `module:function`.
 
 It will import torch, so only the worker loads it. Beforehand, this module tries it in a process of its own.
 """
@@ -29,6 +29,7 @@ class NamedFunction(NamedTuple):
     folder: str
     arguments: Sequence[str]
     place: str
+    noun: str = "reference"
 
 
 @cache
@@ -99,7 +100,7 @@ def require_loadable(references: Sequence[NamedFunction]) -> None:
     answers.append("crashes or hangs Python when it is imported; correct its module")
     for wanted, problem in zip(references, answers, strict=False):
         if problem:
-            raise InputError(f"{wanted.place}: the reference {quote(wanted.reference)} {problem}")
+            raise InputError(f"{wanted.place}: the {wanted.noun} {quote(wanted.reference)} {problem}")
 
 
 def answer() -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from aclbench.ops.custom import MEASURED_PARTS
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.own.definition import MEASURED_PARTS
 from aclbench.store.manifest import Manifest
 
 VERSIONS = {"cann": "CANN", "driver": "driver", "torch_npu": "torch_npu", "torch": "torch", "cuda": "CUDA"}
@@ -30,29 +30,45 @@ class Difference(NamedTuple):
 
 
 def _definition(run: Manifest, op: str) -> Any:
-    return next(given for given in run.sweep["operators"] if given["name"] == op)
+    return next((given for given in run.sweep.get("operators", ()) if given["name"] == op), None)
+
+
+def _apis(run: Manifest, op: str) -> set[str]:
+    """The entry points through which the operator may have been called."""
+    if own := _definition(run, op):
+        versions = [api for api, *_ in own.get("versions", ())]
+    else:
+        versions = [entry.api for entry in BUILT_IN[op].versions] if op in BUILT_IN else []
+    return set(versions or (f"aclnn{op}", f"aclnnInplace{op}"))
+
+
+def _items(part: Any) -> Any:
+    """What is said of single arguments becomes a list, such as `x fill causal`."""
+    if not isinstance(part, dict):
+        return part
+    return [f"{name} {key} {text}" for name, texts in part.items() for key, text in texts.items()]
 
 
 def _only_in(part: Any, other: Any) -> Any:
     """Of a list, the items that the other lacks, or all if only the order differs."""
     if not isinstance(part, list):
         return part
-    return ", ".join(map(str, [item for item in part if item not in other] or part))
+    return ", ".join(map(str, [item for item in part if item not in (other or ())] or part)) or None
 
 
 def _edits(old: Manifest, new: Manifest, op: str) -> Iterator[Difference]:
     before, after = _definition(old, op), _definition(new, op)
     for part in MEASURED_PARTS:
-        was, now = before[part], after[part]
-        if was != now:
+        if before.get(part) != after.get(part):
+            was, now = _items(before.get(part)), _items(after.get(part))
             yield Difference(f"definition of {op} ({part})", _only_in(was, now), _only_in(now, was))
 
 
 def code_changes(old: Manifest, new: Manifest, op: str | None = None) -> list[Difference]:
     """Libraries that moved or were rebuilt, and definitions that were edited; those of `op`, if given."""
-    found = []
+    found, apis = [], _apis(new, op) if op else set()
     for api, library in new.libraries.items():
-        if op is None or re.fullmatch(f"aclnn(Inplace)?{re.escape(op)}(GetWorkspaceSize)?", api):
+        if op is None or api.removesuffix("GetWorkspaceSize") in apis:
             builds = [run.library_digests.get(library or "") for run in (old, new)]
             if old.libraries.get(api, library) != library:
                 found.append(Difference("library", old.libraries[api], library))

@@ -2,7 +2,7 @@
 
 Anything in a folder can be copied or forged, except a file's inode and the time of its last change of status,
 which the system sets. So the manifest's `origin` is a digest of those for a small file in the run's folder,
-of the folder's path, and of the references.
+of the folder's path, and of the functions that it names.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import secrets
 from pathlib import Path
 
 from aclbench.errors import legible
+from aclbench.ops.own.definition import functions_of
 from aclbench.store.manifest import Manifest
 
 _ANCHOR = ".started"
@@ -21,7 +22,7 @@ _ANCHOR = ".started"
 
 def _references(manifest: Manifest) -> list[list[str]]:
     operators = manifest.sweep.get("operators", ())
-    return [[legible(given["folder"]), given["reference"]] for given in operators if given["reference"]]
+    return [[legible(given["folder"]), name] for given in operators for name in functions_of(given).values()]
 
 
 def _origin(anchor: Path, home: Path, manifest: Manifest) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, T
 from aclbench.store.schema import records
 from aclbench.units import plural
 
-_DETAILED_ROWS = 4
+_DETAILED_FORMS = 4
 _TAKEN_TOGETHER = {
     "float16,bfloat16,float32": "floats",
     "int8,uint8,int16,int32,int64": "ints",
@@ -23,7 +24,7 @@ _INSTALLED = {
     "no header": "have no header, so their signatures are unchecked",
     "mismatch": "differ from their headers, and will not be called",
     "not installed": "are in the catalogue but in no library, and will be `unsupported`",
-    "not in catalogue": "are not in the catalogue; --ops-file adds one, and --format csv has its signature",
+    "not in catalogue": "are not in the catalogue; --draft NAME begins an operator file for one",
 }
 
 
@@ -37,26 +38,56 @@ def _group(row: Row) -> str:
     return str(row["group"]).partition(",")[0]
 
 
+def _is_plain(rows: Sequence[Row]) -> bool:
+    """Whether a form has one entry point, which is named for its operator."""
+    op = rows[0]["op"]
+    return len(rows) == 1 and rows[0]["api"] in (f"aclnn{op}", f"aclnnInplace{op}")
+
+
+def _form_row(rows: Sequence[Row]) -> Row:
+    """The versions of one form differ only in their signatures."""
+    names = _apis(rows) if _is_plain(rows) else [f"{rows[0]['op']}:", *_apis(rows)]
+    return {**rows[0], "names": "\n  ".join(names)}
+
+
+def _details(rows: Sequence[Row]) -> Iterator[str]:
+    for row in rows:
+        yield f"{row['api']}GetWorkspaceSize{row['signature']}"
+    if sizes := rows[0]["sizes"]:
+        yield f"Sizes: {sizes.replace(',', ', ')}"
+    if torch := rows[0]["torch"]:
+        yield f"On a CPU or GPU: {torch}"
+
+
 def ops_view(frame: pd.DataFrame) -> Iterator[Block]:
     rows = list(records(frame))
-    brief = len(rows) > _DETAILED_ROWS
+    forms = list(split(rows, lambda row: f"{row['op']} {row['inplace']}"))
+    brief = len(forms) > _DETAILED_FORMS
     columns = [
-        Column("entry point", "api", whole=True),
+        Column("entry point", "names", whole=True),
         Column("dtypes", "dtypes", _brief if brief else str),
-        Column("attrs", lambda row: row["attrs"].replace(",", "\n"), whole=True),
+        Column("attrs", lambda row: row["attrs"].replace(",", "\n")),
+        Column("sizes", lambda row: re.sub("=[^,]*", "", row["sizes"]) if brief else None),
         Column("documented", lambda row: {True: "yes", False: "no"}.get(row["documented"], row["families"])),
     ]
-    for own in split(rows, _group):
+    for own in split(list(map(_form_row, forms)), _group):
         yield Table(columns, own, _group(own[0]))
     if brief:
         yield Note("floats: float16, bfloat16, float32. ints: int8, uint8, int16, int32, int64.")
+        yield Note("Name an operator to see its signature, its sizes' defaults and what a CPU runs.")
     else:
-        for row in rows:
-            name = ": ".join(filter(None, (row["api"], row["summary"])))
-            yield Statement(name, [f"{row['api']}GetWorkspaceSize{row['signature']}"])
+        for own in forms:
+            name = own[0]["api"] if _is_plain(own) else own[0]["op"]
+            yield Statement(": ".join(filter(None, (name, own[0]["summary"]))), list(_details(own)))
     if not all(row["families"] for row in rows):
-        yield Note("Where `documented` is blank or absent, any dtype is tried, and CANN decides.")
-    yield Conclusion(f"{plural(len(rows), 'entry point')} of {plural(frame['op'].nunique(), 'operator')}")
+        yield Note("Where `documented` is blank or absent, CANN decides which dtypes it takes.")
+    yield Conclusion(
+        f"{plural(frame['api'].nunique(), 'entry point')} of {plural(frame['op'].nunique(), 'operator')}"
+    )
+
+
+def _apis(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(row["api"] for row in rows))
 
 
 def installed_view(frame: pd.DataFrame) -> Iterator[Block]:
@@ -64,10 +95,10 @@ def installed_view(frame: pd.DataFrame) -> Iterator[Block]:
     for status, meaning in _INSTALLED.items():
         if own := list(records(frame[frame["status"] == status])):
             lines = [
-                ": ".join(filter(None, (rows[0]["library"], ", ".join(row["api"] for row in rows))))
+                ": ".join(filter(None, (rows[0]["library"], ", ".join(_apis(rows)))))
                 for rows in split(own, lambda row: row["library"] or "")
             ]
-            lines += [row["reason"] for row in own if status == "mismatch"]
-            yield Statement(f"{status} ({len(own)}): these {meaning}", lines)
-            counts.append(f"{len(own)} {status}")
-    yield Conclusion(f"{plural(len(frame), 'entry point')}: {', '.join(counts)}")
+            lines += [f"{row['op']}: {row['reason']}" for row in own if status == "mismatch"]
+            yield Statement(f"{status} ({len(_apis(own))}): these {meaning}", lines)
+            counts.append(f"{len(_apis(own))} {status}")
+    yield Conclusion(f"{plural(frame['api'].nunique(), 'entry point')}: {', '.join(counts)}")
