@@ -24,7 +24,7 @@ operators:
   - name: aclnnSoftClip
     arguments:
       - input x
-      - absent bias
+      - absent    bias
       - aclScalar gain = 1.5
       - aclIntArray axes = 0+2
       - bool exact = true
