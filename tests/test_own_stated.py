@@ -229,7 +229,7 @@ FILLED = "{name: Mine, arguments: [input x:int32, output y], sizes: {N: 4}, outp
         ("99", "permutation", lambda x: x.tolist() != sorted(x.tolist()) == list(range(99))),
         ("9xN", "block_table(40)", lambda x: len(x.unique()) == 36 and x.max() < 40),
         ("99xN", "distinct_along(N)", lambda x: (x.sort().values == torch.arange(4)).all()),
-        ("2x2", "causal", lambda x: x.tolist() == [[0, 1], [0, 0]]),
+        ("\uff12\u00d72", "causal", lambda x: x.tolist() == [[0, 1], [0, 0]]),
         ("N", "cumulative(repeat(5, N))", lambda x: x.tolist() == [5, 10, 15, 20]),
         ("N", "groups(100, N)", lambda x: x.tolist() == [25] * 4),
         ("N", "groups(100, N, skewed)", lambda x: x.tolist() == [48, 24, 16, 12]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -104,8 +105,9 @@ class PartsReader:
             self._needs.setdefault(parameter.name, set()).add(text)
         if key == "shape" and re.search(r"\b0[xX]", text):  # Python's syntax would make 22 of 0x16
             raise InputError(f"{quote(text)} is not a rule for a shape; part its axes by commas: 0, 16")
-        is_spelled = key == "shape" and text not in self._names and _IN_SIZES.fullmatch(text)
-        return text.replace("x", ", ") if is_spelled else text
+        plain = unicodedata.normalize("NFKC", text).replace("\u00d7", "x")
+        is_spelled = key == "shape" and plain not in self._names and _IN_SIZES.fullmatch(plain)
+        return plain.replace("x", ", ") if is_spelled else text
 
     def add(self, parameter: Parameter, key: str, node: Node) -> None:
         reader, name = self._reader, parameter.name
