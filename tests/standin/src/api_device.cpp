@@ -67,6 +67,10 @@ aclError aclrtResetDevice(int32_t index) {
 
 aclError aclrtGetCurrentContext(aclrtContext* context) { STATUS_OF { required(context) = &current_device(); }; }
 
+aclError aclrtGetPrimaryCtxState(int32_t index, uint32_t*, int32_t* active) {
+    STATUS_OF { required(active) = device_at(index).default_stream != nullptr; };
+}
+
 aclError aclrtSetCurrentContext(aclrtContext context) {
     STATUS_OF {
         for (Device& device : devices())
