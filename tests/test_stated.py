@@ -24,6 +24,7 @@ from forkserver import WITH_TORCH
 from operators import STATED, case_of, cases_of
 
 every_operator = pytest.mark.parametrize("op", STATED, ids=lambda op: op.name)
+with_reference = pytest.mark.parametrize("op", [op for op in STATED if not op.random], ids=lambda op: op.name)
 
 
 def computed(case, run=True):
@@ -37,7 +38,7 @@ def computed(case, run=True):
     return call, list(map(view, storages, call.inputs)), [tensors[i] for i in call.output_positions]
 
 
-@every_operator
+@with_reference
 def test_torchs_form_meets_the_reference_in_every_element(op):
     for case in cases_of(op):
         assert broken_rule(case, None) is None, case.id
@@ -46,7 +47,7 @@ def test_torchs_form_meets_the_reference_in_every_element(op):
         assert (found.cautions, found.checked_share) == ({}, 1), case.id
 
 
-@every_operator
+@with_reference
 def test_the_reference_agrees_with_an_independent_computation(op):
     independent = operators.merged("INDEPENDENT")[op.name]
     for case in cases_of(op):
@@ -74,7 +75,20 @@ def test_the_reference_agrees_with_an_independent_computation(op):
             )
 
 
-@every_operator
+@pytest.mark.parametrize("op", [op for op in STATED if op.random], ids=lambda op: op.name)
+def test_a_random_result_is_unchecked_at_best_and_wrong_if_unwritten_or_flipped(op):
+    for case in cases_of(op):
+        call, inputs, outputs = computed(case)
+        assert list(verify.judge(call, inputs, as_results(outputs)).cautions) == ["unchecked"], case.id
+    call, inputs, outputs = computed(case_of(op.name))
+    for number, unwritten in enumerate(computed(call.case, run=False)[2]):
+        flipped = (~outputs[number].view(torch.uint8)).view(unwritten.dtype)
+        for spoiled in (unwritten, flipped):
+            with pytest.raises(verify.WrongResult):
+                verify.judge(call, inputs, as_results([*outputs[:number], spoiled, *outputs[number + 1 :]]))
+
+
+@with_reference
 def test_a_kernel_that_writes_nothing_or_spoils_one_element_of_any_output_is_caught(op):
     for case in (case_of(op.name, inplace=inplace) for inplace in op.forms):
         call, inputs, untouched = computed(case, run=False)
@@ -119,7 +133,8 @@ def test_any_odd_size_is_refused_with_a_reason_or_right(op):
     for case in odd:
         if broken_rule(case, None) is None:
             call, inputs, outputs = computed(case)
-            assert verify.judge(call, inputs, as_results(outputs)).cautions == {}, case.id
+            cautions = verify.judge(call, inputs, as_results(outputs)).cautions
+            assert list(cautions) == (["unchecked"] if op.random else []), case.id
 
 
 def test_a_case_that_breaks_a_rule_is_told_the_rule():

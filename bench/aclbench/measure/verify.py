@@ -175,6 +175,10 @@ def _second_tallies(call: Call, inputs: Sequence[Tensor]) -> list[_Tally]:
 def _compare(call: Call, inputs: Sequence[Tensor], output: Results, shapes: Mapping[int, Shape]) -> Accuracy:
     """Raises WrongResult or NoReference."""
     outputs, tallies = [output] if isinstance(output, Tensor) else output, _tallies(call)
+    if call.op.random:
+        if flaw := call.op.random(torch, call, call.named([*inputs, *outputs])):
+            raise WrongResult(flaw, math.inf)
+        return _unchecked(f"{call.op.name} draws at random, so its result is only known to be plausible")
     due = [0 if spec.check == "none" else spec.numel_written for spec in call.outputs]
     for expectation in expectations(call, inputs):
         number, spec = expectation.output, call.outputs[expectation.output]
@@ -216,7 +220,7 @@ def judge(
 
     `shapes` are those that the device reported for outputs that shrink, by the output's number.
     """
-    if call.op.reference is None and call.op.expected is None:
+    if not (call.op.reference or call.op.expected or call.op.random):
         return _unchecked(f"{call.op.name} has no reference; give it one as `reference: module:function`")
     unlisted = (
         call.unlisted_dtype

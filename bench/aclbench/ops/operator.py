@@ -122,6 +122,8 @@ class Operator:
     """Whether a result may also pass by being no worse than `expected` in the second precision."""
     prepare: Callable[[Any, Call, Any], object] | None = None
     """(torch, call, the inputs by name) overwrites those that depend on others, as a forward result does."""
+    random: Callable[[Any, Call, Any], str | None] | None = None
+    """In place of a reference: (torch, call, every tensor by name) says why no draw gives this result."""
 
     @property
     def established(self) -> bool:

@@ -31,7 +31,7 @@ def define_stated(
     *,
     sizes: NamedSizes,
     arguments: Callable[[Given], Mapping[str, Any]],
-    expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]],
+    expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]] | None,
     eager: Callable[[Any, Call, Any], Callable[[], object]],
     torch: str,
     choices: str = "",
