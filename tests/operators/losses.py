@@ -1,1 +1,73 @@
-"""See the package's docstring."""
+from operators import case_of
+
+_CODES = {"none": 0, "mean": 1, "sum": 2}
+
+
+def _entropy_on_npu(torch, call, t):
+    results = torch.ops.npu.npu_cross_entropy_loss(t.input, t.target, reduction=call.scalars["reduction"])
+    return dict(zip(("lossOut", "logProbOut", "zlossOut", "lseForZlossOut"), results, strict=True))
+
+
+def _entropy_grad_on_npu(torch, call, t):
+    backward = torch.ops.npu.npu_cross_entropy_loss_backward
+    return {"out": backward(t.gradLoss, t.logProb, t.target, reduction=call.scalars["reduction"])}
+
+
+def _likelihood(torch, call, t):
+    code = _CODES[call.scalars["reduction"]]
+    out, total = torch.ops.aten.nll_loss_forward(t.self, t.target, t.weight, code, -100)
+    return {"out": out, "totalWeightOut": total}
+
+
+def _likelihood_backward_on_npu(torch, call, t):
+    given = (t.gradOutput, t.self, t.target, t.weight, _CODES[call.scalars["reduction"]], -100, t.totalWeight)
+    return {"out": torch.ops.aten.nll_loss_backward(*given)}
+
+
+def _entropy(torch, call, t):
+    loss = torch.nn.functional.cross_entropy(t.input, t.target, reduction=call.scalars["reduction"])
+    return {"lossOut": loss.view(-1), "logProbOut": t.input.log_softmax(1)}
+
+
+def _entropy_grad(torch, call, t):
+    logits = t.logProb.requires_grad_()
+    loss = torch.nn.functional.cross_entropy(logits, t.target, reduction=call.scalars["reduction"])
+    return {"out": torch.autograd.grad(loss, logits, t.gradLoss)[0]}
+
+
+def _likelihood_backward(torch, call, t):
+    x = t.self.requires_grad_()
+    loss = torch.nn.functional.nll_loss(x, t.target, t.weight, reduction=call.scalars["reduction"])
+    return {"out": torch.autograd.grad(loss, x, t.gradOutput)[0]}
+
+
+ON_NPU = {
+    "CrossEntropyLoss": _entropy_on_npu,
+    "CrossEntropyLossGrad": _entropy_grad_on_npu,
+    "NLLLoss": _likelihood,
+    "NLLLossBackward": _likelihood_backward_on_npu,
+}
+INDEPENDENT = {
+    "CrossEntropyLoss": _entropy,
+    "CrossEntropyLossGrad": _entropy_grad,
+    "NLLLoss": _likelihood,
+    "NLLLossBackward": _likelihood_backward,
+}
+CASES = [
+    case_of(op, dtype, shape, attrs)
+    for op in ON_NPU
+    for dtype, shape, attrs in (
+        ("float32", "7x33", "reduction=none"),
+        ("bfloat16", "300x10", "reduction=sum"),
+    )
+]
+REFUSED = [
+    (case_of("CrossEntropyLoss", extent="2x4x8"), "must be TxV"),
+    (case_of("NLLLoss", attrs="reduction=max"), "one of none, mean, sum"),
+]
+COUNTS = [
+    (case_of("CrossEntropyLoss", "float16", "4x10"), 2 * 40 + 8 * 4 + 2 + 2 * 40, None),
+    (case_of("CrossEntropyLossGrad", "float32", "4x10", "reduction=none"), 4 * 4 + 8 * 4 + 2 * 4 * 40, None),
+    (case_of("NLLLoss", "float32", "4x10"), 4 * (4 + 8 + 4) + 4 + 4, None),
+    (case_of("NLLLossBackward", "float32", "4x10"), 4 + 4 * (8 + 4) + 4 + 4 * 40, None),
+]
