@@ -1,5 +1,10 @@
 """Convolution, pooling, batch norm and dropout."""
 
-from aclbench.ops.operator import Operator
+from aclbench.ops.families import vision_batchnorm, vision_convolution, vision_dropout, vision_pools
 
-OPERATORS: tuple[Operator, ...] = ()
+OPERATORS = (
+    *vision_convolution.OPERATORS,
+    *vision_pools.OPERATORS,
+    *vision_batchnorm.OPERATORS,
+    *vision_dropout.OPERATORS,
+)
