@@ -79,7 +79,7 @@ class Gauge:
             values = values.clamp(-torch.finfo(dtype).max, torch.finfo(dtype).max).to(dtype)
         codes = values.view(torch.uint8).double()
         ranks = torch.where(codes < 128, codes, 128 - codes) if dtype.is_signed else codes
-        return ranks.masked_fill_(values.float().isnan(), math.inf)
+        return ranks.masked_fill_(~values.float().isfinite(), math.inf)
 
     def errors(self, got: Tensor, expected: Tensor) -> tuple[Tensor, float]:
         """Each element's error, and the largest.
