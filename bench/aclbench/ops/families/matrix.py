@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 from aclbench.model import Shape, format_shape
+from aclbench.ops.expected import At, Piece, Precision
 from aclbench.ops.families.defaults import define
-from aclbench.ops.geometry import Geometry, Malformed, Shapes, Split, Values, broadcast
-from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.families.products_tiles import (
+    Block,
+    affordable_share,
+    batches,
+    multiplied,
+    sum_scale,
+    tiles,
+)
+from aclbench.ops.geometry import Geometry, Malformed, Shapes, Values, broadcast
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator
 from aclbench.ops.sizes import NamedSizes
-from aclbench.ops.tensors import Range
+from aclbench.ops.tensors import Range, Tensor
 
-_KEEP_DTYPE = 0  # the other values of cubeMathType let float32 be computed in float16 or HF32
+KEEP_DTYPE = 0  # the other values of cubeMathType let float32 be computed in float16 or HF32
 _BATCH = 16
 
 
@@ -46,12 +57,46 @@ def _spread(adds: bool, shape: Shape) -> Shapes:
     return (*[shape] * adds, shape, right)
 
 
-def _by_rows(shapes: Shapes, values: Values) -> Split | None:
-    *addend, left, right = shapes
-    if len(left) < 2:
-        return None
-    rows = [-2 if shape[-2:-1] == left[-2:-1] else None for shape in addend]
-    return Split((*rows, -2, None), (-2 if len(right) > 1 else -1,))
+def _wide(precision: Precision, tensor: Tensor) -> Tensor:
+    """Dtypes outside the list are tried too. float32 would be no fair second reference for those."""
+    torch = precision.torch
+    if tensor.is_floating_point():
+        return tensor if tensor.dtype == torch.float64 else precision.wide(tensor)
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.int64)
+
+
+def _block(precision: Precision, tensor: Tensor, batch: tuple[Tensor, ...]) -> Block:
+    return lambda rows, columns: _wide(precision, tensor[(*batch, rows, columns)])
+
+
+def _expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
+    adds = "beta" in call.scalars
+    left, right = t.mat1 if adds else t.self, t.mat2
+    # A vector counts as a matrix of one row or column, which the result then lacks.
+    has_rows, has_columns = left.dim() > 1, right.dim() > 1
+    left, right = left if has_rows else left[None], right if has_columns else right[:, None]
+    outer, (height, depth), width = (
+        broadcast([left.shape[:-2], right.shape[:-2]]),
+        left.shape[-2:],
+        right.shape[-1],
+    )
+    left, right = left.expand(*outer, height, depth), right.expand(*outer, depth, width)
+    count = math.prod(outer)
+    share = affordable_share([height], depth, width, count)
+    chosen = batches(count, height, depth, width, share)
+    share_of_each = min(1.0, share * count / max(1, sum(span.stop - span.start for span in chosen)))
+    for span, (rows, columns) in product(chosen, tiles(height, width, share_of_each)):
+        places = precision.torch.arange(span.start, span.stop)
+        batch = tuple(places // math.prod(outer[axis + 1 :]) % size for axis, size in enumerate(outer))
+        values = multiplied(
+            _block(precision, left, batch), _block(precision, right, batch), rows, depth, columns
+        )
+        if adds:
+            addend = _block(precision, t.self.expand(call.output.shape), batch)(rows, columns)
+            values = call.scalars["beta"] * addend + call.scalars["alpha"] * values
+        where = (*batch, *([rows] if has_rows else []), *([columns] if has_columns else []))
+        values = values[..., slice(None) if has_rows else 0, slice(None) if has_columns else 0]
+        yield {"self" if call.case.inplace else "out": At(where, values)}
 
 
 def _depth(call: Call) -> int:
@@ -59,13 +104,11 @@ def _depth(call: Call) -> int:
 
 
 def _scale(call: Call) -> float:
-    """Terms of random sign add up to about the root of their number."""
-    terms = math.sqrt(_depth(call)) * abs(call.scalars.get("alpha", 1)) + abs(call.scalars.get("beta", 0))
-    return float(SMALLEST_SCALE * (1 + terms))
+    return sum_scale(_depth(call), call.scalars.get("alpha", 1), call.scalars.get("beta", 0))
 
 
 def _slack(call: Call) -> float:
-    return 0.0 if call.scalars["cube_math_type"] == _KEEP_DTYPE else _scale(call) / 2**7
+    return 0.0 if call.scalars["cube_math_type"] == KEEP_DTYPE else _scale(call) / 2**7
 
 
 def _product(
@@ -81,7 +124,6 @@ def _product(
     geometry = Geometry(
         outputs=partial(_outputs, rank),
         spread=partial(_spread, adds),
-        split=_by_rows,
         small=shapes(16, 64, 32),
         large=shapes(*[sides[-2]] * 3),
         usual=(*(shapes(side, side, side) for side in sides), shapes(16, sides[-1], sides[-1])),
@@ -102,11 +144,14 @@ def _product(
     return define(
         "matrix",
         name,
-        f"{operands}, output out, int8_t cube_math_type={_KEEP_DTYPE}",
+        f"{operands}, output out, int8_t cube_math_type={KEEP_DTYPE}",
         torch,
         summary,
         Range(-1, 1),
         geometry=geometry,
+        reference=None,
+        expected=_expected,
+        two_references=True,
         flops=lambda call: 2 * call.output.numel * _depth(call),
         unread=lambda values: ("self",) if values.get("beta") == 0 else (),
         scale=_scale,
