@@ -186,9 +186,9 @@ def test_no_value_makes_the_reader_of_sweeps_crash(key, pieces):
 
 
 def test_options_given_as_text_are_read_or_refused():
-    assert parse_options(peak_gbps="1600", seed="7") == {"peak_gbps": 1600, "seed": 7}
+    assert parse_options({"peak_gbps": "1600", "seed": "7"}) == {"peak_gbps": 1600, "seed": 7}
     for name in ("timeout", "budget", "peak_gbps", "seed"):
-        assert "without commas" in refusal(parse_options, **{name: "1,600"})
+        assert "without commas" in refusal(parse_options, {name: "1,600"})
 
 
 def test_a_whole_number_with_an_exponent_is_a_size():
