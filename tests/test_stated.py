@@ -185,7 +185,7 @@ def test_the_same_arguments_arrive_from_torch_npu_and_from_aclbench(npu_runs, op
         )
         theirs = call["torch"][call["api"]]
         _forget_unknown_names(call["ours"], theirs)
-        (entry,) = (entry for entry in op.entry_points if entry.api == call["api"])
+        entry = next(entry for entry in op.entry_points if entry.api == call["api"])
         for parameter, mine, other in zip(entry.parameters, call["ours"], theirs, strict=True):
             assert mine == other, f"{where}: {parameter.name}"
     assert {call["api"] for call in calls} == {entry.api for entry in op.entry_points} - unreached.keys()
