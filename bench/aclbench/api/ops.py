@@ -45,13 +45,14 @@ def _row(op: Operator, entry: EntryPoint, family: str | None) -> Row:
     }
 
 
-def _rows(chosen: Iterable[tuple[Operator, bool]], family: str | None) -> dict[str, Row]:
-    return {
-        entry.api: _row(op, entry, family)
-        for op, only_inplace in chosen
-        for entry in op.entry_points
-        if entry.inplace or not only_inplace
-    }
+def _rows(chosen: Iterable[tuple[Operator, bool]], family: str | None) -> dict[tuple[str, str], Row]:
+    """By operator and entry point. One that serves both forms is listed once, as the first asked for."""
+    rows: dict[tuple[str, str], Row] = {}
+    for op, only_inplace in chosen:
+        for entry in op.entry_points:
+            if entry.inplace or not only_inplace:
+                rows.setdefault((op.name, entry.api), _row(op, entry, family))
+    return rows
 
 
 def _select(name: str, catalogue: Catalogue) -> list[tuple[Operator, bool]]:
@@ -71,7 +72,7 @@ def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -
     if (install := find_install(os.environ)) is None:
         raise NothingToDo(f"--installed: {why_no_install(os.environ)}")
     found = offers(install.library_files(os.environ), Headers(install.header_folders), catalogue)
-    rows: dict[str, Row] = {}
+    rows: dict[tuple[str, str], Row] = {}
     for name in names or ["all"]:
         others = [api for api, offer in found.items() if offer.status == UNLISTED and _fits(api, name)]
         try:
@@ -81,14 +82,14 @@ def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -
                 raise
         for api in others:
             op = re.sub("^aclnn(Inplace)?", "", api)
-            rows[api] = {"op": op, "api": api, "inplace": api.startswith("aclnnInplace")}
+            rows[op, api] = {"op": op, "api": api, "inplace": api.startswith("aclnnInplace")}
 
     def joined(row: Row, offer: Offer) -> Row:
         return {**row, **offer._asdict(), "signature": offer.signature or row.get("signature")}
 
     first = next(iter(catalogue.values()))
     columns = dict.fromkeys(_row(first, first.entry_points[0], None))
-    return [columns | joined(row, found[api]) for api, row in rows.items()]
+    return [columns | joined(row, found[api]) for (_, api), row in rows.items()]
 
 
 def operators(

@@ -37,11 +37,16 @@ def _group(row: Row) -> str:
     return str(row["group"]).partition(",")[0]
 
 
+def _name(row: Row) -> str:
+    """Several operators can share an entry point."""
+    return str(row["api"]) if row["op"] in row["api"] else f"{row['api']} ({row['op']})"
+
+
 def ops_view(frame: pd.DataFrame) -> Iterator[Block]:
     rows = list(records(frame))
     brief = len(rows) > _DETAILED_ROWS
     columns = [
-        Column("entry point", "api", whole=True),
+        Column("entry point", _name, whole=True),
         Column("dtypes", "dtypes", _brief if brief else str),
         Column("attrs", lambda row: row["attrs"].replace(",", "\n"), whole=True),
         Column("documented", lambda row: {True: "yes", False: "no"}.get(row["documented"], row["families"])),
@@ -52,17 +57,18 @@ def ops_view(frame: pd.DataFrame) -> Iterator[Block]:
         yield Note("floats: float16, bfloat16, float32. ints: int8, uint8, int16, int32, int64.")
     else:
         for row in rows:
-            name = ": ".join(filter(None, (row["api"], row["summary"])))
+            name = ": ".join(filter(None, (_name(row), row["summary"])))
             yield Statement(name, [f"{row['api']}GetWorkspaceSize{row['signature']}"])
     if not all(row["families"] for row in rows):
         yield Note("Where `documented` is blank or absent, any dtype is tried, and CANN decides.")
-    yield Conclusion(f"{plural(len(rows), 'entry point')} of {plural(frame['op'].nunique(), 'operator')}")
+    entry_points, operators = frame["api"].nunique(), frame["op"].nunique()
+    yield Conclusion(f"{plural(entry_points, 'entry point')} of {plural(operators, 'operator')}")
 
 
 def installed_view(frame: pd.DataFrame) -> Iterator[Block]:
     counts = []
     for status, meaning in _INSTALLED.items():
-        if own := list(records(frame[frame["status"] == status])):
+        if own := list(records(frame[frame["status"] == status].drop_duplicates("api"))):
             lines = [
                 ": ".join(filter(None, (rows[0]["library"], ", ".join(row["api"] for row in rows))))
                 for rows in split(own, lambda row: row["library"] or "")
@@ -70,4 +76,4 @@ def installed_view(frame: pd.DataFrame) -> Iterator[Block]:
             lines += [row["reason"] for row in own if status == "mismatch"]
             yield Statement(f"{status} ({len(own)}): these {meaning}", lines)
             counts.append(f"{len(own)} {status}")
-    yield Conclusion(f"{plural(len(frame), 'entry point')}: {', '.join(counts)}")
+    yield Conclusion(f"{plural(frame['api'].nunique(), 'entry point')}: {', '.join(counts)}")
