@@ -1,5 +1,10 @@
-"""The steps between a transformer's products: gates, rotary embeddings and the norms' gradients."""
+"""The steps of a transformer between its products: gates, rotary embeddings, norms' gradients and copies."""
 
-from aclbench.ops.operator import Operator
+from aclbench.ops.families import transformer_copies, transformer_gates, transformer_norms, transformer_rotary
 
-OPERATORS: tuple[Operator, ...] = ()
+OPERATORS = (
+    *transformer_norms.OPERATORS,
+    *transformer_gates.OPERATORS,
+    *transformer_rotary.OPERATORS,
+    *transformer_copies.OPERATORS,
+)

@@ -1,0 +1,225 @@
+"""Rotary position embeddings: x * cos + turned(x) * sin, where turning makes each pair (a, b) into (-b, a).
+
+In the mode `half`, a pair has an element from each half of the last axis; in `interleave`, two neighbours.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from aclbench.model import Shape
+from aclbench.ops.expected import At, Piece, Precision
+from aclbench.ops.families.parts import parts
+from aclbench.ops.families.stated import FROM_A2, define_stated, version
+from aclbench.ops.geometry import Shapes, require
+from aclbench.ops.operator import Call, Given
+from aclbench.ops.sizes import NamedSizes
+from aclbench.ops.tensors import Range, Tensor, TensorSpec, tensor_spec
+
+_MODE_CODES = {"half": 0, "interleave": 1}
+_LAYOUT_CODES = {4: 1, 3: 4}  # by rank: BSND and TND
+_SCALE = 2  # of the two products, which a kernel may round before it adds them
+_SMALL = {"B": 2, "S": 4, "N": 2, "D": 64}
+_USUAL = {"S": [4**n for n in range(7)]}
+
+
+def _tables(given: Given, shape: Shape) -> dict[str, TensorSpec]:
+    """cos and sin, once the rules that all three operators share are met."""
+    x = given.shapes[0]
+    require(given.attrs["mode"] in _MODE_CODES, f"mode is {' or '.join(_MODE_CODES)}")
+    require(len(x) in _LAYOUT_CODES and math.prod(x), "x must have 3 or 4 axes, and must not be empty")
+    require(x[-1] % 2 == 0 and x[-1] <= 1024, "the last axis must be even, and at most 1024")
+    return dict.fromkeys(("cos", "sin"), tensor_spec(given.dtype, shape, fill=Range(-1, 1)))
+
+
+def _arguments(given: Given) -> dict[str, Any]:
+    x, table = given.shapes
+    tables = _tables(given, table)
+    require(
+        len(table) == len(x)
+        and table[-1] == x[-1]
+        and all(size in (1, whole) for size, whole in zip(table, x, strict=True)),
+        "cos must have the shape of x, with 1 for any axis but the last, as in 2x64x8x128+1x64x1x128",
+    )
+    spec = tensor_spec(given.dtype, x)
+    return {"x": spec, **tables, "mode_code": _MODE_CODES[given.attrs["mode"]], "out": spec}
+
+
+def _grad_arguments(given: Given) -> dict[str, Any]:
+    """Models do not train cos and sin. torch_npu then leaves x out, but still passes their gradients."""
+    stated = _arguments(given)
+    unwritten = tensor_spec(given.dtype, given.shapes[1], check="none", written=0)
+    return {"dy": stated.pop("x"), "dx": stated.pop("out"), **stated, "dcos": unwritten, "dsin": unwritten}
+
+
+def _apply_arguments(given: Given) -> dict[str, Any]:
+    query, key = given.shapes
+    tables = _tables(given, (*query[:-2], 1, *query[-1:]))
+    require(
+        len(key) == len(query) and (key[:-2], key[-1]) == (query[:-2], query[-1]) and key[-2],
+        "query and key may differ only in the number of heads, as in 1x64x32x128+1x64x8x128",
+    )
+    return {
+        "query": tensor_spec(given.dtype, query),
+        "key": tensor_spec(given.dtype, key),
+        **tables,
+        "layout": _LAYOUT_CODES[len(query)],
+    }
+
+
+def _with_table(shape: Shape) -> Shapes:
+    """One row of cos for each position, of BSND or TND."""
+    return shape, (*[1] * (len(shape) - 3), *shape[-3:-2], 1, *shape[-1:])
+
+
+def _turned(torch: Any, x: Tensor, mode: str) -> Tensor:
+    axis = -2 if mode == "half" else -1
+    a, b = x.unflatten(-1, (2, -1) if mode == "half" else (-1, 2)).unbind(axis)
+    return torch.stack((-b, a), axis).flatten(-2)
+
+
+def _rotated(
+    call: Call, t: Any, precision: Precision, source: str, result: str, backward: bool = False
+) -> Iterator[Piece]:
+    whole, turned = getattr(t, source), partial(_turned, precision.torch, mode=call.scalars["mode"])
+    for part in parts(whole.shape, [whole.dim() - 1]):
+        x, cos, sin = (precision.wide(each.expand(whole.shape)[part]) for each in (whole, t.cos, t.sin))
+        yield {result: At(part, x * cos + (-turned(x * sin) if backward else turned(x) * sin))}
+
+
+def _apply_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
+    for name in ("query", "key"):
+        yield from _rotated(call, t, precision, name, name)
+
+
+def _rotation(
+    torch: Any, call: Call, t: Any, x: Tensor, out: Tensor, backward: bool = False
+) -> Callable[[], object]:
+    (a, b), (sin_a, sin_b), (out_a, out_b) = (
+        each.chunk(2, -1) if call.scalars["mode"] == "half" else (each[..., ::2], each[..., 1::2])
+        for each in (x, t.sin, out)
+    )
+    of_b, of_a, sign = (sin_b, sin_a, 1) if backward else (sin_a, sin_b, -1)
+
+    def run() -> None:
+        torch.mul(x, t.cos, out=out)
+        out_a.addcmul_(b, of_b, value=sign)
+        out_b.addcmul_(a, of_a, value=-sign)
+
+    return run
+
+
+def _apply_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
+    copies = [(torch.empty_like(x), x) for x in (t.query, t.key)]
+    rotations = [_rotation(torch, call, t, copy, x) for copy, x in copies]
+
+    def run() -> None:
+        for (copy, x), rotate in zip(copies, rotations, strict=True):
+            copy.copy_(x)
+            rotate()
+
+    return run
+
+
+def _fits_layout(layout: str, x: Shape, table: Shape, mode: str) -> bool:
+    sizes, kept = ({"B": 1, **dict(zip(layout, shape, strict=True))} for shape in (x, table))
+    batch, heads = sizes["B"], sizes["N"]
+    if mode == "half":
+        allowed, bounded = [(1, 1), (batch, 1), (batch, heads)], max(batch, heads)
+    else:
+        allowed, bounded = [(1, 1)], batch * heads
+    return kept["S"] == sizes["S"] and (kept["B"], kept["N"]) in allowed and bounded < 1000
+
+
+def _serves(call: Call, family: str | None) -> bool:
+    """Only a 950 takes any cos that broadcasts. The others work out a layout from the shapes."""
+    x, table, mode = call.inputs[0].shape, call.specs.cos.shape, call.scalars["mode"]
+    if family not in ("310P", "A2", "A3"):
+        return True
+    layouts = ("SND",) if len(x) == 3 else ("BSND", "SBND", "BNSD")
+    fits = mode == "half" and x[-1] in (32, 64, 96, 128) if family == "310P" else x[-1] < 896
+    return fits and any(_fits_layout(layout, x, table, mode) for layout in layouts)
+
+
+def _apply_serves(call: Call, family: str | None) -> bool:
+    usual = call.scalars["mode"] == "half" and call.specs.query.shape[-1] in (64, 128)
+    return usual or family not in ("310P", "A2", "A3")
+
+
+_SHARED: dict[str, Any] = {
+    "sizes": NamedSizes("BxSxNxD+1xSx1xD", {"B": 1, "S": 2048, "N": 32, "D": 128}, _SMALL, _USUAL),
+    "spread": _with_table,
+    "choices": "string mode=half",
+    "torch": "mul, then addcmul on each half",
+    "scale": lambda call: _SCALE,
+    "flops": lambda call: 3 * call.output.numel,
+}
+_FORWARD = "input x, input cos, input sin, int64_t mode_code"
+_APPLY = "inout query, inout key, input cos, input sin, int64_t layout"
+
+OPERATORS = (
+    define_stated(
+        "transformer",
+        "RotaryPositionEmbedding",
+        [
+            version(
+                "RotaryPositionEmbeddingV2",
+                f"{_FORWARD}, absent rotate, output out",
+                serves=lambda call, family: family != "310P" and _serves(call, family),
+            ),
+            version("RotaryPositionEmbedding", f"{_FORWARD}, output out", serves=_serves),
+        ],
+        "x rotated by cos and sin; give the shapes of x and of cos",
+        arguments=_arguments,
+        expected=partial(_rotated, source="x", result="out"),
+        eager=lambda torch, call, t: _rotation(torch, call, t, t.x, t.out),
+        families=("310P", *FROM_A2),
+        **_SHARED,
+    ),
+    define_stated(
+        "transformer",
+        "RotaryPositionEmbeddingGrad",
+        [
+            version(
+                "RotaryPositionEmbeddingGrad",
+                "input dy, input cos, input sin, absent x, int64_t mode_code, "
+                "output dx, output dcos, output dsin",
+                serves=_serves,
+            )
+        ],
+        "the gradient of RotaryPositionEmbedding's x",
+        arguments=_grad_arguments,
+        expected=partial(_rotated, source="dy", result="dx", backward=True),
+        eager=lambda torch, call, t: _rotation(torch, call, t, t.dy, t.dx, backward=True),
+        families=FROM_A2,
+        **_SHARED,
+    ),
+    define_stated(
+        "transformer",
+        "ApplyRotaryPosEmb",
+        [
+            version("ApplyRotaryPosEmbV2", f"{_APPLY}, string mode=half", inplace=True, serves=_apply_serves),
+            version(
+                "ApplyRotaryPosEmb",
+                _APPLY,
+                inplace=True,
+                serves=lambda call, family: call.scalars["mode"] == "half" and _apply_serves(call, family),
+            ),
+        ],
+        "query and key rotated in place by cos and sin",
+        sizes=NamedSizes(
+            "BxSxNxD+BxSxNkvxD", {"B": 1, "S": 1024, "N": 32, "Nkv": "N", "D": 128}, _SMALL, _USUAL
+        ),
+        spread=lambda shape: (shape, shape),
+        arguments=_apply_arguments,
+        expected=_apply_expected,
+        eager=_apply_eager,
+        torch="a copy, mul, then addcmul on each half",
+        scale=lambda call: _SCALE,
+        flops=lambda call: 3 * (call.specs.query.numel + call.specs.key.numel),
+        families=("310P", *FROM_A2),
+    ),
+)
