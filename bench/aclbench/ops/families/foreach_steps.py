@@ -1,0 +1,186 @@
+"""A Foreach operator from a step on one tensor, and from the way in which the operator takes its number.
+
+A case has a shape for each tensor of the list, and `count` repeats those shapes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from aclbench.ops.expected import At, Piece, Precision
+from aclbench.ops.families.defaults import AROUND_ZERO
+from aclbench.ops.families.parts import parts
+from aclbench.ops.families.stated import FROM_A2, define_stated, version
+from aclbench.ops.fills import exactly
+from aclbench.ops.geometry import require
+from aclbench.ops.operator import BOTH_FORMS, SMALLEST_SCALE, Call, EntryPoint, Given, Operator
+from aclbench.ops.signature import parse_parameter
+from aclbench.ops.sizes import NamedSizes
+from aclbench.ops.tensors import Range, Same, Tensor, TensorSpec, tensor_spec
+
+_LISTS = ("x", "y", "z")
+_LONGEST = 50  # the API pages' limit. torch_npu cuts a longer list into several calls
+_LARGEST_FLOAT16 = 65504
+# The weights and biases of two layers.
+_SIZES = NamedSizes("MxN+N+MxN+N", {"M": 2048, "N": 1024}, {"M": 4, "N": 32}, {"M": [4**n for n in range(7)]})
+
+
+@dataclass(frozen=True)
+class Step:
+    """What is done to each tensor."""
+
+    torch: str
+    summary: str
+    """`{}` stands for the last operand."""
+    formula: Callable[..., Tensor]
+    ranges: tuple[Range, ...] = (AROUND_ZERO,)
+    """One for each list."""
+    keyword: str | None = None
+    """torch's name for a number that comes after the lists. Without one, a number replaces the last list."""
+    scale: Callable[[float], float] = lambda size: SMALLEST_SCALE
+    gain: Callable[[float], float] = lambda size: 1.0
+    """The operator's `scale` and `gain`, from the size of the largest number."""
+
+
+def members(given: Given, longest: int = _LONGEST, **fields: Any) -> list[TensorSpec]:
+    count: int = given.attrs["count"]
+    require(
+        0 < count * len(given.shapes) <= longest,
+        f"the list must have from 1 to {longest} tensors, which is count times the number of shapes",
+    )
+    require(all(map(math.prod, given.shapes)), "no tensor of the list may be empty")
+    return [tensor_spec(given.dtype, shape, **fields) for shape in given.shapes] * count
+
+
+def lists(given: Given, ranges: Sequence[Range]) -> dict[str, Any]:
+    """In place, torch_npu passes the first list as the output too."""
+    inputs = {name: members(given, fill=values) for name, values in zip(_LISTS, ranges, strict=False)}
+    return {**inputs, "out": Same("x") if given.inplace else members(given)}
+
+
+def operands(t: Any) -> list[list[Tensor]]:
+    return [getattr(t, name) for name in _LISTS if hasattr(t, name)]
+
+
+def each_expected(
+    t: Any, precision: Precision, formula: Callable[..., Tensor], numbers: Sequence[float] = ()
+) -> Iterator[Piece]:
+    """`numbers` has one for each tensor, or none."""
+    result = "out" if hasattr(t, "out") else "x"
+    for place, tensors in enumerate(zip(*operands(t), strict=True)):
+        for part in parts(tensors[0].shape):
+            values = formula(*(precision.wide(one[part]) for one in tensors), *numbers[place : place + 1])
+            yield {result: [At(part, values) if other == place else None for other in range(len(t.x))]}
+
+
+def in_turn(calls: Sequence[Callable[[], object]]) -> Callable[[], object]:
+    """For torch's `_foreach_` functions that take no outputs. On a CPU, they are such a loop themselves."""
+    return lambda: [one() for one in calls]
+
+
+def versions(
+    name: str, signature: str, forms: Sequence[bool] = BOTH_FORMS, **fields: Any
+) -> list[EntryPoint]:
+    return [version(f"Foreach{name}", signature, inplace=inplace, **fields) for inplace in forms]
+
+
+def define_foreach(name: str, entries: Sequence[EntryPoint], summary: str, **fields: Any) -> Operator:
+    shared: dict[str, Any] = {
+        "sizes": _SIZES,
+        "any_count": True,
+        "choices": "int64_t count=1",
+        "dtypes": ("float32", "float16", "bfloat16"),
+        "families": FROM_A2,
+    }
+    return define_stated("foreach", f"Foreach{name}", entries, summary, **shared | fields)
+
+
+@dataclass(frozen=True)
+class Stepwise:
+    """An operator that does `step`. It has one number for all its tensors, one for each, or none."""
+
+    step: Step
+    attribute: str | None = None
+    """The one number, such as `alpha=1.0`."""
+    one_each: bool = False
+    on_device: bool = False
+    """Whether an entry point takes the numbers as a tensor."""
+
+    @property
+    def ranges(self) -> tuple[Range, ...]:
+        replaced = (self.attribute or self.one_each) and not self.step.keyword
+        return self.step.ranges[:-1] if replaced else self.step.ranges
+
+    @property
+    def name(self) -> str | None:
+        return parse_parameter(f"aclScalar {self.attribute}").name if self.attribute else None
+
+    def signature(self, on_device: bool = False, out: bool = True) -> str:
+        inputs = [f"input[] {name}" for name in _LISTS[: len(self.ranges)]]
+        if on_device:
+            inputs.append("input on_device")
+        elif self.attribute or self.one_each:
+            inputs.append("aclScalarList scalars" if self.one_each else f"aclScalar {self.attribute}")
+        return ", ".join([*inputs, "output[] out"] if out else ["inout[] x", *inputs[1:]])
+
+    def arguments(self, given: Given) -> dict[str, Any]:
+        stated = lists(given, self.ranges)
+        length = len(stated["x"])
+        if self.one_each:  # every dtype holds these exactly
+            stated["scalars"] = numbers = [0.5 + place % 8 / 4 for place in range(length)]
+            if self.on_device:
+                stated["on_device"] = tensor_spec(given.dtype, (length,), fill=exactly(numbers), read=0)
+        elif self.name:
+            number = given.attrs[self.name]
+            stated["scalars"] = [number] * length
+            require(
+                abs(number) <= (_LARGEST_FLOAT16 if given.dtype == "float16" else 2**127),
+                f"{self.name} must be within the range of {given.dtype}",
+            )
+            if self.on_device:
+                held = "float32" if given.dtype == "bfloat16" else given.dtype
+                stated["on_device"] = tensor_spec(held, (), fill=exactly(number), read=0)
+        return stated
+
+    def eager(self, torch: Any, call: Call, t: Any) -> Callable[[], object]:
+        numbers, name = call.values.get("scalars", ()), self.step.torch
+        if not call.case.inplace:
+            each = enumerate(zip(*operands(t), t.out, strict=True))
+            calls = (
+                partial(self._given(getattr(torch, name), tensors, numbers[place : place + 1]), out=out)
+                for place, (*tensors, out) in each
+            )
+            return in_turn(list(calls))
+        fused = getattr(torch, f"_foreach_{name}_")
+        if self.one_each:
+            return partial(fused, *operands(t), numbers)
+        return self._given(fused, operands(t), numbers[:1])
+
+    def _given(self, function: Any, tensors: Sequence[Any], number: Sequence[float]) -> partial[Any]:
+        """`number` has one or none."""
+        if self.step.keyword:
+            return partial(function, *tensors, **{self.step.keyword: number[0]})
+        return partial(function, *tensors, *number)
+
+    def operator(self, name: str, entries: Sequence[EntryPoint], **fields: Any) -> Operator:
+        step = self.step
+        last = "a number of its own" if self.one_each else self.name or _LISTS[len(self.ranges) - 1]
+
+        def largest(call: Call) -> float:
+            return float(max(map(abs, call.values.get("scalars", [1]))))
+
+        shared: dict[str, Any] = {
+            "arguments": self.arguments,
+            "expected": lambda call, t, precision: each_expected(
+                t, precision, step.formula, call.values.get("scalars", ())
+            ),
+            "eager": self.eager,
+            "torch": f"_foreach_{step.torch}_(...) in place, and otherwise {step.torch} on each tensor",
+            "scale": lambda call: step.scale(largest(call)),
+            "gain": lambda call: step.gain(largest(call)),
+        }
+        return define_foreach(name, entries, f"{step.summary.format(last)}, for each x", **shared | fields)

@@ -1,0 +1,51 @@
+"""What the generic tests of stated operators do not reach: SoC families, shared entry points, big tensors."""
+
+import math
+
+import pytest
+
+import aclbench
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.families.parts import parts
+from aclbench.ops.rules import broken_rule
+from operators import case_of
+
+
+@pytest.mark.parametrize(
+    ("case", "families"),
+    [
+        (case_of("RotaryPositionEmbedding", "float16", "4096x1x16x128+4096x1x1x128"), "310P A2 950"),
+        (case_of("RotaryPositionEmbedding", "float16", "2x8x4x48"), "A2 950"),
+        (case_of("RotaryPositionEmbedding", "float16", "2x8x4x64", "mode=interleave"), "A2 950"),
+        (case_of("RotaryPositionEmbedding", "float16", "2x8x4x64+2x8x1x64", "mode=interleave"), "950"),
+        (case_of("RotaryPositionEmbedding", "float16", "2x8x4x64+1x1x1x64"), "950"),
+        (case_of("RotaryPositionEmbedding", "float16", "2x8x4x896"), "950"),
+        (case_of("ApplyRotaryPosEmb", "float16", "8x4x96"), "950"),
+        (case_of("SwiGlu", "float16", "4x64"), "310P A2 950"),
+        (case_of("SwiGlu", "float16", "4x32"), "A2 950"),
+        (case_of("RmsNormGrad", "float16", "4x8"), "A2 950"),
+    ],
+    ids=lambda value: getattr(value, "id", value),
+)
+def test_a_case_is_refused_on_the_families_that_do_not_take_it(case, families):
+    assert [one for one in ("310P", "A2", "950") if broken_rule(case, one) is None] == families.split()
+
+
+def test_operators_that_share_an_entry_point_are_all_listed_and_its_name_means_the_plain_one(cli):
+    assert BUILT_IN.lookup("aclnnInplaceCopy").name == "Copy"
+    assert list(aclbench.operators("Copy*")["op"]) == ["Copy", "CopySlice", "CopyPermute"]
+    text = cli("ops", "Copy*").text
+    assert "aclnnInplaceCopy (CopySlice)" in text
+    assert "1 entry point of 3 operators" in text
+
+
+def test_an_entry_point_that_serves_both_forms_is_listed_once():
+    assert list(aclbench.operators("ForeachAbs")["inplace"]) == [False]
+    assert list(aclbench.operators("ForeachAbs_")["inplace"]) == [True]
+
+
+def test_parts_of_a_tensor_too_large_to_check_whole_reach_from_its_start_to_its_end():
+    cuts = [cut for (cut,) in parts((10**8,), most=10**7)]
+
+    assert (cuts[0].start, cuts[-1].stop) == (0, 10**8)
+    assert math.isclose(sum(cut.stop - cut.start for cut in cuts), 10**7, rel_tol=0.02)
