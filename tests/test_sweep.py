@@ -59,7 +59,9 @@ def test_quick_is_the_default_and_has_192_cases():
     assert set(rows["numel"]) == {2**power for power in range(8, 23, 2)}
 
 
-@pytest.mark.parametrize("name", ["quick", "dtypes", "bandwidth", "nightly"])
+@pytest.mark.parametrize(
+    "name", ["quick", "dtypes", "bandwidth", "nightly", "llm-decode", "llm-prefill", "llm-train"]
+)
 def test_every_preset_plans(name):
     assert name in presets()
     assert (aclbench.run(name, dry_run=True, soc="910B3")["status"] == "planned").mean() > 0.8

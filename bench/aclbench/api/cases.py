@@ -7,14 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from aclbench.api.import_runs import paths_of
-from aclbench.api.load import References
+from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.importers.cases.candidates import keep_top, merge
 from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.sweeptext import summary, sweep_text
+from aclbench.ops.custom import catalogue_of
 from aclbench.render.readbar import reading_progress
 from aclbench.store.reader import PathLike
 from aclbench.store.writer import write_file
+from aclbench.sweep.arguments import read_operator_files
 from aclbench.textfile import check_encoding
 
 
@@ -24,6 +26,7 @@ def cases(
     top: int | None = None,
     progress: bool = True,
     encoding: str | None = None,
+    ops_file: References = None,
 ) -> pd.DataFrame:
     """Make a sweep from profiles or from the vendor's ATK and TTK cases, and write it if `output` is given.
 
@@ -36,8 +39,10 @@ def cases(
         raise InputError(f"-o: {quote(output)} is not the name of a sweep file; end it in .yaml")
     check_encoding(encoding)
     sources = paths_of(paths)
+    own = [Path(file).expanduser() for file in flatten([ops_file])]
+    catalogue = catalogue_of(read_operator_files(own))
     with reading_progress() as update:
-        found = merge(read_candidates(sources, update if progress else None, encoding))
+        found = merge(read_candidates(sources, catalogue, update if progress else None, encoding))
     candidates = keep_top(found, top) if top else found
     told = summary(candidates)
     if not any(candidate.case for candidate in candidates):

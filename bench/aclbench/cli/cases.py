@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aclbench.cli.shared import Encoding, Format, OutputFormat, emit
+from aclbench.cli.sweepflags import OpsFile
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +17,7 @@ def cases(
     ],
     sweep: Annotated[str, Option("--output", "-o", metavar="SWEEP.yaml", help="The sweep file to write.")],
     top: Annotated[int | None, Option("--top", metavar="N", help="Keep the N heaviest cases.")] = None,
+    ops_file: OpsFile = None,
     encoding: Encoding = None,
     output: OutputFormat = Format.table,
 ) -> None:
@@ -23,6 +25,6 @@ def cases(
     from aclbench.api import cases as api
     from aclbench.views.cases import cases_view
 
-    frame = api.cases(paths, output=sweep, top=top, encoding=encoding)
+    frame = api.cases(paths, output=sweep, top=top, encoding=encoding, ops_file=ops_file)
     emit(frame, output, cases_view(frame))
     log.info("Wrote %s; `aclbench run %s` measures it", sweep, sweep)

@@ -174,10 +174,14 @@ def _link(op: Operator, case: Case, stated: Mapping[str, Any], scalars: Values, 
     """Lay the tensors flat, those with contents first. A form with no output overwrites its first input."""
     passed = (p for entry in op.entry_points if entry.inplace == case.inplace for p in entry.parameters)
     roles = {p.name: p.role for p in (*passed, *op.choices) if p.role and stated.get(p.name) is not None}
+    main = op.main_output
     places: dict[str, Place] = {}
     inputs: list[TensorSpec] = []
     results: list[TensorSpec] = []
-    for name, role in sorted(roles.items(), key=lambda item: item[1] == "output"):
+    ordered = sorted(
+        roles.items(), key=lambda item: (item[1] == "output", item[1] == "output" and item[0] != main)
+    )
+    for name, role in ordered:
         start, value = len(inputs) + len(results), stated[name]
         if isinstance(value, Same):
             places[name] = places[value.name]

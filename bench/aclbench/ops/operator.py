@@ -118,6 +118,8 @@ class Operator:
     """Not passed: attributes that decide the arguments, or an empty output for a call that has no tensor."""
     expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]] | None = None
     """In place of `reference`: (call, the inputs by name, precision) gives the results, or pieces."""
+    main_output: str | None = None
+    """The one that `numel` and `out_dtype` describe, if that is not the first."""
     two_references: bool = False
     """Whether a result may also pass by being no worse than `expected` in the second precision."""
     prepare: Callable[[Any, Call, Any], object] | None = None

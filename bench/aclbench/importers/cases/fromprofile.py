@@ -13,13 +13,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 
-from aclbench.dtypes import INTEGERS, ORDINARY
+from aclbench.dtypes import DTYPES, INTEGERS, ORDINARY
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
+from aclbench.importers.cases.readings import Reading, readings
 from aclbench.importers.profile.captures import Launches, Profile
-from aclbench.importers.profile.tensors import Operand
+from aclbench.importers.profile.tensors import Operand, Signature
 from aclbench.model import AttrValue, Case, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
-from aclbench.ops.catalogue import BUILT_IN, split_name
+from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import MAX_RANK, broken_rule
 
@@ -57,9 +58,11 @@ def _work(kind: str) -> str:
     return re.sub(r"^Batch(?=MatMul)|(?<=^(?:Add|Sub|Mul|Div|Pow))s$", "", _stem(kind))
 
 
-def operator_of_kernel(kind: str) -> Operator | None:
+def operator_of_kernel(kind: str, catalogue: Catalogue) -> Operator | None:
     stem = _stem(kind)
-    return BUILT_IN.lookup(kind) or BUILT_IN.lookup(_OPERATORS.get(stem, re.sub(r"Grad$", "Backward", stem)))
+    return catalogue.lookup(kind) or catalogue.lookup(
+        _OPERATORS.get(stem, re.sub(r"Grad$", "Backward", stem))
+    )
 
 
 def _is_argument(operand: Operand) -> bool:
@@ -107,7 +110,7 @@ def _reductions(op: Operator, shape: Shape, reduced: Shape) -> Iterator[dict[str
         yield {"dim": dim, "keepdim": int(len(reduced) == len(shape))}
 
 
-def _express(op: Operator, inplace: bool, group: Launches) -> Case:
+def _express(op: Operator, inplace: bool, group: Launches, catalogue: Catalogue) -> Case:
     signature = group.signature
     operands = (*signature.inputs, *signature.outputs)
     if not signature.outputs or any(o.numel is None for o in operands):
@@ -121,13 +124,14 @@ def _express(op: Operator, inplace: bool, group: Launches) -> Case:
     dtypes = [str(operand.dtype) for operand in inputs]
     for shapes, layout in _orientations(op, [operand.shape or () for operand in inputs]):
         for attrs in _reductions(op, shapes[0], output.shape or ()):
-            case = make_case(op.name, dtypes, shapes, inplace, layout, {**attrs, "out": str(output.dtype)})
+            given = {**attrs, "out": str(output.dtype)}
+            case = make_case(op.name, dtypes, shapes, inplace, layout, given, catalogue=catalogue)
             try:
-                if resolve(case).output.shape != output.shape:
+                if resolve(case, catalogue).output.shape != output.shape:
                     continue
             except Malformed:
                 continue
-            if rule := broken_rule(case, None):
+            if rule := broken_rule(case, None, catalogue):
                 raise Inexpressible(rule)
             return case
     raise Inexpressible(f"its shapes do not fit {op.name}")
@@ -137,29 +141,52 @@ def _left_out(group: Launches, why: str | None) -> Candidate:
     return Candidate(group.signature.type, None, why, len(group.durations_us), group.total_us)
 
 
-def _candidate(group: Launches, is_whole_call: bool) -> Candidate:
-    kind = group.signature.type
-    called = BUILT_IN.lookup(group.api) if group.api else None
-    reasons = []
+def _case_of(reading: Reading, signature: Signature, catalogue: Catalogue) -> Case:
+    """The dtype is that of the first input that is no list of sizes."""
+    op, data = catalogue[reading.op], [o for o in signature.inputs if not _is_argument(o)] or signature.inputs
+    if (dtype := str(data[0].dtype)) not in DTYPES or reading.attrs.get("out", dtype) not in DTYPES:
+        raise Inexpressible(f"aclbench has no dtype {dtype if dtype not in DTYPES else reading.attrs['out']}")
+    attrs, sizes = dict(reading.attrs), tuple(reading.sizes.items())
+    case = make_case(
+        op.name, [dtype], reading.shapes, op.forms[0], reading.layout, attrs, "cold", catalogue, sizes
+    )
+    if rule := broken_rule(case, None, catalogue):
+        raise Inexpressible(rule)
+    largest = max((o.shape or () for o in signature.outputs), key=math.prod, default=None)
+    if (reading.output or largest) not in (None, *(spec.shape for spec in resolve(case, catalogue).outputs)):
+        raise Inexpressible(f"its shapes do not fit {op.name}")
+    return case
+
+
+def _candidate(group: Launches, is_whole_call: bool, catalogue: Catalogue) -> Candidate:
+    signature, reasons = group.signature, []
+    called, named = catalogue.lookup(group.api or ""), operator_of_kernel(signature.type, catalogue)
     # The call is the better guide where it has one kernel: aclnnMuls and aclnnMul both launch a Mul.
-    for op in filter(None, (called if is_whole_call else None, operator_of_kernel(kind))):
+    for op in (op for op in (called if is_whole_call else None, named) if op and not op.arguments):
         inplace = op is called and split_name(group.api or "")[1]
         try:
-            case = _express(op, inplace if inplace in op.forms else op.forms[0], group)
+            case = _express(op, inplace if inplace in op.forms else op.forms[0], group, catalogue)
         except Inexpressible as reason:
             reasons.append(str(reason))
         else:
             return replace(_left_out(group, None), case=case)
-    return _left_out(group, reasons[0] if reasons else NOT_IN_CATALOGUE)
+    known = signature.inputs and all(o.numel is not None for o in (*signature.inputs, *signature.outputs))
+    for reading in readings(signature, _stem(signature.type), named) if known else ():
+        try:
+            return replace(_left_out(group, reading.assumed), case=_case_of(reading, signature, catalogue))
+        except Inexpressible as reason:
+            reasons.append(str(reason))
+    unread = f"its tensors do not tell a case of {named.name}" if named else NOT_IN_CATALOGUE
+    return _left_out(group, reasons[0] if reasons else unread)
 
 
-def profile_candidates(profile: Profile) -> list[Candidate]:
+def profile_candidates(profile: Profile, catalogue: Catalogue) -> list[Candidate]:
     if not any(group.signature.outputs for group in profile.launches):
         return [_left_out(g, "the profile has no shapes; capture at Level1") for g in profile.launches]
     own_kernels: dict[str | None, set[str]] = defaultdict(set)
     for group in profile.launches:
         own_kernels[group.api] |= {_work(group.signature.type)} - _HELPERS
     return [
-        _candidate(group, own_kernels[group.api] == {_work(group.signature.type)})
+        _candidate(group, own_kernels[group.api] == {_work(group.signature.type)}, catalogue)
         for group in profile.launches
     ]

@@ -12,10 +12,11 @@ from aclbench.importers.cases.vendor import EXPECTED, vendor_candidates
 from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile.captures import Capture, capture_of, captures_under, read_profile
 from aclbench.importers.profile.files import OnProgress
+from aclbench.ops.catalogue import Catalogue
 
 
 def read_candidates(
-    paths: list[Path], on_progress: OnProgress | None, encoding: str | None = None
+    paths: list[Path], catalogue: Catalogue, on_progress: OnProgress | None, encoding: str | None = None
 ) -> list[Candidate]:
     """A file that several of the paths lead to counts once."""
     captures: dict[str, Capture] = {}
@@ -34,6 +35,6 @@ def read_candidates(
         files |= {os.path.realpath(file): file for file in vendors}
     profiles = (read_profile(capture, on_progress, encoding) for capture in captures.values())
     return [
-        *(candidate for profile in profiles for candidate in profile_candidates(profile)),
-        *(candidate for file in files.values() for candidate in vendor_candidates(file, encoding)),
+        *(candidate for profile in profiles for candidate in profile_candidates(profile, catalogue)),
+        *(candidate for file in files.values() for candidate in vendor_candidates(file, catalogue, encoding)),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -69,7 +70,12 @@ def _comment(text: str) -> list[str]:
 
 def _entry(case: Case) -> str:
     shape = f'"{case.shape_text}"' if case.shape_text.startswith("0x") else case.shape_text  # not hexadecimal
-    parts = [f"op: {case.op}", f"dtype: {case.dtype_text}", f"shape: {shape}"]
+    sizes = ", ".join(f"{name}: {value}" for name, value in case.sizes)
+    parts = [
+        f"op: {case.op}",
+        f"dtype: {case.dtype_text}",
+        f"shape: {shape}" if case.shapes else f"sizes: {{{sizes}}}",
+    ]
     if case.inplace:
         parts.append("inplace: yes")
     if case.layout != "contiguous":
@@ -79,10 +85,15 @@ def _entry(case: Case) -> str:
     return f"  - {{{', '.join(parts)}}}"
 
 
-def sweep_text(candidates: Sequence[Candidate], sources: Sequence[str]) -> str:
+def sweep_text(
+    candidates: Sequence[Candidate], sources: Sequence[str], operator_files: Sequence[str] = ()
+) -> str:
     whole_us = _time_us(candidates)
     told = [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
-    lines = [*(line for text in told for line in _comment(text)), "cases:"]
+    lines = [*(line for text in told for line in _comment(text))]
+    if operator_files:
+        lines.append(f"operators: {json.dumps(list(operator_files), ensure_ascii=False)}")
+    lines.append("cases:")
     for candidate in candidates:
         if candidate.case:
             timed = candidate.total_us is not None

@@ -19,7 +19,7 @@ from aclbench.importers.delimited import column_key, find_header, lines_of, read
 from aclbench.importers.table.text import LIMIT_BYTES, malformed_json
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.calls import Malformed, make_case, resolve
-from aclbench.ops.catalogue import BUILT_IN, split_name
+from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import broken_rule
 from aclbench.ops.signature import misfit, spell_value
@@ -73,9 +73,13 @@ def _spelled(value: object) -> AttrValue:
     return spell_value("+".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
 
 
-def _candidate(name: str, op: Operator | None, read: Callable[[Operator], VendorCase]) -> Candidate:
+def _candidate(
+    name: str, op: Operator | None, read: Callable[[Operator], VendorCase], catalogue: Catalogue
+) -> Candidate:
     if op is None:
         return Candidate(name, None, NOT_IN_CATALOGUE)
+    if op.arguments:
+        return Candidate(name, None, "aclbench makes its arguments from sizes, and cannot take the vendor's")
     try:
         inputs, given, remark = read(op)
         if len(inputs) != len(op.inputs):
@@ -86,12 +90,13 @@ def _candidate(name: str, op: Operator | None, read: Callable[[Operator], Vendor
             key: value for key, value in spelled.items() if key == "out" or not misfit(kinds[key], value)
         }
         inplace = split_name(name)[1] or op.forms[0]
-        case = make_case(op.name, [t.dtype for t in inputs], [t.shape for t in inputs], inplace, attrs=attrs)
-        resolve(case)
+        dtypes, shapes = [t.dtype for t in inputs], [t.shape for t in inputs]
+        case = make_case(op.name, dtypes, shapes, inplace, attrs=attrs, catalogue=catalogue)
+        resolve(case, catalogue)
     except (Inexpressible, Malformed) as reason:
         return Candidate(name, None, str(reason))
     # It stays in the sweep, since a disagreement with the vendor is more likely our fault than theirs.
-    if rule := broken_rule(case, None):
+    if rule := broken_rule(case, None, catalogue):
         return Candidate(name, case, f"will be unsupported: {rule}")
     return Candidate(name, case, DEFAULTED if len(attrs) < len(given) else remark)
 
@@ -140,7 +145,7 @@ def _read_atk(entries: object, op: Operator) -> VendorCase:
     return VendorCase(inputs, attrs, remark)
 
 
-def _atk_candidates(path: Path, text: str) -> list[Candidate]:
+def _atk_candidates(path: Path, text: str, catalogue: Catalogue) -> list[Candidate]:
     try:
         cases = json.loads(text)
     except json.JSONDecodeError as error:
@@ -152,7 +157,7 @@ def _atk_candidates(path: Path, text: str) -> list[Candidate]:
     objects = [case if isinstance(case, dict) else {} for case in cases]
     names = [str(case.get("aclnn_name") or case.get("name") or "unnamed") for case in objects]
     return [
-        _candidate(name, BUILT_IN.lookup(name), partial(_read_atk, case.get("inputs")))
+        _candidate(name, catalogue.lookup(name), partial(_read_atk, case.get("inputs")), catalogue)
         for name, case in zip(names, objects, strict=True)
     ]
 
@@ -209,7 +214,7 @@ def _read_ttk(cells: dict[str, str], op: Operator) -> VendorCase:
     return VendorCase(inputs, attrs, VIEW if is_view else None)
 
 
-def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
+def _ttk_candidates(path: Path, text: str, catalogue: Catalogue) -> list[Candidate]:
     header = find_header(text, lambda keys: bool(keys & {*_TTK_SHAPES} and keys & {*_TTK_NAMES}))
     if header is None:
         raise InputError(f"{path}: has no header that aclbench knows; {EXPECTED}")
@@ -217,14 +222,14 @@ def _ttk_candidates(path: Path, text: str) -> list[Candidate]:
     for _, row in read_rows(path, lines_of(text), header, _TTK_NAMES, _TTK_SHAPES):
         cells = dict(zip_longest(keys, row, fillvalue=""))
         name = (cells.get("apiname") or cells.get("opname") or "unnamed").strip()
-        op = BUILT_IN.lookup(name) or operator_of_kernel(name.title().replace("_", ""))
-        candidates.append(_candidate(name, op, partial(_read_ttk, cells)))
+        op = catalogue.lookup(name) or operator_of_kernel(name.title().replace("_", ""), catalogue)
+        candidates.append(_candidate(name, op, partial(_read_ttk, cells), catalogue))
     return candidates
 
 
-def vendor_candidates(path: Path, encoding: str | None = None) -> list[Candidate]:
+def vendor_candidates(path: Path, catalogue: Catalogue, encoding: str | None = None) -> list[Candidate]:
     text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
     read = _atk_candidates if text.lstrip().startswith(("[", "{")) else _ttk_candidates
-    if not (candidates := read(path, text)):
+    if not (candidates := read(path, text, catalogue)):
         raise InputError(f"{path}: holds no test case; {EXPECTED}")
     return candidates

@@ -137,6 +137,7 @@ OPERATORS = (
             ),
         ),
         "attention for training, with the statistics that its gradient needs",
+        main_output="out",
         sizes=SIZES,
         choices=CAUSAL,
         arguments=_forward_arguments,
