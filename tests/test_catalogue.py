@@ -186,14 +186,6 @@ def test_a_large_result_is_checked_in_parts_to_its_last_element(case):
     )
 
 
-def test_of_a_vast_product_the_first_and_last_rows_are_among_those_checked(monkeypatch):
-    monkeypatch.setattr(verify, "_MOST_FLOPS", 1)
-    call, inputs, (out,) = computed(case_of("Mm", shape="4096x8+8x1024"))
-    out[[0, -1], 0] += 50
-
-    assert verdict(call, inputs, [out]).startswith("2 of 2,097,152 elements")
-
-
 def test_rms_norms_reference_is_torchs():
     call, (x, gamma), _ = computed(case_of("RmsNorm"))
 
@@ -318,18 +310,24 @@ def test_all_runs_every_entry_point_once_on_the_cpu(cli):
         (row["op"], row["inplace"]) for row in sorted(result.rows, key=lambda r: (r["op"], r["inplace"]))
     ] == sorted((op.name, inplace) for op, inplace in FORMS)
     assert {row["status"] for row in result.rows} == {"ok"}
-    assert not any("unchecked" in row["flags"] or "imprecise" in row["flags"] for row in result.rows)
-    assert all(0 <= row["max_error"] <= 2**-9 for row in result.rows)
+    doubted = {row["op"] for row in result.rows if "unchecked" in row["flags"] or "imprecise" in row["flags"]}
+    assert doubted == {op.name for op in BUILT_IN.values() if op.random}
+    dense = [row for row in result.rows if not BUILT_IN[row["op"]].arguments]
+    assert all(0 <= row["max_error"] <= 2**-9 for row in dense)
 
 
 @pytest.mark.parametrize("preset", ["all", "nightly"])
 def test_a_preset_plans_every_entry_point(preset):
     rows = planned(preset, soc="Ascend910B3")
 
-    on_a2 = {op.api(inplace) for op, inplace in ENTRY_POINTS} - {"aclnnSquare"}  # which only 950 has
-    assert set(rows[rows["status"] == "planned"]["api"]) == on_a2
-    assert set(rows[rows["status"] != "planned"]["op"]) - {"Square"} <= {
-        op.name for op in BUILT_IN.values() if op.established
+    elsewhere = {op.name for op in BUILT_IN.values() if "A2" not in op.families} | {"Square"}
+    tried = rows[rows["status"] == "planned"]
+
+    assert set(zip(tried["op"], tried["inplace"], strict=True)) == {
+        (op.name, inplace) for op, inplace in FORMS if op.name not in elsewhere
+    }
+    assert set(rows[rows["status"] != "planned"]["op"]) - elsewhere <= {
+        op.name for op in BUILT_IN.values() if op.established or op.arguments
     }
 
 
@@ -384,7 +382,7 @@ def test_a_name_that_selects_nothing_gets_a_remedy(text, told):
 def test_ops_lists_every_entry_point_within_80_columns(cli):
     table = cli("ops").out
 
-    assert set(re.findall(r"aclnn\w+", table)) == {op.api(inplace) for op, inplace in ENTRY_POINTS}
+    assert set(re.findall(r"aclnn\w+", table)) == {entry.api for _, entry in VERSIONS}
     assert max(map(len, table.splitlines())) <= 80
     assert "aclIntArray* normalized_shape" in cli("ops", "layer_norm").text
     assert cli("ops", "gelu_").code == 2

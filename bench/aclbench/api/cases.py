@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -50,8 +51,13 @@ def cases(
             "\n".join(["nothing there can be expressed as a case, so no sweep is written", *told[1:]])
         )
     if output is not None:
-        text = sweep_text(candidates, [str(path) for path in sources])
-        write_file(Path(output).expanduser(), text.encode(), "-o")
+        sweep = Path(output).expanduser()
+        beside = [os.path.relpath(file.resolve(), sweep.resolve().parent) for file in own]
+        write_file(
+            sweep,
+            sweep_text(candidates, list(map(str, sources)), beside).encode(errors="backslashreplace"),
+            "-o",
+        )
     frame = pd.DataFrame(
         [
             (c.case and c.case.id, c.case.op if c.case else c.name, c.count, c.total_us, c.remark)
