@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import mmap
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
@@ -50,6 +50,7 @@ class Ready:
     info: DeviceInfo
     copy_gbps: float | None
     health: Health
+    product_tflops: dict[str, float] = field(default_factory=dict)  # by dtype; the supervisor adds them
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, TypeVar
 
+from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, legible, quote, unknown
 from aclbench.model import FILLERS
 from aclbench.units import comma_remedy, number_or_nan, parse_duration
 
 Labels = Mapping[str, object] | Iterable[str] | str | None
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+EVERY_DTYPE = "all"
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,21 @@ def parse_labels(labels: Labels) -> dict[str, str]:
     return parsed
 
 
-def _parse_peak(value: str | float) -> float:
+def _parse_peak(value: str | float, remedy: str = "give GB/s, such as 1600") -> float:
     peak = number_or_nan(value)
     if not 0 < peak < math.inf:
-        remedy = comma_remedy(str(value), "give GB/s, such as 1600")
-        raise InputError(f"{quote(value)} is not a positive number; {remedy}")
+        raise InputError(f"{quote(value)} is not a positive number; {comma_remedy(str(value), remedy)}")
     return peak
+
+
+def _parse_peak_tflops(value: str | float | Mapping[str, float]) -> float | dict[str, float]:
+    remedy = "give TFLOP/s, such as 350 or float16=350,int8=700"
+    if isinstance(value, Mapping):
+        value = ",".join(f"{dtype}={peak}" for dtype, peak in value.items())
+    if not isinstance(value, str) or "=" not in value:
+        return _parse_peak(value, remedy)
+    pairs = (item.partition("=") for item in re.split(r",(?=[^,]*=)", value))
+    return {parse_dtype(dtype): _parse_peak(peak.strip(), remedy) for dtype, _, peak in pairs}
 
 
 def _parse_seed(value: str | int) -> int:
@@ -113,7 +125,19 @@ class Options:
         fixed=False,
     )
     peak_gbps: float | None = _option(
-        None, Flag("peak_gbps", "GBPS", "The roof, in place of a measured copy.", only_run=True), _parse_peak
+        None,
+        Flag("peak_gbps", "GBPS", "The memory roof, in place of a measured copy.", only_run=True),
+        _parse_peak,
+    )
+    peak_tflops: float | Mapping[str, float] | None = _option(
+        None,
+        Flag(
+            "peak_tflops",
+            "TFLOPS",
+            "The compute roof, in place of a measured product: 350, or float16=350,int8=700.",
+            only_run=True,
+        ),
+        _parse_peak_tflops,
     )
     seed: int = _option(0, Flag("seed", "N", "For the inputs and the order of visits."), _parse_seed)
     filler: str = _option(
@@ -121,6 +145,12 @@ class Options:
         Flag("filler", "fill|read", "How an NPU's or GPU's L2 is evicted.  [default: fill]"),
         _parse_filler,
     )
+
+    @property
+    def given_tflops(self) -> Mapping[str, float]:
+        """By dtype, or for EVERY_DTYPE."""
+        given = self.peak_tflops or {}
+        return given if isinstance(given, Mapping) else {EVERY_DTYPE: given}
 
 
 SWEEP_FLAGS = (

@@ -3,6 +3,9 @@
 Cache sizes are from the platform files of hicann/runtime. Peaks are from Ascend/msopprof (A2), the ops-math
 migration guide (950PR_9589) and press reports (other 950 parts). A name does not fix the memory type, so a
 peak from here is the last resort, after the user's figure and a measured one.
+
+The vendor lists no arithmetic rates. They are derived by the formula of Ascend/msprof-analyze
+(chip_peak_flops.py) from the cores, clocks and tiles in the platform files.
 """
 
 from __future__ import annotations
@@ -62,6 +65,35 @@ SOCS = {
         *_group("950PR_95", "79 89 99", 128, 1600),
     )
 }
+
+_CUBE_CORES_AND_MHZ = {
+    f"Ascend{name}": cubes
+    for names, cubes in {
+        "310P3": (8, 1060),
+        "910B1 910_9391 910_9392": (24, 1850),
+        "910B2 910B2C 910_9381 910_9382": (24, 1800),
+        "910B3 910_9372": (20, 1800),
+        "910B4 910_9362 910_9363": (20, 1500),
+        "950PR_9579": (28, 1650),
+        "950PR_9589": (32, 1650),
+    }.items()
+    for name in names.split()
+}
+_FLOAT16_FLOPS_A_CYCLE = 2 * 16**3
+_TIMES_FLOAT16 = {
+    "310P": {"float16": 1, "int8": 2},
+    **{family: {"float16": 1, "bfloat16": 1, "int8": 2, "int4": 4} for family in ("A2", "A3")},
+    "950": {"float16": 1, "bfloat16": 1, "int8": 2, "float8_e4m3fn": 2, "float8_e5m2": 2, "float4_e2m1": 4},
+}
+
+
+def derived_tflops(soc: str) -> dict[str, float]:
+    """The cube units' peak rate by dtype. There is none for float32."""
+    if soc not in _CUBE_CORES_AND_MHZ:
+        return {}
+    cores, mhz = _CUBE_CORES_AND_MHZ[soc]
+    rate = cores * mhz * _FLOAT16_FLOPS_A_CYCLE / 1e6
+    return {dtype: times * rate for dtype, times in _TIMES_FLOAT16[family_of(soc) or ""].items()}
 
 
 def _key(name: str) -> str:

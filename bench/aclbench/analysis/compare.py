@@ -20,6 +20,7 @@ COLUMNS = [
     *_CASE,
     *("size_class", "base_run", "new_run", "base_soc", "new_soc", "metric", "base", "new", "ratio"),
     *("verdict", "base_gbps", "new_gbps", "base_status", "new_status", "base_flags", "new_flags", "reason"),
+    "sizes",
 ]
 
 
@@ -81,6 +82,7 @@ def compare_rows(
     ids = left.index.union(right.index, sort=False)
     left, right = left.reindex(ids), right.reindex(ids)
     cases = left[_CASE].where(left[_CASE].notna(), right[_CASE]).astype({"inplace": "boolean"})
+    cases["sizes"] = left["sizes"].astype(object).where(left["sizes"].notna(), right["sizes"])
     cases["size_class"] = size_classes(cases)
     for name, side, rows in (("base", left, base), ("new", right, new)):
         for target, column in ((f"{name}_run", "run_id"), (f"{name}_soc", "soc")):

@@ -61,9 +61,12 @@ def _why_too_few(rows: pd.DataFrame, sizes: NDArray[np.float64], l2_bytes: int |
     need = f"{LEAST_SIZES} that span a factor of {LEAST_SPAN}"
     if rows["host_bound"].any():
         need += " and are not host_bound"
+    if rows["compute_bound"].any():
+        need += " and are not bound by compute"
     if l2_bytes and (rows["bytes"] > l2_bytes / 2).any():
         need += f" within {format_bytes(l2_bytes / 2)}, half the cache"
-    return f"too few sizes to fit; it takes {need}: try --numel 2^10..2^26"
+    remedy = "give --size more values" if rows["sizes"].notna().any() else "try --numel 2^10..2^26"
+    return f"too few sizes to fit; it takes {need}: {remedy}"
 
 
 def _fit_series(rows: pd.DataFrame, l2_bytes: int | None) -> dict[str, Any]:
@@ -71,7 +74,7 @@ def _fit_series(rows: pd.DataFrame, l2_bytes: int | None) -> dict[str, Any]:
     sizes, times, numel, hosts, peaks = (
         rows[name].to_numpy() for name in ("bytes", "device_us", "numel", "host_us", "peak_gbps")
     )
-    usable = (sizes > 0) & (numel != 0) & ~rows["host_bound"].to_numpy()
+    usable = (sizes > 0) & (numel != 0) & ~(rows["host_bound"] | rows["compute_bound"]).to_numpy()
     if l2_bytes:
         usable &= sizes <= l2_bytes / 2
     sizes, times, numel, hosts = sizes[usable], times[usable], numel[usable], hosts[~np.isnan(hosts)]
@@ -120,6 +123,7 @@ def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
     timed = ok.astype({"bytes": float, "numel": float, "peak_gbps": float}).assign(
         inplace=ok["inplace"].isin([True]),
         broadcast=ok["shape"].fillna("").astype(str).str.contains("+", regex=False),
+        compute_bound=ok["bound"].isin(["compute"]),
         # In a profile that flag tells of gaps between kernels, and the kernel's own time is sound.
         host_bound=flags.str.contains("host_bound") & (ok["source"] != "profile"),
         host_us=ok[["query_us", "launch_us"]].astype(float).sum(axis=1, min_count=1),

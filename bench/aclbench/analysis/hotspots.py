@@ -6,8 +6,8 @@ import re
 
 import pandas as pd
 
-# The cube units limit these, so the memory roof says nothing of how much faster they could be.
-_COMPUTE_BOUND = re.compile(r".*(MatMul|Gemm|Conv\dD|Attention).*", re.IGNORECASE)
+from aclbench.store.roofs import is_product
+
 _CASTS = re.compile(r"Cast(V\d)?")
 _COPIES = re.compile(
     r"(TensorMove|ViewCopy|AsStrided|(Strided)?Slice|Transpose|TransData|Concat|Pack|Split|BroadcastTo|Tile"
@@ -18,36 +18,61 @@ _TIMES = ["total_us", "saveable_us", "host_bound_us", "ai_cpu_us"]
 
 def kind_of(op: str) -> str:
     """`cast`, `copy` (which moves data and computes nothing), `cube` or `other`."""
-    patterns = {"cast": _CASTS, "copy": _COPIES, "cube": _COMPUTE_BOUND}
-    return next((kind for kind, pattern in patterns.items() if pattern.fullmatch(op)), "other")
+    patterns = {"cast": _CASTS, "copy": _COPIES}
+    other = "cube" if is_product(op) else "other"
+    return next((kind for kind, pattern in patterns.items() if pattern.fullmatch(op)), other)
 
 
 def kernel_costs(rows: pd.DataFrame) -> pd.DataFrame:
     """A profile's timed rows, heaviest first, with their `share` of the time and what became of it.
 
-    `saveable_us` is the time above that of moving the kernel's bytes at the roof. It is null where bytes or
-    roof are unknown, and for kernels that the cube units limit.
+    `saveable_us` is the time above `roof_us`, which the kernels would take at their roof. Both are null
+    where a roof that might bind, or the bytes or flops that it limits, are unknown.
     """
     kernels = rows[rows["total_us"].notna()].sort_values("total_us", ascending=False, kind="stable")
     total, flags = kernels["total_us"], kernels["flags"].fillna("").astype(str)
     kind = kernels["op"].map({op: kind_of(op) for op in kernels["op"].unique()})
-    moved = kernels["bytes"].astype("float64") * kernels["calls"].astype("float64")
+    figures = kernels[["bytes", "flops", "calls", "peak_gbps", "peak_tflops"]].astype("float64")
+    moved = figures["bytes"] * figures["calls"]
+    memory_us = moved / figures["peak_gbps"] / 1000
+    compute_us = (figures["flops"] * figures["calls"] / figures["peak_tflops"] / 1e6).where(kind == "cube", 0)
+    roof_us = pd.concat([memory_us, compute_us], axis=1).max(axis=1, skipna=False)
     return kernels.assign(
         kind=kind,
         share=total / total.sum(),
         moved_bytes=moved,
-        saveable_us=(total - moved / kernels["peak_gbps"] / 1000).clip(lower=0).where(kind != "cube"),
+        roof_us=roof_us,
+        saveable_us=(total - roof_us).clip(lower=0),
         host_bound_us=total.where(flags.str.contains("host_bound"), 0.0),
         ai_cpu_us=total.where(flags.str.contains("ai_cpu"), 0.0),
     )
 
 
 def hotspots(rows: pd.DataFrame) -> pd.DataFrame:
-    """A row for each kernel type, heaviest first. `gbps` is over its kernels whose bytes are known."""
+    """A row for each kernel type, heaviest first.
+
+    `gbps` and `roof_share` are over its kernels for which they are known. `bound` is the roof under which
+    those spend more of their time.
+    """
     kernels = kernel_costs(rows)
-    by_op = kernels.assign(sized_us=kernels["total_us"].where(kernels["moved_bytes"].notna())).groupby("op")
-    sums = by_op[["calls", "share", *_TIMES, "moved_bytes", "sized_us"]].sum(min_count=1)
-    gbps = sums["moved_bytes"] / sums["sized_us"].where(sums["sized_us"] > 0) / 1000
-    table = sums.assign(kind=by_op["kind"].first(), gbps=gbps, peak_share=gbps / by_op["peak_gbps"].first())
+    total = kernels["total_us"]
+    parts = {
+        "sized_us": total.where(kernels["moved_bytes"].notna()),
+        "roofed_us": total.where(kernels["roof_us"].notna()),
+        "computing_us": total.where(kernels["bound"].isin(["compute"]), 0),
+    }
+    by_op = kernels.assign(**parts).groupby("op")
+    sums = by_op[["calls", "share", *_TIMES, "moved_bytes", "roof_us", *parts]].sum(min_count=1)
+    sized_us, roofed_us = (sums[name].where(sums[name] > 0) for name in ("sized_us", "roofed_us"))
+    gbps = sums["moved_bytes"] / sized_us / 1000
+    bound = (sums["computing_us"] > roofed_us / 2).map({True: "compute", False: "memory"})
+    table = sums.assign(
+        kind=by_op["kind"].first(),
+        gbps=gbps,
+        peak_share=gbps / by_op["peak_gbps"].first(),
+        bound=bound.where(roofed_us.notna()),
+        roof_share=sums["roof_us"] / roofed_us,
+    )
     columns = ["op", "kind", "calls", "total_us", "share", "gbps", "peak_share", *_TIMES[1:]]
-    return table.sort_values("total_us", ascending=False, kind="stable").reset_index()[columns]
+    ranked = table.sort_values("total_us", ascending=False, kind="stable").reset_index()
+    return ranked[[*columns, "bound", "roof_share"]]

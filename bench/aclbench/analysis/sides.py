@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -13,11 +14,17 @@ from aclbench.analysis.fit import fit_rows
 from aclbench.model import FAILURES
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.differences import SETTINGS, VERSIONS, code_changes
+from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import records
 from aclbench.units import and_more, plural, significant
 
 _ROOFS = {"user": "given with --peak-gbps", "measured": "measured copy", "table": "table peak"}
+_COMPUTE_ROOFS = {
+    "user": "given with --peak-tflops",
+    "measured": "measured product",
+    "derived": "derived from cores and clock",
+}
 _MOST_NAMED = 3
 _SOURCES = {"measured": "measured", "table": "imported from a table", "profile": "imported from a profile"}
 
@@ -117,6 +124,20 @@ def roof_text(gbps: float, source: str | None) -> str:
     return f"{significant(gbps)} GB/s ({_ROOFS.get(source or '', 'source unknown')})"
 
 
+def compute_roof_text(row: Mapping[str, Any]) -> str:
+    source = _COMPUTE_ROOFS.get(row["peak_tflops_source"], "source unknown")
+    return f"{significant(row['peak_tflops'])} TFLOP/s ({source})"
+
+
+def compute_roofs_text(rows: Iterable[Mapping[str, Any]]) -> str:
+    """Those that the rows have, each with its dtypes."""
+    by_roof = grouped((row for row in rows if row["peak_tflops"]), compute_roof_text)
+    return "; ".join(
+        f"{roof} in {' and '.join(dict.fromkeys(str(row['product_dtype']) for row in own))}"
+        for roof, own in by_roof.items()
+    )
+
+
 def facts(run: Manifest) -> dict[str, str | None]:
     """What may explain a difference between two runs."""
     return {
@@ -194,7 +215,17 @@ def side_cautions(side: Side) -> list[str]:
     found = []
     if not side.manifest.complete:
         found.append(f"The run of {side.name} is incomplete, so cases may be absent.")
-    if len(above := side.flagged("above_roof").dropna(subset="peak_share")):
+    flagged = side.flagged("above_roof").dropna(subset="peak_share")
+    computing = flagged["bound"].isin(["compute"])
+    if products := list(records(flagged[computing].dropna(subset=["tflops", "peak_tflops"]))):
+        cases = and_more(
+            [f"{r['case_id']} at {significant(r['tflops'])} TFLOP/s" for r in products], _MOST_NAMED
+        )
+        found.append(
+            f"{side.name} has {plural(len(products), 'case')} above its compute roof of "
+            f"{compute_roofs_text(products)}: {cases}. That roof is too low; no figure is clipped."
+        )
+    if len(above := flagged[~computing]):
         # The largest first: a cache explains them least.
         largest = list(records(above.sort_values("bytes", ascending=False, kind="stable")))
         cases = and_more(

@@ -1,13 +1,17 @@
-"""How large a case is, even where only its shape is known."""
+"""How large a case is, even where only its shape is known, and its named sizes."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
 import pandas as pd
 
-from aclbench.model import Shape
+from aclbench.errors import InputError, at, unknown
+from aclbench.model import Shape, Sizes
+from aclbench.sweep.values import parse_stored_sizes
 
 # By the least number of elements. A small case is all fixed cost, and a large one mostly memory traffic.
 SIZE_CLASSES = {"small": 0, "medium": 2**16, "large": 2**22}
@@ -16,7 +20,7 @@ UNKNOWN_SIZE = "unknown"
 
 
 def input_shapes(text: str | None) -> list[Shape]:
-    """The inputs' shapes, or none if an import spelled them in some other way."""
+    """The inputs' shapes, or none if sizes stand in their place or an import spelled them in another way."""
     parts = (text or "").split("+")
     if not all(re.fullmatch(r"scalar|\d{1,19}(x\d{1,19})*", part) for part in parts):
         return []
@@ -37,3 +41,32 @@ def size_classes(frame: pd.DataFrame) -> pd.Series[str]:
     edges = [*SIZE_CLASSES.values(), math.inf]
     classes = pd.cut(elements(frame), edges, right=False, labels=list(SIZE_CLASSES))
     return classes.cat.add_categories(UNKNOWN_SIZE).fillna(UNKNOWN_SIZE).astype(str)
+
+
+@lru_cache(maxsize=2**14)
+def named_sizes(text: object) -> Sizes:
+    """Those in a cell of `sizes`, which may be null or, from a table, any text."""
+    try:
+        return parse_stored_sizes(text) if isinstance(text, str) else ()
+    except InputError:
+        return ()
+
+
+def size_names(texts: Iterable[object]) -> list[str]:
+    return list(dict.fromkeys(name for text in texts for name, _ in named_sizes(text)))
+
+
+def with_size_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """With `size_M` and so on, each null in the rows that lack that size."""
+    cells = [dict(named_sizes(text)) for text in frame["sizes"]]
+    names = size_names(frame["sizes"].unique())
+    return frame.assign(**{f"size_{n}": pd.array([c.get(n) for c in cells], dtype="Int64") for n in names})
+
+
+def require_size(x: str | None, texts: Iterable[object]) -> None:
+    """Refuse an `--x` that none of these cells of `sizes` names."""
+    if x is not None and x not in (names := size_names(texts)):
+        with at("--x"):
+            raise unknown(
+                "size", x, names, "" if names else "these cases have no named sizes, so drop the flag"
+            )

@@ -29,6 +29,7 @@ from aclbench.runner.plan import why_unsupported
 from aclbench.runner.supervisor import Supervisor
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike
+from aclbench.store.roofs import product_dtypes
 from aclbench.store.rows import case_columns
 from aclbench.sweep.arguments import Target
 from aclbench.units import plural
@@ -67,6 +68,8 @@ def _measure(
                 a, b = (other, outcome) if side else (outcome, other)
                 verdicts[outcome.case.id] = list(paired.judge(a, b, share))
 
+    for one in pair:
+        one.measure_products(product_dtypes(plan.cases, plan.catalogue))
     with ExitStack() as stack:
         writers = [
             stack.enter_context(
@@ -101,7 +104,7 @@ def _frame(
         for verdict in verdicts
     ]
     judged = [field.name for field in fields(paired.Verdict)][1:]
-    frame = pd.DataFrame(rows, columns=[*CASE_COLUMNS, "base_run", "new_run", *judged])
+    frame = pd.DataFrame(rows, columns=[*CASE_COLUMNS[:-1], "base_run", "new_run", *judged, "sizes"])
     floats = dict.fromkeys(("base", "new", "ratio", "ratio_lo", "ratio_hi"), "float64")
     return frame.astype({**floats, "numel": "Int64", "pairs": "Int64", "confirmed": "boolean"})
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from aclbench.analysis.filters import narrow
 from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
+from aclbench.analysis.sizes import require_size
 from aclbench.api.check import parse_threshold
 from aclbench.api.load import References, flatten, rows_of
 from aclbench.api.plot import write_figures
@@ -51,7 +52,7 @@ def load_sides(
     found: dict[object, tuple[Manifest, pd.DataFrame]] = {}
     for place, run in enumerate(given or ["latest"]):
         if isinstance(run, pd.DataFrame):
-            found[place] = _of_frame(run, store), run
+            found[place] = _of_frame(run, store), run.reindex(columns=ROWS.names)
         else:
             stored = store.find(run)
             found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))
@@ -64,6 +65,10 @@ def load_sides(
             for place, (manifest, _) in enumerate(found.values())
         ]
     )
+
+
+def require_x(sides: Sequence[Side], x: str | None) -> None:
+    require_size(x, (text for side in sides for text in side.rows["sizes"]))
 
 
 def pairs_of(sides: Sequence[Side], threshold: float | str) -> list[Pair]:
@@ -84,10 +89,10 @@ def compared(pairs: Sequence[Pair]) -> pd.DataFrame:
     return pd.concat([pair.rows for pair in pairs if len(pair.rows)] or [pairs[0].rows], ignore_index=True)
 
 
-def save_comparison(sides: Sequence[Side], folder: PathLike, image_format: str) -> list[Path]:
+def save_comparison(sides: Sequence[Side], folder: PathLike, image_format: str, x: str | None) -> list[Path]:
     from aclbench.plots import comparison
 
-    return write_figures(comparison.draw_sides(sides), folder, image_format)
+    return write_figures(comparison.draw_sides(sides, x=x), folder, image_format)
 
 
 def compare(
@@ -101,6 +106,7 @@ def compare(
     threshold: float | str = 5,
     plots: PathLike | None = None,
     image_format: str = "png",
+    x: str | None = None,
 ) -> pd.DataFrame:
     """A row for each case and metric of each run against `base`. A run is a reference or a frame of its rows.
 
@@ -108,9 +114,10 @@ def compare(
     """
     sides = load_sides([base, new, *more], results, Filters(op, dtype, case), each_once=False)
     pairs = pairs_of(sides, threshold)
+    require_x(sides, x)
     require_match(pairs)
     for text in cautions(sides, pairs):
         log.warning("%s", text)
     if plots is not None:
-        save_comparison(sides, plots, image_format)
+        save_comparison(sides, plots, image_format, x)
     return compared(pairs)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from aclbench.analysis.sides import compute_roofs_text
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, at, legible, quote
 from aclbench.importers.sources import read_path
@@ -43,6 +44,7 @@ def _above_roof(run: ImportedRun) -> str | None:
         row
         for row in run.rows
         if "above_roof" in (row["flags"] or "") and row.get("gbps") and row.get("peak_gbps")
+        if row["bound"] != "compute"
     ]
     if not rows or run.manifest.source != "table":  # in a model, data that stays in L2 is no news
         return None
@@ -55,11 +57,22 @@ def _above_roof(run: ImportedRun) -> str | None:
     ) + "".join(f"\n  {row['case_id']}: {row['gbps']:,.0f} GB/s" for row in largest)
 
 
+def _above_compute_roof(run: ImportedRun) -> str | None:
+    rows = [row for row in run.rows if "above_roof" in (row["flags"] or "") and row["bound"] == "compute"]
+    if not rows or run.manifest.source == "measured":
+        return None
+    return (
+        f"{run.manifest.soc}: {plural(len(rows), 'row')} above the compute roof of "
+        f"{compute_roofs_text(rows)}, flagged above_roof and not clipped, such as {rows[0]['case_id']}"
+    )
+
+
 def _tell(runs: list[ImportedRun]) -> None:
     """What holds for many runs is said once."""
     for note in dict.fromkeys(note for run in runs for note in run.notes):
         log.info("%s", note)
-    for caution in dict.fromkeys(c for a in runs for c in (*a.cautions, _above_roof(a)) if c):
+    above = _above_roof, _above_compute_roof
+    for caution in dict.fromkeys(c for a in runs for c in (*a.cautions, *(tell(a) for tell in above)) if c):
         log.warning("%s", caution)
 
 

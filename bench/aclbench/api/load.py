@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from aclbench.analysis.filters import narrow
+from aclbench.analysis.sizes import with_size_columns
 from aclbench.model import Filters, Names
 from aclbench.store.reader import PathLike, Store, StoredRun, join, readable
 from aclbench.store.schema import to_frame
@@ -53,7 +54,7 @@ def load(
         rows = rows_of(find_runs(runs, results))
     else:
         rows = to_frame(join(table for _, table in readable(Store(results).runs)))
-    return narrow(rows, Filters(op, dtype, case))
+    return with_size_columns(narrow(rows, Filters(op, dtype, case)))
 
 
 def load_samples(run: PathLike = "latest", results: PathLike | None = None) -> pd.DataFrame:

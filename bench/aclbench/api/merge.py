@@ -6,6 +6,7 @@ import logging
 
 import pandas as pd
 
+from aclbench.analysis.sizes import with_size_columns
 from aclbench.api.load import References, find_runs, flatten
 from aclbench.errors import InputError
 from aclbench.store.merge import merge_shards
@@ -32,4 +33,4 @@ def merge_runs(*runs: References, results: PathLike | None = None) -> StoredRun:
 
 def merge(*runs: References, results: PathLike | None = None) -> pd.DataFrame:
     """Store the shards of a sweep as one run, and return its rows. A missing shard leaves it incomplete."""
-    return to_frame(merge_runs(*runs, results=results).rows())
+    return with_size_columns(to_frame(merge_runs(*runs, results=results).rows()))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from aclbench.analysis.filters import narrow
+from aclbench.analysis.sizes import require_size
 from aclbench.api.load import References, find_runs, rows_of
 from aclbench.model import Filters, Names
 from aclbench.store.reader import PathLike, Store, StoredRun
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def draw(stored: Sequence[StoredRun], rows: pd.DataFrame) -> dict[str, Figure]:
+def draw(stored: Sequence[StoredRun], rows: pd.DataFrame, x: str | None) -> dict[str, Figure]:
     from aclbench.plots import roofline, socs
 
     l2_bytes = {run.manifest.soc: size for run in stored if (size := run.manifest.l2_bytes)}
-    return socs.draw(rows, l2_bytes) | roofline.draw(rows)
+    return socs.draw(rows, l2_bytes, x) | roofline.draw(rows)
 
 
 def write_figures(figures: dict[str, Figure], folder: PathLike, image_format: str) -> list[Path]:
@@ -33,9 +34,9 @@ def write_figures(figures: dict[str, Figure], folder: PathLike, image_format: st
 
 
 def save_plots(
-    stored: Sequence[StoredRun], rows: pd.DataFrame, folder: PathLike, image_format: str = "png"
+    stored: Sequence[StoredRun], rows: pd.DataFrame, folder: PathLike, image_format: str, x: str | None
 ) -> list[Path]:
-    return write_figures(draw(stored, rows), folder, image_format)
+    return write_figures(draw(stored, rows, x), folder, image_format)
 
 
 def plot(
@@ -46,8 +47,12 @@ def plot(
     dtype: Names = None,
     case: Names = None,
     image_format: str = "png",
+    x: str | None = None,
 ) -> list[Figure]:
-    """Latency and bandwidth figures of runs (the latest by default) or frames. `plots` saves them."""
+    """Latency and bandwidth figures of runs (the latest by default) or frames. `plots` saves them.
+
+    `x` is the named size to run along, in place of the one that varies most.
+    """
     frames = [given for given in runs if isinstance(given, pd.DataFrame)]
     references = [given for given in runs if not isinstance(given, pd.DataFrame)]
     stored = find_runs(references, results) if references or not frames else []
@@ -55,7 +60,9 @@ def plot(
     if frames:
         ids = set(rows["run_id"].dropna())
         stored += [run for run in Store(results).runs if run.id in ids]
-    figures = draw(stored, narrow(rows, Filters(op, dtype, case)))
+    rows = narrow(rows, Filters(op, dtype, case))
+    require_size(x, rows.get("sizes", ()))
+    figures = draw(stored, rows, x)
     if plots is not None:
         write_figures(figures, plots, image_format)
     return list(figures.values())

@@ -10,7 +10,7 @@ import pandas as pd
 
 from aclbench.analysis.sides import Side
 from aclbench.api.check import parse_threshold
-from aclbench.api.compare import load_sides, pairs_of
+from aclbench.api.compare import load_sides, pairs_of, require_x
 from aclbench.api.history import trends
 from aclbench.api.load import References
 from aclbench.errors import InputError, NothingToDo, quote
@@ -52,6 +52,7 @@ def write_report(
     case: Names = None,
     threshold: float | str = 5,
     title: str | None = None,
+    x: str | None = None,
 ) -> Path:
     """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
     filters = Filters(op, dtype, case)
@@ -59,10 +60,11 @@ def write_report(
     pairs = pairs_of(sides, threshold)
     if all(side.rows.empty for side in sides):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
+    require_x(sides, x)
     path = _destination(output)
     histories = [
         one for run in _with_a_past(sides, results) for one in trends(results, filters, threshold, run).series
     ]
-    page = report_page(sides, pairs, histories, parse_threshold(threshold), title)
+    page = report_page(sides, pairs, histories, parse_threshold(threshold), title, x)
     write_file(path, to_html(page).encode(), "--output")
     return path

@@ -108,7 +108,25 @@ def carry_out(request: Request, check: bool, threshold: float | str, gate: str) 
     return finished
 
 
-def draw_runs(runs: Sequence[StoredRun], folder: PathLike | None) -> list[Path]:
+def require_x(request: Request, x: str | None) -> None:
+    """Refuse a size that the sweep lacks, before anything is measured."""
+    if x is None:
+        return
+    from aclbench.analysis.sizes import require_size
+    from aclbench.execution.resume import runs_to_resume
+    from aclbench.store.writer import RunWriter
+
+    cases = [] if request.resume else list(replace(request, shard=None).plan().cases)
+    texts = []
+    for run in runs_to_resume(request) if request.resume else ():
+        if run.manifest.complete:
+            texts += run.rows(["sizes"])["sizes"].to_pylist()
+        else:
+            cases += RunWriter(run.folder, run.manifest).plan()
+    require_size(x, [*texts, *(case.sizes_text for case in cases)])
+
+
+def draw_runs(runs: Sequence[StoredRun], folder: PathLike | None, x: str | None) -> list[Path]:
     """One run's plots, or the comparison of several."""
     from aclbench.api.compare import load_sides, save_comparison
     from aclbench.api.load import rows_of
@@ -117,8 +135,8 @@ def draw_runs(runs: Sequence[StoredRun], folder: PathLike | None) -> list[Path]:
     if folder is None or not runs:
         return []
     if len(runs) > 1:
-        return save_comparison(load_sides([run.folder for run in runs], None), folder, "png")
-    return save_plots(runs, rows_of(runs), folder)
+        return save_comparison(load_sides([run.folder for run in runs], None), folder, "png", x)
+    return save_plots(runs, rows_of(runs), folder, "png", x)
 
 
 @with_flags
@@ -134,6 +152,7 @@ def run(
     results: PathLike | None = None,
     plots: PathLike | None = None,
     progress: bool = False,
+    x: str | None = None,
     **flags: Any,
 ) -> pd.DataFrame:
     """Measure a sweep file, a preset or some operators, store the run and return its rows.
@@ -154,11 +173,13 @@ def run(
         cluster=cluster,
         soc=soc,
     )
-    if dry_run:
-        return planned_rows(request)
-    runs = carry_out(request, check, threshold, gate).require_all()
-    draw_runs(runs, plots)
+    require_x(request, x)
+    runs = None if dry_run else carry_out(request, check, threshold, gate).require_all()
 
+    from aclbench.analysis.sizes import with_size_columns
     from aclbench.api.load import rows_of
 
-    return rows_of(runs)
+    if runs is None:
+        return with_size_columns(planned_rows(request))
+    draw_runs(runs, plots, x)
+    return with_size_columns(rows_of(runs))

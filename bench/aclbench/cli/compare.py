@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from aclbench.cli.shared import (
     RUN_HELP,
+    Along,
     CaseFilter,
     DtypeFilter,
     Format,
@@ -48,6 +49,7 @@ def compare(
         str | None, Option("--plots", metavar="DIR", help="Draw the runs together here.")
     ] = None,
     image_format: PictureFormat = ImageFormat.png,
+    x: Along = None,
     output: OutputFormat = Format.table,
 ) -> None:
     """Set runs side by side, on one SoC or across SoCs."""
@@ -57,6 +59,7 @@ def compare(
     from aclbench.views.compare import compare_view
 
     sides = api.load_sides([base, new, more], results, Filters(op, dtype, case), each_once=False)
+    api.require_x(sides, x)
     pairs = api.pairs_of(sides, threshold)
     frame = api.compared(pairs)
     column = None if by in (None, Grouping.all) else by.value
@@ -69,4 +72,4 @@ def compare(
             log.warning("%s", text)
     api.require_match(pairs)
     if plots is not None:
-        tell_drawn(api.save_comparison(sides, plots, image_format.value))
+        tell_drawn(api.save_comparison(sides, plots, image_format.value, x))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from aclbench.cli.shared import CaseFilter, DtypeFilter, OpFilter, Results, Runs, Threshold
+from aclbench.cli.shared import Along, CaseFilter, DtypeFilter, OpFilter, Results, Runs, Threshold
 
 
 def report(
@@ -15,6 +15,7 @@ def report(
     case: CaseFilter = None,
     threshold: Threshold = "5",
     title: Annotated[str | None, Option("--title", metavar="TEXT", help="The page's heading.")] = None,
+    x: Along = None,
     results: Results = None,
 ) -> None:
     """Write one self-contained page. The first RUN is the base of the others."""
@@ -30,5 +31,6 @@ def report(
             case=case,
             threshold=threshold,
             title=title,
+            x=x,
         )
     )

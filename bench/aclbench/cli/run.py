@@ -11,7 +11,18 @@ from typer.core import TyperCommand
 
 from aclbench.cli.check import report_check
 from aclbench.cli.compare import compare
-from aclbench.cli.shared import Format, Gate, Junit, OutputFormat, Plots, Results, Threshold, emit, tell_drawn
+from aclbench.cli.shared import (
+    Along,
+    Format,
+    Gate,
+    Junit,
+    OutputFormat,
+    Plots,
+    Results,
+    Threshold,
+    emit,
+    tell_drawn,
+)
 from aclbench.cli.sweepflags import Targets, with_flags_of_run
 from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
 
@@ -60,11 +71,12 @@ def run(
     results: Results = None,
     plots: Plots = "plots",
     no_plots: Annotated[bool, Option("--no-plots", help="Draw nothing.")] = False,
+    x: Along = None,
     output: OutputFormat = Format.table,
     **flags: Any,
 ) -> None:
     """Measure a sweep, store it, print it and draw it."""
-    from aclbench.api.run import carry_out, draw_runs, planned_rows
+    from aclbench.api.run import carry_out, draw_runs, planned_rows, require_x
     from aclbench.execution.request import make_request
 
     request = make_request(
@@ -79,6 +91,7 @@ def run(
     )
     if not check and junit is not None:
         raise InputError("--junit: writes the verdicts of --check; add --check")
+    require_x(request, x)
     if dry_run:
         from aclbench.views.show import plan_view
 
@@ -91,7 +104,7 @@ def run(
     codes = [present(stored, output if alone and not check else None) for stored in finished.runs]
     if len(finished.runs) > 1:
         _compare(finished.runs, codes, threshold, output)
-    tell_drawn(draw_runs(finished.runs, request.plots))
+    tell_drawn(draw_runs(finished.runs, request.plots, x))
     runs = finished.require_all()
     if check:
         raise Exit(report_check(runs[0].folder, results, threshold, gate, output, junit))

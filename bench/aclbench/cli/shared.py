@@ -38,6 +38,10 @@ Results = Annotated[
     str | None, Option("--results", metavar="DIR", help="The store.  [default: results, or ACLBENCH_RESULTS]")
 ]
 Plots = Annotated[str, Option("--plots", metavar="DIR", help="Where pictures go.")]
+Along = Annotated[
+    str | None,
+    Option("--x", metavar="NAME", help="The named size that plots run along.  [default: the most varied]"),
+]
 OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="How rows are printed.")]
 PictureFormat = Annotated[
     ImageFormat, Option("--image-format", case_sensitive=False, help="The pictures' type.")

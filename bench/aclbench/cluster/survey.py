@@ -43,12 +43,14 @@ def _greeting() -> Callable[[str], Iterator[object]]:
 class NodeSurvey:
     """The survey of one node. It ends with `node` or with `problem`."""
 
-    def __init__(self, record: dict[str, Any], options: Options, files: UserFiles) -> None:
+    def __init__(
+        self, record: dict[str, Any], options: Options, files: UserFiles, products: Sequence[str]
+    ) -> None:
         self.id, self.name = record["NodeID"], record["NodeManagerHostname"]
         self.node: Node | None = None
         self.problem: str | None = None
         self.streams = {streams.submit(_greeting(), [self.id], 0, VISIBLE)}
-        self._count, self._arguments = int(record["Resources"][NPU]), (options, files)
+        self._count, self._arguments = int(record["Resources"][NPU]), (options, files, products)
         self._cards: Sequence[int] = ()
         self._asked, self._began = 0, time.monotonic()
         self._holding: set[Stream] = set()
@@ -124,8 +126,10 @@ def _declared_soc(record: dict[str, Any]) -> str | None:
     )
 
 
-def survey(options: Options, files: UserFiles, socs: Sequence[str], each_needed: bool = True) -> list[Node]:
-    """The usable nodes of these SoCs, or of all, by SoC and name."""
+def survey(
+    options: Options, files: UserFiles, products: Sequence[str], socs: Sequence[str], each_needed: bool = True
+) -> list[Node]:
+    """The usable nodes of these SoCs, or of all, by SoC and name. `products` are dtypes that need a roof."""
     records = streams.live_nodes().values()
     if not records:
         raise InputError(
@@ -134,7 +138,7 @@ def survey(options: Options, files: UserFiles, socs: Sequence[str], each_needed:
         )
     declared = {record["NodeID"]: soc for record in records if (soc := _declared_soc(record))}
     surveys = [
-        NodeSurvey(record, options, files)
+        NodeSurvey(record, options, files, products)
         for record in records
         if record["NodeID"] not in declared or is_one_of(declared[record["NodeID"]], socs)
     ]

@@ -120,8 +120,10 @@ def _keep(dropped: Dropped) -> Iterator[Dropped]:
         time.sleep(_REPEAT_S)
 
 
-def survey(options: Options, files: UserFiles) -> Iterator[Holding | Opened | Dropped]:
-    """Open one of the node's cards, to learn its SoC and software."""
+def survey(
+    options: Options, files: UserFiles, products: Sequence[str]
+) -> Iterator[Holding | Opened | Dropped]:
+    """Open one of the node's cards, to learn its SoC, software and roofs."""
     card = _given_card()
     try:
         with files.unpacked() as catalogue, _supervising(card, options, catalogue) as supervisor:
@@ -129,7 +131,8 @@ def survey(options: Options, files: UserFiles) -> Iterator[Holding | Opened | Dr
             yield Holding()
             require_references(catalogue.definitions)
             supervisor.find()
-            ready = supervisor.open()
+            supervisor.open()
+            ready = supervisor.measure_products(products)
     except AclbenchError as error:
         yield from _keep(Dropped(card, str(error)))
     else:

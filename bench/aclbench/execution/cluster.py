@@ -23,6 +23,7 @@ from aclbench.options import Device, Options
 from aclbench.runner.provenance import describe
 from aclbench.store.differences import obstacles
 from aclbench.store.manifest import Manifest
+from aclbench.store.roofs import product_dtypes
 from aclbench.store.writer import RunWriter
 from aclbench.units import plural
 
@@ -90,7 +91,9 @@ def on_cluster(request: Request, plan: Plan, resumed: Sequence[RunWriter] = ()) 
         from aclbench.cluster.survey import survey
 
         writers = list(resumed)
-        found = survey(options, files, [one.manifest.soc for one in resumed] or request.socs, not resumed)
+        socs = [one.manifest.soc for one in resumed] or request.socs
+        products = [] if resumed else product_dtypes(plan.cases, plan.catalogue)
+        found = survey(options, files, products, socs, not resumed)
         if resumed:
             alike = [
                 [n for n in found if not obstacles(w.manifest, _as_manifest(n, options))] for w in resumed

@@ -33,6 +33,7 @@ def on_host(
         from aclbench.execution.loop import execute
         from aclbench.execution.recorder import start_run
         from aclbench.runner.provenance import describe, require_same
+        from aclbench.store.roofs import product_dtypes
 
         ready = cards.start()
         if capture and ready.info.backend == "npu" and not shutil.which("msprof"):
@@ -43,5 +44,7 @@ def on_host(
             require_same(writer.manifest, describe(ready, options, os.environ))
             if device.several or ready.info.index != writer.manifest.device:
                 writer.manifest.device, writer.manifest.devices = None, str(device)
+        if not resumed:
+            ready = cards.measure_products(product_dtypes(plan.cases, plan.catalogue))
         writers = resumed or [stack.enter_context(start_run(request, plan, ready, os.environ))]
         return execute(plan, writers, cards, began + cards.waited_s, request.progress)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from statistics import median
 from typing import Any, NamedTuple
 
+from aclbench.analysis.sizes import named_sizes
 from aclbench.store.grouped import grouped
 
 Row = Mapping[str, Any]
@@ -37,8 +38,24 @@ def _size(numel: int) -> str:
     return f"2^{numel.bit_length() - 1}" if numel >= 256 and numel.bit_count() == 1 else f"{numel:,}"
 
 
+def _named_sizes(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, Sequence[Row]]:
+    """The ranges of the sizes that all the rows have and that leave some peer out, as "Skv from 4096"."""
+    words, given = [], [dict(named_sizes(row["sizes"])) for row in rows]
+    for name in (name for name in given[0] if all(name in sizes for sizes in given)):
+        low, high = min(sizes[name] for sizes in given), max(sizes[name] for sizes in given)
+        values = [dict(named_sizes(row["sizes"])).get(name, -1) for row in peers]
+        inside = [row for row, value in zip(peers, values, strict=True) if low <= value <= high]
+        if len(inside) < len(peers):
+            span = f"from {low}" if high == max(values) else f"from {low} to {high}"
+            words.append(f"{name}={low}" if low == high else f"{name} {span}")
+        peers = inside
+    return ", ".join(words) or "every size", peers
+
+
 def _sizes(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, Sequence[Row]]:
     """The range of sizes in words, and the peers in it."""
+    if len({row["sizes"] for row in peers}) > 1 and all(named_sizes(row["sizes"]) for row in rows):
+        return _named_sizes(rows, peers)
     if any(row["numel"] is None for row in (*rows, *peers)):
         return "", peers
     own, every = [row["numel"] for row in rows], [row["numel"] for row in peers]

@@ -13,7 +13,7 @@ from aclbench.store.differences import likely_causes
 
 COLUMNS = [
     *("case_id", "metric", "run_id", "time", "before", "after", "change", "kind", "differences"),
-    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:], "filler"),
+    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:-1], "filler", "sizes"),
 ]
 
 

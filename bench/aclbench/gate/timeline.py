@@ -27,7 +27,7 @@ Mask = NDArray[np.bool_]
 DEVICE, WORKSPACE = "device_us", "workspace_bytes"
 HOST = ("query_us", "launch_us")
 METRICS = (DEVICE, *HOST, WORKSPACE)
-CASE_COLUMNS = ["case_id", "op", "inplace", "dtype", "shape", "numel", "layout", "attrs", "cache"]
+CASE_COLUMNS = ["case_id", "op", "inplace", "dtype", "shape", "numel", "layout", "attrs", "cache", "sizes"]
 
 log = logging.getLogger(__name__)
 

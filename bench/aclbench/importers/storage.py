@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from aclbench.socs import FAMILIES, SOCS, family_of
+from aclbench.socs import FAMILIES, SOCS, derived_tflops, family_of
 from aclbench.store import drafts
-from aclbench.store.manifest import Damaged, Manifest, now
+from aclbench.store.manifest import Damaged, Manifest, compute_roofs, now
 from aclbench.store.reader import Store, StoredRun
 from aclbench.store.schema import SAMPLES, Row, to_table
 from aclbench.store.writer import (
@@ -59,6 +59,7 @@ def chip_facts(soc: str) -> dict[str, Any]:
     """The fields of a manifest that follow from the SoC's name alone."""
     family = soc if soc in FAMILIES else family_of(soc)
     facts: dict[str, Any] = {"soc": soc, "family": family}
+    facts["compute_roofs"] = compute_roofs(derived_tflops(soc), "derived")
     if family or soc.lower().startswith("ascend"):
         facts["backend"] = "npu"
     if known := SOCS.get(soc):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -31,6 +32,10 @@ class Point(NamedTuple):
     flags: tuple[str, ...]
 
 
+def _size_label(zero: float | None, x: float) -> str:
+    return "0" if x == zero else style.count_label(x)
+
+
 @dataclass(frozen=True)
 class Chart:
     """One kind of plot. Each of `measures` turns a row into a point, and has axes of its own."""
@@ -45,6 +50,12 @@ class Chart:
     roof: tuple[float, str] | None = None
     cache: tuple[float, str] | None = None
     zero: float | None = None  # where on the x axis empty tensors stand
+
+    def along(self, title: str) -> Chart:
+        """For a panel whose x axis is a named size, if `title` names one."""
+        if not title:
+            return self
+        return replace(self, x_title=title, x_label=partial(_size_label, self.zero), cache=None)
 
     def points(self, rows: Sequence[Row], measure: str | None = None) -> list[Point]:
         chosen = self.measures.values() if measure is None else [self.measures[measure]]
@@ -70,7 +81,7 @@ class Chart:
             ticks = [xs[0], *style.binary_ticks(xs[1] / 1.2, limits[1], most - 1)]
             axes.axvline(math.sqrt(xs[0] * xs[1]), color=style.GRID, linewidth=4, zorder=1)
         style.log_axis(axes.xaxis, limits, self.x_label, ticks)
-        name_axis(axes.xaxis, self.x_title)
+        name_axis(axes.xaxis, style.fit(self.x_title, width_of(axes) + 0.8, 8.5))
 
 
 def _point(row: Row, x: float, y: float, low: float | None, high: float | None) -> Point:
@@ -96,7 +107,7 @@ def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
         name="latency",
         measures={phase: measure(phase) for phase in phases},
         x_title=X_TITLE,
-        x_label=lambda x: "0" if x == zero else style.count_label(x),
+        x_label=partial(_size_label, zero),
         y_label=style.time_label,
         notes=[f"Lower is better. {meanings}"],
         lacking="with no size or no time above 0",
@@ -105,11 +116,12 @@ def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
 
 
 def _rate(row: Row) -> Point | None:
-    if not row["gbps"] or (row["bytes"] or 0) <= 0:
+    x = row["x"] if row["setting"].axis.name else row["bytes"]
+    if not (row["gbps"] and x) or (row["bytes"] or 0) <= 0:
         return None
     times = row["device_hi_us"], row["device_lo_us"]
     low, high = (row["bytes"] / time / 1000 if time else None for time in times)
-    return _point(row, row["bytes"], row["gbps"], low, high)
+    return _point(row, x, row["gbps"], low, high)
 
 
 BANDWIDTH = Chart(
@@ -132,6 +144,8 @@ def bandwidth(sheet: Sheet, rows: list[Row], l2_bytes: Mapping[str, int]) -> Cha
         notes.append("No roof is known.")
     elif any(row["cache"] == "warm" for row in rows):
         notes.append("Warm data comes from the cache, so it may pass the roof.")
+    if any(row["bound"] == "compute" for row in rows):
+        notes.append("Some products are bound by compute and cannot reach this roof; see the roofline.")
     known = SOCS.get(canonical_soc(sheet.soc))
     size = l2_bytes.get(sheet.soc) or (known.l2_bytes if known else None)
     name = "last-level cache" if sheet.backend == "cpu" else "L2"

@@ -12,7 +12,7 @@ from aclbench.plots.canvas import numbered
 from aclbench.plots.charts import BANDWIDTH, latency
 from aclbench.plots.overlays import overlay
 from aclbench.plots.rankings import shares, speedups
-from aclbench.plots.series import Sheet, sheets
+from aclbench.plots.series import Sheet, sheets_of_each
 from aclbench.plots.style import free_stem
 from aclbench.store.manifest import slug
 
@@ -36,5 +36,8 @@ def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str,
     return figures | numbered("compare-share", shares(timed), most_pages)
 
 
-def draw_sides(sides: Sequence[Side], most_pages: int | None = None) -> dict[str, Figure]:
-    return draw({side.name: sheet for side in sides for sheet in sheets(side.rows)}, most_pages)
+def draw_sides(
+    sides: Sequence[Side], most_pages: int | None = None, x: str | None = None
+) -> dict[str, Figure]:
+    each = zip(sides, sheets_of_each((side.rows for side in sides), x), strict=True)
+    return draw({side.name: sheet for side, own in each for sheet in own}, most_pages)

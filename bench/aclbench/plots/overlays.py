@@ -23,15 +23,24 @@ _PANELS, _MOST_MARKERS = 12, 10
 _ROOF: dict[str, Any] = {"linestyle": ":", "linewidth": 1.3, "marker": "none"}
 
 
-def _panel(row: Row) -> tuple[str, str, str]:
-    """The operator, the rest of what the row's panel holds fixed, and the dtype."""
-    op, variant, dtype, _ = row["setting"]
+def _panel(row: Row) -> tuple[str, str, str, str]:
+    """The operator, the rest of what the row's panel holds fixed, the dtype, and a named axis's title.
+
+    Lines tell SoCs apart here, so each value of the other named sizes has a panel.
+    """
+    op, variant, dtype, _, axis = row["setting"]
     others = (
-        "broadcast" if "+" in (row["shape"] or "") else "",
+        "broadcast" if "+" in (row["shape"] or "") and not axis.name else "",
         *variant.fixed,
         "warm" if variant.warm else "",
     )
-    return op, ", ".join(filter(None, others)), dtype
+    return op, ", ".join(filter(None, others)), dtype, axis.title(variant.shapes) if axis.name else ""
+
+
+def _least_us(row: Row, peak_gbps: float) -> float:
+    if row["bound"] == "compute" and row["roof_share"]:
+        return float(row["roof_share"] * row["device_us"])
+    return float(row["bytes"] / peak_gbps / 1000)
 
 
 def _draw_roof(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row]) -> None:
@@ -40,9 +49,8 @@ def _draw_roof(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row]) -> N
     look = marks.sheet_look(sheet) | _ROOF
     if chart.name == "bandwidth":
         axes.axhline(roof[0], label="_roof", **look)
-    elif least := sorted({(row["x"], row["bytes"]) for row in rows if row["x"] and row["bytes"]}):
-        times = [count / roof[0] / 1000 for _, count in least]
-        axes.add_line(Line2D([x for x, _ in least], times, label="_roof", **look))
+    elif least := sorted({(row["x"], _least_us(row, roof[0])) for row in rows if row["x"] and row["bytes"]}):
+        axes.add_line(Line2D([x for x, _ in least], [us for _, us in least], label="_roof", **look))
 
 
 def _draw_rows(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row]) -> None:
@@ -63,7 +71,7 @@ def _keys(chart: Chart, sheets: Sequence[Sheet], rows: Sequence[Row]) -> list[li
     if any(row["inplace"] for row in rows):
         keys.append(marks.key("in place", color=style.MUTED, marker="o", **marks.form_look(True)))
     if any(roof_of(sheet.rows) for sheet in sheets):
-        label = "roof" if chart.name == "bandwidth" else "the time that the bytes take at the roof"
+        label = "memory roof" if chart.name == "bandwidth" else "the least time that the roofs allow"
         keys.append(marks.key(label, color=style.MUTED, **_ROOF))
     return [list(map(marks.sheet_key, sheets)), keys + marks.flag_keys(chart.points(rows))]
 
@@ -84,8 +92,9 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
     if not everything:
         return
     by_sheet, by_panel = [grouped(rows, _panel) for rows in drawn], grouped(everything, _panel)
-    panels = sorted(by_panel, key=lambda p: (p[0].lower(), *p[:2], style.dtype_order(p[2])))
-    xs, limits = chart.xs(everything), chart.y_limits(everything)
+    panels = sorted(by_panel, key=lambda p: (p[0].lower(), *p[:2], style.dtype_order(p[2]), len(p[3]), p[3]))
+    by_axis = grouped(everything, lambda row: row["setting"].axis.name)
+    xs, limits = {name: chart.xs(own) for name, own in by_axis.items()}, chart.y_limits(everything)
     # Warm panels have a scale of rates of their own, or a cache's bandwidth would flatten the others.
     roofs = [roof[0] for sheet in sheets if (roof := roof_of(sheet.rows))]
     by_cache = grouped(everything, lambda row: row["cache"] == "warm")
@@ -100,13 +109,13 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
         keys = _keys(chart, sheets, [row for panel in shown for row in by_panel[panel]])
         figure, grid = canvas(title, origins(sheets), keys, notes, len(shown), 3 if len(shown) == 3 else None)
         for axes, panel in zip(grid, shown, strict=True):
-            op, others, dtype = panel
+            op, others, dtype, along = panel
             name_panel(axes, ", ".join(filter(None, (op, dtype, others))))
             if chart.name == "bandwidth":
                 _rate_axis(axes, 1.08 * tops[by_panel[panel][0]["cache"] == "warm"])
             else:
                 style.log_axis(axes.yaxis, limits, chart.y_label)
-            chart.set_x_axis(axes, xs)
+            chart.along(along).set_x_axis(axes, xs[by_panel[panel][0]["setting"].axis.name])
             for sheet, own in zip(sheets, by_sheet, strict=True):
                 if panel in own:
                     _draw_roof(axes, chart, sheet, own[panel])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from aclbench.plots.along import Axis
 from aclbench.plots.series import Series, Variant, rows_of
 from aclbench.plots.style import MARKERS, count_label
 from aclbench.store.grouped import grouped
@@ -18,6 +19,10 @@ class Panel:
     op: str
     detail: str  # what sets it apart from the operator's other panels
     series: list[Series]
+
+    @property
+    def axis(self) -> Axis:
+        return self.series[0].axis
 
     @property
     def one_size(self) -> bool:
@@ -80,7 +85,8 @@ def pages(series: list[Series], most: int) -> list[list[Panel]]:
 
     found: list[list[Panel]] = []
     for op, own in grouped(series, lambda one: one.op).items():
-        panels = list(_of_operator(op, own))
+        by_axis = grouped(own, lambda one: one.axis)
+        panels = [panel for axis in sorted(by_axis) for panel in _of_operator(op, by_axis[axis])]
         for block in [panels] if holds(panels) else [[panel] for panel in panels]:
             if found and holds(found[-1] + block):
                 found[-1] += block

@@ -6,7 +6,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,16 +19,18 @@ from matplotlib.ticker import PercentFormatter
 
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, name_axis, page_title
-from aclbench.plots.marks import sheet_key, sheet_look
+from aclbench.plots.marks import key, sheet_key, sheet_look
 from aclbench.plots.series import X_TITLE, Sheet, origins
 from aclbench.store.grouped import grouped
+from aclbench.store.roofs import share_of_roof
 from aclbench.store.schema import Row
 from aclbench.units import plural, significant
 
 T = TypeVar("T")
 
 _MOST_LINES, _MOST_COLUMNS, _MOST_TYPES = 48, 12, 20
-_LABEL_WIDTH = 3.4  # inches
+_LABEL_WIDTH = 4.6  # inches
+_HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": style.PAPER}
 # Purple against orange stays apart under each kind of colour blindness. The darkest ends are left unused.
 _SHADES = colormaps["PuOr"]
 _FULL_SHADE = 2.0  # the same in every map, so that a colour always means the same
@@ -71,31 +73,37 @@ def _order(row: Row) -> tuple[str, tuple[int, str]]:
 def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
     """By operator and dtype, the largest of the cases that the most SoCs have, so that like meets like."""
     rows = [row for one in sheets for row in one.timed.values()]
-    rows = [row for row in rows if row["peak_share"] is not None and row["cache"] != "warm"]
+    rows = [row for row in rows if share_of_roof(row) is not None and row["cache"] != "warm"]
     socs = Counter(row["case_id"] for row in rows)
 
     def merit(row: Row) -> tuple[int, bool, int, bool]:
         plain = row["layout"] in (None, "contiguous")
-        return socs[row["case_id"]], plain, row["x"] or 0, not row["inplace"]
+        size = row["bytes"] if row["setting"].axis.name else row["x"]
+        return socs[row["case_id"]], plain, size or 0, not row["inplace"]
 
     groups = grouped(rows, _order)
-    return [max(groups[key], key=merit)["case_id"] for key in sorted(groups)]
+    return [max(groups[kind], key=merit)["case_id"] for kind in sorted(groups)]
 
 
 def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
     book = _paged(_largest_cases(sheets))
     known = [
-        {i: share for ids in book for i in ids if (share := one.timed.get(i, {}).get("peak_share"))}
+        {i: share for ids in book for i in ids if i in one.timed and (share := share_of_roof(one.timed[i]))}
         for one in sheets
     ]
     most = max([1, *(share for own in known for share in own.values())])
     notes = [
-        "Bandwidth over each SoC's own roof, on the largest shared case of each operator and dtype. "
+        "Each SoC's share of its own roof, on the largest shared case of each operator and dtype. "
         "A share above 100% means that data stayed in a cache or that the roof is too low."
     ]
     keys = list(map(sheet_key, sheets))
+    computing = [
+        {i for i in own if one.timed[i]["bound"] == "compute"} for one, own in zip(sheets, known, strict=True)
+    ]
+    if any(computing):
+        keys.append(key("of the compute roof", marker="o", color=style.MUTED, **_HOLLOW))
     for number, ids in enumerate(book, 1):
-        title = page_title("Share of the memory roof", number, len(book))
+        title = page_title("Share of the roof", number, len(book))
         figure, axes = _lined(title, origins(sheets), keys, notes, ids, 0.2 + 0.02 * len(sheets))
         for place in range(0, len(ids), 2):
             axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
@@ -105,6 +113,9 @@ def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
             places = [place for place, case_id in enumerate(ids) if case_id in own]
             xs, ys = [own[ids[place]] for place in places], [place + shift for place in places]
             axes.add_line(Line2D(xs, ys, label=one.name, zorder=3, linestyle="none", **sheet_look(one)))
+            if hollow := [at for at, place in enumerate(places) if ids[place] in computing[index]]:
+                look = sheet_look(one) | _HOLLOW
+                axes.add_line(Line2D(xs, ys, label="_compute", zorder=4, markevery=hollow, **look))
         axes.axvline(1, color=style.INK, linewidth=1, label="_roof")
         axes.set_xlim(0, 1.04 * most)
         axes.set_xticks([tick for tick in axes.get_xticks() if tick <= 1.04 * most])
@@ -137,13 +148,31 @@ def _speedup_text(speedup: float) -> str:
     return f"{speedup:.2f}" if 0.1 <= speedup < 10 else significant(speedup, 2)
 
 
+def _line_name(row: Row, with_dtype: bool) -> str:
+    op, variant, _, _, axis = row["setting"]
+    name = f"{op} {row['dtype']}" if with_dtype and row["dtype"] else op
+    return ", ".join(filter(None, (f"{name} by {axis.name}", variant.shapes))) if axis.name else name
+
+
+def _maps(rows: Sequence[Row]) -> Iterator[tuple[dict[str, dict[int, list[Row]]], list[str], str]]:
+    """Each page's cells by line and column, its headings, and whether they count elements or named sizes."""
+    for named, own in sorted(grouped(rows, lambda row: bool(row["setting"].axis.name)).items()):
+        lines = grouped(own, lambda row: _line_name(row, True))
+        if len(lines) > _MOST_LINES // 2:
+            lines = grouped(own, lambda row: _line_name(row, False))
+        columns = _columns({row["x"] for row in own})
+        headings = list(dict.fromkeys(columns.values()))
+        cells: dict[str, dict[int, list[Row]]] = {name: {} for name in lines}
+        for name, line in lines.items():
+            for row in line:
+                cells[name].setdefault(headings.index(columns[row["x"]]), []).append(row)
+        counted = " or ".join(sorted({row["setting"].axis.name for row in own})) if named else X_TITLE
+        for names in _paged(list(lines)):
+            yield {name: cells[name] for name in names}, headings, counted
+
+
 def speedups(base: Sheet, new: Sheet) -> Iterator[Figure]:
     rows = sorted((row for case_id, row in base.timed.items() if case_id in new.timed), key=_order)
-    lines = grouped(rows, lambda row: " ".join(filter(None, (row["setting"].op, row["dtype"]))))
-    if len(lines) > _MOST_LINES // 2:
-        lines = grouped(rows, lambda row: row["setting"].op)
-    columns = _columns({row["x"] for row in rows})
-    headings = list(dict.fromkeys(columns.values()))
     keys = [
         Patch(color=_shade(speedup), label=label)  # type: ignore[arg-type]
         for speedup, label in _SHADE_KEYS.items()
@@ -154,16 +183,16 @@ def speedups(base: Sheet, new: Sheet) -> Iterator[Figure]:
         "A cell is the geometric mean of its cases, and is blank if it has none."
         + (f" Not drawn: {plural(alone, 'case')} that only one of them timed." if alone else "")
     ]
-    book = _paged(list(lines))
-    for number, names in enumerate(book, 1):
+    book = list(_maps(rows))
+    for number, (lines, headings, counted) in enumerate(book, 1):
+        names = list(lines)
         title = page_title(f"Speed-up of {new.name} over {base.name}", number, len(book))
         figure, axes = _lined(
             title, origins([base, new]), keys, notes, names, 0.26 if len(names) > 12 else 0.4
         )
         colours = np.ones((len(names), len(headings), 4))
         for y, name in enumerate(names):
-            for heading, own in grouped(lines[name], lambda row: columns[row["x"]]).items():
-                x = headings.index(heading)
+            for x, own in lines[name].items():
                 speedup = statistics.geometric_mean(
                     row["device_us"] / new.timed[row["case_id"]]["device_us"] for row in own
                 )
@@ -177,7 +206,7 @@ def speedups(base: Sheet, new: Sheet) -> Iterator[Figure]:
         axes.set_xticks(range(len(headings)), headings)
         axes.set_xlim(-0.5, len(headings) - 0.5)
         axes.tick_params(labeltop=True, labelbottom=False)
-        name_axis(axes.xaxis, f"columns: {X_TITLE}")
+        name_axis(axes.xaxis, f"columns: {counted}")
         yield figure
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from aclbench.analysis.sides import compute_roof_text
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, width_of
 from aclbench.plots.marks import key
@@ -32,18 +33,34 @@ def _look(dtype: str, warm: bool) -> dict[str, Any]:
     return {"linestyle": "none", "marker": "o", "markersize": size, "color": colour, "markerfacecolor": face}
 
 
+def _compute_roofs(rows: Sequence[Row]) -> list[Row]:
+    """For each dtype of products, the latest row that has its roof."""
+    latest = {row["product_dtype"] or "": row for row in rows if row["peak_tflops"]}
+    return [latest[dtype] for dtype in sorted(latest, key=style.dtype_order)]
+
+
+def _roof_look(row: Row) -> dict[str, Any]:
+    dtype = row["setting"].dtype
+    return {"color": style.dtype_colour(dtype), "linewidth": 1 if dtype == "bfloat16" else 2}
+
+
 def _panel(axes: Axes, rows: Sequence[Row], xs: style.Limits, ys: style.Limits, peak: float | None) -> None:
     for axis, limits, name in ((axes.xaxis, xs, "flop per byte"), (axes.yaxis, ys, "TFLOP/s")):
         style.log_axis(axis, limits, lambda value: f"{value:g}", style.decimal_ticks(*limits, 6))
         name_axis(axis, name)
     axes.yaxis.set_label_coords(-0.62 / width_of(axes), 0.5)
+    ridges = []
+    for row in _compute_roofs(rows):
+        ridges.append(1000 * row["peak_tflops"] / peak if peak else xs[0])
+        axes.plot([ridges[-1], xs[1]], [row["peak_tflops"]] * 2, label="_compute", **_roof_look(row))
     if peak:
-        axes.plot(xs, [x * peak / 1000 for x in xs], color=style.INK, linewidth=1, label="_roof")
+        ends = xs[0], max(ridges) if all(row["peak_tflops"] for row in rows) else xs[1]
+        axes.plot(ends, [x * peak / 1000 for x in ends], color=style.INK, linewidth=1, label="_roof")
     by_dtype = grouped(rows, lambda row: row["setting"].dtype)
     for dtype in sorted(by_dtype, key=style.dtype_order):
         own = by_dtype[dtype]
-        best = max(row["tflops"] for row in own)
-        axes.axhline(best, color=style.dtype_colour(dtype), linewidth=1, linestyle=_BEST, label="_best")
+        if best := max((row["tflops"] for row in own if not row["peak_tflops"]), default=None):
+            axes.axhline(best, color=style.dtype_colour(dtype), linewidth=1, linestyle=_BEST, label="_best")
         for warm, points in grouped(own, lambda row: row["cache"] == "warm").items():
             rates = [row["tflops"] for row in points]
             axes.add_line(
@@ -55,22 +72,27 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     roof = roof_of(rows)
     dtypes = sorted({row["setting"].dtype for row in rows}, key=style.dtype_order)
     marks = [key(f"memory roof: {roof[1]}", color=style.INK, linewidth=1)] if roof else []
-    marks.append(key("best rate of the dtype", color=style.MUTED, linewidth=1, linestyle=_BEST))
+    notes = ["A point is a case. Intensity is flops over the bytes that the call must move."]
+    if not all(row["peak_tflops"] for row in rows):
+        marks.append(key("best rate of the dtype", color=style.MUTED, linewidth=1, linestyle=_BEST))
+        notes.append("A dotted line is no limit: it stands where no compute roof is known, as for a norm.")
+    products = _compute_roofs(rows)
+    levels = [
+        key(f"{row['product_dtype']} roof: {compute_roof_text(row)}", **_roof_look(row)) for row in products
+    ]
     if any(row["cache"] == "warm" for row in rows):
         marks.append(key("warm, so it may pass the roof", **_look("", True)))
-    keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks]
+    keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks, levels]
     latest, *others = run_ids(rows)
     runs = f"Run {latest} and {len(others)} more." if others else f"Run {latest}."
-    notes = [
-        "A point is a case. Intensity is flops over the bytes that the call must move. No peak rate of the "
-        "arithmetic units is known here, so the dotted lines are the best that was reached, not a limit."
-    ]
     by_op = grouped(rows, lambda row: row["setting"].op)
-    figure, grid = canvas(sheet.title("roofline"), runs, keys, notes, len(by_op))
+    figure, grid = canvas(sheet.title("roofline"), runs, keys, [" ".join(notes)], len(by_op))
     # Panels share their scales, so that the roof lies alike in each, and is always in view.
-    xs = style.padded([_intensity(row) for row in rows], least=2)
+    peaks = [row["peak_tflops"] for row in products]
+    ridges = [1000 * peak / roof[0] for peak in peaks] if roof else []
+    xs = style.padded([*map(_intensity, rows), *ridges], least=2)
     under_roof = [xs[0] * 4 * roof[0] / 1000] if roof else []
-    ys = style.padded([*(row["tflops"] for row in rows), *under_roof], least=2)
+    ys = style.padded([*(row["tflops"] for row in rows), *under_roof, *peaks], least=2)
     for axes, (op, own) in zip(grid, by_op.items(), strict=True):
         name_panel(axes, op)
         _panel(axes, own, xs, ys, roof[0] if roof else None)

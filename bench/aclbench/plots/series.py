@@ -18,6 +18,7 @@ import pandas as pd
 
 from aclbench.analysis.sides import roof_text
 from aclbench.analysis.sizes import input_shapes, largest_input
+from aclbench.plots.along import Axis, Spot, key_of, spots
 from aclbench.plots.style import dtype_order, free_stem
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import slug
@@ -28,7 +29,7 @@ X_TITLE = "elements"
 _MOST_SHAPES = 10
 # Older releases stored any figure that a table gave. Beyond these, no log axis has room round it.
 _LEAST, _MOST = 1e-30, 1e30
-_FIGURES = [name for name in ROWS.names if name.endswith(("_us", "gbps", "tflops", "peak_share"))]
+_FIGURES = [name for name in ROWS.names if name.endswith(("_us", "gbps", "tflops", "_share"))]
 
 
 class Variant(NamedTuple):
@@ -42,7 +43,7 @@ class Variant(NamedTuple):
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.shapes, *self.fixed, self.cache)))
+        return ", ".join(filter(None, (self.shapes or "sizes as under the axis", *self.fixed, self.cache)))
 
 
 class Setting(NamedTuple):
@@ -52,6 +53,7 @@ class Setting(NamedTuple):
     variant: Variant
     dtype: str
     inplace: bool
+    axis: Axis
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Series:
     variant: Variant
     dtype: str
     inplace: bool
+    axis: Axis
     rows: tuple[Row, ...]
     joined: bool
 
@@ -119,15 +122,18 @@ def run_ids(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(str(row["run_id"]) for row in reversed(rows)))
 
 
-def _place(row: Row) -> tuple[int | None, Setting]:
+def _place(row: Row, spot: Spot | None) -> tuple[int | None, Setting]:
     """The row's `x`, and the setting of its series."""
     # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
     x = largest_input(row["shape"]) if row["numel"] is None else row["numel"]
     layout, cache = row["layout"] or "contiguous", row["cache"] or ""
     fixed = "" if layout == "contiguous" else layout, row["attrs"] or ""
     order, shapes = ((3,), "empty") if x == 0 else _pattern(row["shape"])
+    if spot:
+        x, order, shapes = spot.x, (4,), spot.line
     variant = Variant(cache == "warm", fixed, order, shapes, cache)
-    return x, Setting(row["op"] or "unknown", variant, row["dtype"] or "unknown dtype", bool(row["inplace"]))
+    op, dtype = row["op"] or "unknown", row["dtype"] or "unknown dtype"
+    return x, Setting(op, variant, dtype, bool(row["inplace"]), spot.axis if spot else Axis())
 
 
 def _records(frame: pd.DataFrame) -> list[Row]:
@@ -137,10 +143,7 @@ def _records(frame: pd.DataFrame) -> list[Row]:
     table[_FIGURES] = figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
     table = table.sort_values(["time", "run_id"], kind="stable", na_position="first").astype(object)
     cells = table.where(table.notna(), None).to_numpy().tolist()
-    rows = [dict(zip(ROWS.names, values, strict=True)) for values in cells]
-    for row in rows:
-        row["x"], row["setting"] = _place(row)
-    return rows
+    return [dict(zip(ROWS.names, values, strict=True)) for values in cells]
 
 
 def _latest(rows: list[Row]) -> list[Row]:
@@ -153,8 +156,23 @@ def _latest(rows: list[Row]) -> list[Row]:
     return list(by_case.values())
 
 
-def sheets(frame: pd.DataFrame) -> list[Sheet]:
-    by_soc = grouped(_records(frame), lambda row: str(row["soc"] or "unknown SoC"))
+def sheets(frame: pd.DataFrame, x: str | None = None) -> list[Sheet]:
+    """`x` is the named size to run along, in place of the one that varies most."""
+    return sheets_of_each([frame], x)[0]
+
+
+def sheets_of_each(frames: Iterable[pd.DataFrame], x: str | None) -> list[list[Sheet]]:
+    """The frames are placed together, so that a case has one place in all of them."""
+    tables = list(map(_records, frames))
+    rows = list(chain.from_iterable(tables))
+    named = spots(rows, x)
+    for row in rows:
+        row["x"], row["setting"] = _place(row, named.get(key_of(row)))
+    return list(map(_sheets, tables))
+
+
+def _sheets(table: list[Row]) -> list[Sheet]:
+    by_soc = grouped(table, lambda row: str(row["soc"] or "unknown SoC"))
     slugs = Counter(slug(soc).lower() for soc in by_soc)  # some file systems ignore case
     found: dict[str, Sheet] = {}
     for soc, rows in sorted(by_soc.items()):
@@ -225,18 +243,21 @@ def _families(name: str, rows: list[Row]) -> dict[str, list[Row]]:
     return named
 
 
+def _kind(setting: Setting) -> tuple[str, Axis, tuple[int, ...], str]:
+    return setting.op, setting.axis, setting.variant.order, setting.variant.shapes
+
+
 def series_of(rows: Iterable[Row]) -> list[Series]:
     """The series of rows that have an `x`, by operator, variant, dtype and form."""
     found = []
-    by_pattern = grouped(
-        rows, lambda row: (row["setting"].op, row["setting"].variant.order, row["setting"].variant.shapes)
-    )
-    for (_, order, pattern), alike in by_pattern.items():
-        for shapes, family in _families(pattern, alike).items():
-            joined, numbers = _joinable(family), tuple(map(int, re.findall(r"\d{1,19}", shapes)))
-            for (op, variant, dtype, inplace), cases in _lines(family).items():
+    by_pattern = grouped(rows, lambda row: _kind(row["setting"]))
+    for (_, axis, order, pattern), alike in by_pattern.items():
+        for shapes, family in ({pattern: alike} if axis.name else _families(pattern, alike)).items():
+            joined = bool(axis.name) or _joinable(family)
+            numbers = tuple(map(int, re.findall(r"\d{1,19}", shapes)))
+            for (op, variant, dtype, inplace, _), cases in _lines(family).items():
                 named = variant._replace(order=order + numbers, shapes=shapes)
-                found.append(Series(op, named, dtype, inplace, tuple(cases), joined))
+                found.append(Series(op, named, dtype, inplace, axis, tuple(cases), joined))
     return sorted(found, key=lambda s: (s.op.lower(), s.op, s.variant, dtype_order(s.dtype), s.inplace))
 
 

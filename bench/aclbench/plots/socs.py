@@ -62,7 +62,7 @@ def _side_by_side(axes: Axes, chart: Chart, xs: Sequence[float]) -> None:
             axes.axvline(places[0] - 0.5, color=style.GRID, linewidth=0.7, zorder=1)
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.xaxis.grid(False)
-    name_axis(axes.xaxis, f"{chart.x_title} (cases side by side)")
+    name_axis(axes.xaxis, style.fit(f"{chart.x_title} (cases side by side)", width_of(axes) + 0.8, 8.5))
 
 
 def _write(axes: Axes, text: str, at: tuple[float, float], right: bool, **place: Any) -> None:
@@ -128,7 +128,9 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
     # have a scale to themselves: one that spans every size would flatten their differences.
     kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
     rows = {kind: rows_of(one for panel in panels for one in panel.series) for kind, panels in kinds.items()}
-    limits, xs = {kind: chart.y_limits(own) for kind, own in rows.items()}, chart.xs(rows.get(False, []))
+    limits = {kind: chart.y_limits(own) for kind, own in rows.items()}
+    by_axis = grouped(rows.get(False, []), lambda row: row["setting"].axis.name)
+    xs = {name: chart.xs(own) for name, own in by_axis.items()}
     for number, panels in enumerate(book, 1):
         shown = [one for panel in panels for one in panel.series]
         # A variant keeps its marker from figure to figure, unless there are too few to go round.
@@ -141,7 +143,7 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
         figure, grid = canvas(title, _subtitle(sheet), keys, notes, len(cells), columns)
         for axes, (panel, measure) in zip(grid, cells, strict=True):
             style.log_axis(axes.yaxis, limits[panel.one_size], chart.y_label)
-            _fill(axes, chart, panel, measure, xs, markers)
+            _fill(axes, chart.along(panel.axis.title()), panel, measure, xs.get(panel.axis.name, []), markers)
         yield figure
 
 
@@ -180,9 +182,11 @@ def _compared(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
     return {one.soc if counts[one.soc] == 1 else f"{one.soc} ({one.origin})": one for one in ordered}
 
 
-def draw(frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None) -> dict[str, Figure]:
+def draw(
+    frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None, x: str | None = None
+) -> dict[str, Figure]:
     """Each SoC's own figures, then those that compare several, whose base is the frame's first SoC."""
-    found = sheets(frame)
+    found = sheets(frame, x)
     return (
         draw_each(found, l2_bytes)
         | dict(_profiles(found))

@@ -92,6 +92,10 @@ class Cards:
         log.info("Measuring on %s:%s (%s)", backend, cards, self._members[0].ready.info.soc)
         return self._members[0].ready
 
+    def measure_products(self, dtypes: Sequence[str]) -> Ready:
+        """On the first card, whose roofs are those of all."""
+        return self._members[0].measure_products(dtypes)
+
     def _open(self, member: Supervisor) -> DeviceError | None:
         try:
             if member is not self._first:

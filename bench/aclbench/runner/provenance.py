@@ -11,10 +11,10 @@ from typing import Any
 from aclbench.errors import InputError, legible
 from aclbench.messages import Ready
 from aclbench.model import METHOD_VERSION
-from aclbench.options import Device, Options, parse_device
-from aclbench.socs import SOCS
+from aclbench.options import EVERY_DTYPE, Device, Options, parse_device
+from aclbench.socs import SOCS, derived_tflops
 from aclbench.store.differences import obstacles
-from aclbench.store.manifest import Manifest, new_run_id, now
+from aclbench.store.manifest import ComputeRoof, Manifest, compute_roofs, new_run_id, now
 
 # Listed by name, so that no secret in the environment ends up in a run that is passed around.
 TIMING_VARIABLES = (
@@ -54,6 +54,14 @@ def _roof(ready: Ready, options: Options) -> tuple[float | None, str | None]:
     return None, None
 
 
+def _compute_roofs(ready: Ready, options: Options) -> dict[str, ComputeRoof]:
+    given = compute_roofs(options.given_tflops, "user")
+    if EVERY_DTYPE in given:
+        return given
+    derived = compute_roofs(derived_tflops(ready.info.soc), "derived")
+    return derived | compute_roofs(ready.product_tflops, "measured") | given
+
+
 def this_host() -> dict[str, Any]:
     return {
         "name": platform.node(),
@@ -85,6 +93,7 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
         peak_gbps=peak_gbps,
         peak_source=peak_source,
         measured_peak_gbps=ready.copy_gbps,
+        compute_roofs=_compute_roofs(ready, options),
         method=info.method,
         method_version=METHOD_VERSION,
         settings=info.settings,

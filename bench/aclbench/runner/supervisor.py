@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from aclbench import messages
@@ -14,15 +15,17 @@ from aclbench.cann.install import find_install, why_no_install
 from aclbench.errors import DeviceError
 from aclbench.model import Case, Finding, Health, Outcome
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.options import Device, Options
+from aclbench.options import EVERY_DTYPE, Device, Options
 from aclbench.runner.cardlock import hold_card
 from aclbench.runner.process import Interpreter, WorkerLost, WorkerProcess
+from aclbench.runner.products import product_tflops
 from aclbench.runner.workqueue import out_of_time
 
 _START_S = 300  # importing torch from a cold network drive, and CANN's start, can take minutes
 _BETWEEN_CASES_S = 60
 _LEAST_PATIENCE_S = 5
 _LOSSES_WITHOUT_A_CASE = 3
+_ROOF_ROUNDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +74,7 @@ class Supervisor:
         self.count = 0  # of the backend's devices
         self._cores: Sequence[int] = ()
         self._cancelled = False
+        self._gone: str | None = None  # why the device was lost before the run's first case
         self._held = ExitStack()
         self._worker: WorkerProcess | None = None
 
@@ -213,6 +217,8 @@ class Supervisor:
         `seconds` is these cases' share of the budget, which ends at `deadline` on the monotonic clock.
         With `rounds`, an empty group ends each round, and the device idles until the next is asked for.
         """
+        if self._gone:
+            raise DeviceGone(self._gone)
         pending, losses, began = dict.fromkeys(cases), 0, time.monotonic()
         while pending:
             asked = tuple(pending)
@@ -240,6 +246,22 @@ class Supervisor:
                     del pending[suspect.case]
                     log.warning("%s: %s; going on with a new worker", suspect.case.id, lost.status)
                     yield [suspect]
+
+    def _time_us(self, case: Case) -> float | None:
+        try:
+            (outcome,) = [one for group in self.measure([case], rounds=_ROOF_ROUNDS) for one in group]
+        except DeviceGone as gone:
+            self._gone = str(gone)
+            return None
+        return None if "host_bound" in outcome.cautions else outcome.figures.get("device_us")
+
+    def measure_products(self, dtypes: Sequence[str]) -> messages.Ready:
+        """Add to `ready` the compute roof of each of these dtypes that has none given and can be measured."""
+        given = self._options.given_tflops
+        wanted = (dtype for dtype in dtypes if not given.keys() & {dtype, EVERY_DTYPE})
+        rates = {dtype: rate for dtype in wanted if (rate := product_tflops(dtype, self._time_us))}
+        self.ready = replace(self.ready, product_tflops=rates)
+        return self.ready
 
     def cancel(self) -> None:
         """From another thread: end the worker, and let none replace it."""

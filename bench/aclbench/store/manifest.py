@@ -6,9 +6,10 @@ import json
 import re
 import secrets
 import zlib
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -27,6 +28,17 @@ class Damaged(InputError):
 
 class NewerFormat(InputError):
     """A run was stored by a later release."""
+
+
+class ComputeRoof(BaseModel):
+    tflops: float = Field(gt=0)
+    source: Literal["user", "measured", "derived"]
+
+
+def compute_roofs(
+    tflops: Mapping[str, float], source: Literal["user", "measured", "derived"]
+) -> dict[str, ComputeRoof]:
+    return {dtype: ComputeRoof(tflops=rate, source=source) for dtype, rate in tflops.items()}
 
 
 class Manifest(BaseModel):
@@ -59,6 +71,7 @@ class Manifest(BaseModel):
     peak_gbps: float | None = None
     peak_source: str | None = None
     measured_peak_gbps: float | None = None
+    compute_roofs: dict[str, ComputeRoof] = Field(default_factory=dict)  # by `product_dtype`, or for "all"
 
     method: str | None = None
     method_version: int | None = None

@@ -12,11 +12,17 @@ from typing import Any
 import pyarrow as pa
 
 from aclbench.errors import InputError
+from aclbench.options import EVERY_DTYPE
 from aclbench.store import drafts
 from aclbench.store.differences import obstacles
 from aclbench.store.manifest import Damaged, Manifest, new_run_id
-from aclbench.store.reader import StoredRun, open_run
+from aclbench.store.reader import StoredRun, join, open_run
+from aclbench.store.roofs import under_roofs
+from aclbench.store.schema import to_table
 from aclbench.store.writer import write_tables
+
+_LEAST_TRUSTED_FIRST = (None, "table", "derived", "measured", "user")
+_ROWS_AT_ONCE = 1000
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +65,28 @@ def _slow_cards(shards: Sequence[StoredRun]) -> Iterator[tuple[str, dict[str, An
     return iter(sorted(cards, key=lambda item: item[1].get("slowdown") or 0))
 
 
+def _roofs(manifests: Sequence[Manifest]) -> dict[str, Any]:
+    """Each shard took its own. Of each roof, the latest from the best source stands for all."""
+    in_turn, trust = sorted(manifests, key=lambda manifest: manifest.time), _LEAST_TRUSTED_FIRST.index
+    memory = max(reversed(in_turn), key=lambda manifest: trust(manifest.peak_source))
+    found = sorted(
+        (item for m in in_turn for item in m.compute_roofs.items()), key=lambda i: trust(i[1].source)
+    )
+    compute = dict(found)
+    return {
+        **memory.model_dump(include={"peak_gbps", "peak_source", "measured_peak_gbps"}),
+        "compute_roofs": {EVERY_DTYPE: compute[EVERY_DTYPE]} if EVERY_DTYPE in compute else compute,
+    }
+
+
+def _as_one_run(rows: pa.Table, manifest: Manifest) -> pa.Table:
+    own = {"run_id": manifest.run_id, "time": manifest.time}
+    return join(
+        to_table(under_roofs(row | own, manifest) for row in batch.to_pylist())
+        for batch in rows.to_batches(_ROWS_AT_ONCE)
+    )
+
+
 def _describe(shards: Sequence[StoredRun], rows: pa.Table, earlier: Sequence[Manifest]) -> Manifest:
     manifests, ids = [run.manifest for run in shards], sorted(run.id for run in shards)
     time = max(manifest.time for manifest in manifests)
@@ -83,6 +111,7 @@ def _describe(shards: Sequence[StoredRun], rows: pa.Table, earlier: Sequence[Man
             "libraries": {api: library for m in manifests for api, library in m.libraries.items()},
             "library_digests": {name: d for m in manifests for name, d in m.library_digests.items()},
             "cards": dict(_slow_cards(shards)),
+            **_roofs(manifests),
         }
     )
 
@@ -104,10 +133,7 @@ def merge_shards(shards: Sequence[StoredRun], results: Path, earlier: Sequence[M
     folder = results / manifest.run_id
     with drafts.taking_turns(results):
         if not _is_sound(folder):
-            for name in ("run_id", "time"):
-                field = rows.schema.field(name)
-                column = pa.array([getattr(manifest, name)] * len(rows), field.type)
-                rows = rows.set_column(rows.schema.get_field_index(name), field, column)
+            rows = _as_one_run(rows, manifest)
             with drafts.staging(results) as hidden:
                 (draft := hidden / folder.name).mkdir()
                 write_tables(draft, manifest, rows, pa.concat_tables(run.samples() for run in shards))

@@ -47,7 +47,10 @@ ROWS = pa.schema(
         *_fields(pa.float64(), "tflops"),
         *_fields(pa.string(), "host"),  # whose card `device` is, in a cluster's run
         *_fields(pa.float64(), "max_error checked_share"),
-        *_fields(pa.string(), "sizes"),
+        *_fields(pa.string(), "sizes product_dtype"),
+        *_fields(pa.float64(), "peak_tflops"),
+        *_fields(pa.string(), "peak_tflops_source bound"),
+        *_fields(pa.float64(), "roof_share"),
     ]
 )
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from aclbench.render.blocks import Column, Table
+from aclbench.store.roofs import is_product, share_of_roof
 from aclbench.units import format_bytes, percent, significant
 
 
@@ -16,6 +17,10 @@ def number(
     return Column(heading, key, form, numeric=True)
 
 
+def _short_bound(bound: str) -> str:
+    return "comp" if bound == "compute" else "mem"
+
+
 count = partial(number, form="{:,}".format)
 share = partial(number, form=partial(percent, decimals=1))
 
@@ -23,7 +28,9 @@ CASE, STATUS, VERDICT = Column("case", "case_id"), Column("status", "status"), C
 RUN, SOC = Column("run", "run_id", whole=True), Column("SoC", "soc")
 QUERY, LAUNCH, DEVICE = (number(f"{name}\nus", f"{name}_us") for name in ("query", "launch", "device"))
 BYTES, GBPS = number("bytes", "bytes", format_bytes), number("GB/s", "gbps")
-ROOF, TFLOPS = number("roof\n%", "peak_share", percent), number("TFLOP/s", "tflops")
+ROOF, TFLOPS = number("roof\n%", share_of_roof, percent), number("TFLOP/s", "tflops")
+# Only a product can have either roof, so a table without one needs no such column.
+BOUND = Column("of", lambda row: row["bound"] if is_product(row["op"]) else None, _short_bound, whole=True)
 CALLS, TOTAL, SHARE = count("calls", "calls"), number("total\nus", "total_us"), share("share\n%", "share")
 
 

@@ -9,8 +9,8 @@ from aclbench.analysis.sides import Side
 from aclbench.gate.groups import Row, split
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.schema import records
-from aclbench.units import and_more, format_bytes
-from aclbench.views.columns import GBPS, ROOF, number
+from aclbench.units import and_more, format_bytes, percent
+from aclbench.views.columns import GBPS, number
 from aclbench.views.findings import fit_findings
 
 _MOST_NAMED = 3
@@ -46,7 +46,7 @@ _COLUMNS = [
     ),
     number("fixed\nus", "fixed_us"),
     GBPS,
-    ROOF,
+    number("roof\n%", "peak_share", percent),
     number("half\nat", "half_bytes", _size),
     number("host\nus", "host_us"),
     number("host\nbelow", "host_bytes", _size),

@@ -8,18 +8,29 @@ from collections.abc import Iterator
 import pandas as pd
 
 from aclbench.analysis.hotspots import hotspots, kernel_costs
-from aclbench.analysis.sides import roof_text
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import Row, records
 from aclbench.units import and_more, plural, significant
-from aclbench.views.columns import CALLS, DEVICE, GBPS, LAUNCH, QUERY, ROOF, SHARE, TOTAL, first_rows, number
-from aclbench.views.show import heading, marks
+from aclbench.views.columns import (
+    BOUND,
+    CALLS,
+    DEVICE,
+    GBPS,
+    LAUNCH,
+    QUERY,
+    ROOF,
+    SHARE,
+    TOTAL,
+    first_rows,
+    number,
+)
+from aclbench.views.show import heading, marks, roofs_note
 
 _MOST_OPERATORS, _MOST_KERNELS, _MOST_NAMED = 20, 12, 4
 _LONGEST_ID = 80  # a Foreach kernel lists dozens of shapes
 _OF_OPERATORS = [
-    *(Column("operator", "op"), CALLS, TOTAL, SHARE, GBPS, ROOF),
+    *(Column("operator", "op"), CALLS, TOTAL, SHARE, GBPS, ROOF, BOUND),
     number("to save\nus", "saveable_us"),
 ]
 
@@ -73,7 +84,7 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
         remedy = "import with --soc" if manifest.soc == "unknown" else f"no peak is listed for {manifest.soc}"
         saving = f"not known without a roof; {remedy}"
     elif operators["saveable_us"].isna().all():
-        saving = "not known, since the memory roof bounds none of these kernels"
+        saving = "not known, since the bytes or flops of these kernels, or their roofs, are unknown"
     else:
         saving = _part(operators["saveable_us"], total_us)
     host = _part(operators["host_bound_us"], total_us)
@@ -86,7 +97,7 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
     moves = operators["total_us"][operators["kind"].isin(["cast", "copy"])]
     top = ", ".join(f"{op} {share:.1%}" for op, share in operators["share"].dropna()[:3].items())
     details = [
-        f"To save at the memory roof, at most: {saving}.",
+        f"To save at the roof, at most: {saving}.",
         f"Host-bound: {host}.",
         f"On the AI CPU: {ai_cpu if has_shapes or ai_cpu != 'none' else 'none marked; Level0 does not say'}.",
         f"Casts and copies: {_part(moves, total_us)}.",
@@ -99,8 +110,7 @@ def _legend(frame: pd.DataFrame, manifest: Manifest) -> str:
     if frame["launch_us"].notna().any():
         parts.append("Query and launch times are means per API, not per shape.")
     if manifest.peak_gbps and frame["peak_share"].notna().any():
-        roof = roof_text(manifest.peak_gbps, manifest.peak_source)
-        parts.append(f"The roof is {roof}; above it, data came from L2.")
+        parts += [roofs_note(list(records(frame)), manifest), "Above the memory roof, data came from L2."]
     origin = (manifest.model_extra or {}).get("imported")
     if (
         isinstance(origin, dict)

@@ -16,6 +16,7 @@ from aclbench.render.blocks import Block, Column, Image, Note, Table
 from aclbench.render.html import Page
 from aclbench.store.schema import Row, records
 from aclbench.views.columns import (
+    BOUND,
     BYTES,
     CALLS,
     CASE,
@@ -34,7 +35,7 @@ from aclbench.views.findings import caution_notes, failures, pair_finding, ranki
 from aclbench.views.fit import fit_view
 from aclbench.views.history import History, history_view, latest_change, points_table
 from aclbench.views.hotspots import operators_table, profile_finding
-from aclbench.views.show import reason
+from aclbench.views.show import reason, roofs_note
 
 # Drawing takes most of the time to build a page, and pictures most of its size. Each kind of plot keeps
 # at least its first page.
@@ -43,7 +44,7 @@ _SIDE = Column("run", "side")
 _OF_TIMED = [
     *(_SIDE, CASE, DEVICE, number("95% from\nus", "device_lo_us"), number("95% to\nus", "device_hi_us")),
     *(QUERY, number("query miss\nus", "query_miss_us"), LAUNCH),
-    *(BYTES, GBPS, ROOF, TFLOPS, CALLS, TOTAL, Column("flags", "flags")),
+    *(BYTES, GBPS, ROOF, BOUND, TFLOPS, CALLS, TOTAL, Column("flags", "flags")),
 ]
 _OF_UNTIMED = [_SIDE, CASE, STATUS, Column("reason", reason)]
 
@@ -52,15 +53,15 @@ def _images(figures: Iterable[Figure]) -> list[Image]:
     return [Image(figure.get_suptitle(), style.to_png(figure)) for figure in figures]
 
 
-def _plots(sides: Sequence[Side]) -> Iterator[Block]:
+def _plots(sides: Sequence[Side], x: str | None) -> Iterator[Block]:
     """Runs are drawn together, or each alone where there is nothing to draw together."""
     most = max(1, _PAGES_OF_ALL_KINDS // (len(sides) + 2))
-    figures = list(comparison.draw_sides(sides, most).values())
+    figures = list(comparison.draw_sides(sides, most, x).values())
     if not figures:
         most = max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides)))
         for side in sides:
             sizes = {side.manifest.soc: side.l2_bytes} if side.l2_bytes else {}
-            figures += socs.draw_each(sheets(side.rows), sizes, most).values()
+            figures += socs.draw_each(sheets(side.rows, x), sizes, most).values()
     figures += [figure for side in sides for figure in roofline.draw(side.rows).values()]
     yield from _images(figures)
     if not figures:
@@ -119,6 +120,7 @@ def report_page(
     histories: Sequence[History],
     threshold: float,
     title: str | None,
+    x: str | None = None,
 ) -> Page:
     """`threshold` is a share."""
     profiles = [side for side in sides if side.rows["total_us"].sum()]
@@ -132,13 +134,18 @@ def report_page(
     findings += caution_notes(sides, pairs)
     rows = [row | {"side": side.name if pairs else None} for side in sides for row in records(side.rows)]
     calls = [side for side in sides if side.manifest.source != "profile"]
+    roofs = " ".join(
+        f"{side.name}: {told}"
+        for side in sides
+        if (told := roofs_note(list(records(side.rows)), side.manifest))
+    )
     sections: dict[str, Iterable[Block]] = {
         "Where the time goes": _hotspots(profiles),
-        "Plots": _plots(sides),
+        "Plots": _plots(sides, x),
         "Comparison": _comparison(sides, pairs),
         "Fixed cost and bandwidth": fit_view(calls, findings=bool(pairs)),
         "History": _history(histories, threshold),
-        "Cases": [Table(_OF_TIMED, [row for row in rows if row["status"] == "ok"], "Timed cases")],
+        "Cases": [Table(_OF_TIMED, [row for row in rows if row["status"] == "ok"], "Timed cases", roofs)],
         "Failures": _failures(rows),
     }
     method = {

@@ -7,19 +7,33 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from aclbench.analysis.sides import roof_text
+from aclbench.analysis.sides import compute_roofs_text, roof_text
 from aclbench.gate.groups import Row, split
 from aclbench.model import FAILURES
 from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Table
+from aclbench.store import roofs
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import records
-from aclbench.units import and_more, plural, tally
-from aclbench.views.columns import BYTES, CASE, DEVICE, GBPS, LAUNCH, QUERY, ROOF, STATUS, TFLOPS, share
+from aclbench.units import and_more, plural, significant, tally
+from aclbench.views.columns import (
+    BOUND,
+    BYTES,
+    CASE,
+    DEVICE,
+    GBPS,
+    LAUNCH,
+    QUERY,
+    ROOF,
+    STATUS,
+    TFLOPS,
+    share,
+)
 
 _MOST_REASONS = 20
 _SHOWN = (
     *("case_id", "status", "reason", "flags", "query_us", "launch_us"),
     *("device_us", "device_lo_us", "device_hi_us", "gbps", "peak_share", "tflops"),
+    *("op", "checked_share", *roofs.COLUMNS),
 )
 _MARKS = {"host_bound": "host", "above_roof": ">roof", "ai_cpu": "AI CPU"}
 _BACKENDS = {"npu": "NPU", "cuda": "CUDA GPU", "cpu": "CPU"}
@@ -80,17 +94,36 @@ def _attention(rows: Sequence[Row]) -> Iterator[Block]:
     yield Conclusion(f"{plural(len(rows), 'case')}: {tally(Counter(row['status'] for row in rows))}")
 
 
+def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
+    """What the column `roof %` is a share of."""
+    if not manifest.peak_gbps:
+        return ""
+    memory = roof_text(manifest.peak_gbps, manifest.peak_source)
+    if not (products := [row for row in rows if row["gbps"] and roofs.is_product(row["op"])]):
+        return f"The roof is {memory}."
+    told = f"The memory roof is {memory}."
+    if compute := compute_roofs_text(products):
+        told += f" The compute roof is {compute}. A product is set against the lower one, mem or comp."
+    if any(row["bound"] is None for row in products):
+        told += " A product has no share where its flops or its compute roof are unknown."
+    return told
+
+
 def run_view(frame: pd.DataFrame, manifest: Manifest) -> Iterator[Block]:
     rows = list(records(frame[list(_SHOWN)]))
     note = Column("note", lambda row: " ".join(marks(row)) if row["status"] == "ok" else row["status"])
     yield heading(manifest)
-    yield Table([CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, TFLOPS, note], rows)
+    yield Table([CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, note], rows)
     legend = "Times are microseconds a call."
     if frame["device_lo_us"].notna().any():
         legend += " +- is half the 95% interval of the device time."
-    if manifest.peak_gbps:
-        legend += f" The roof is {roof_text(manifest.peak_gbps, manifest.peak_source)}."
-    yield Note(legend)
+    yield Note(f"{legend} {roofs_note(rows, manifest)}".strip())
+    if partly := [row for row in rows if 0 < (row["checked_share"] or 0) < 1]:
+        least = min(partly, key=lambda row: row["checked_share"])
+        yield Note(
+            f"Checked in part, to save time: {plural(len(partly), 'case')}, down to "
+            f"{significant(100 * least['checked_share'], 2)}% of the result of {least['case_id']}."
+        )
     yield from _attention(rows)
 
 

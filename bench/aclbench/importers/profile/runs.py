@@ -57,7 +57,7 @@ def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes) -> Outcome:
     # The profilers print at most six decimals; rounding takes away only what summing floats added.
     total_us, median_us = round(math.fsum(times), 6), round(float(np.median(times)), 7)
     figures = {**_NOT_KNOWN, **columns, "api": api, "device_us": median_us, "device_min_us": min(times)}
-    figures.update(calls=len(times), total_us=total_us)
+    figures.update(groups[0].signature.product_columns(), calls=len(times), total_us=total_us)
     if len({group.signature.bytes for group in groups}) > 1:
         figures["bytes"] = None
     cautions = {}
@@ -113,12 +113,14 @@ def _notes(profile: Profile, rows: int) -> list[str]:
 def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
     outcomes = _kernel_outcomes(profile) or _api_outcomes(profile)
     name = soc or UNKNOWN_SOC
+    # Columns that later releases work out stay out of the id, so that a profile is still stored only once.
+    content = [{k: v for k, v in o.figures.items() if k not in ("flops", "product_dtype")} for o in outcomes]
     devices = [text.strip() for text in profile.devices]
     manifest = Manifest.model_validate(
         {
             **chip_facts(name),
             **profile.versions,
-            "run_id": f"profile-{slug(name)}-{digest([name, [outcome.figures for outcome in outcomes]])}",
+            "run_id": f"profile-{slug(name)}-{digest([name, content])}",
             "time": profile.began or now(),
             "source": "profile",
             "backend": "npu",

@@ -31,6 +31,8 @@ _READS_WHOLE = re.compile(
     r"|(Batch)?MatMul|Foreach(Add|Sub|Mul|Div)(List|Scalar|ScalarList))(Grad)?(V\d)?D?",
     re.IGNORECASE,
 )
+_MATMUL = re.compile(r"(Batch)?MatMul(V\d)?", re.IGNORECASE)
+_NZ_TILES = ((16, 8), (16, 16), (16, 32))
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,15 @@ def _shape_text(operands: tuple[Operand, ...]) -> str | None:
     return _joined([None if operand.shape is None else format_shape(operand.shape) for operand in operands])
 
 
+def _multiply_adds(left: Shape, right: Shape, out: Shape, batched: bool) -> int | None:
+    """Of a product whose factors may each be transposed or in NZ tiles, which the shapes do not say."""
+    if not batched:  # MK times KN times MN is the square of MKN
+        return math.isqrt(math.prod((*left, *right, *out)))
+    if any(len(shape) < 2 or (len(shape) > 3 and shape[-2:] in _NZ_TILES) for shape in (left, right, out)):
+        return None  # tiles cannot be told from a batch
+    return math.prod(out) * math.prod(left[-2:]) // out[-2]
+
+
 @dataclass(frozen=True)
 class Signature:
     type: str
@@ -108,6 +119,15 @@ class Signature:
             return None
         total = sum(filter(None, sizes))
         return total if total < 2**63 else None
+
+    def product_columns(self) -> Row:
+        """What sets a product against the compute roof. Only a plain one's shapes settle its flops."""
+        operands, plain = (*self.inputs[:2], *self.outputs[:1]), _MATMUL.fullmatch(self.type)
+        if not (plain and len(operands) == 3 and all(operand.numel for operand in operands)):
+            return {}
+        left, right, out = (operand.shape or () for operand in operands)
+        flops = 2 * (_multiply_adds(left, right, out, bool(plain[1])) or 0)
+        return {"flops": flops, "product_dtype": operands[0].dtype} if 0 < flops < 2**63 else {}
 
     def _attrs(self) -> str:
         """What the dtype and shape columns leave open, so that unlike kernels have unlike ids."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from aclbench.dtypes import ORDINARY, parse_dtype
+from aclbench.dtypes import DTYPES, ORDINARY, parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
 from aclbench.importers.delimited import column_key
@@ -31,6 +31,8 @@ _CHOICES = {
     "cache": CACHES,
     "status": STATUSES,
     "peak_source": ("user", "measured", "table"),
+    "peak_tflops_source": ("user", "measured", "derived"),
+    "bound": ("memory", "compute"),
 }
 _CASE_COLUMNS = ("case_id", "op", "inplace", "dtype", "shape", "layout", "attrs", "cache")
 _RUN_COLUMNS = ("run_id", "time", "source", "soc", "peak_gbps", "peak_source")
@@ -125,10 +127,11 @@ class TimingReader:
     def __init__(self, table: TextTable) -> None:
         self._path = table.path
         numbers = Numbers(table.column(*_REALS, *_COUNTS), table.delimiter)
-        self._shapes = cache(Shapes(table.column("shape")).read)
+        self._shapes = cache(Shapes({cell for cell in table.column("shape") if "=" not in cell}).read)
         self._readers: dict[str, Callable[[str], Any]] = {
             **dict.fromkeys(_REALS, numbers.real),
-            **{name: numbers.time for name in _REALS if name.endswith("_us") or name == "peak_gbps"},
+            **{name: numbers.time for name in _REALS if name.endswith("_us")},
+            **dict.fromkeys(("peak_gbps", "peak_tflops"), numbers.time),
             **dict.fromkeys(_COUNTS, cache(numbers.whole)),
             **{name: _choice(name) for name in _CHOICES},
             "layout": _layout,
@@ -150,15 +153,19 @@ class TimingReader:
     def _case(self, line: int, given: Row) -> Outcome:
         op, spelled_inplace = self._cell(line, "op", _operator, given.get("op"))
         dtypes = self._cell(line, "dtype", _dtypes, given.get("dtype"))
-        shapes = self._cell(line, "shape", self._shapes, given.get("shape"))
+        if "=" in given.get("shape", ""):
+            shapes, sizes = (), self._cell(line, "shape", values.parse_stored_sizes, given["shape"])
+        else:
+            shapes, sizes = self._cell(line, "shape", self._shapes, given.get("shape")), ()
         attrs = {}
         if "attrs" in given:
             attrs = self._cell(line, "attrs", lambda text: _attrs(text, op in BUILT_IN), given["attrs"])
         # The catalogue can say nothing of a dtype that it lacks, so such a case goes to it without a name.
-        name = op if all(dtype in ORDINARY for dtype in dtypes) else ""
+        takes = DTYPES if op in BUILT_IN and BUILT_IN[op].arguments else ORDINARY
+        name = op if all(dtype in takes for dtype in dtypes) else ""
         inplace = spelled_inplace or given.get("inplace", False)
         layout, cache_state = given.get("layout", "contiguous"), given.get("cache", "cold")
-        case = make_case(name, dtypes, shapes, inplace, layout, attrs, cache_state)
+        case = make_case(name, dtypes, shapes, inplace, layout, attrs, cache_state, sizes=sizes)
         return Outcome(case, "ok", figures={"op": op, "case_id": replace(case, op=op).id})
 
     def _kernel(self, line: int, given: Row) -> Outcome:

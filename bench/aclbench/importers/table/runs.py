@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from aclbench.importers.storage import ImportedRun, chip_facts, digest, is_safe_
 from aclbench.importers.table.rows import Timing, TimingReader
 from aclbench.importers.table.text import read_table
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.store.manifest import Manifest, new_run_id, now, slug
+from aclbench.options import EVERY_DTYPE
+from aclbench.store import roofs
+from aclbench.store.manifest import ComputeRoof, Manifest, new_run_id, now, slug
 from aclbench.store.rows import make_row
 from aclbench.store.schema import Row
 from aclbench.units import plural
@@ -64,13 +67,19 @@ def _manifest(path: Path, soc: str, timings: list[Timing], shared_ids: set[str])
 
 
 def _row(manifest: Manifest, timing: Timing) -> Row:
-    roof = _roof(timing)
-    row = make_row(manifest.model_copy(update=roof) if roof else manifest, timing.outcome)
-    figures = timing.outcome.figures
+    roof, outcome, figures = _roof(timing), timing.outcome, timing.outcome.figures
+    if peak := figures.get("peak_tflops"):
+        own = ComputeRoof(tflops=peak, source=figures.get("peak_tflops_source") or "user")
+        roof["compute_roofs"] = {EVERY_DTYPE: own}
+    if "flops" in figures and figures["op"] not in BUILT_IN and roofs.is_product(figures["op"]):
+        outcome = replace(
+            outcome, figures={"product_dtype": next(iter(outcome.case.dtypes), None), **figures}
+        )
+    row = make_row(manifest.model_copy(update=roof) if roof else manifest, outcome)
     given = figures.get("flags") or ""
     if timing.exported:
         row.update(flags=given, reason=timing.outcome.reason)
-        return row
+        return row | {name: figures[name] for name in roofs.COLUMNS if name in figures}
     flags = [flag.strip() for flag in f"{given},{row['flags']}".split(",")]
     row["flags"] = ",".join(dict.fromkeys(filter(None, flags)))
     if manifest.backend != "npu":

@@ -12,6 +12,7 @@ from typing import Any
 
 from aclbench.errors import InputError, quote
 from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
+from aclbench.ops.sizes import NAME
 from aclbench.store.schema import ROWS
 from aclbench.textfile import USE_THE_FLAG, read_text, unguard_cell
 
@@ -48,9 +49,14 @@ class TextTable:
         return {cells[name] for _, cells in self.rows for name in names if name in cells}
 
 
+def _key(header: str) -> str:
+    """A frame's `size_S` is not the column `sizes`."""
+    return header if re.fullmatch(f"size_{NAME}", header) else column_key(header)
+
+
 def _columns(place: str, headers: Sequence[str]) -> list[str | None]:
     """Our name for each header. An alias counts only where the proper name is absent."""
-    keys = [column_key(header) for header in headers]
+    keys = list(map(_key, headers))
     names = [_OWN.get(key) for key in keys]
     for index, key in enumerate(keys):
         if key in _ALIASES and _ALIASES[key] not in names:
@@ -130,7 +136,7 @@ def _json_cell(name: str, value: Any) -> str:
 
 def _read_json(path: Path, text: str) -> TextTable:
     objects = list(_objects(path, text))
-    spelled = {header: column_key(header) for _, item in objects for header in item}
+    spelled = {header: _key(header) for _, item in objects for header in item}
     headers = list({key: header for header, key in spelled.items()}.values())
     names = _columns(str(path), headers) if objects else []
     by_key = {spelled[header]: name for header, name in zip(headers, names, strict=True)}

@@ -1,0 +1,109 @@
+"""A row against the roofs: which of the two is lower for its case, and how near to that one it came."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache, reduce
+from typing import Any
+
+from aclbench.dtypes import promote
+from aclbench.model import Case
+from aclbench.ops.calls import Malformed, resolve
+from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.operator import Call
+from aclbench.options import EVERY_DTYPE
+from aclbench.store.manifest import Manifest
+from aclbench.store.schema import Row
+
+COLUMNS = ("product_dtype", "peak_tflops", "peak_tflops_source", "bound", "roof_share")
+
+_PRODUCTS = re.compile(r"matmul|gemm|mm(V\d)?$|conv(?!ert)|attention|^ffn", re.IGNORECASE)
+# A roof is a measurement too, so a row must clear it by more than its noise to be flagged.
+_SLACK = 1.02
+_FLAG = "above_roof"
+_ABOVE_MEMORY = {
+    "measured": "faster than the copy that set the roof, as reads alone, and writes that stay in a cache or "
+    "replace their input, can be; try larger sizes, or give --peak-gbps",
+    "table": "faster than the SoC's listed peak: part of the data came from or stayed in L2, or the listed "
+    "peak is low for this card; try larger sizes",
+    "user": "faster than --peak-gbps: check that figure, or try larger sizes",
+}
+_ABOVE_COMPUTE = {
+    "measured": "faster than the product that set the compute roof, as another shape or kernel can be; "
+    "give --peak-tflops",
+    "derived": "faster than the compute roof that was derived for the SoC: this card's clock may be higher",
+    "user": "faster than --peak-tflops: check that figure",
+}
+
+
+@lru_cache(maxsize=4096)
+def is_product(op: str | None) -> bool:
+    """Whether the cube units do its arithmetic. Of a kernel in a profile or a table only the name tells."""
+    return bool(_PRODUCTS.search(op or ""))
+
+
+def product_dtype(call: Call) -> str | None:
+    """What the cube units multiply in. A quantised weight is first widened to the other factor's dtype."""
+    if not is_product(call.op.name) or not call.inputs:
+        return None
+    plain = "matrix" in call.op.groups and not call.op.arguments
+    dtype = reduce(promote, (spec.dtype for spec in (call.inputs[-2:] if plain else call.inputs[:1])))
+    # What this attribute makes of float32 differs among SoCs, so each value has a roof of its own.
+    lowered = dtype == "float32" and call.value("cube_math_type")
+    return f"{dtype}/cube_math_type={lowered}" if lowered else dtype
+
+
+def product_dtypes(cases: Iterable[Case], catalogue: Catalogue) -> list[str]:
+    """Those for which the cases need a compute roof."""
+    found = set()
+    for case in cases:
+        with suppress(Malformed):
+            if is_product(case.op) and (call := resolve(case, catalogue)).flops:
+                found.add(product_dtype(call))
+    return sorted(filter(None, found))
+
+
+def _shares(row: Row, manifest: Manifest) -> Row:
+    found: Row = dict.fromkeys(("peak_share", *COLUMNS[1:]))
+    found.update(peak_gbps=manifest.peak_gbps, peak_source=manifest.peak_source)
+    memory = compute = None
+    if row.get("gbps") and manifest.peak_gbps and manifest.peak_source:
+        memory = found["peak_share"] = row["gbps"] / manifest.peak_gbps
+    roofs, dtype = manifest.compute_roofs, row.get("product_dtype")
+    if dtype and row.get("tflops") and (roof := roofs.get(dtype) or roofs.get(EVERY_DTYPE)):
+        found.update(peak_tflops=roof.tflops, peak_tflops_source=roof.source)
+        compute = row["tflops"] / roof.tflops
+    # The lower roof is the one of which the case reaches the larger share.
+    if memory and compute and compute > memory:
+        found.update(bound="compute", roof_share=compute)
+    elif memory and (compute or not is_product(row["op"])):
+        found.update(bound="memory", roof_share=memory)
+    return found
+
+
+def _why_above(row: Row) -> str | None:
+    if row["bound"] == "compute":
+        return _ABOVE_COMPUTE[row["peak_tflops_source"]] if row["roof_share"] > _SLACK else None
+    # Warm data comes from L2, for which the memory roof is no limit.
+    above = (row["peak_share"] or 0) > _SLACK and row.get("cache") != "warm"
+    return _ABOVE_MEMORY[row["peak_source"]] if above else None
+
+
+def under_roofs(row: Row, manifest: Manifest) -> Row:
+    """The row with the run's roofs, and with the caution if it passes one, whatever it had before."""
+    row = row | _shares(row, manifest)
+    flags = [flag for flag in (row["flags"] or "").split(",") if flag not in ("", _FLAG)]
+    lines = [line for line in (row["reason"] or "").split("\n") if not line.startswith(f"{_FLAG}: ")]
+    if why := _why_above(row):
+        if all(line.partition(": ")[0] in ("", *flags) for line in lines):  # a reason of its own stands alone
+            lines = [*filter(None, lines), f"{_FLAG}: {why}"]
+        flags.append(_FLAG)
+    return row | {"flags": ",".join(flags), "reason": "\n".join(lines) or None}
+
+
+def share_of_roof(row: Mapping[str, Any]) -> float | None:
+    """`roof_share`, which for all but products is known of a run that was stored before that column."""
+    share: float | None = row["roof_share"] or (None if is_product(row["op"]) else row["peak_share"])
+    return share
