@@ -37,7 +37,7 @@ DECODE = [
     ),
     *(shaped(op, "TxH", T=t, H=4096) for op in ("RmsNorm", "AddRmsNorm", "Add", "Cast") for t in TOKENS),
     *(shaped(op, "TxI", T=t, I=14336) for op in ("Silu", "Mul") for t in TOKENS),
-    *(shaped(op, "BxV", B=b, V=128256) for op in ("Softmax", "ArgMax") for b in TOKENS[:4]),
+    *(shaped(op, "BxV", B=b, V=128256) for op in ("Softmax", "LogSoftmax") for b in TOKENS[:4]),
     *(attention(B=b, Skv=skv) for b in TOKENS[:4] for skv in (1024, 8192)),
 ]
 
@@ -96,7 +96,7 @@ def test_a_size_of_zero_is_drawn_where_it_can_be():
 def test_a_models_sweep_is_readable():
     figure = drawn(DECODE)[LATENCY]
     titles = {axes.get_title("left"): axes.get_xlabel() for axes in figure.axes}
-    assert (titles["Matmul"], titles["Softmax"]) == ("T, at H=4096", "B, at V=128256")
+    assert (titles["Matmul: device"], titles["Softmax: device"]) == ("T, at H=4096", "B, at V=128256")
     assert {"V=128256, cold", "Skv=8192, cold", "I=14336, Tx14336+14336x4096, cold"} <= set(legend(figure))
     assert_readable(figure)
 

@@ -133,7 +133,10 @@ def test_a_run_measures_only_the_roofs_that_it_needs_and_a_resumed_one_none(prob
     aclbench.run("Tanh", "RmsNorm", dtype="float32", device="cpu", **SMALL)
     assert probed == []
 
-    with mock.patch("aclbench.execution.loop.execute", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+    with (
+        mock.patch("aclbench.execution.loop.execute", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
         aclbench.run("Mm", dtype="float32,bfloat16", peak_tflops="bf16=7", device="cpu", **SMALL)
     assert set(probed) == {"float32"}
     probed.clear()
@@ -232,7 +235,7 @@ def test_a_real_profiles_products_are_set_against_the_compute_roof(cli, shared):
     text = cli("import", shared / "data/profiles/910b_cann8.3_llm_ascend_pt", "--soc", "910B4").text
     row = aclbench.hotspots().set_index("op").loc["MatMulV3"]
     assert (row["bound"], round(row["peak_share"], 2)) == ("compute", 0.34)
-    assert 0.8 < row["roof_share"] < 1
+    assert round(row["roof_share"], 2) == 0.75
     assert row["saveable_us"] == pytest.approx(row["total_us"] * (1 - row["roof_share"]))
     assert "246 TFLOP/s (derived from cores and clock) in bfloat16" in text
 

@@ -65,14 +65,14 @@ def _look(colour: str, inplace: bool, marker: str, joined: bool = True) -> dict[
     return look | form_look(inplace, joined)
 
 
-def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str) -> None:
+def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str, over_float16: bool) -> None:
     colour = style.dtype_colour(series.dtype)
     if bars := [(point.x, point.interval) for point in points if point.interval]:
         xs = [value for x, _ in bars for value in (x, x, math.nan)]
         ys = [value for _, ends in bars for value in (*ends, math.nan)]
         axes.add_line(Line2D(xs, ys, color=colour, linewidth=1, alpha=0.7, label="_interval", zorder=2))
     look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
-    if series.dtype == "bfloat16" and len(points) > 1:
+    if series.dtype == "bfloat16" and over_float16 and len(points) > 1:
         # It often takes just as long as float16, which must show from under it.
         look.update(linewidth=0.9, markersize=look["markersize"] * 0.65)
     form = ", in place" if series.inplace else ""

@@ -102,8 +102,9 @@ def _fill(
         _side_by_side(axes, chart, xs)
     else:
         chart.set_x_axis(axes, xs)
+    over_float16 = any(one.dtype == "float16" for one, _ in drawn)
     for one, points in drawn:
-        draw_series(axes, one, points, markers[one.variant])
+        draw_series(axes, one, points, markers[one.variant], over_float16)
     if chart.roof:
         _mark_roof(axes, *chart.roof)
     if cache:
