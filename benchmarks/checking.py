@@ -15,7 +15,7 @@ import torch
 import aclbench
 from aclbench.execution.request import make_request
 from aclbench.measure.data import POISON_BYTE, as_results, make_storages, padded_bytes, view
-from aclbench.measure.verify import judge
+from aclbench.measure.verify import WrongResult, judge
 from aclbench.ops.calls import resolve
 from aclbench.subjects import eager
 from harness import main, report, scratch
@@ -44,8 +44,16 @@ def measured(case):
     tensors = list(map(view, [*copies, *fresh], call.tensors))
     eager.bind(call, tensors)()
     inputs, outputs = list(map(view, storages, call.inputs)), [tensors[at] for at in call.output_positions]
-    accuracy, checking_s, checking_bytes = cost_of(lambda: judge(call, inputs, as_results(outputs)))
-    return making_s + checking_s, max(making_bytes, checking_bytes), accuracy.checked_share, case.id
+
+    def check():
+        try:
+            return f"{judge(call, inputs, as_results(outputs)).checked_share:.0%} checked"
+        except WrongResult as wrong:  # torch's own sums of very many float32 terms can be
+            report(f"torch is wrong on {case.id}", f"by {wrong.max_error:.1%}")
+            return "wrong"
+
+    outcome, checking_s, checking_bytes = cost_of(check)
+    return making_s + checking_s, max(making_bytes, checking_bytes), outcome, case.id
 
 
 def llm():
@@ -54,8 +62,8 @@ def llm():
     sweep = scratch() / "llm.yaml"
     aclbench.cases(PROFILE, output=sweep)
     costs = [measured(case) for case in make_request([sweep], {}).plan().cases]
-    for seconds, _, share, case_id in sorted(costs, reverse=True)[:5]:
-        report(f"{case_id[:40]}, {share:.0%} checked", f"{seconds:.1f} s", "< 5 s", seconds < 5)
+    for seconds, _, outcome, case_id in sorted(costs, reverse=True)[:5]:
+        report(f"{case_id[:40]}, {outcome}", f"{seconds:.1f} s", "< 5 s", seconds < 5)
     most = max(cost[1] for cost in costs)
     report(
         f"most memory beyond the tensors, of {len(costs)} cases",

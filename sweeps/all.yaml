@@ -1,4 +1,4 @@
-# Every entry point once, small, in the first of its dtypes: what does this install run, and run right?
+# Every operator once in each form, small, in the first of its dtypes: what does this install run, and run right?
 ops: all
 dtypes: first
 shapes: small

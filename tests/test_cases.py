@@ -193,7 +193,7 @@ _shapes = st.lists(st.lists(st.sampled_from("0123"), max_size=3).map(",".join), 
 def test_every_case_made_from_a_kernel_is_valid_and_has_its_output(inputs, outputs, dtype, out_dtype):
     cells = ";".join(inputs), ";".join([dtype] * len(inputs)), outputs[0], out_dtype
     launches = [Launches(Signature.from_cells(name, cells), f"aclnn{name}", None, [1]) for name in BUILT_IN]
-    candidates = profile_candidates(Profile(Capture(()), launches))
+    candidates = profile_candidates(Profile(Capture(()), launches), BUILT_IN)
     output = launches[0].signature.outputs[0]
     for case in filter(None, (candidate.case for candidate in candidates)):
         assert broken_rule(case, None) is None
@@ -216,7 +216,7 @@ _entries = st.dictionaries(st.sampled_from(["name", "type", "dtype", "shape", "r
 def test_any_atk_case_is_kept_or_has_a_reason(tmp_path_factory, name, entries):
     path = tmp_path_factory.getbasetemp() / "junk.json"
     path.write_text(json.dumps([{"aclnn_name": name, "inputs": [tensor("fp16", 4), *entries]}]))
-    (candidate,) = vendor_candidates(path)
+    (candidate,) = vendor_candidates(path, BUILT_IN)
     assert candidate.case or candidate.remark
 
 

@@ -64,8 +64,8 @@ def negated(dtype, error, numel=70_000):
     ],
 )
 def test_the_worst_element_makes_a_result_clean_imprecise_or_wrong(dtype, ours, vendors, numel):
-    assert judge(*negated(dtype, 0, numel)) == Accuracy(0, {})
-    assert judge(*negated(dtype, 0.75 * ours, numel)) == Accuracy(pytest.approx(0.75 * ours, rel=0.01), {})
+    assert judge(*negated(dtype, 0, numel)) == Accuracy(0, {}, 1)
+    assert judge(*negated(dtype, 0.75 * ours, numel)) == Accuracy(pytest.approx(0.75 * ours, rel=0.01), {}, 1)
 
     for error in (1.25 * ours, 0.9 * vendors):
         verdict = judge(*negated(dtype, error, numel))
@@ -90,7 +90,7 @@ def test_integers_are_exact_even_where_float64_cannot_tell_them_apart():
     call, (x,) = tensors("Neg", "int64", (100,))
     x[0] = 2**60
     output = -x
-    assert judge(call, [x], output) == Accuracy(0, {})
+    assert judge(call, [x], output) == Accuracy(0, {}, 1)
     output[0] += 1
     assert mismatch(call, [x], output).startswith("1 of 100")
 
@@ -111,7 +111,7 @@ def test_the_slack_is_the_same_under_both_bounds():
     def within(slack):
         return replace(call, op=replace(call.op, slack=lambda call: slack)), inputs, output
 
-    assert judge(*within(0.011)) == Accuracy(0, {})
+    assert judge(*within(0.011)) == Accuracy(0, {}, 1)
     assert "imprecise" in judge(*within(0.009)).cautions
     assert mismatch(*within(0.008))
 
