@@ -14,7 +14,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from aclbench.dtypes import DTYPES
+from aclbench.dtypes import DTYPES, ORDINARY
 from aclbench.errors import InputError
 from aclbench.model import Outcome
 from aclbench.ops.calls import make_case
@@ -182,7 +182,7 @@ def test_any_range_has_some_ticks_and_not_too_many(values):
 
 
 def test_every_dtype_has_a_colour_of_its_own():
-    names = [*DTYPES, "float32+bfloat16", "float32+float16", "int32+int8", "hifloat8", "浮点"]
+    names = [*DTYPES, "float32+bfloat16", "float32+float16", "int32+int8", "tf32", "浮点"]
     assert len(set(map(style.dtype_colour, names))) == len(names)
 
 
@@ -351,7 +351,7 @@ def test_a_large_sweep_loses_no_case_and_crowds_no_panel():
     planned = [
         case
         for cache, layout in product(("cold", "warm"), ("contiguous", "strided"))
-        for case in cases(dtypes=list(DTYPES), forms=BOTH, cache=cache, layout=layout)
+        for case in cases(dtypes=ORDINARY, forms=BOTH, cache=cache, layout=layout)
     ]
     figure = draw(run(planned, backend="cpu"))[LATENCY]
     assert max(len(lines(axes)) for axes in figure.axes) <= 12

@@ -74,7 +74,8 @@ def test_hotspots_rank_operators_and_say_what_could_be_saved(cli, folder):
     assert list(table.index) == ["Tanh", "MatMulV2", "OnesLike", "Cast", "GatherV2", "Abs"]
     assert table.loc["Tanh", "saveable_us"] == pytest.approx(1930.875 - 3 * 8e6 / 800e3)
     assert table.loc["Cast", "peak_share"] == pytest.approx(12e6 / 45e3 / 800)
-    assert table.loc[["MatMulV2", "GatherV2"], "saveable_us"].isna().all()
+    assert table.loc["MatMulV2", "saveable_us"] == pytest.approx(400 - 2e9 / 245.76e6)
+    assert table.loc[["GatherV2"], "saveable_us"].isna().all()
     # Tanh's one query is shared by three calls, so a call takes the host 17 us, not 31.
     assert "Host-bound: 1 kernel, 2.00 us, 0.1% (Abs 2.00 us)" in text
     assert "On the AI CPU: 100 us, 4.0% (OnesLike 100 us)" in text
