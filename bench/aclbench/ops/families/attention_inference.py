@@ -112,6 +112,11 @@ def _incremental_arguments(given: Given) -> dict[str, Any]:
     return _older_arguments(given, a) | _cache_arguments(given, a)
 
 
+def _serves_950(call: Call, family: str | None) -> bool:
+    a = Attention.of_call(call)
+    return family == "950" and (a.queries == 1 or a.head_size in (64, 128) or a.block_size % 128 == 0)
+
+
 def _serves_prompt(call: Call, family: str | None) -> bool:
     a = Attention.of_call(call)
     fits = a.sequences <= (300 if a.layout == "BSH" else 128) and max(a.queries, a.keys) <= 65535
@@ -164,7 +169,7 @@ _FUSED_VERSIONS = (
         f"{_FUSED_INPUTS}, {_ROPE}, {absent('dequant_scale_query learnable_sink')}, aclIntArray q_start_idx, "
         f"aclIntArray kv_start_idx, {_FUSED_SETTINGS}, int64_t query_quant_mode, int64_t pse_type, "
         f"{_FUSED_OUTPUTS}",
-        serves=lambda call, family: family == "950",
+        serves=_serves_950,
     ),
 )
 _PROMPT = version(

@@ -106,12 +106,9 @@ def _eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
 
 
 def _serves(call: Call, family: str | None) -> bool:
-    dtype = call.case.dtypes[0]
-    if family == "950":
-        return dtype != "float32"
-    return has_short_rows(call) and (
-        family != "310P" or (dtype == "float16" and call.output.shape[1] % 16 == 0)
-    )
+    if family == "310P" and (call.case.dtypes[0] != "float16" or call.output.shape[1] % 16):
+        return False
+    return family == "950" or has_short_rows(call)
 
 
 def _grouped(name: str, versions: Sequence[EntryPoint], summary: str, in_tiles: bool) -> Operator:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from aclbench.dtypes import bytes_of
 from aclbench.model import Shape
 from aclbench.ops.expected import At, Piece, Precision
 from aclbench.ops.families.parts import parts
@@ -21,6 +22,7 @@ from aclbench.ops.tensors import Range, Tensor, TensorSpec, tensor_spec
 
 _MODE_CODES = {"half": 0, "interleave": 1}
 _LAYOUT_CODES = {4: 1, 3: 4}  # by rank: BSND and TND
+_BUFFER_BYTES = {"310P": 256 * 2**10, "A2": 192 * 2**10, "A3": 192 * 2**10}  # of a vector core
 _SCALE = 2  # of the two products, which a kernel may round before it adds them
 _SMALL = {"B": 2, "S": 4, "N": 2, "D": 64}
 _USUAL = {"S": [4**n for n in range(7)]}
@@ -137,16 +139,41 @@ def _fits_layout(layout: str, x: Shape, table: Shape, mode: str) -> bool:
 def _serves(call: Call, family: str | None) -> bool:
     """Only a 950 takes any cos that broadcasts. The others work out a layout from the shapes."""
     x, table, mode = call.inputs[0].shape, call.specs.cos.shape, call.scalars["mode"]
-    if family not in ("310P", "A2", "A3"):
+    if family not in _BUFFER_BYTES:
         return True
     layouts = ("SND",) if len(x) == 3 else ("BSND", "SBND", "BNSD")
     fits = mode == "half" and x[-1] in (32, 64, 96, 128) if family == "310P" else x[-1] < 896
     return fits and any(_fits_layout(layout, x, table, mode) for layout in layouts)
 
 
+def _is_halved_before_950(call: Call, family: str | None) -> bool:
+    return family in _BUFFER_BYTES and call.scalars["mode"] == "half" and len(call.specs.cos.shape) == 4
+
+
+def _forward_serves(call: Call, family: str | None) -> bool:
+    """With BNSD and a cos of 11SD, the older families take a B N of at most 8 S."""
+    x, table = call.specs.x.shape, call.specs.cos.shape
+    shared = _is_halved_before_950(call, family) and x[0] > table[0] and x[1] > table[1] and table[2] > 1
+    return _serves(call, family) and not (shared and x[0] * x[1] > 8 * x[2])
+
+
+def _grad_serves(call: Call, family: str | None) -> bool:
+    """With BNSD and a cos of B1SD, the older families need B below S."""
+    dy, table = call.specs.dy.shape, call.specs.cos.shape
+    shared = _is_halved_before_950(call, family) and dy[1] > table[1]
+    return _serves(call, family) and not (shared and table[0] >= table[2] > 1)
+
+
 def _apply_serves(call: Call, family: str | None) -> bool:
-    usual = call.scalars["mode"] == "half" and call.specs.query.shape[-1] in (64, 128)
-    return usual or family not in ("310P", "A2", "A3")
+    """Before the 950, all the heads of a token have to fit in a core's buffer. The sum is the API page's."""
+    if family not in _BUFFER_BYTES:
+        return True
+    query, key = call.specs.query, call.specs.key
+    heads, size = query.shape[-2] + key.shape[-2], query.shape[-1]
+    row = bytes_of(query.dtype, size)
+    needed = (10 * heads + 8) * row if query.dtype == "bfloat16" else (5 * heads + 4) * row
+    fits = heads <= 255 and needed <= _BUFFER_BYTES[family]
+    return fits and call.scalars["mode"] == "half" and size in (64, 128)
 
 
 _SHARED: dict[str, Any] = {
@@ -168,9 +195,9 @@ OPERATORS = (
             version(
                 "RotaryPositionEmbeddingV2",
                 f"{_FORWARD}, absent rotate, output out",
-                serves=lambda call, family: family != "310P" and _serves(call, family),
+                serves=lambda call, family: family != "310P" and _forward_serves(call, family),
             ),
-            version("RotaryPositionEmbedding", f"{_FORWARD}, output out", serves=_serves),
+            version("RotaryPositionEmbedding", f"{_FORWARD}, output out", serves=_forward_serves),
         ],
         "x rotated by cos and sin; give the shapes of x and of cos",
         arguments=_arguments,
@@ -187,7 +214,7 @@ OPERATORS = (
                 "RotaryPositionEmbeddingGrad",
                 "input dy, input cos, input sin, absent x, int64_t mode_code, "
                 "output dx, output dcos, output dsin",
-                serves=_serves,
+                serves=_grad_serves,
             )
         ],
         "the gradient of RotaryPositionEmbedding's x",
