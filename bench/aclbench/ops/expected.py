@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from aclbench.model import Shape
+from aclbench.ops.geometry import longest_other_axis
 from aclbench.ops.tensors import Tensor
 
 _PART_NUMEL = 2**20  # large enough that a matrix product runs at speed
@@ -54,3 +56,19 @@ def spans(length: int, numel: int, flops: float = 0, most_flops: float = MOST_FL
     count = min(len(starts), max(2, math.floor(len(starts) * most_flops / max(1, flops))))
     chosen = (starts[i * (len(starts) - 1) // max(1, count - 1)] for i in range(count))
     return [slice(start, min(start + step, length)) for start in chosen]
+
+
+def parts(
+    shape: Shape, whole: Sequence[int] = (), most: float = math.inf, finer: int = 16
+) -> list[tuple[slice, ...]]:
+    """Indexes that cover the shape. They leave the axes `whole` open, and have the bounds of the others.
+
+    Of a shape with more than `most` elements, they cover about that many, from all over it. Parts are `finer`
+    times smaller than those of `spans`, so that they stay in cache through a chain of steps.
+    """
+    everything = tuple(slice(None) if axis in whole else slice(0, size) for axis, size in enumerate(shape))
+    if (axis := longest_other_axis(shape, whole)) is None:
+        return [everything]
+    numel = math.prod(shape)
+    cuts = spans(shape[axis], finer * numel, numel, min(most, numel))
+    return [(*everything[:axis], cut, *everything[axis + 1 :]) for cut in cuts]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+from aclbench.model import Shape
 from aclbench.ops.tensors import Fill, Range, Tensor, TensorSpec
 
 SCALES = Range(1 / 256, 1 / 64)  # of quantised values, which they bring to about 1
@@ -40,6 +41,19 @@ def distinct_along(length: int, axis: int = -1) -> Fill:
         return torch.rand(shape, generator=generator).topk(spec.shape[axis], axis).indices
 
     return fill
+
+
+def in_lanes(torch: Any, generator: Any, shape: Shape, axis: int, length: int, different: int) -> Tensor:
+    """Indices below `length`, with exactly so many different ones in each line along the axis (a lane).
+
+    Each lane takes a window of its own from one permutation, since shuffling every lane would take too long.
+    """
+    count = shape[axis]
+    repeats = torch.randint(different, (count - different,), generator=generator)
+    steps = torch.cat([torch.arange(different), repeats])[torch.randperm(count, generator=generator)]
+    starts = torch.randint(length, (*shape[:axis], 1, *shape[axis + 1 :]), generator=generator)
+    places = starts + steps.view(-1, *[1] * (len(shape) - axis - 1))
+    return torch.randperm(length, generator=generator)[places.remainder_(length)]
 
 
 def causal_mask(torch: Any, generator: Any, spec: TensorSpec) -> Tensor:

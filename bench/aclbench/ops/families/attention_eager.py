@@ -9,6 +9,7 @@ from typing import Any
 from aclbench.ops.families.attention_layout import Attention
 from aclbench.ops.operator import Call
 from aclbench.ops.tensors import Tensor
+from aclbench.ops.torchcall import copying
 
 
 def _as_bnsd(a: Attention, tensor: Tensor) -> Tensor:
@@ -57,10 +58,4 @@ def eager_gradients(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     inputs = [_as_bnsd(a, tensor).data.requires_grad_() for tensor in (t.query, t.key, t.value)]
     out, dy = _attend(torch, a, t.query.device)(*inputs), _as_bnsd(a, t.dy)
     results = [_as_bnsd(a, tensor) for tensor in (t.dq, t.dk, t.dv)]
-
-    def run() -> None:
-        gradients = torch.autograd.grad(out, inputs, dy, retain_graph=True)
-        for result, gradient in zip(results, gradients, strict=True):
-            result.copy_(gradient)
-
-    return run
+    return copying(partial(torch.autograd.grad, out, inputs, dy, retain_graph=True), results)

@@ -60,6 +60,10 @@ def of_first(dtypes: Sequence[str], values: Values) -> str:
     return dtypes[0]
 
 
+def summed(dtypes: Sequence[str], values: Values) -> str:
+    return "int64" if is_exact(dtypes[0]) else dtypes[0]
+
+
 def with_scalars(*names: str) -> Promotion:
     """A scalar raises the kind of a tensor, never its width."""
 

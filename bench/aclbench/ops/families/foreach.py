@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from aclbench.ops.expected import Piece, Precision
+from aclbench.ops.expected import Piece, Precision, parts
 from aclbench.ops.families.defaults import AROUND_ZERO, POSITIVE
 from aclbench.ops.families.foreach_steps import (
     Step,
@@ -20,7 +20,6 @@ from aclbench.ops.families.foreach_steps import (
     members,
     versions,
 )
-from aclbench.ops.families.parts import parts
 from aclbench.ops.families.stated import FROM_A2
 from aclbench.ops.fills import exactly
 from aclbench.ops.geometry import require

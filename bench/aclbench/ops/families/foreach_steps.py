@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from aclbench.ops.expected import At, Piece, Precision
+from aclbench.ops.expected import At, Piece, Precision, parts
 from aclbench.ops.families.defaults import AROUND_ZERO
-from aclbench.ops.families.parts import parts
 from aclbench.ops.families.stated import FROM_A2, define_stated, version
 from aclbench.ops.fills import exactly
 from aclbench.ops.geometry import require

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from aclbench.ops.expected import At, Piece, Precision, spans
+from aclbench.ops.expected import At, Piece, Precision, parts, spans
 from aclbench.ops.families import indexing_writes
 from aclbench.ops.families.defaults import ORDERED
 from aclbench.ops.families.indexing_lanes import (
@@ -18,7 +18,6 @@ from aclbench.ops.families.indexing_lanes import (
     offsets,
     reached,
     row_indices,
-    whole_lanes,
 )
 from aclbench.ops.families.stated import define_stated
 from aclbench.ops.geometry import require
@@ -98,7 +97,7 @@ def _gather_arguments(given: Given) -> dict[str, Any]:
 
 def _gather_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
     axis = call.scalars["dim"] % t.self.dim()
-    for where in whole_lanes(t.index.shape, axis):
+    for where in parts(t.index.shape, [axis], finer=1):
         part = t.self[where]
         yield {"out": At(where, part.take(offsets(precision.torch, part.shape, axis, t.index[where])))}
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from aclbench.model import Shape
-from aclbench.ops.expected import spans
-from aclbench.ops.geometry import axes_of, longest_other_axis, require
+from aclbench.ops.fills import in_lanes
+from aclbench.ops.geometry import axes_of, require
 from aclbench.ops.operator import Given
 from aclbench.ops.sizes import NamedSizes
 from aclbench.ops.tensors import Tensor, TensorSpec, tensor_spec
@@ -35,24 +35,11 @@ def reached(count: int, length: int) -> int:
     return 1 if length == 1 else round(-length * math.expm1(count * math.log1p(-1 / length)))
 
 
-def draw(torch: Any, generator: Any, shape: Shape, axis: int, length: int, different: int) -> Tensor:
-    """Indices below `length`, with exactly so many different ones in each lane, which settles the bytes.
-
-    Each lane takes a window of its own from one permutation, since shuffling every lane would take too long.
-    """
-    count = shape[axis]
-    repeats = torch.randint(different, (count - different,), generator=generator)
-    steps = torch.cat([torch.arange(different), repeats])[torch.randperm(count, generator=generator)]
-    starts = torch.randint(length, (*shape[:axis], 1, *shape[axis + 1 :]), generator=generator)
-    places = starts + steps.view(-1, *[1] * (len(shape) - axis - 1))
-    return torch.randperm(length, generator=generator)[places.remainder_(length)]
-
-
 def row_indices(shape: Shape, length: int, different: int) -> TensorSpec:
     """Each stands for a whole row, so that all of them are one lane."""
 
     def fill(torch: Any, generator: Any, spec: TensorSpec) -> Tensor:
-        return draw(torch, generator, (spec.numel,), 0, length, different).view(shape)
+        return in_lanes(torch, generator, (spec.numel,), 0, length, different).view(shape)
 
     return tensor_spec("int64", shape, fill=fill)
 
@@ -72,7 +59,7 @@ def element_indices(given: Given, repeats: bool) -> tuple[TensorSpec, int]:
     index = tensor_spec(
         "int64",
         shape,
-        fill=lambda torch, generator, spec: draw(torch, generator, shape, axis, length, different),
+        fill=lambda torch, generator, spec: in_lanes(torch, generator, shape, axis, length, different),
     )
     return index, index.numel // count * different
 
@@ -85,13 +72,3 @@ def offsets(torch: Any, shape: Sequence[int], axis: int, index: Tensor) -> Tenso
             along = torch.arange(size).view(-1, *[1] * (len(shape) - other - 1))
             found = found + along * math.prod(shape[other + 1 :])
     return found
-
-
-def whole_lanes(shape: Shape, axis: int, most: float = math.inf) -> Iterator[tuple[slice, ...]]:
-    """A tensor in parts that cut no lane. Of more than `most` elements, only parts from all over."""
-    other, numel = longest_other_axis(shape, (axis,)), math.prod(shape)
-    if other is None:
-        yield ()
-    else:
-        for span in spans(shape[other], numel, numel, min(most, numel)):
-            yield (*[slice(None)] * other, span)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from aclbench.dtypes import DTYPES
-from aclbench.ops.expected import At, Piece, Precision, spans
+from aclbench.ops.expected import At, Piece, Precision, parts, spans
 from aclbench.ops.families.defaults import AROUND_ZERO, ORDERED
 from aclbench.ops.families.indexing_lanes import (
     PLACES,
@@ -18,7 +18,6 @@ from aclbench.ops.families.indexing_lanes import (
     offsets,
     reached,
     row_indices,
-    whole_lanes,
 )
 from aclbench.ops.families.stated import FROM_A2, define_stated, version
 from aclbench.ops.geometry import require
@@ -115,7 +114,7 @@ def _scatter_add_arguments(given: Given) -> dict[str, Any]:
 
 def _scatter_expected(call: Call, t: Any, precision: Precision, accumulate: bool) -> Iterator[Piece]:
     axis = call.scalars["dim"] % t.self.dim()
-    for where in whole_lanes(max(t.self.shape, t.src.shape), axis):
+    for where in parts(max(t.self.shape, t.src.shape), [axis], finer=1):
         part = precision.wide(t.self[where])
         places = offsets(precision.torch, part.shape, axis, t.index[where])
         part.put_(places, precision.wide(t.src[where]), accumulate)

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from aclbench.ops.expected import At, Piece, Precision
-from aclbench.ops.families.parts import parts
+from aclbench.ops.expected import At, Piece, Precision, parts
 from aclbench.ops.families.stated import FROM_A2, define_stated, version
 from aclbench.ops.fills import exactly
 from aclbench.ops.geometry import require

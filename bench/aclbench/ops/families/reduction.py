@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from aclbench.dtypes import is_exact
 from aclbench.model import Shape
 from aclbench.ops import torchcall
-from aclbench.ops.families.defaults import ORDERED, REALS, define
+from aclbench.ops.families.defaults import ORDERED, REALS, define, summed
 from aclbench.ops.geometry import ROW_SIZES, Geometry, Shapes, Split, Values, axes_of, longest_other_axis
 from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
 from aclbench.ops.tensors import Range
@@ -45,10 +43,6 @@ def _needs_elements(call: Call) -> str | None:
     return None if _count(call) else f"{call.op.name} of no elements is not defined"
 
 
-def _summed(dtypes: Sequence[str], values: Values) -> str:
-    return "int64" if is_exact(dtypes[0]) else dtypes[0]
-
-
 def _reduction(name: str, between: str, torch: str, summary: str, steps: int = 1, **fields: Any) -> Operator:
     shared = {
         "forms": OUT_OF_PLACE,
@@ -68,7 +62,7 @@ OPERATORS = (
         "sum(self, dim, keepdim)",
         "the sum along dim",
         dtypes=ORDERED,
-        promotion=_summed,
+        promotion=summed,
         rule=lambda call: None,
         scale=lambda call: SMALLEST_SCALE * math.sqrt(1 + _count(call)),
     ),

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from aclbench.dtypes import integer_range, is_exact
-from aclbench.ops.expected import At, Piece, Precision
-from aclbench.ops.families.defaults import NUMBERS, ORDERED
-from aclbench.ops.families.indexing_lanes import LOGITS, axis_of, draw, whole_lanes
+from aclbench.ops.expected import At, Piece, Precision, parts
+from aclbench.ops.families.defaults import NUMBERS, ORDERED, summed
+from aclbench.ops.families.indexing_lanes import LOGITS, axis_of
 from aclbench.ops.families.stated import define_stated, version
-from aclbench.ops.geometry import Values, require
+from aclbench.ops.fills import in_lanes
+from aclbench.ops.geometry import require
 from aclbench.ops.operator import Call, Given
 from aclbench.ops.tensors import Range, Tensor, TensorSpec, tensor_spec
 from aclbench.socs import FAMILIES
@@ -33,7 +34,7 @@ def stable_order(values: Tensor, axis: int, descending: bool, precision: Precisi
 
 def _sorted_expected(call: Call, t: Any, precision: Precision, descending: str) -> Iterator[Piece]:
     axis = call.scalars["dim"] % t.self.dim()
-    for where in whole_lanes(t.self.shape, axis, _MOST_SORTED):
+    for where in parts(t.self.shape, [axis], _MOST_SORTED, finer=1):
         order = stable_order(t.self[where], axis, call.scalars[descending], precision)
         order = order.narrow(axis, 0, call.output.shape[axis])
         yield {"values": At(where, t.self[where].gather(axis, order)), "indices": At(where, order)}
@@ -66,7 +67,8 @@ def _topk_arguments(given: Given) -> dict[str, Any]:
         """The k that win in a lane differ from one another and from all the rest, so no tie counts."""
         winners = _winners(torch, spec.dtype, k).view(-1, *[1] * (len(shape) - axis - 1))
         values = torch.empty(shape).uniform_(1 - _LEAST_WINNER, _LEAST_WINNER - 1, generator=generator)
-        values.scatter_(axis, draw(torch, generator, chosen, axis, shape[axis], k), winners.expand(chosen))
+        places = in_lanes(torch, generator, chosen, axis, shape[axis], k)
+        values.scatter_(axis, places, winners.expand(chosen))
         return values if given.attrs["largest"] else values.neg_()
 
     return {
@@ -99,10 +101,6 @@ def _sort_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return partial(torch.sort, t.self, stable=True, **call.scalars, out=(t.values, t.indices))
 
 
-def _summed(dtypes: Sequence[str], values: Values) -> str:
-    return "int64" if is_exact(dtypes[0]) else dtypes[0]
-
-
 def _cumsum_arguments(given: Given) -> dict[str, Any]:
     (shape,), axis = given.shapes, axis_of(given)
 
@@ -113,13 +111,13 @@ def _cumsum_arguments(given: Given) -> dict[str, Any]:
 
     return {
         "self": tensor_spec(given.dtype, shape, fill=fill),
-        "out": tensor_spec(_summed(given.dtypes, given.attrs), shape),
+        "out": tensor_spec(summed(given.dtypes, given.attrs), shape),
     }
 
 
 def _cumsum_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
     axis = call.scalars["dim"] % t.self.dim()
-    for where in whole_lanes(t.self.shape, axis):
+    for where in parts(t.self.shape, [axis], finer=1):
         sums = precision.wide(t.self[where]).numpy().cumsum(axis)
         yield {"out": At(where, precision.torch.from_numpy(sums))}
 
@@ -172,6 +170,6 @@ OPERATORS = (
         eager=lambda torch, call, t: partial(torch.cumsum, t.self, call.scalars["dim"], out=t.out),
         torch="cumsum",
         dtypes=NUMBERS,
-        promotion=_summed,
+        promotion=summed,
     ),
 )

@@ -8,9 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from aclbench.ops.expected import At
+from aclbench.ops.expected import At, parts
 from aclbench.ops.families.defaults import ORDERED
-from aclbench.ops.families.parts import parts
 from aclbench.ops.families.stated import define_stated, version
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Given, Operator

@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any
 
 from aclbench.dtypes import bytes_of
-from aclbench.ops.expected import At, Piece, Precision
-from aclbench.ops.families.parts import parts
+from aclbench.ops.expected import At, Piece, Precision, parts
 from aclbench.ops.families.stated import FROM_A2, define_stated, version
 from aclbench.ops.geometry import ROWS, require
 from aclbench.ops.operator import Call, Given

@@ -12,8 +12,7 @@ from typing import Any
 
 from aclbench.dtypes import bytes_of
 from aclbench.model import Shape
-from aclbench.ops.expected import At, Piece, Precision
-from aclbench.ops.families.parts import parts
+from aclbench.ops.expected import At, Piece, Precision, parts
 from aclbench.ops.families.stated import FROM_A2, define_stated, version
 from aclbench.ops.geometry import Shapes, require
 from aclbench.ops.operator import Call, Given

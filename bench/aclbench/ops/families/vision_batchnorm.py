@@ -18,6 +18,7 @@ from aclbench.ops.fills import exactly
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Call, Given
 from aclbench.ops.tensors import Range, Tensor, tensor_spec
+from aclbench.ops.torchcall import copying
 
 _MOMENTUM, _EPS = 0.1, 1e-5
 _NEAR_ZERO, _NEAR_ONE, _OFF_CENTRE = Range(-1, 1), Range(0.5, 1.5), Range(-2, 4)
@@ -154,15 +155,8 @@ def _backward_expected(call: Call, t: Any, precision: Precision) -> Iterator[Pie
 
 def _backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     tensors = (t.gradOut, t.input, t.weight, t.runningMean, t.runningVar, t.saveMean, t.saveInvstd)
-
-    def run() -> None:
-        gradients = torch.ops.aten.native_batch_norm_backward.default(
-            *tensors, True, _EPS, (True, True, True)
-        )
-        for output, gradient in zip((t.gradInput, t.gradWeight, t.gradBias), gradients, strict=True):
-            output.copy_(gradient)
-
-    return run
+    backward = partial(torch.ops.aten.native_batch_norm_backward.default, *tensors, True, _EPS, (True,) * 3)
+    return copying(backward, (t.gradInput, t.gradWeight, t.gradBias))
 
 
 OPERATORS = (
