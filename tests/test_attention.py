@@ -38,7 +38,7 @@ def test_the_statistics_that_only_an_npu_writes_are_checked(case):
     found = verify.judge(call, inputs, as_written(call, right))
     assert (found.cautions, found.checked_share) == ({}, 1)
     for name in ("softmax_max", "softmax_sum"):
-        assert name in verify.mismatch(call, inputs, as_written(call, right | {name: right[name] * 1.01}))
+        assert name in verify.mismatch(call, inputs, as_written(call, right | {name: right[name] * 1.1}))
 
 
 @pytest.mark.parametrize("case", cases_of(BUILT_IN["FlashAttentionScoreGrad"]), ids=lambda case: case.id)

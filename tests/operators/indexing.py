@@ -31,7 +31,10 @@ ON_NPU = {
     "Scatter": _scatter,
     "ScatterAdd": lambda torch, call, t: {"self": t.self.scatter_add_(call.scalars["dim"], t.index, t.src)},
 }
-INDEPENDENT = ON_NPU | {"EmbeddingDenseBackward": _table_gradient}
+INDEPENDENT = ON_NPU | {
+    "EmbeddingDenseBackward": _table_gradient,
+    "ScatterAdd": lambda torch, call, t: {"self": t.self.scatter_add(call.scalars["dim"], t.index, t.src)},
+}
 CASES = [
     case_of("Embedding", "bfloat16", "11x6+2x9"),
     case_of("IndexSelect", "float32", "3x5x7+9", "dim=1"),

@@ -118,7 +118,8 @@ def _scatter_expected(call: Call, t: Any, precision: Precision, accumulate: bool
         part = precision.wide(t.self[where])
         places = offsets(precision.torch, part.shape, axis, t.index[where])
         part.put_(places, precision.wide(t.src[where]), accumulate)
-        yield {"self" if call.case.inplace else "out": At(where, part)}
+        values = part.bool() if call.output.dtype == "bool" else part
+        yield {"self" if call.case.inplace else "out": At(where, values)}
 
 
 def _scatter_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
