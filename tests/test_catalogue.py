@@ -186,6 +186,14 @@ def test_a_large_result_is_checked_in_parts_to_its_last_element(case):
     )
 
 
+def test_of_a_vast_elementwise_result_a_stated_share_is_checked_to_its_last_element(monkeypatch):
+    monkeypatch.setattr("aclbench.measure.reference._MOST_NUMEL", 2**18)
+    call, inputs, (out,) = computed(case_of("Neg", shape="2^20"))
+    assert verify.judge(call, inputs, out).checked_share == 0.25
+    out[[0, -1]] += 50
+    assert verdict(call, inputs, [out]).startswith("2 of 262,144 elements")
+
+
 def test_rms_norms_reference_is_torchs():
     call, (x, gamma), _ = computed(case_of("RmsNorm"))
 

@@ -52,7 +52,7 @@ def test_the_reference_agrees_with_an_independent_computation(op):
     independent = operators.merged("INDEPENDENT")[op.name]
     for case in cases_of(op):
         call, inputs, _ = computed(case, run=False)
-        wide = [t.double() if t.is_floating_point() else t.clone() for t in inputs]
+        wide = [t.to(torch.float64 if t.is_floating_point() else t.dtype, copy=True) for t in inputs]
         theirs = {}
         for name, given in independent(torch, call, call.named(wide)).items():
             place = call.places[name]

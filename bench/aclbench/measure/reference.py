@@ -14,13 +14,14 @@ from aclbench.dtypes import DTYPES, is_exact
 from aclbench.measure.bounds import WIDE
 from aclbench.measure.data import torch_dtype
 from aclbench.model import Shape
-from aclbench.ops.expected import At, Precision, spans
+from aclbench.ops.expected import At, Precision, spans, spread_out
 from aclbench.ops.geometry import Split
 from aclbench.ops.operator import Call
 from aclbench.ops.tensors import TensorSpec
 from aclbench.units import plural
 
 _PIECE_NUMEL = 2**15  # small enough that the widened copies stay in cache
+_MOST_NUMEL = 2**27  # of an elementwise result, which one core checks in about three seconds
 Index = tuple[int | slice, ...]
 
 
@@ -58,7 +59,8 @@ def _parts(call: Call, inputs: Sequence[Tensor]) -> Iterator[tuple[list[Tensor],
     """Widened inputs, and where in each output their results belong."""
     if call.op.geometry.outputs is None:
         spread = [tensor.expand(call.output.shape) for tensor in inputs]
-        for index in _pieces(call.output.shape):
+        pieces = list(_pieces(call.output.shape))
+        for index in spread_out(pieces, _MOST_NUMEL / max(1, call.output.numel)):
             yield [_widen(t[index], spec) for t, spec in zip(spread, call.inputs, strict=True)], [index]
     elif not any(spec.numel for spec in call.outputs):
         return

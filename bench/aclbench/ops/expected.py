@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from aclbench.model import Shape
 from aclbench.ops.geometry import longest_other_axis
 from aclbench.ops.tensors import Tensor
+
+T = TypeVar("T")
 
 _PART_NUMEL = 2**20  # large enough that a matrix product runs at speed
 # One core needs a second or two for this much in float64. Of more work, parts from all over are checked.
@@ -44,6 +46,12 @@ class Precision:
         return tensor.to(self.held).to(tensor.dtype) if self.held else tensor
 
 
+def spread_out(parts: Sequence[T], share: float) -> list[T]:
+    """That share of the parts, evenly apart, with the first and the last among them."""
+    count = min(len(parts), max(2, math.floor(len(parts) * share)))
+    return [parts[i * (len(parts) - 1) // max(1, count - 1)] for i in range(count)]
+
+
 def spans(length: int, numel: int, flops: float = 0, most_flops: float = MOST_FLOPS) -> list[slice]:
     """An axis in parts of bounded size, for work on `numel` elements in all.
 
@@ -53,8 +61,7 @@ def spans(length: int, numel: int, flops: float = 0, most_flops: float = MOST_FL
     if flops > most_flops:
         step = min(step, max(1, int(length * most_flops / flops / 2)))
     starts = range(0, length, step)
-    count = min(len(starts), max(2, math.floor(len(starts) * most_flops / max(1, flops))))
-    chosen = (starts[i * (len(starts) - 1) // max(1, count - 1)] for i in range(count))
+    chosen = spread_out(starts, most_flops / max(1, flops))
     return [slice(start, min(start + step, length)) for start in chosen]
 
 

@@ -15,7 +15,7 @@ from itertools import combinations, product
 
 from aclbench.dtypes import DTYPES, INTEGERS, ORDINARY
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
-from aclbench.importers.cases.readings import Reading, readings
+from aclbench.importers.cases.readings import KernelCase, readings
 from aclbench.importers.profile.captures import Launches, Profile
 from aclbench.importers.profile.tensors import Operand, Signature
 from aclbench.model import AttrValue, Case, Shape
@@ -141,7 +141,7 @@ def _left_out(group: Launches, why: str | None) -> Candidate:
     return Candidate(group.signature.type, None, why, len(group.durations_us), group.total_us)
 
 
-def _case_of(reading: Reading, signature: Signature, catalogue: Catalogue) -> Case:
+def _case_of(reading: KernelCase, signature: Signature, catalogue: Catalogue) -> Case:
     """The dtype is that of the first input that is no list of sizes."""
     op, data = catalogue[reading.op], [o for o in signature.inputs if not _is_argument(o)] or signature.inputs
     if (dtype := str(data[0].dtype)) not in DTYPES or reading.attrs.get("out", dtype) not in DTYPES:

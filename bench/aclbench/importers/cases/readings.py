@@ -23,7 +23,7 @@ _EVEN = "routing is assumed to be even"
 _LARGEST_STRIDE = 16
 
 
-class Reading(NamedTuple):
+class KernelCase(NamedTuple):
     op: str
     shapes: Sequence[Shape] = ()
     sizes: Mapping[str, int] = {}
@@ -42,26 +42,26 @@ class Tensors(NamedTuple):
     signature: Signature
 
 
-Reader = Callable[[Tensors], Iterator[Reading]]
+Reader = Callable[[Tensors], Iterator[KernelCase]]
 
 
 def _plain(op: str, *inputs: int, assumed: str | None = None) -> Reader:
     """The case has the shapes of these inputs."""
-    return lambda k: iter([Reading(op, [k.inputs[place] for place in inputs], assumed=assumed)])
+    return lambda k: iter([KernelCase(op, [k.inputs[place] for place in inputs], assumed=assumed)])
 
 
 def _along_any(op: str, *inputs: int, assumed: str | None = None) -> Reader:
     """As `_plain`, with the last `dim` that gives the output."""
 
-    def read(k: Tensors) -> Iterator[Reading]:
+    def read(k: Tensors) -> Iterator[KernelCase]:
         shapes = [k.inputs[place] for place in inputs] or k.inputs
         for dim in (-1, *range(len(shapes[0]) - 2, -1, -1)):
-            yield Reading(op, shapes, attrs={"dim": dim}, assumed=assumed)
+            yield KernelCase(op, shapes, attrs={"dim": dim}, assumed=assumed)
 
     return read
 
 
-def _training_attention(op: str, k: Tensors) -> Iterator[Reading]:
+def _training_attention(op: str, k: Tensors) -> Iterator[KernelCase]:
     """The softmax's statistics give the batch, the heads and the length, and so the layout."""
     query, key = k.inputs[:2]
     others = (*k.signature.inputs[3:], *k.signature.outputs)
@@ -89,12 +89,12 @@ def _training_attention(op: str, k: Tensors) -> Iterator[Reading]:
                 "Nkv": math.prod(key) // (batch * keys * depth),
                 "D": depth,
             }
-            yield Reading(
+            yield KernelCase(
                 op, (), sizes, {"input_layout": layout, "causal": int(causal)}, assumed, output=query
             )
 
 
-def _paged_attention(k: Tensors) -> Iterator[Reading]:
+def _paged_attention(k: Tensors) -> Iterator[KernelCase]:
     (tokens, heads, depth), (_, block_size, *width) = k.inputs[:2]
     (batch, blocks), *_ = (
         o.shape for o in k.signature.inputs if o.dtype == "int32" and o.shape and len(o.shape) == 2
@@ -108,10 +108,10 @@ def _paged_attention(k: Tensors) -> Iterator[Reading]:
         "D": depth,
     }
     assumed = "sequences are assumed to be equal, and to fill their rows of the block table"
-    yield Reading("FusedInferAttentionScore", (), sizes, {"block_size": block_size}, assumed)
+    yield KernelCase("FusedInferAttentionScore", (), sizes, {"block_size": block_size}, assumed)
 
 
-def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Iterator[Reading]:
+def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Iterator[KernelCase]:
     """A profile gives a weight as it is stored, and in NZ as padded tiles, so N is taken from the output."""
     (x, weight), out = k.inputs[:2], k.signature.outputs[0]
     groups, columns = weight[:1] if op == "GroupedMatmul" else (), k.outputs[0][-1]
@@ -126,24 +126,24 @@ def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Ite
         if len(matrix) == 2 and all(
             0 <= has - needs < padding for has, needs in zip(matrix, stored, strict=True)
         ):
-            yield Reading(op, [x, (*groups, x[-1], columns)], attrs=attrs, assumed=assumed, layout=layout)
+            yield KernelCase(op, [x, (*groups, x[-1], columns)], attrs=attrs, assumed=assumed, layout=layout)
 
 
-def _tiled_product(k: Tensors) -> Iterator[Reading]:
+def _tiled_product(k: Tensors) -> Iterator[KernelCase]:
     if len(k.inputs[0]) == 2 and len(k.inputs[1]) == 4 and not any(k.inputs[2:]):
         yield from _product("MatmulWeightNz", "MatmulWeightNz", None, k)
 
 
-def _quantizer(op: str, k: Tensors) -> Iterator[Reading]:
+def _quantizer(op: str, k: Tensors) -> Iterator[KernelCase]:
     smooth = {"smooth": 1} if op == "DynamicQuant" and any(k.inputs[1:2]) else {}
-    yield Reading(op, k.inputs[:1], attrs={"out": str(k.signature.outputs[0].dtype), **smooth})
+    yield KernelCase(op, k.inputs[:1], attrs={"out": str(k.signature.outputs[0].dtype), **smooth})
 
 
-def _slice(k: Tensors) -> Iterator[Reading]:
-    yield Reading("CopySlice", [k.inputs[0], k.outputs[0]], assumed="a slice is assumed to begin at 0")
+def _slice(k: Tensors) -> Iterator[KernelCase]:
+    yield KernelCase("CopySlice", [k.inputs[0], k.outputs[0]], assumed="a slice is assumed to begin at 0")
 
 
-def _transpose(k: Tensors) -> Iterator[Reading]:
+def _transpose(k: Tensors) -> Iterator[KernelCase]:
     shape, out = k.inputs[0], k.outputs[0]
     for order in permutations(range(len(shape))) if len(shape) <= MAX_RANK else ():
         moved = [place for place, axis in enumerate(order) if place != axis]
@@ -153,7 +153,7 @@ def _transpose(k: Tensors) -> Iterator[Reading]:
                 if len(set(shape)) < len(shape)
                 else None
             )
-            yield Reading(
+            yield KernelCase(
                 "CopyPermute",
                 [shape],
                 attrs={"dims": "+".join(map(str, order[: moved[-1] + 1]))},
@@ -161,42 +161,44 @@ def _transpose(k: Tensors) -> Iterator[Reading]:
             )
 
 
-def _routing(op: str, k: Tensors) -> Iterator[Reading]:
+def _routing(op: str, k: Tensors) -> Iterator[KernelCase]:
     (tokens, hidden), chosen = k.inputs[:2]
     sizes = {"T": tokens, "H": hidden, "K": math.prod(chosen) // tokens}
     if op == "MoeTokenPermute":
-        yield Reading(op, (), sizes, assumed=f"{_EVEN}, among the default number of experts")
+        yield KernelCase(op, (), sizes, assumed=f"{_EVEN}, among the default number of experts")
     else:
         quantised = k.signature.outputs[0].dtype != k.signature.inputs[0].dtype
-        yield Reading(op, (), {**sizes, "E": k.outputs[2][0]}, {"quant_mode": 1 if quantised else -1}, _EVEN)
+        yield KernelCase(
+            op, (), {**sizes, "E": k.outputs[2][0]}, {"quant_mode": 1 if quantised else -1}, _EVEN
+        )
 
 
-def _combining(op: str, k: Tensors) -> Iterator[Reading]:
+def _combining(op: str, k: Tensors) -> Iterator[KernelCase]:
     tokens, hidden = k.outputs[0]
-    yield Reading(op, (), {"T": tokens, "H": hidden, "K": math.prod(k.inputs[1]) // tokens}, assumed=_EVEN)
+    yield KernelCase(op, (), {"T": tokens, "H": hidden, "K": math.prod(k.inputs[1]) // tokens}, assumed=_EVEN)
 
 
-def _gating(op: str, k: Tensors) -> Iterator[Reading]:
+def _gating(op: str, k: Tensors) -> Iterator[KernelCase]:
     *tokens, experts = k.inputs[0]
     sizes = {"T": math.prod(tokens), "E": experts, "K": k.outputs[0][-1]}
-    yield Reading(op, (), sizes, output=(sizes["T"], sizes["K"]))
+    yield KernelCase(op, (), sizes, output=(sizes["T"], sizes["K"]))
 
 
-def _lookup(k: Tensors) -> Iterator[Reading]:
-    yield Reading("Embedding", k.inputs[:2], assumed=_UNIFORM)
+def _lookup(k: Tensors) -> Iterator[KernelCase]:
+    yield KernelCase("Embedding", k.inputs[:2], assumed=_UNIFORM)
     yield from _along_any("IndexSelect", 0, 1, assumed=_UNIFORM)(k)
 
 
-def _embedding_gradient(k: Tensors) -> Iterator[Reading]:
+def _embedding_gradient(k: Tensors) -> Iterator[KernelCase]:
     rows, hidden = k.outputs[0]
     sizes = {"V": rows, "H": hidden, "T": math.prod(k.inputs[0]) // hidden}
-    yield Reading(
+    yield KernelCase(
         "EmbeddingDenseBackward", (), sizes, assumed=f"{_UNIFORM}, and the dtype to be the kernel's"
     )
 
 
-def _topk(k: Tensors) -> Iterator[Reading]:
-    yield Reading("Topk", k.inputs[:1], attrs={"k": k.outputs[0][-1]})
+def _topk(k: Tensors) -> Iterator[KernelCase]:
+    yield KernelCase("Topk", k.inputs[:1], attrs={"k": k.outputs[0][-1]})
 
 
 def _image(shape: Shape) -> Shape:
@@ -210,7 +212,7 @@ def _windows(size: int, window: int, out: int) -> Iterator[dict[str, AttrValue]]
             yield {"stride": stride, "padding": padding}
 
 
-def _convolution(gradients: str | None, k: Tensors) -> Iterator[Reading]:
+def _convolution(gradients: str | None, k: Tensors) -> Iterator[KernelCase]:
     """`gradients` is the `output_mask` of a backward kernel."""
     stored, weight, out = {
         None: lambda: (*k.inputs[:2], k.outputs[0]),
@@ -228,7 +230,7 @@ def _convolution(gradients: str | None, k: Tensors) -> Iterator[Reading]:
     for attrs in _windows(image[2], weight[2], out[2]):
         if gradients:
             wanted = image if gradients[0] == "1" else weight
-            yield Reading(
+            yield KernelCase(
                 "ConvolutionBackward",
                 [image, weight],
                 {},
@@ -237,7 +239,7 @@ def _convolution(gradients: str | None, k: Tensors) -> Iterator[Reading]:
                 output=wanted,
             )
         else:
-            yield Reading(
+            yield KernelCase(
                 "Convolution",
                 [image, weight],
                 {},
@@ -247,27 +249,27 @@ def _convolution(gradients: str | None, k: Tensors) -> Iterator[Reading]:
             )
 
 
-def _max_pool(backward: bool, k: Tensors) -> Iterator[Reading]:
+def _max_pool(backward: bool, k: Tensors) -> Iterator[KernelCase]:
     image = _image(k.inputs[0])
     out, mask = k.inputs[1:3] if backward else k.outputs[:2]
     side, out = math.isqrt(mask[2]), _image(out)
     op = "MaxPool2dWithMaskBackward" if backward else "MaxPool2dWithMask"
     assumed = "a square window is assumed, with the least stride and padding that fit"
     for attrs in _windows(image[2], side, out[2]):
-        yield Reading(
+        yield KernelCase(
             op, [image], {}, {"kernel_size": side, **attrs}, assumed, output=image if backward else out
         )
 
 
-def _foreach(op: str, k: Tensors) -> Iterator[Reading]:
+def _foreach(op: str, k: Tensors) -> Iterator[KernelCase]:
     """The lists come one after another, and each result flattened to one axis."""
-    yield Reading(op, k.inputs[: len(k.outputs)], output=k.inputs[0] if k.outputs[0] else None)
+    yield KernelCase(op, k.inputs[: len(k.outputs)], output=k.inputs[0] if k.outputs[0] else None)
 
 
-def _leading(op: str, k: Tensors) -> Iterator[Reading]:
+def _leading(op: str, k: Tensors) -> Iterator[KernelCase]:
     """Of a user's operator, the case has the shapes of some of the first inputs."""
     for count in range(len(k.inputs), 0, -1):
-        yield Reading(op, k.inputs[:count])
+        yield KernelCase(op, k.inputs[:count])
 
 
 _HALF = "halves are assumed to be rotated"
@@ -334,7 +336,7 @@ _READERS: dict[str, Reader] = {
 }
 
 
-def readings(signature: Signature, stem: str, named: Operator | None) -> Iterator[Reading]:
+def readings(signature: Signature, stem: str, named: Operator | None) -> Iterator[KernelCase]:
     """`stem` is the kernel's type without its version, and `named` the operator of that name, if any."""
     inputs, outputs = ([o.shape or () for o in side] for side in (signature.inputs, signature.outputs))
     reader = _READERS.get(stem)

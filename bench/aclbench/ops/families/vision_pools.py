@@ -10,7 +10,7 @@ from typing import Any
 
 from aclbench.model import Shape
 from aclbench.ops.expected import At, Piece, Precision, spans
-from aclbench.ops.families.stated import FROM_A2, define_stated, version
+from aclbench.ops.families.stated import FROM_A2, HALVES, define_stated, version
 from aclbench.ops.families.vision_images import IMAGES, TRAINING_FAMILIES, Window, pair, require_images
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Call, Given, Operator
@@ -264,7 +264,13 @@ OPERATORS = (
         only_float32=(),
         families=FROM_A2,
     ),
-    _max_pool_backward("MaxPool2dWithIndices", masked=False, only_float32=("A2", "A3"), families=FROM_A2),
+    _max_pool_backward(
+        "MaxPool2dWithIndices",
+        masked=False,
+        only_float32=("A2", "A3"),
+        families=FROM_A2,
+        dtypes=("float32", *HALVES),
+    ),
     define_stated(
         "vision",
         "AdaptiveAvgPool2d",
