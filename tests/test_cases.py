@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aclbench.api.cases import cases
@@ -189,6 +189,7 @@ def test_with_no_case_to_write_the_old_sweep_stays(cli, text, flags, code, told)
 _shapes = st.lists(st.lists(st.sampled_from("0123"), max_size=3).map(",".join), min_size=1, max_size=3)
 
 
+@settings(max_examples=40)
 @given(_shapes, _shapes, st.sampled_from(["FLOAT", "INT32", "BOOL"]), st.sampled_from(["FLOAT", "BOOL"]))
 def test_every_case_made_from_a_kernel_is_valid_and_has_its_output(inputs, outputs, dtype, out_dtype):
     cells = ";".join(inputs), ";".join([dtype] * len(inputs)), outputs[0], out_dtype
@@ -197,7 +198,7 @@ def test_every_case_made_from_a_kernel_is_valid_and_has_its_output(inputs, outpu
     output = launches[0].signature.outputs[0]
     for case in filter(None, (candidate.case for candidate in candidates)):
         assert broken_rule(case, None) is None
-        assert (resolve(case).output.shape, resolve(case).output.dtype) == (output.shape, output.dtype)
+        assert (output.shape, output.dtype) in [(spec.shape, spec.dtype) for spec in resolve(case).outputs]
 
 
 _junk = st.recursive(

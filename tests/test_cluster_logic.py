@@ -218,7 +218,7 @@ def visit(scripted, monkeypatch):
     scripted.clock = 0
     monkeypatch.setattr("time.monotonic", lambda: scripted.clock)
     record = {"NodeID": "a", "NodeManagerHostname": "a", "Resources": {"NPU": 2}}
-    visit = scripted.survey.NodeSurvey(record, Options(), UserFiles.pack(()))
+    visit = scripted.survey.NodeSurvey(record, Options(), UserFiles.pack(()), ())
     visit.take(0, (aclbench.__version__, {}))
     return visit
 

@@ -152,9 +152,13 @@ def _case_of(reading: KernelCase, signature: Signature, catalogue: Catalogue) ->
     )
     if rule := broken_rule(case, None, catalogue):
         raise Inexpressible(rule)
-    largest = max((o.shape or () for o in signature.outputs), key=math.prod, default=None)
-    if (reading.output or largest) not in (None, *(spec.shape for spec in resolve(case, catalogue).outputs)):
-        raise Inexpressible(f"its shapes do not fit {op.name}")
+    if largest := max(signature.outputs, key=lambda output: output.numel or 0, default=None):
+        shape = reading.output or largest.shape or ()
+        dtypes = [spec.dtype for spec in resolve(case, catalogue).outputs if spec.shape == shape]
+        if not dtypes:
+            raise Inexpressible(f"its shapes do not fit {op.name}")
+        if not reading.output and largest.dtype not in dtypes:
+            raise Inexpressible(f"it writes {largest.dtype}, and {op.name} writes {dtypes[0]}")
     return case
 
 
