@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
@@ -13,6 +13,8 @@ AttrValue = int | float | str
 
 LAYOUTS = ("contiguous", "transposed", "strided")
 CACHES = ("cold", "warm")
+MODES = ("eager", "graph")
+OWN_IMPLS = ("aclnn", "torch")
 STATUSES = ("ok", "unsupported", "skipped", "wrong", "error", "oom", "crashed", "timeout")
 FAILURES = ("wrong", "error", "oom", "crashed", "timeout")
 FILLERS = ("fill", "read")
@@ -24,6 +26,11 @@ METHOD_VERSION = 1
 
 def format_shape(shape: Shape) -> str:
     return "x".join(map(str, shape)) or "scalar"
+
+
+def default_impl(backend: str | None) -> str:
+    """The implementation that ids leave out. A plan that knows no device is for an NPU."""
+    return "torch" if backend in ("cpu", "cuda") else "aclnn"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +46,14 @@ class Case:
     cache: str = "cold"
     sizes: Sizes = ()
     """The named sizes. Where shapes do not settle a case, it has none, and these stand in their place."""
+    mode: str = "eager"
+    impl: str = ""
+    """Empty for the device's default."""
+
+    @property
+    def work(self) -> Case:
+        """What all its implementations have in common."""
+        return replace(self, impl="") if self.impl else self
 
     @property
     def dtype_text(self) -> str:
@@ -65,6 +80,8 @@ class Case:
             "" if self.layout == "contiguous" else self.layout,
             self.attrs_text,
             "warm" if self.cache == "warm" else "",
+            "graph" if self.mode == "graph" else "",
+            self.impl and f"impl={self.impl}",
         )
         return "/".join(filter(None, parts))
 

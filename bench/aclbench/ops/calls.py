@@ -67,6 +67,8 @@ def make_case(
     cache: str = "cold",
     catalogue: Catalogue = BUILT_IN,
     sizes: Sizes = (),
+    mode: str = "eager",
+    impl: str = "",
 ) -> Case:
     """The one spelling of a case, so that equal cases have equal ids. `name` may be outside the catalogue."""
     op, attrs = catalogue.get(name), attrs or {}
@@ -94,6 +96,8 @@ def make_case(
         tuple(kept),
         cache,
         tuple(sizes),
+        mode,
+        impl,
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from aclbench.model import Case, Outcome
+from aclbench.model import Case, Outcome, default_impl
 from aclbench.ops.calls import Malformed, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.store.manifest import Manifest
@@ -26,9 +26,11 @@ def case_columns(
         "attrs": case.attrs_text,
         "cache": case.cache,
         "sizes": case.sizes_text or None,
+        "mode": case.mode,
+        "impl": case.impl or default_impl(backend),
     }
     if case.op in catalogue:
-        if backend not in ("cpu", "cuda") and case.inplace in catalogue[case.op].forms:
+        if row["impl"] == "aclnn" == default_impl(backend) and case.inplace in catalogue[case.op].forms:
             row["api"] = catalogue[case.op].api(case.inplace)
         with suppress(Malformed):
             call = resolve(case, catalogue)

@@ -51,6 +51,7 @@ ROWS = pa.schema(
         *_fields(pa.float64(), "peak_tflops"),
         *_fields(pa.string(), "peak_tflops_source bound"),
         *_fields(pa.float64(), "roof_share"),
+        *_fields(pa.string(), "mode impl"),
     ]
 )
 

@@ -180,9 +180,10 @@ class RunWriter:
                     layout,
                     tuple(map(tuple, attrs)),
                     cache,
-                    tuple(map(tuple, sizes[0])) if sizes else (),
+                    tuple(map(tuple, later[0])) if later else (),
+                    *later[1:],
                 )
-                for op, dtypes, shapes, inplace, layout, attrs, cache, *sizes in lines
+                for op, dtypes, shapes, inplace, layout, attrs, cache, *later in lines
             ]
             if len(cases) != self.manifest.cases:
                 raise ValueError(f"it has {len(cases)} of {self.manifest.cases} cases")

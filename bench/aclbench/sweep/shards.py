@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aclbench.errors import InputError, quote
@@ -23,7 +23,7 @@ class Shard:
 
     def holds(self, case: Case) -> bool:
         """Goes by the id alone, so a case stays in its shard as the sweep changes. Twins stay together."""
-        return int(_digest([case.id.removesuffix("/warm")]), 16) % self.count == self.index - 1
+        return int(_digest([replace(case, cache="cold", mode="eager", impl="").id]), 16) % self.count == self.index - 1
 
     def describe(self, whole: Sequence[Case]) -> dict[str, Any]:
         """For the manifest: enough for `merge` to tell that shards belong together."""
