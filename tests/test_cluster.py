@@ -80,6 +80,7 @@ def test_each_soc_gets_its_run_through_a_dead_card_and_an_interruption(lab, card
     assert absent.code == 2
     assert 'no usable card of "310P"; it has Ascend910B3, Ascend910B4' in absent.err
     wait_until(lambda: process.poll() is not None or (has_hung(cards["Ascend910B4"]) and journaled(lab) == 4))
+    assert process.poll() is None, finish(process).err
     inner(process).send_signal(signal.SIGTERM)
     stopped = finish(process)
     assert (stopped.code, stopped.out, "Traceback" in stopped.err) == (130, "", False), stopped.err

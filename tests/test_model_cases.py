@@ -152,8 +152,10 @@ def test_each_kernel_becomes_its_case_and_the_sweep_plans_just_those():
 
 
 def test_a_kernel_whose_output_the_case_would_not_give_is_left_out():
-    frame = aclbench.cases(profile_of(("ConcatD", "3,5;3,2", [H, H], "3,8", [H]), KERNELS[0]))
-    assert list(frame["case_id"].isna()) == [False, True]
+    misshapen, widened = ("ConcatD", "3,5;3,2", [H, H], "3,8", [H]), ("Cumsum", "3,5", [H], "3,5", [I32])
+    frame = aclbench.cases(profile_of(misshapen, widened, KERNELS[0]))
+    assert list(frame["case_id"].isna()) == [False, True, True]
+    assert "it writes int32, and Cumsum writes float16" in set(frame["reason"])
 
 
 operands = st.lists(
