@@ -71,7 +71,7 @@ def make_card(tmp_path, monkeypatch):
 @pytest.fixture
 def few_rounds(monkeypatch):
     """For tests of statuses, not of times: our own workers warm up briefly and take three rounds."""
-    from aclbench.runner import process
+    from aclbench import interpreter
 
     settings = {
         "measure.stoprule": {"LOOKS": (3,)},
@@ -82,9 +82,7 @@ def few_rounds(monkeypatch):
         f"import_module('unittest.mock').patch.multiple('aclbench.{module}', **{values}).start(); "
         for module, values in settings.items()
     )
-    before, last, after = process._BOOT.partition('import_module("aclbench.worker")')
-    assert last
-    monkeypatch.setattr(process, "_BOOT", before + patches + last + after)
+    monkeypatch.setattr(interpreter, "_BOOT", interpreter._BOOT + patches)
 
 
 @pytest.fixture

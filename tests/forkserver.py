@@ -23,7 +23,7 @@ from pathlib import Path
 
 # A program for `python -c` is forked if it has this line.
 WITH_TORCH = "import torch\n"
-_FORKED = (WITH_TORCH, "aclbench.worker", "aclbench.ops.references")
+_FORKED = (WITH_TORCH, "aclbench.worker", "aclbench.ops.own.trial")
 # Read as Python, the loader or torch starts, so that a fork cannot have other values than the server.
 _READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH_", "LC_")
 # torch, and the parts of it that torch_npu loads.

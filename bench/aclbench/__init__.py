@@ -12,6 +12,7 @@ from aclbench.version import __version__
 if TYPE_CHECKING:
     from aclbench.api.ab import ab
     from aclbench.api.accept import accept
+    from aclbench.api.benchmark import benchmark
     from aclbench.api.cases import cases
     from aclbench.api.check import check
     from aclbench.api.compare import compare
@@ -42,6 +43,7 @@ __all__ = [
     "__version__",
     "ab",
     "accept",
+    "benchmark",
     "cases",
     "check",
     "compare",

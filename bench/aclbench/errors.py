@@ -60,6 +60,12 @@ def first_line(error: BaseException) -> str:
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch and CANN say so only in words."""
+    words = r"out of memory|207001|not enough memory|can(no|')t allocate memory"
+    return isinstance(error, MemoryError) or bool(re.search(words, str(error), re.IGNORECASE))
+
+
 def legible(text: str) -> str:
     r"""Text that can be stored and printed. A file name's bytes that are not UTF-8 become `\xb2`."""
     if text.isascii():

@@ -6,7 +6,10 @@ Faulted may come in place of any answer, and the worker then exits.
 
 from __future__ import annotations
 
+import faulthandler
 import mmap
+import os
+import signal
 import struct
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,6 +46,7 @@ class Open:
     index: int
     options: Options
     operators: tuple[Any, ...] = ()  # the definitions of the user's own
+    code: tuple[Any, ...] = ()  # the user's functions and benchmarks
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Faulted:
 
 
 class Beacon:
-    """Which case the worker is at, in shared memory.
+    """Which case the worker is at, in shared memory, and after a crash or a hang its Python stack.
 
     It outlives a crash, and unlike a message it wakes no other process while times are being taken.
     """
@@ -103,15 +107,27 @@ class Beacon:
     STAGES = ("starting", "preparing", "checking", "timing", "releasing", "warming up", "profiling")
     NO_CASE = -1
     _LAYOUT = struct.Struct("qqq")
-    SIZE = _LAYOUT.size
+    SIZE = 2**16
+    STACK_SIGNAL = signal.SIGUSR1
 
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, self.SIZE)
 
     def set(self, index: int, stage: str) -> None:
-        self._memory[:] = self._LAYOUT.pack(self.read()[0] + 1, index, self.STAGES.index(stage))
+        self._memory[: self._LAYOUT.size] = self._LAYOUT.pack(
+            self.read()[0] + 1, index, self.STAGES.index(stage)
+        )
 
     def read(self) -> tuple[int, int, str]:
         """The number of steps so far, the case's index in its Measure, and the stage."""
-        steps, index, stage = self._LAYOUT.unpack(self._memory[:])
+        steps, index, stage = self._LAYOUT.unpack_from(self._memory)
         return steps, index, self.STAGES[stage]
+
+    def take_dumps(self, descriptor: int) -> None:
+        """In the worker: write the stack after the three numbers, on a crash and on STACK_SIGNAL."""
+        os.lseek(descriptor, self._LAYOUT.size, os.SEEK_SET)
+        faulthandler.enable(descriptor, all_threads=False)
+        faulthandler.register(self.STACK_SIGNAL, descriptor, all_threads=False)
+
+    def dump(self) -> str:
+        return self._memory[self._LAYOUT.size :].rstrip(b"\0").decode(errors="replace")

@@ -135,12 +135,13 @@ class DeviceInfo:
     settings: dict[str, Any]
     libraries: dict[str, str | None] = field(default_factory=dict)  # entry point: the file that has it
     library_digests: dict[str, str] = field(default_factory=dict)  # of the custom ones
+    code_digests: dict[str, str] = field(default_factory=dict)  # of the user's functions and benchmarks
     near_cores: tuple[int, ...] = ()  # the host's cores next to the card, where the driver says
 
     @property
     def software(self) -> tuple[object, ...]:
         """What must stay the same for as long as a run lasts."""
-        return self.soc, self.versions, self.libraries, self.library_digests
+        return self.soc, self.versions, self.libraries, self.library_digests, self.code_digests
 
 
 @dataclass(frozen=True)

@@ -171,6 +171,13 @@ SWEEP_FLAGS = (
         repeatable=True,
     ),
     Flag("cache", "cold|warm|both", "Whether data starts in L2.  [default: cold]"),
+    Flag("mode", "eager|graph|both", "graph times the replay of a captured graph.  [default: eager]"),
+    Flag(
+        "impl",
+        "LIST",
+        "Implementations, side by side: aclnn, torch, or a function of your own as module:function.",
+        repeatable=True,
+    ),
     Flag("attr", "NAME=LIST", "alpha=1,1.2 or min=0 or out=float16. Repeatable.", repeatable=True),
     Flag("ops_file", "FILE.yaml", "Defines operators of your own. Repeatable.", repeatable=True),
 )

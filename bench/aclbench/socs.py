@@ -18,6 +18,7 @@ from aclbench.errors import unknown
 
 FAMILIES = ("310P", "910", "310B", "A2", "A3", "950")
 BFLOAT16_FAMILIES = ("A2", "A3", "950")
+GRAPH_FAMILIES = ("310P", "A2", "A3", "950")
 
 _FAMILY_PATTERNS = {
     "310P": r"310P\d*",

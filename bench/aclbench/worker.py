@@ -5,22 +5,19 @@ from __future__ import annotations
 import ctypes
 import gc
 import os
-import re
 import signal
 import sys
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from aclbench import messages
-from aclbench.errors import DeviceError
+from aclbench.errors import DeviceError, is_out_of_memory
 
 _PR_SET_PDEATHSIG = 1
-_OUT_OF_MEMORY = re.compile(
-    r"out of memory|207001|not enough memory|can(no|')t allocate memory", re.IGNORECASE
-)
 
 
 def _die_with(parent: int) -> None:
@@ -41,16 +38,18 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.diagnosis.selftests import SelfTests
     from aclbench.measure.batch import Measurer
     from aclbench.ops.custom import catalogue_of
+    from aclbench.ops.own.digests import code_digests
 
     name, count, passed_over = first_present(channel.recv().backends)
     gc.freeze()
     gc.enable()
     channel.send(messages.Found(name, count, tuple(passed_over)))
     opening: messages.Open = channel.recv()
-    catalogue = catalogue_of(opening.operators)
+    catalogue = catalogue_of(opening.operators, opening.code)
     backend = open_backend(name, opening.index, opening.options, catalogue)
     copy_gbps = backend.copy_gbps()
-    channel.send(messages.Ready(backend.info, copy_gbps, backend.health()))
+    info = replace(backend.info, code_digests=code_digests(catalogue.code))
+    channel.send(messages.Ready(info, copy_gbps, backend.health()))
     measurer = Measurer(backend, beacon, opening.options, catalogue)
     self_tests = SelfTests(backend, copy_gbps)
     while True:
@@ -73,8 +72,8 @@ def _describe(error: Exception) -> messages.Faulted:
         return messages.Faulted("error", str(error))
     text = " ".join(str(error).split())[:2000]
     if status := getattr(error, "status", None):
-        return messages.Faulted(status, text)
-    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
+        return messages.Faulted(status, str(error))
+    if is_out_of_memory(error):
         return messages.Faulted("oom", text or "out of memory")
     if not isinstance(error, RuntimeError):  # not torch's report of the device, so likely a bug of ours
         traceback.print_exception(error)
@@ -88,6 +87,7 @@ def main(channel_descriptor: int, beacon_descriptor: int, parent: int) -> None:
     for descriptor in (channel_descriptor, beacon_descriptor):
         os.set_inheritable(descriptor, False)
     channel, beacon = Connection(channel_descriptor), messages.Beacon(beacon_descriptor)
+    beacon.take_dumps(beacon_descriptor)
     try:
         _serve(channel, beacon)
     except (EOFError, ConnectionError):

@@ -25,13 +25,12 @@ from aclbench.model import Outcome
 from aclbench.options import Device, Options
 from aclbench.runner.environments import read_environment
 from aclbench.runner.pair import SIDES, Alternation, opened_pair
-from aclbench.runner.plan import why_unsupported
 from aclbench.runner.supervisor import Supervisor
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike
 from aclbench.store.roofs import product_dtypes
 from aclbench.store.rows import case_columns
-from aclbench.sweep.arguments import Target
+from aclbench.sweep.arguments import Named
 from aclbench.units import plural
 
 log = logging.getLogger(__name__)
@@ -80,9 +79,9 @@ def _measure(
         runs = execute(
             plan, writers, Alternation(pair), time.monotonic(), request.progress, judge
         ).require_all()
-    family = runs[0].manifest.family
+    backend, family = runs[0].manifest.backend, runs[0].manifest.family
     for case in plan.cases:
-        if why := why_unsupported(case, family, plan.sweep["tries_undocumented"], plan.catalogue):
+        if why := plan.why_unsupported(case, backend, family):
             verdicts[case.id] = [
                 paired.Verdict(case.id, "device_us", "unchanged", reason=f"unsupported: {why}")
             ]
@@ -110,12 +109,13 @@ def _frame(
 
 
 def measure_pair(request: Request, a: PathLike, b: PathLike, threshold: float | str, gate: str) -> Pairing:
-    share, gate, plan = parse_threshold(threshold), parse_gate(gate), request.plan()
+    share, gate = parse_threshold(threshold), parse_gate(gate)
     device, options = (request.device or Device()).alone("ab"), Options(**request.options)
     interpreters = []
     for side, given in zip(SIDES, (a, b), strict=True):
         with at(f"--{side}"):
             interpreters.append(read_environment(given))
+    plan = request.plan(interpreters[0])
     prepare_folders(request)
     # A series of its own keeps each side out of the nightly baselines.
     token, series = secrets.token_hex(3), request.labels.get("series", "ab")
@@ -123,6 +123,7 @@ def measure_pair(request: Request, a: PathLike, b: PathLike, threshold: float | 
     with ExitStack() as card:
         with opened_pair(device, options, plan.catalogue, interpreters, card) as pair:
             log.info("Measuring A and B in turn on %s (%s)", pair[0].device, pair[0].ready.info.soc)
+            plan = plan.on(pair[0].device.backend)
             verdicts, runs = _measure(pair, request, plan, labels, share)
         if suspects := plan.only({verdict.case_id for verdict in verdicts if verdict.wants_confirming}):
             log.info("Measuring %s again in fresh workers", plural(len(suspects.cases), "case"))
@@ -142,7 +143,7 @@ def measure_pair(request: Request, a: PathLike, b: PathLike, threshold: float | 
 
 @with_flags
 def ab(
-    *targets: Target | Sequence[Target],
+    *targets: Named | Sequence[Named],
     a: PathLike,
     b: PathLike,
     threshold: float | str = 5,

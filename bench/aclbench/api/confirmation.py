@@ -9,11 +9,10 @@ from typing import Any
 from aclbench.api.check import suspects
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Plan, Request
-from aclbench.execution.resume import allowed_operators
+from aclbench.execution.resume import allowed_sweep
 from aclbench.model import Case
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import catalogue_of
 from aclbench.runner.provenance import device_of
 from aclbench.store.reader import StoredRun
 from aclbench.sweep.values import parse_attrs, parse_shapes, parse_stored_sizes
@@ -26,10 +25,11 @@ def _case_of(row: dict[str, Any], catalogue: Catalogue) -> Case:
     given = parse_attrs(row["attrs"], catalogue) if row["attrs"] else {}
     attrs, dtypes = {name: values[0] for name, values in given.items()}, row["dtype"].split("+")
     sizes = parse_stored_sizes(row["sizes"]) if row["sizes"] else ()
-    shapes = () if row["shape"] == row["sizes"] else parse_shapes(row["shape"])
-    return make_case(
+    shapes = () if row["shape"] == (row["sizes"] or "") else parse_shapes(row["shape"])
+    case = make_case(
         row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue, sizes
     )
+    return replace(case, mode=row["mode"] or case.mode, impl=row["impl"] or "")
 
 
 def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str) -> None:
@@ -37,8 +37,7 @@ def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str)
     manifest, ids = run.manifest, set(suspects(run, request.results, threshold, gate))
     if not (rows := [row for row in run.rows().to_pylist() if row["case_id"] in ids]):
         return
-    operators = allowed_operators(run, request)  # a resumed run may have come from anyone
-    catalogue = catalogue_of(operators)
+    empty = Plan([], allowed_sweep(run, request))
     log.info("Measuring %s again in a fresh worker", plural(len(rows), "suspect"))
     again = replace(
         request,
@@ -47,5 +46,5 @@ def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str)
         labels={**manifest.labels, "confirms": run.id},
         plots=None,
     )
-    plan = Plan([_case_of(row, catalogue) for row in rows], {**manifest.sweep, "operators": operators})
+    plan = replace(empty, cases=[_case_of(row, empty.catalogue) for row in rows])
     on_host(again, plan).require_all()

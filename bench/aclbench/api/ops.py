@@ -15,10 +15,11 @@ from aclbench.cann.install import find_install, why_no_install
 from aclbench.errors import InputError, NothingToDo, at, quote, unknown
 from aclbench.model import Names
 from aclbench.ops.catalogue import Catalogue, split_name
-from aclbench.ops.custom import catalogue_of, require_references
+from aclbench.ops.custom import catalogue_of, references_of
 from aclbench.ops.installed import Offers
 from aclbench.ops.operator import EntryPoint, Operator
 from aclbench.ops.own.draft import draft as draft_of
+from aclbench.ops.own.trial import require_loadable
 from aclbench.ops.rules import accepted_dtypes
 from aclbench.ops.signature import in_c
 from aclbench.socs import FAMILIES, parse_soc
@@ -155,7 +156,7 @@ def operators(
     with at("--soc"):
         family = parse_soc(soc)[1] if soc else None
     definitions = read_operator_files(ops_file)
-    require_references(definitions)
+    require_loadable(references_of(definitions))
     each = [name for text in names for name in split_list(text)]
     catalogue = catalogue_of(definitions)
     if installed:

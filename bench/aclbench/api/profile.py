@@ -21,7 +21,7 @@ from aclbench.options import Device
 from aclbench.store.reader import PathLike
 from aclbench.store.schema import to_frame
 from aclbench.store.writer import write_file
-from aclbench.sweep.arguments import Target
+from aclbench.sweep.arguments import Named
 
 _TIMEOUT_S = 600  # msprof can take minutes to digest a capture
 
@@ -53,7 +53,7 @@ def profile_request(request: Request) -> pd.DataFrame:
 
 @with_flags
 def profile(
-    *targets: Target | Sequence[Target],
+    *targets: Named | Sequence[Named],
     results: PathLike | None = None,
     plots: PathLike | None = None,
     progress: bool = False,

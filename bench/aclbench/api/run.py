@@ -14,9 +14,8 @@ from aclbench.errors import InputError, at, quote
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Plan, Request, make_request, with_flags
 from aclbench.model import Case
-from aclbench.runner.plan import why_unsupported
 from aclbench.socs import is_one_of, parse_soc
-from aclbench.sweep.arguments import Target
+from aclbench.sweep.arguments import Named
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +28,7 @@ def _planned(plan: Plan, backend: str | None, soc: str | None, family: str | Non
     from aclbench.store.rows import case_columns
 
     def row(case: Case) -> dict[str, Any]:
-        why = why_unsupported(case, family, plan.sweep["tries_undocumented"], plan.catalogue)
+        why = plan.why_unsupported(case, backend, family)
         status = {"status": "unsupported" if why else "planned", "reason": why, "flags": ""}
         return {
             "backend": backend,
@@ -39,7 +38,7 @@ def _planned(plan: Plan, backend: str | None, soc: str | None, family: str | Non
             **status,
         }
 
-    return list(map(row, plan.cases))
+    return list(map(row, plan.on(backend).cases))
 
 
 def _planned_anew(request: Request) -> list[dict[str, Any]]:
@@ -141,7 +140,7 @@ def draw_runs(runs: Sequence[StoredRun], folder: PathLike | None, x: str | None)
 
 @with_flags
 def run(
-    *targets: Target | Sequence[Target],
+    *targets: Named | Sequence[Named],
     cluster: str | None = None,
     dry_run: bool = False,
     soc: str | None = None,
@@ -155,7 +154,7 @@ def run(
     x: str | None = None,
     **flags: Any,
 ) -> pd.DataFrame:
-    """Measure a sweep file, a preset or some operators, store the run and return its rows.
+    """Measure a sweep or benchmark file, a preset or some operators, store the run and return its rows.
 
     The keywords are the flags of `aclbench run`; each takes the flag's text, a Python value or a list.
     Plots are drawn only if `plots` names a folder. Raises InputError on bad input, DeviceError if the device

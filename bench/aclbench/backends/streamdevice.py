@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from aclbench.measure.data import padded_bytes
-from aclbench.measure.protocol import Subject
+from aclbench.measure.graphs import GraphBench, Graphs
 from aclbench.measure.sequence import BusyStream, Pace, Work, clean_us
 from aclbench.measure.streambench import StreamBench
+from aclbench.measure.subject import Subject
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.operator import Call
 from aclbench.options import Options
+from aclbench.subjects.onstream import FunctionSubject
 from aclbench.units import GIB, MIB
 
 
@@ -28,10 +30,12 @@ class StreamDevice(ABC):
     def __init__(self, api: Any, device: torch.device, l2_bytes: int, options: Options) -> None:
         self.api, self._l2_bytes = api, l2_bytes
         self.line = BusyStream(api, device, l2_bytes, options.filler)
+        self._graphs = Graphs(api, self.line)
         self.settle()
 
     @abstractmethod
-    def subject(self, call: Call) -> Subject: ...
+    def subject(self, call: Call) -> Subject:
+        """The device's default implementation."""
 
     @abstractmethod
     def health(self) -> Health: ...
@@ -54,10 +58,14 @@ class StreamDevice(ABC):
         return sum(map(padded_bytes, (*call.inputs, *call.outputs)))
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:
-        return StreamBench(call, storages, self.subject(call), self.line, self._l2_bytes)
+        subject = FunctionSubject(call, self.api) if call.case.impl else self.subject(call)
+        if call.case.mode == "graph":
+            return GraphBench(call, storages, subject, self.line, self._l2_bytes, self._graphs)
+        return StreamBench(call, storages, subject, self.line, self._l2_bytes)
 
     def settle(self) -> None:
         self.line.settle(self.health)
+        self._graphs.forget()
 
     def begin_round(self, any_cold: bool, seconds_left: float = math.inf) -> None:  # noqa: B027
         """Every sample has its own filler."""

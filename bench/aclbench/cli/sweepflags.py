@@ -21,8 +21,8 @@ Targets = Annotated[
     list[str] | None,
     Argument(
         metavar="SWEEP|OP",
-        help="A sweep file, operators, or a preset: quick (the default), dtypes, bandwidth, all, nightly, "
-        "llm-decode, llm-prefill or llm-train.",
+        help="A sweep file, a benchmark file, operators, or a preset: quick (the default), dtypes, "
+        "bandwidth, all, nightly, llm-decode, llm-prefill or llm-train.",
     ),
 ]
 OpsFile = Annotated[list[str] | None, _option(FLAGS["ops_file"])]

@@ -83,7 +83,9 @@ class NodeGroup:
             self._submit(cases, first=True)
 
     def _submit(self, cases: Sequence[Case], first: bool = False) -> None:
-        for portions in deal(cases, self._live_cards, first, catalogue_of(self._files.definitions)):
+        for portions in deal(
+            cases, self._live_cards, first, catalogue_of(self._files.definitions, self._files.code)
+        ):
             assignment = Assignment(portions, self._options, self._files, self._deadline, self._nodes)
             stream = streams.submit(tasks.measure, self._nodes, 1, assignment)
             self._tasks[stream] = [case for portion in portions for case in portion.cases]

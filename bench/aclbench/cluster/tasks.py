@@ -19,14 +19,14 @@ import ray
 
 from aclbench.cluster.userfiles import UserFiles
 from aclbench.errors import AclbenchError
+from aclbench.interpreter import Interpreter
 from aclbench.messages import Ready
 from aclbench.model import Case, Outcome
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import require_references
+from aclbench.ops.custom import require_python
 from aclbench.options import Device, Options
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.probes import PROBES, times_of
-from aclbench.runner.process import Interpreter
 from aclbench.runner.provenance import this_host, timing_environment
 from aclbench.runner.supervisor import DeviceGone, Supervisor
 from aclbench.runner.workqueue import out_of_time
@@ -129,7 +129,7 @@ def survey(
         with files.unpacked() as catalogue, _supervising(card, options, catalogue) as supervisor:
             supervisor.hold()
             yield Holding()
-            require_references(catalogue.definitions)
+            require_python(catalogue)
             supervisor.find()
             supervisor.open()
             ready = supervisor.measure_products(products)

@@ -1,4 +1,4 @@
-"""A user's own operators with the Python files that they name, for nodes that lack our folders."""
+"""A user's operators, functions and benchmarks with their Python files, for nodes that lack our folders."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from pathlib import Path
 
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
+from aclbench.ops.own.code import Code
 from aclbench.ops.own.definition import functions_of
 
 Files = dict[str, bytes]
 
 
-def _files(definition: Definition) -> Files:
-    """Its modules and what they import from their own folder. The rest is for the node to have."""
-    folder = Path(definition["folder"])
+def _files(functions: Iterable[str], folder: Path) -> Files:
+    """Their modules and what those import from the folder. The rest is for the node to have."""
     finder = ModuleFinder([str(folder)])
     # AttributeError is modulefinder's answer to a package with no __init__.py. A node says what it lacks.
-    for function in functions_of(definition).values():
+    for function in functions:
         with suppress(ImportError, AttributeError):
             finder.import_hook(function.partition(":")[0])
     paths = (Path(name) for module in finder.modules.values() if (name := getattr(module, "__file__", None)))
@@ -31,13 +31,15 @@ def _files(definition: Definition) -> Files:
 @dataclass(frozen=True)
 class UserFiles:
     definitions: Sequence[Definition]
+    code: Sequence[Code]
     folders: dict[str, Files]
 
     @classmethod
-    def pack(cls, definitions: Iterable[Definition]) -> UserFiles:
-        packed = cls(tuple(definitions), {})
-        for definition in packed.definitions:
-            packed.folders.setdefault(definition["folder"], {}).update(_files(definition))
+    def pack(cls, definitions: Iterable[Definition], code: Iterable[Code] = ()) -> UserFiles:
+        packed = cls(tuple(definitions), tuple(code), {})
+        named = [(list(functions_of(one).values()), one["folder"]) for one in packed.definitions]
+        for functions, folder in [*named, *(([one["function"]], one["folder"]) for one in packed.code)]:
+            packed.folders.setdefault(folder, {}).update(_files(functions, Path(folder)))
         return packed
 
     @contextmanager
@@ -50,4 +52,4 @@ class UserFiles:
                     (places[folder] / name).parent.mkdir(parents=True, exist_ok=True)
                     (places[folder] / name).write_bytes(content)
             moved: list[Definition] = [{**d, "folder": str(places[d["folder"]])} for d in self.definitions]
-            yield catalogue_of(moved)
+            yield catalogue_of(moved, [{**c, "folder": str(places[c["folder"]])} for c in self.code])

@@ -85,7 +85,8 @@ def on_cluster(request: Request, plan: Plan, resumed: Sequence[RunWriter] = ()) 
     """Start a run for each group of like nodes, or finish the runs in `resumed`."""
     began, options, address = time.monotonic(), Options(**request.options), str(request.cluster).strip()
     prepare_folders(request)
-    files, request = UserFiles.pack(plan.catalogue.definitions), replace(request, device=_EVERY_CARD)
+    plan, request = plan.on(_EVERY_CARD.backend), replace(request, device=_EVERY_CARD)
+    files = UserFiles.pack(plan.catalogue.definitions, plan.catalogue.code)
     with joined(address), ExitStack() as stack:
         from aclbench.cluster.nodes import Cluster, NodeGroup
         from aclbench.cluster.survey import survey

@@ -36,6 +36,7 @@ def on_host(
         from aclbench.store.roofs import product_dtypes
 
         ready = cards.start()
+        plan = plan.on(ready.info.backend)
         if capture and ready.info.backend == "npu" and not shutil.which("msprof"):
             raise DeviceError(
                 "msprof is not on PATH, and the NPU's profiler needs it; source CANN's set_env.sh"

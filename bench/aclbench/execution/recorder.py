@@ -12,7 +12,7 @@ from aclbench.execution.request import Plan, Request
 from aclbench.messages import Ready
 from aclbench.model import Case, Outcome
 from aclbench.options import Options
-from aclbench.runner.plan import batches, why_unsupported
+from aclbench.runner.plan import batches
 from aclbench.runner.provenance import describe
 from aclbench.runner.source import Ending
 from aclbench.store.reader import results_folder
@@ -49,11 +49,9 @@ class Recorder:
 
     def pending(self) -> list[Case]:
         """The cases that the device must measure. Those that it cannot take get their rows now."""
-        plan, family, supported = self._plan, self._writer.manifest.family, []
+        plan, manifest, supported = self._plan, self._writer.manifest, []
         for batch in batches([case for case in plan.cases if case.id not in self._done]):
-            whys = {
-                c: why_unsupported(c, family, plan.sweep["tries_undocumented"], plan.catalogue) for c in batch
-            }
+            whys = {case: plan.why_unsupported(case, manifest.backend, manifest.family) for case in batch}
             supported += [case for case, why in whys.items() if why is None]
             self.record(Outcome(case, "unsupported", why) for case, why in whys.items() if why)
         return supported

@@ -13,9 +13,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from aclbench.errors import at
-from aclbench.model import Case
+from aclbench.interpreter import Interpreter
+from aclbench.model import Case, default_impl
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import catalogue_of
+from aclbench.ops.own.benchmarks import Benchmark
 from aclbench.options import (
     FLAGS,
     SWEEP_FLAGS,
@@ -25,8 +27,9 @@ from aclbench.options import (
     parse_options,
     taking_flags,
 )
+from aclbench.runner.plan import why_absent, why_unsupported
 from aclbench.socs import parse_soc
-from aclbench.sweep.arguments import Target, build_sweep
+from aclbench.sweep.arguments import Named, build_sweep
 from aclbench.sweep.expand import expand
 from aclbench.sweep.shards import Shard, parse_shard
 
@@ -44,12 +47,25 @@ class Plan:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return catalogue_of(self.sweep.get("operators", ()))
+        return catalogue_of(self.sweep.get("operators", ()), self.sweep.get("code", ()))
+
+    def on(self, backend: str | None) -> Plan:
+        """With the backend's default implementation unnamed, as ids have it."""
+        default = default_impl(backend)
+        cases = (
+            c.work if c.impl == default and not self.catalogue[c.op].benchmark else c for c in self.cases
+        )
+        return replace(self, cases=list(dict.fromkeys(cases)))
+
+    def why_unsupported(self, case: Case, backend: str | None, family: str | None) -> str | None:
+        return why_absent(case, backend, family, self.catalogue) or why_unsupported(
+            case, family, self.sweep["tries_undocumented"], self.catalogue
+        )
 
     def own_libraries(self, libraries: Mapping[str, str | None]) -> dict[str, str | None]:
         """The library behind each entry point of these cases' operators, out of the whole catalogue's."""
         operators = (self.catalogue[name] for name in {case.op for case in self.cases})
-        used = {entry.api for op in operators for entry in op.entry_points}
+        used = {entry.api for op in operators if not op.benchmark for entry in op.entry_points}
         return {api: library for api, library in libraries.items() if api in used}
 
     def only(self, ids: Collection[str]) -> Plan | None:
@@ -61,7 +77,7 @@ class Plan:
 class Request:
     """`options` holds only what was given."""
 
-    targets: Sequence[Target] = ()
+    targets: Sequence[Named] = ()
     flags: Mapping[str, Any] = field(default_factory=dict)
     shard: Shard | None = None
     device: Device | None = None
@@ -84,8 +100,9 @@ class Request:
         with at("--soc"):
             return [] if self.soc is None else [parse_soc(name)[0] for name in self.soc.split(",")]
 
-    def plan(self) -> Plan:
-        sweep = build_sweep(self.targets, self.flags)
+    def plan(self, interpreter: Interpreter | None = None) -> Plan:
+        """`interpreter` is where the user's Python is tried, if not in our own."""
+        sweep = build_sweep(self.targets, self.flags, interpreter)
         cases, described = expand(sweep), {**asdict(sweep), "tries_undocumented": sweep.tries_undocumented}
         if self.shard is None:
             return Plan(cases, described)
@@ -93,7 +110,7 @@ class Request:
 
 
 def make_request(
-    targets: Iterable[Target | Sequence[Target]], flags: Mapping[str, Any], **rest: Any
+    targets: Iterable[Named | Sequence[Named]], flags: Mapping[str, Any], **rest: Any
 ) -> Request:
     """`flags` are those of `options.FLAGS`, as text or as Python values. `rest` are further fields."""
     if unknown := flags.keys() - FLAGS.keys():
@@ -101,7 +118,9 @@ def make_request(
     shard, device = flags.get("shard"), flags.get("device")
     return Request(
         targets=[
-            t for given in targets for t in ([given] if isinstance(given, str | os.PathLike) else given)
+            t
+            for given in targets
+            for t in ([given] if isinstance(given, str | os.PathLike | Benchmark) else given)
         ],
         flags={flag.name: flags.get(flag.name) for flag in SWEEP_FLAGS},
         shard=None if shard is None else parse_shard(shard),

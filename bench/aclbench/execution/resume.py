@@ -14,7 +14,8 @@ from aclbench.errors import InputError, at, quote
 from aclbench.execution.loop import Finished
 from aclbench.execution.request import Plan, Request, prepare_folders
 from aclbench.model import Case
-from aclbench.ops.custom import Definition, digest, require_references
+from aclbench.ops.custom import Definition, digest, require_python
+from aclbench.ops.own.code import Code
 from aclbench.ops.own.definition import functions_of
 from aclbench.options import Options, dashed
 from aclbench.runner.provenance import device_of
@@ -103,7 +104,7 @@ def _options(manifest: Manifest, request: Request) -> dict[str, Any]:
 def _cases(writer: RunWriter, request: Request) -> list[Case]:
     cases, manifest = writer.plan(), writer.manifest
     if request.names_cases:
-        same = request.plan().cases == cases
+        same = request.plan().on(manifest.backend).cases == cases
     else:
         own = {given["name"] for given in manifest.sweep.get("operators", ())}
         named = {given["name"] for given in read_operator_files(request.flags.get("ops_file"))}
@@ -120,7 +121,7 @@ def _real_path(stored: str) -> str:
     return re.sub(r"\\x([89a-f][0-9a-f])", lambda found: chr(0xDC00 + int(found[1], 16)), stored)
 
 
-def allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
+def _allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
     """The run's own operators, with their Python from a place that the user stands behind.
 
     That is a file named on this command line, or the manifest of a run that was started in this store.
@@ -159,6 +160,26 @@ def allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
     return list(map(allowed, stored))
 
 
+def _allowed_code(run: StoredRun, request: Request) -> list[Code]:
+    """The run's functions and benchmarks, on the same terms."""
+    stored: list[Code] = list(run.manifest.sweep.get("code", ()))
+    if stored and request.names_cases:
+        return list(build_sweep(request.targets, request.flags).code)
+    if stored and not origin.started_in(results_folder(request.results), run.folder, run.manifest):
+        raise InputError(
+            f"--resume: run {run.id} would import the Python {quote(stored[0]['function'])} from "
+            f"{quote(stored[0]['folder'])}, and is not known to have been started in this store. If you "
+            "trust that code, give --resume with the sweep and the flags that began the run"
+        )
+    return [{**one, "folder": _real_path(one["folder"])} for one in stored]
+
+
+def allowed_sweep(run: StoredRun, request: Request) -> dict[str, Any]:
+    """The run's sweep with only Python that may be imported, since a run may have come from anyone."""
+    own = {"operators": _allowed_operators(run, request), "code": _allowed_code(run, request)}
+    return run.manifest.sweep | own
+
+
 def rest_of(run: StoredRun, request: Request) -> Plan:
     """The cases that have no row yet. Nothing is written, and none of the run's code is imported."""
     if run.manifest.complete:
@@ -185,12 +206,12 @@ def resume(request: Request, measure: Callable[[Request, Plan, Sequence[RunWrite
     prepare_folders(again)
     with ExitStack() as stack:
         writers = [stack.enter_context(RunWriter(run.folder, run.manifest)) for run in unfinished]
-        cases, operators = _cases(writers[0], request), allowed_operators(first, request)
-        require_references(operators)
+        plan = Plan(_cases(writers[0], request), allowed_sweep(first, request))
+        require_python(plan.catalogue)
         for writer in writers:
             writer.manifest.options = options
             writer.manifest.labels.update(request.labels)
             writer.manifest.resumed.append(now())
-        finished = measure(again, Plan(cases, {**first.manifest.sweep, "operators": operators}), writers)
+        finished = measure(again, plan, writers)
     current = {run.id: run for run in (*runs, *finished.runs)}
     return replace(finished, runs=[run for run in current.values() if run.manifest.complete])

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from torch import Tensor
 
 from aclbench.measure.block import Block, Member
 from aclbench.measure.data import make_storages, padded_bytes, view
@@ -12,6 +16,7 @@ from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
 from aclbench.measure.reference import working_bytes
 from aclbench.measure.verify import WrongResult, judge
+from aclbench.measure.workload import Workload
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import Malformed, effort, resolve
@@ -35,8 +40,9 @@ def _no_room(needed: int, free: int, where: str) -> CaseFailure:
 
 def _apart(members: Sequence[Member]) -> list[list[Member]]:
     """A case that fills a block's time alone goes last, so that the others' rows do not wait for it."""
-    quick = [member for member in members if member.least_seconds <= _BLOCK_SECONDS]
-    slow = [member for member in members if member.least_seconds > _BLOCK_SECONDS]
+    long = {member.case.work for member in members if member.least_seconds > _BLOCK_SECONDS}
+    quick = [member for member in members if member.case.work not in long]
+    slow = [member for member in members if member.case.work in long]
     return [part for part in (quick, slow) if part]
 
 
@@ -47,15 +53,28 @@ class Measurer:
         self._backend, self._beacon, self._options, self._catalogue = backend, beacon, options, catalogue
         self.block = Block(backend, beacon, random.Random(options.seed))
         self._free_bytes = 0
+        self._workloads: dict[object, Workload] = {}  # only the latest
 
-    def _prepare(self, index: int, call: Call, room: int, spare: int) -> Member:
+    def _call(self, case: Case) -> tuple[Call, list[Tensor] | None]:
+        """As the case's implementation makes it, with a benchmark's inputs."""
+        call = resolve(case, self._catalogue)
+        if not call.op.benchmark:
+            return call if self._backend.info.backend == "npu" and not case.impl else call.plain(), None
+        if (key := (case.op, case.dtypes, case.sizes)) not in self._workloads:
+            self._workloads.clear()
+            self._workloads[key] = Workload(call, self._options.seed)
+        return replace(self._workloads[key].call, case=case, code=call.code), self._workloads[key].storages
+
+    def _prepare(
+        self, index: int, call: Call, storages: list[Tensor] | None, room: int, spare: int
+    ) -> Member:
         if (least := self._backend.least_bytes(call)) > room:
             raise NoRoom(least)
         on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
         if on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
         try:
-            storages = make_storages(call, self._options.seed)
+            storages = make_storages(call, self._options.seed) if storages is None else storages
         except Malformed as error:  # from a user's own function for the inputs
             raise CaseFailure("error", str(error)) from None
         bench = self._backend.open(call, storages)
@@ -69,10 +88,13 @@ class Measurer:
             bench.close()
             raise
         figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}
-        return Member(index, call.case, bench, launch_us, accuracy.cautions, figures)
+        return Member(index, call.case, bench, launch_us, {**accuracy.cautions, **bench.cautions}, figures)
 
-    def admit(self, index: int, case: Case) -> bool:
-        """Add a case to the block, or return False if it must wait for an empty one."""
+    def admit(self, index: int, case: Case, impls: int = 1) -> bool:
+        """Add a case to the block, or return False if it must wait for an empty one.
+
+        It has `impls` implementations, which share a block unless the device's memory cannot hold them.
+        """
         self._beacon.set(index, "preparing")
         alone = not self.block.members
         if alone:
@@ -80,15 +102,15 @@ class Measurer:
             self._free_bytes = self._backend.free_bytes()
         budget = min(self._backend.block_bytes, self._free_bytes // 2)
         spare = budget // _SPARE_SHARE
-        call = resolve(case, self._catalogue)
-        call = call if self._backend.info.backend == "npu" else call.plain()
-        room = int(_HEADROOM * self._free_bytes) if alone else budget - self.block.held_bytes
+        call, storages = self._call(case)
+        joins = alone or self.block.members[-1].case.work == case.work
+        room = (int(_HEADROOM * self._free_bytes) if joins else budget) - self.block.held_bytes
         # Its whole spare share is kept for each case, so that its launches do not depend on its neighbours.
-        crowded = self._backend.least_bytes(call) + spare > room or self.block.least_seconds > _BLOCK_SECONDS
-        if crowded and not alone:
+        needed = impls * self._backend.least_bytes(call) + spare
+        if not joins and (needed > room or self.block.least_seconds > _BLOCK_SECONDS):
             return False
         try:
-            self.block.members.append(self._prepare(index, call, room, spare))
+            self.block.members.append(self._prepare(index, call, storages, room, spare))
         except NoRoom as lack:
             if alone:
                 where = "host" if self._backend.info.backend == "cpu" else "device"
@@ -109,10 +131,10 @@ class Measurer:
         block's measured cases while they are still on the device.
         """
         began, weights = time.monotonic(), [effort([case], self._catalogue) for case in cases]
-        index = 0
+        index, impls = 0, Counter(case.work for case in cases)
         while index < len(cases):
             try:
-                while index < len(cases) and self.admit(index, cases[index]):
+                while index < len(cases) and self.admit(index, cases[index], impls[cases[index].work]):
                     index += 1
             except CaseFailure as failure:
                 figures = {"max_error": failure.max_error} if isinstance(failure, WrongResult) else {}

@@ -9,7 +9,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from aclbench.dtypes import DTYPES, integer_range
+from aclbench.dtypes import DTYPES, integer_range, parse_dtype
 from aclbench.ops.operator import Call, Results
 from aclbench.ops.tensors import NZ, Range, TensorSpec
 
@@ -27,6 +27,10 @@ _PATTERN_LENGTHS = (65521, 65519, 65497, 65479)
 def torch_dtype(name: str) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, DTYPES[name].held_as or name)
     return dtype
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return parse_dtype(str(dtype))
 
 
 def padded_bytes(spec: TensorSpec) -> int:
@@ -74,7 +78,7 @@ def store(values: Tensor, spec: TensorSpec) -> Tensor:
     return elements.view(torch.uint8)
 
 
-def as_results(outputs: Sequence[Tensor]) -> Results:
+def as_results(outputs: Sequence[Tensor | None]) -> Results:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

@@ -68,6 +68,8 @@ class Bench(Protocol):
     launches: int
     stops: int
     """How often a round comes by. Stops lie apart in time, so that one disturbance cannot spoil them all."""
+    cautions: Mapping[str, str]
+    """Those of which it knows the cause, once it is tuned."""
 
     @property
     def figures(self) -> Mapping[str, Any]:
@@ -81,7 +83,10 @@ class Bench(Protocol):
     def held_bytes(self) -> int: ...
 
     def result(self, room_bytes: int) -> Results:
-        """Run once on fresh inputs, within `room_bytes` in all, and return the outputs on the host."""
+        """Run once on fresh inputs, within `room_bytes` in all, and return the outputs on the host.
+
+        An output that a function did not return is None.
+        """
 
     def tune(self, spare_bytes: int) -> float:
         """Choose the launches a sample, taking up to `spare_bytes` more. Returns a launch's rough us."""
@@ -121,40 +126,3 @@ class Backend(Protocol):
         """The bandwidth of a large cold copy, or None if there is no memory for one."""
 
     def health(self) -> Health: ...
-
-
-class Subject(Protocol):
-    """An operator bound to sets of buffers, called slots. Each query is followed by one launch, in order."""
-
-    workspace_bytes: int | None
-    """The most that any query has asked for."""
-
-    @property
-    def figures(self) -> Mapping[str, Any]:
-        """Columns of the row."""
-
-    def result_shapes(self) -> Mapping[int, Shape]:
-        """Of the outputs that shrink, by their number, once the last launch has ended."""
-
-    def stage(self, slot: int) -> None:
-        """Do now whatever the next query of this slot would have to do first."""
-
-    def bind(self, buffers: Sequence[Tensor]) -> None:
-        """Add a slot: a buffer for each of the call's tensors."""
-
-    def query_misses(self) -> int:
-        """Make the first queries, on slot 0, and return how many now await their launch."""
-
-    def query(self, slot: int, at_once: bool = False) -> float | None:
-        """Plan a launch. Returns the host's time in us, where the device has such a phase.
-
-        `at_once` spends nothing on making that time exact, for when events time the call.
-        """
-
-    def launch(self, workspace: int | None, at_once: bool = False) -> float:
-        """Queue the oldest planned launch, given its workspace's address. Returns the host's time in us."""
-
-    def abandon(self, workspace: int | None) -> None:
-        """Free whatever is planned and not launched."""
-
-    def close(self) -> None: ...

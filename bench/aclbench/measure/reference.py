@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from aclbench.dtypes import DTYPES, is_exact
+from aclbench.errors import is_out_of_memory
 from aclbench.measure.bounds import WIDE
 from aclbench.measure.data import torch_dtype
 from aclbench.model import Shape
@@ -146,6 +147,6 @@ def expectations(call: Call, inputs: Sequence[Tensor], second: bool = False) -> 
     try:
         yield from _of_expected(call, inputs, precision) if call.op.expected else _of_reference(call, inputs)
     except Exception as error:  # it may be a user's code
-        if isinstance(error, MemoryError | NoReference) or "allocate memory" in str(error):
+        if isinstance(error, NoReference) or is_out_of_memory(error):
             raise
         raise NoReference(f"the reference raised {type(error).__name__}: {error}") from None

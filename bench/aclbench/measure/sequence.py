@@ -24,6 +24,7 @@ Step = Callable[[], object]
 # With 16 launches of five kernels and 16 restores this stays under 500 pending tasks. A 310P holds 1024.
 _MOST_FILLS = 128
 _ATTEMPTS = 8
+HOPELESS = 2  # samples in a row with no clean attempt
 _SPARE = 1.5  # a lead is this many times what the host was seen to need
 _PROBE_US = 2500
 _FIRST_WARM_UP_S, _LONGEST_WARM_UP_S = 0.5, 5.0
@@ -128,7 +129,7 @@ class BusyStream:
     def busy(self, work: Work, pace: Pace, launches: int = 1) -> Reading:
         """The device's time for a launch, from the first attempt that is clean, or else from the last."""
         # Work that synchronizes is never helped, so after two such samples stop paying for the attempts.
-        attempts, count = (_ATTEMPTS, launches) if pace.misses < 2 else (1, 1)
+        attempts, count = (_ATTEMPTS, launches) if pace.misses < HOPELESS else (1, 1)
         lead_us, quickest_us = pace.lead_us, math.inf
         for attempt in range(attempts):
             reading = self._attempt(work, count, self._passes(lead_us))
@@ -142,10 +143,23 @@ class BusyStream:
         pace.misses += 1
         return reading
 
+    def is_waited_for(self, work: Work) -> bool:
+        """Whether the host waits for the device in this work: its call then lasts as long as the filler."""
+
+        def host_us(passes: int) -> float:
+            return min(self._attempt(work, 1, passes).queue_us for _ in range(3))
+
+        quick_us = host_us(0)
+        passes = self._passes(max(_PROBE_US, 2 * quick_us))
+        return host_us(passes) - quick_us > passes * self._gain_us / 2
+
+    @property
+    def _gain_us(self) -> float:
+        return max(self._pass_us - self._host_us, self._pass_us / 10)
+
     def _passes(self, lead_us: float) -> int:
         """The passes of the filler that put the device so far behind the host."""
-        gain_us = max(self._pass_us - self._host_us, self._pass_us / 10)
-        return min(max(1, math.ceil(lead_us / gain_us)), _MOST_FILLS)
+        return min(max(1, math.ceil(lead_us / self._gain_us)), _MOST_FILLS)
 
     def _size_filler(self, kind: str, size: int) -> None:
         """A pass must take the device far longer than it takes the host to queue, or it gains no lead."""

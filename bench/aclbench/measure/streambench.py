@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
-from aclbench.measure.protocol import NoRoom, Subject, Visit, clean_or_all
-from aclbench.measure.sequence import BusyStream, Pace, Work
+from aclbench.measure.data import padded_bytes
+from aclbench.measure.protocol import NoRoom, Visit, clean_or_all
+from aclbench.measure.sequence import HOPELESS, BusyStream, Pace, Work
 from aclbench.measure.stoprule import is_steady
+from aclbench.measure.subject import Subject
 from aclbench.model import Sample, Shape
 from aclbench.ops.operator import Call, Results
 from aclbench.stats import median_of_known
@@ -24,6 +25,10 @@ _SAMPLE_US = 100
 _TWO_SAMPLES_BELOW_US = 1000
 # The host's first call after a wait is slow. Of this many the median ignores it; fewer follow an untimed one.
 _MEDIAN_HIDES_ONE = 3
+_SYNCHRONIZES = (
+    "the call waits for the device, as `.item()`, `.cpu()` and `synchronize()` do, so device_us includes "
+    "host time; take that out of it, or time the parts before and after it apart"
+)
 _IDLE_ROUNDS = 5  # the rounds that also time each phase on an idle stream
 
 
@@ -35,20 +40,25 @@ class StreamBench:
     ) -> None:
         self._call, self._subject, self._line, self._l2_bytes = call, subject, line, l2
         self._cold = call.case.cache == "cold"
-        self._sizes = [padded_bytes(spec) for spec in call.tensors]
+        self._sizes = [padded_bytes(spec) for spec in subject.tensors]
         self._pace = Pace()
         self._workspaces: list[Tensor] = []
         self._addresses: list[int] = []
         self._samples = self.launches = 1
         self._clean_us: list[float] = []
         self.result_shapes: Mapping[int, Shape] = {}
+        self.cautions: dict[str, str] = {}
+        self._synchronizes = False
 
-        first = [line.allocate(size) for size in self._sizes]
-        for buffer, storage in zip(first, storages, strict=False):
+        self._slots = [[line.allocate(size) for size in self._sizes]]
+        for buffer, storage in zip(self._slots[0], storages, strict=False):
             buffer.copy_(storage.view(torch.int32))
-        self._originals = {at: line.allocate(self._sizes[at]).copy_(first[at]) for at in call.updated}
-        self._updated_bytes = sum(self._sizes[at] for at in call.updated)
-        self._slots = [first]
+        self._storages = [storage.view(torch.int32) for storage in storages]  # until the first call is over
+        self._originals: dict[int, Tensor] = {}
+
+    @property
+    def _updated_bytes(self) -> int:
+        return sum(self._sizes[position] for position in self._originals)
 
     @property
     def workspace_bytes(self) -> int | None:
@@ -59,16 +69,19 @@ class StreamBench:
         return self._subject.figures
 
     @property
+    def _launch_bytes(self) -> int:
+        return sum(self._sizes) + (self.workspace_bytes or 0) + self._subject.own_bytes
+
+    @property
     def _slot_bytes(self) -> int:
         """What each further launch of a sample takes."""
         if self._cold:
-            return sum(self._sizes) + (self.workspace_bytes or 0)
+            return self._launch_bytes
         return self._updated_bytes
 
     @property
     def held_bytes(self) -> int:
-        first = sum(self._sizes) + self._updated_bytes + (self.workspace_bytes or 0)
-        return first + (len(self._slots) - 1) * self._slot_bytes
+        return self._launch_bytes + self._updated_bytes + (len(self._slots) - 1) * self._slot_bytes
 
     def _provide_workspaces(self) -> None:
         """Cold launches have one each, since a shared workspace would stay in L2."""
@@ -92,30 +105,63 @@ class StreamBench:
         self._provide_workspaces()
         return times
 
-    def result(self, room_bytes: int) -> Results:
+    def _keep_originals(self) -> None:
+        """Of the inputs that the call is known to overwrite, and of those that a function turned out to."""
+        for position, storage in enumerate(self._storages):
+            if position in self._call.updated or (
+                self._subject.may_change_inputs and not torch.equal(self._slots[0][position].cpu(), storage)
+            ):
+                self._originals[position] = self._line.allocate(self._sizes[position]).copy_(storage)
+        self._storages.clear()
+
+    def _launch_once(self) -> None:
+        """This launch comes from the executor cache, as the timed ones will."""
+        self._query(1)
+        self._subject.launch(self._workspace(0))
+
+    def _checked(self, launch: Callable[[], object]) -> Results:
+        self._restore(1)
+        self._subject.poison(self._slots[0])
+        launch()
+        self._line.synchronize()
+        outputs = self._subject.outputs(self._slots[0])
+        self.result_shapes = self._subject.result_shapes()
+        return outputs
+
+    def _begin(self, room_bytes: int) -> None:
         self._subject.bind(self._slots[0])
-        planned = self._subject.query_misses()
+        planned = self._subject.begin()
+        self._keep_originals()
         if self.held_bytes > room_bytes:
             raise NoRoom(self.held_bytes)
         self._provide_workspaces()
         for _ in range(planned):
             self._restore(1)
             self._subject.launch(self._workspace(0))
-        self._restore(1)
-        outputs = [self._slots[0][position] for position in self._call.output_positions]
-        for output in outputs[: len(self._call.results)]:
-            output.fill_(POISON_BYTE * 0x01010101)
-        # This launch comes from the executor cache, as the timed ones will.
-        self._query(1)
-        self._subject.launch(self._workspace(0))
-        self._line.synchronize()
-        self.result_shapes = self._subject.result_shapes()
-        on_host = (output.cpu().view(torch.uint8) for output in outputs)
-        return as_results(list(map(view, on_host, self._call.outputs)))
+
+    def result(self, room_bytes: int) -> Results:
+        self._begin(room_bytes)
+        return self._checked(self._launch_once)
+
+    def _waits(self) -> bool:
+        def prepare(count: int) -> None:
+            self._restore(count)
+            self._query(count)
+
+        return self._line.is_waited_for(Work(lambda count: self._subject.launch(self._workspace(0)), prepare))
 
     def tune(self, spare_bytes: int) -> float:
-        launch_us = self.sample(0, 1).device_us
-        launches = min(max(1, round(_SAMPLE_US / max(launch_us, 1))), MOST_LAUNCHES)
+        first = self.sample(0, 1)
+        if first.host_bound and self._waits():
+            self._synchronizes, self._pace.misses, self.cautions = (
+                True,
+                HOPELESS,
+                {"host_bound": _SYNCHRONIZES},
+            )
+        launch_us = first.device_us
+        # A temporary would be in L2 for every launch but the first.
+        alone = self._synchronizes or (self._cold and self._subject.has_temporaries)
+        launches = 1 if alone else min(max(1, round(_SAMPLE_US / max(launch_us, 1))), MOST_LAUNCHES)
         launches = min(launches, max(1, _MOST_RESTORES // max(1, len(self._originals))))
         if self._slot_bytes:
             launches = min(launches, 1 + max(0, spare_bytes) // self._slot_bytes)
@@ -133,7 +179,7 @@ class StreamBench:
 
     def _add_slot(self) -> None:
         slot = list(self._slots[0])
-        for position in range(len(slot)) if self._cold else self._call.updated:
+        for position in range(len(slot)) if self._cold else self._originals:
             slot[position] = self._line.allocate(self._sizes[position])
             if position < len(self._call.inputs):
                 slot[position].copy_(self._slots[0][position])
@@ -154,8 +200,7 @@ class StreamBench:
             if not self._cold:
                 self._query(1)
             elif count < _MEDIAN_HIDES_ONE:
-                self._query(1)
-                self._subject.launch(self._workspace(0))
+                self._launch_once()
             if self._cold:
                 self._restore(count)
             query_us[:] = self._query(count)
@@ -164,6 +209,8 @@ class StreamBench:
         def prime(count: int) -> None:
             if not self._cold:
                 self._warm(count)
+            if self._synchronizes:  # or the call's host time would be the filler's
+                self._line.synchronize()
 
         def launch(count: int) -> None:
             for index in range(count):
@@ -192,7 +239,7 @@ class StreamBench:
             self._subject.launch(self._workspace(0), at_once=True)
         self._line.synchronize()
 
-    def _stalls(self) -> tuple[float | None, float]:
+    def _stalls(self) -> tuple[float | None, float | None]:
         """Event time around the query alone and the launch alone, on an idle stream."""
         self._set_the_cache()
         times: list[float | None] = []
@@ -219,3 +266,4 @@ class StreamBench:
         self._slots.clear()
         self._workspaces.clear()
         self._originals.clear()
+        self._storages.clear()

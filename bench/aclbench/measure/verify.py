@@ -134,14 +134,9 @@ class WrongResult(CaseFailure):
 
 
 def _tallies(call: Call) -> list[_Tally]:
-    labels: dict[int, str] = {}
-    for name, place in call.places.items():
-        labels |= (
-            {place: name} if isinstance(place, int) else {p: f"{name}[{i}]" for i, p in enumerate(place)}
-        )
     several = len(call.outputs) > 1
     return [
-        _Tally(Gauge(call, spec), f" of {labels[position]}" if several else "", spec.shape)
+        _Tally(Gauge(call, spec), f" of {call.name_of(position)}" if several else "", spec.shape)
         for position, spec in zip(call.output_positions, call.outputs, strict=True)
     ]
 
@@ -174,14 +169,19 @@ def _second_tallies(call: Call, inputs: Sequence[Tensor]) -> list[_Tally]:
 
 def _compare(call: Call, inputs: Sequence[Tensor], output: Results, shapes: Mapping[int, Shape]) -> Accuracy:
     """Raises WrongResult or NoReference."""
-    outputs, tallies = [output] if isinstance(output, Tensor) else output, _tallies(call)
+    outputs, tallies = output if isinstance(output, tuple) else [output], _tallies(call)
     if call.op.random:
-        if flaw := call.op.random(torch, call, call.named([*inputs, *outputs])):
+        whole = all(one is not None for one in outputs)
+        if whole and (flaw := call.op.random(torch, call, call.named([*inputs, *outputs]))):
             raise WrongResult(flaw, math.inf)
         return _unchecked(f"{call.op.name} draws at random, so its result is only known to be plausible")
     due = [0 if spec.check == "none" else spec.numel_written for spec in call.outputs]
+    absent = [number for number, one in enumerate(outputs) if one is None and due[number]]
+    due = [0 if number in absent else count for number, count in enumerate(due)]
     for expectation in expectations(call, inputs):
         number, spec = expectation.output, call.outputs[expectation.output]
+        if outputs[number] is None:
+            continue
         got = _part(outputs[number], spec, expectation, shapes.get(number))
         if spec.shrinks:
             due[number], tallies[number].shape = got.numel(), got.shape
@@ -201,7 +201,13 @@ def _compare(call: Call, inputs: Sequence[Tensor], output: Results, shapes: Mapp
         raise WrongResult(why, largest)
     why = doubtful[0][0].imprecise if doubtful else None
     checked = sum(min(tally.checked, count) for tally, count in zip(tallies, due, strict=True))
-    return Accuracy(largest, {"imprecise": why} if why else {}, checked / sum(due) if any(due) else 1.0)
+    cautions = {"imprecise": why} if why else {}
+    if absent and call.code:
+        names = ", ".join(call.name_of(call.output_positions[number]) for number in absent)
+        cautions["unchecked"] = (
+            f"{call.case.impl} does not return {names}, so it may do less than {call.op.name}"
+        )
+    return Accuracy(largest, cautions, checked / sum(due) if any(due) else 1.0)
 
 
 def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | None:
@@ -221,7 +227,8 @@ def judge(
     `shapes` are those that the device reported for outputs that shrink, by the output's number.
     """
     if not (call.op.reference or call.op.expected or call.op.random):
-        return _unchecked(f"{call.op.name} has no reference; give it one as `reference: module:function`")
+        lack = f"{call.op.name} has no reference; give it one as `reference: module:function`"
+        return _unchecked(call.op.undefined(call) or lack)
     if all(spec.check == "none" for spec in call.outputs):
         return _unchecked(f"no output of {call.op.name} is checked")
     unlisted = (

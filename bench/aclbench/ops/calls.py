@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from aclbench.dtypes import is_exact
@@ -222,7 +223,8 @@ def resolve(case: Case, catalogue: Catalogue = BUILT_IN) -> Call:
         call = _link(op, case, stated, scalars, result)
     if max(spec.numel for spec in call.tensors) > 2**56:
         raise Malformed("a tensor has too many elements; the limit is 2^56")
-    return call
+    code = catalogue.functions.get(case.impl, op.benchmark)
+    return replace(call, code=code) if code else call
 
 
 def effort(cases: Iterable[Case], catalogue: Catalogue) -> float:

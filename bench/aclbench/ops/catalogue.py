@@ -36,6 +36,7 @@ from aclbench.ops.families import (
     vision,
 )
 from aclbench.ops.operator import Operator
+from aclbench.ops.own.code import Code
 
 _FILES = (
     established,
@@ -83,7 +84,10 @@ def is_selector(text: str) -> bool:
 class Catalogue(Mapping[str, Operator]):
     """Never changes. A run with operators of the user's own has a catalogue of its own."""
 
-    def __init__(self, operators: Iterable[Operator]) -> None:
+    def __init__(self, operators: Iterable[Operator], code: Iterable[Code] = ()) -> None:
+        self.code = tuple(code)
+        """The user's functions and benchmarks."""
+        self.functions = {one["name"]: one for one in self.code if not one["benchmark"]}
         self._by_name = {op.name: op for op in operators}
         self._by_key = {split_name(name)[0]: op for name, op in self._by_name.items()}
         self._by_version = {split_name(e.api)[0]: op for op in self._by_key.values() for e in op.versions}

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from aclbench.dtypes import ORDINARY
 from aclbench.ops import references, torchcall
 from aclbench.ops.catalogue import BUILT_IN, USERS_GROUP, Catalogue, split_name
-from aclbench.ops.families.defaults import AROUND_ZERO, promoted
-from aclbench.ops.geometry import Geometry, Shapes, Values
-from aclbench.ops.operator import Call, EntryPoint, Given, Operator, Results
+from aclbench.ops.families.defaults import AROUND_ZERO, of_first, promoted
+from aclbench.ops.geometry import Geometry, Shapes, Values, require
+from aclbench.ops.operator import OUT_OF_PLACE, Call, EntryPoint, Given, Operator, Results
 from aclbench.ops.own.arguments import Description
+from aclbench.ops.own.code import Code, Declared
 from aclbench.ops.own.definition import Definition as Definition
 from aclbench.ops.own.definition import digest as digest
-from aclbench.ops.own.definition import functions_of, is_written
+from aclbench.ops.own.definition import functions_of, is_read, is_written
 from aclbench.ops.own.functions import UserFunctions
-from aclbench.ops.signature import Parameter
+from aclbench.ops.own.trial import NamedFunction, require_loadable
+from aclbench.ops.signature import Parameter, parse_signature
 from aclbench.ops.sizes import NamedSizes
 from aclbench.ops.tensors import Range, Tensor, placeholder
 
@@ -25,11 +28,15 @@ from aclbench.ops.tensors import Range, Tensor, placeholder
 _NOTHING = Parameter("output", "no output")
 
 
+def _named_sizes(template: str | None, sizes: Mapping[str, Sequence[int | str]]) -> NamedSizes:
+    large, small = ({name: values[end] for name, values in sizes.items()} for end in (-1, 0))
+    usual = {name: list(map(int, values)) for name, values in sizes.items() if len(values) > 1}
+    return NamedSizes(template, large, small, usual)
+
+
 def _geometry(definition: Definition, **fields: Any) -> Geometry:
     if sizes := definition.get("sizes"):
-        large, small = ({name: values[end] for name, values in sizes.items()} for end in (-1, 0))
-        usual = {name: list(map(int, values)) for name, values in sizes.items() if len(values) > 1}
-        return Geometry(named=NamedSizes(definition.get("template"), large, small, usual), **fields)
+        return Geometry(named=_named_sizes(definition.get("template"), sizes), **fields)
     if shapes := tuple(tuple(map(tuple, shapes)) for shapes in definition["shapes"]):
         return Geometry(small=shapes[0], large=shapes[-1], usual=shapes, **fields)
     return Geometry(**fields)
@@ -141,26 +148,68 @@ def build(definition: Definition) -> Operator:
     )
 
 
-def catalogue_of(definitions: Iterable[Definition]) -> Catalogue:
-    """The built-in operators and these, each of which takes the place of a built-in one of its name."""
-    own = list(map(build, definitions))
+def _of_benchmark(code: Code, declared: Declared) -> Operator:
+    """Its one empty output stands for tensors that `measure.workload` makes."""
+
+    def arguments(given: Given) -> dict[str, Any]:
+        plain = not given.shapes and len(given.dtypes) == 1 and given.layouts == ("contiguous",)
+        require(plain, f"{code['name']} makes its own inputs, from sizes and one dtype")
+        return {"outputs": [placeholder(given.dtype)]}
+
+    return Operator(
+        name=code["name"],
+        summary=declared["summary"],
+        groups=(USERS_GROUP,),
+        parameters=parse_signature("input[] inputs, output[] outputs"),
+        forms=OUT_OF_PLACE,
+        dtypes=tuple(dict.fromkeys([*declared["dtypes"], *(ORDINARY if declared["takes_dtype"] else ())])),
+        promotion=of_first,
+        domain=lambda call: (),
+        reference=None,
+        eager=None,
+        geometry=Geometry(named=_named_sizes(None, declared["sizes"])),
+        benchmark=code,
+        arguments=arguments,
+    )
+
+
+def catalogue_of(definitions: Iterable[Definition], code: Sequence[Code] = ()) -> Catalogue:
+    """The built-in operators and the user's, each of which takes the place of a built-in one of its name."""
+    own = [*map(build, definitions), *(_of_benchmark(c, c["benchmark"]) for c in code if c["benchmark"])]
     taken = {split_name(op.name)[0] for op in own}
     kept = (op for op in BUILT_IN.values() if split_name(op.name)[0] not in taken)
-    return Catalogue([*kept, *own]) if own else BUILT_IN
+    return Catalogue([*kept, *own], code) if own or code else BUILT_IN
 
 
-def require_references(definitions: Iterable[Definition]) -> None:
-    """Try all the Python that they name."""
-    references.require_loadable(
-        [
-            references.NamedFunction(
-                function,
-                d["folder"],
-                Description(d).passed,
-                d["place"] if key == "reference" else d.get("prepare_place", d["place"]),
-                "reference" if key == "reference" else "function",
-            )
-            for d in definitions
-            for key, function in functions_of(d).items()
-        ]
-    )
+def passed_to_function(op: Operator) -> list[str] | None:
+    """What a user's function for this operator takes: the inputs, then the attributes."""
+    if op.benchmark and (declared := op.benchmark["benchmark"]):
+        return declared["arguments"]
+    if op.definition:
+        return Description(cast(Definition, op.definition)).passed
+    return [*(p.name for p in op.parameters if is_read(p)), *op.scalars]
+
+
+def references_of(definitions: Iterable[Definition]) -> list[NamedFunction]:
+    return [
+        NamedFunction(
+            function,
+            d["folder"],
+            Description(d).passed,
+            d["place"] if key == "reference" else d.get("prepare_place", d["place"]),
+            "reference" if key == "reference" else "function",
+        )
+        for d in definitions
+        for key, function in functions_of(d).items()
+    ]
+
+
+def require_python(catalogue: Catalogue) -> None:
+    """Try all the user's Python, where a plan that was made elsewhere or earlier is to be measured."""
+    functions = [
+        NamedFunction(f"{one['function']}.inputs", one["folder"], None, one["place"], "benchmark")
+        if one["benchmark"]
+        else NamedFunction(one["function"], one["folder"], None, one["place"], "function")
+        for one in catalogue.code
+    ]
+    require_loadable([*references_of(catalogue.definitions), *functions])

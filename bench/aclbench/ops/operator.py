@@ -12,6 +12,7 @@ from aclbench.dtypes import ORDINARY, bytes_of
 from aclbench.model import AttrValue, Case, Shape
 from aclbench.ops.expected import Piece, Precision
 from aclbench.ops.geometry import Geometry, Values
+from aclbench.ops.own.code import Code
 from aclbench.ops.signature import Parameter
 from aclbench.ops.tensors import Range, TensorSpec
 from aclbench.socs import FAMILIES
@@ -111,6 +112,8 @@ class Operator:
     """How many times the usual error is allowed, where the operator magnifies the rounding of a scalar."""
     definition: Mapping[str, Any] | None = None
     """What a user's own operator was built from."""
+    benchmark: Code | None = None
+    """Of a benchmark, whose tensors are known only once the worker has made its inputs."""
     arguments: Callable[[Given], Mapping[str, Any]] | None = None
     """States the call by the parameters' names: a TensorSpec, a list of them, a Same, or a value.
 
@@ -170,6 +173,8 @@ class Operator:
     @property
     def usual_dtypes(self) -> tuple[str, ...]:
         """Those of a sweep that names none."""
+        if self.benchmark and (declared := self.benchmark["benchmark"]):
+            return tuple(declared["dtypes"])
         if self.definition:
             return self.dtypes
         return tuple(d for d in self.dtypes if d in FLOATS) if self.dtypes[0] in FLOATS else self.dtypes[:1]
@@ -216,6 +221,8 @@ class Call:
     result_dtype: str
     values: Values = field(default_factory=dict)
     """What the operator stated beside the tensors."""
+    code: Code | None = None
+    """The user's function that makes the call, or the benchmark that has it."""
 
     def entry_points(self, family: str | None) -> list[EntryPoint]:
         """Those that can make this call, the preferred first."""
@@ -270,6 +277,15 @@ class Call:
             if name in self.op.derived
             else {**self.scalars, **self.values}.get(name)
         )
+
+    def name_of(self, position: int) -> str:
+        """A tensor's name, with its index if it is in a list."""
+        names = {
+            member: name if isinstance(place, int) else f"{name}[{index}]"
+            for name, place in self.places.items()
+            for index, member in enumerate([place] if isinstance(place, int) else place)
+        }
+        return names[position]
 
     def named(self, tensors: Sequence[Any]) -> Any:
         """The first of `tensors`, or all, as attributes by the parameters' names. An absent one is None."""

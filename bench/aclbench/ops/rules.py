@@ -68,7 +68,7 @@ def broken_rule(case: Case, family: str | None, catalogue: Catalogue = BUILT_IN)
 
 
 def _family_rule(call: Call, family: str | None) -> str | None:
-    if family is None or call.entry_points(family):
+    if family is None or call.code or call.entry_points(family):
         return None
     return f"no version of {call.op.name} makes this call on {family}"
 

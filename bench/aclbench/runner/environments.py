@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
-from aclbench.runner.process import Interpreter
+from aclbench.interpreter import Interpreter
 
 _SOURCE_S = 60
 # The script is an argument, never part of the command. Its last status says little, since a sound script may

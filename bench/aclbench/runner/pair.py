@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass
 
 from aclbench.cann.install import card_id
 from aclbench.errors import DeviceError, InputError
+from aclbench.interpreter import Interpreter
 from aclbench.model import Case
 from aclbench.ops.catalogue import Catalogue
 from aclbench.options import Device, Options
 from aclbench.runner.plan import batches
-from aclbench.runner.process import Interpreter
 from aclbench.runner.source import Deliveries, Ending
 from aclbench.runner.supervisor import Supervisor
 

@@ -7,50 +7,35 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from aclbench import stacks
+from aclbench.interpreter import Interpreter
 from aclbench.messages import Beacon, Faulted
 
-# Loads this very package, whatever the interpreter has installed, and keeps the working folder off its path.
-_BOOT = """
-import sys
-sys.path[:] = [entry for entry in sys.path if entry]
-from importlib import import_module, util
-spec = util.spec_from_file_location("aclbench", sys.argv[1])
-sys.modules["aclbench"] = util.module_from_spec(spec)
-spec.loader.exec_module(sys.modules["aclbench"])
-import_module("aclbench.worker").main(*map(int, sys.argv[2:]))
-""".strip().replace("\n", "; ")
 _POLL_S = 0.1
 _LAST_LINES = 6
 _EXIT_S = 20
-
-
-@dataclass(frozen=True)
-class Interpreter:
-    """The Python that a worker runs in, and its environment."""
-
-    python: str = sys.executable
-    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+_STACK_S = 1
 
 
 class WorkerLost(Exception):
     """The worker is gone. `index` is the case it was at, or Beacon.NO_CASE."""
 
-    def __init__(self, status: str, cause: str, index: int, stage: str, last_lines: list[str]) -> None:
+    def __init__(
+        self, status: str, cause: str, index: int, stage: str, last_lines: list[str], stack: str = ""
+    ) -> None:
         self.status, self.cause, self.index, self.stage = status, cause, index, stage
         self.last_words = "".join(f"\n| {line}" for line in last_lines)
-        super().__init__(f"{cause} (while {stage}){self.last_words}")
+        super().__init__(f"{cause} (while {stage}){stack}{self.last_words}")
 
 
 def _oom_kills() -> int:
@@ -76,12 +61,11 @@ class WorkerProcess:
             os.ftruncate(shared, Beacon.SIZE)
             self._beacon = Beacon(shared)
             self._beacon.set(Beacon.NO_CASE, "starting")
-            package = Path(__file__).resolve().parent.parent / "__init__.py"
             numbers = (theirs.fileno(), shared, os.getpid())
             # torch_npu and CANN write to both standard streams, which is why results have their own channel.
             # In a process group of its own, the worker is spared the terminal's Ctrl-C, which is no crash.
             self._process = subprocess.Popen(
-                [interpreter.python, "-u", "-c", _BOOT, str(package), *map(str, numbers)],
+                interpreter.command("aclbench.worker", *numbers),
                 env=interpreter.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -129,6 +113,7 @@ class WorkerProcess:
                 seen, since = state, time.monotonic()
             limit, remark = patience(state[1] != Beacon.NO_CASE, since)
             if time.monotonic() - since > limit:
+                self._ask_for_stack()
                 raise self._lost("timeout", f"no answer within {limit:g} s{remark}")
         try:
             message = self._channel.recv() if self._channel.poll() else None
@@ -139,6 +124,12 @@ class WorkerProcess:
         if message is None:
             raise self._lost(*self._cause_of_death())
         return message
+
+    def _ask_for_stack(self) -> None:
+        self._process.send_signal(Beacon.STACK_SIGNAL)
+        deadline = time.monotonic() + _STACK_S
+        while not self._beacon.dump() and self._process.poll() is None and time.monotonic() < deadline:
+            time.sleep(_POLL_S)
 
     def _cause_of_death(self) -> tuple[str, str]:
         try:
@@ -155,7 +146,7 @@ class WorkerProcess:
     def _lost(self, status: str, cause: str) -> WorkerLost:
         _, index, stage = self._beacon.read()
         self.kill()
-        return WorkerLost(status, cause, index, stage, list(self._lines))
+        return WorkerLost(status, cause, index, stage, list(self._lines), stacks.of_dump(self._beacon.dump()))
 
     def strike(self) -> None:
         """Kill the worker and whatever it started. Safe while another thread waits in `receive`."""

@@ -99,6 +99,7 @@ def describe(ready: Ready, options: Options, environment: Mapping[str, str], **f
         settings=info.settings,
         libraries=info.libraries,
         library_digests=info.library_digests,
+        code_digests=info.code_digests,
         environment=timing_environment(environment),
         health={"start": asdict(ready.health)},
         **{"host": this_host(), **info.versions, **fields},

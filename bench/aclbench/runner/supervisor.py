@@ -13,11 +13,12 @@ from typing import Any
 from aclbench import messages
 from aclbench.cann.install import find_install, why_no_install
 from aclbench.errors import DeviceError
+from aclbench.interpreter import Interpreter
 from aclbench.model import Case, Finding, Health, Outcome
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.options import EVERY_DTYPE, Device, Options
 from aclbench.runner.cardlock import hold_card
-from aclbench.runner.process import Interpreter, WorkerLost, WorkerProcess
+from aclbench.runner.process import WorkerLost, WorkerProcess
 from aclbench.runner.products import product_tflops
 from aclbench.runner.workqueue import out_of_time
 
@@ -135,7 +136,8 @@ class Supervisor:
 
     def open(self) -> messages.Ready:
         try:
-            opening = messages.Open(self.device.index, self._options, self._catalogue.definitions)
+            own = self._catalogue.definitions, self._catalogue.code
+            opening = messages.Open(self.device.index, self._options, *own)
             ready: messages.Ready = self._ask(opening)
         except WorkerLost as lost:
             raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None

@@ -64,9 +64,19 @@ def _edits(old: Manifest, new: Manifest, op: str) -> Iterator[Difference]:
             yield Difference(f"definition of {op} ({part})", _only_in(was, now), _only_in(now, was))
 
 
-def code_changes(old: Manifest, new: Manifest, op: str | None = None) -> list[Difference]:
-    """Libraries that moved or were rebuilt, and definitions that were edited; those of `op`, if given."""
+def code_changes(
+    old: Manifest, new: Manifest, op: str | None = None, impl: str | None = None
+) -> list[Difference]:
+    """Libraries that moved or were rebuilt, and definitions and functions that were edited.
+
+    With `op`, only those that bear on it as `impl` makes it.
+    """
     found, apis = [], _apis(new, op) if op else set()
+    for name, digest in new.code_digests.items():
+        if (op is None or name in (impl, f"{op}.{impl}", f"{op}()")) and old.code_digests.get(
+            name, digest
+        ) != digest:
+            found.append(Difference(f"code of {name}", old.code_digests[name], digest))
     for api, library in new.libraries.items():
         if op is None or api.removesuffix("GetWorkspaceSize") in apis:
             builds = [run.library_digests.get(library or "") for run in (old, new)]
@@ -110,9 +120,9 @@ def _clock(run: Manifest) -> float | None:
     return min((mhz for mhz in readings if isinstance(mhz, int | float) and mhz > 0), default=None)
 
 
-def likely_causes(old: Manifest, new: Manifest, op: str | None = None) -> str:
-    """The column `differences`, the likeliest first. Only the library and the definition of `op` count."""
-    code = code_changes(old, new, op)
+def likely_causes(old: Manifest, new: Manifest, op: str | None = None, impl: str | None = None) -> str:
+    """The column `differences`, the likeliest first. Only the code behind `op` and `impl` counts."""
+    code = code_changes(old, new, op, impl)
     found: list[object] = [*_real(_versions(old, new)), *code[:_MOST_LIBRARIES]]
     if len(code) > _MOST_LIBRARIES:
         found.append(f"{len(code) - _MOST_LIBRARIES} more libraries")

@@ -87,6 +87,7 @@ class Manifest(BaseModel):
     libraries: dict[str, str | None] = Field(default_factory=dict)
     library_digests: dict[str, str] = Field(default_factory=dict)  # of each custom library's package
     definition_digests: dict[str, str] = Field(default_factory=dict)  # of each of the user's operators
+    code_digests: dict[str, str] = Field(default_factory=dict)  # see ops.own.digests
     host: dict[str, Any] = Field(default_factory=dict)
     environment: dict[str, str] = Field(default_factory=dict)
     health: dict[str, dict[str, Any]] = Field(default_factory=dict)  # at "start" and "end"

@@ -22,7 +22,9 @@ _ANCHOR = ".started"
 
 def _references(manifest: Manifest) -> list[list[str]]:
     operators = manifest.sweep.get("operators", ())
-    return [[legible(given["folder"]), name] for given in operators for name in functions_of(given).values()]
+    named = [(given["folder"], name) for given in operators for name in functions_of(given).values()]
+    named += [(given["folder"], given["function"]) for given in manifest.sweep.get("code", ())]
+    return [[legible(folder), legible(name)] for folder, name in named]
 
 
 def _origin(anchor: Path, home: Path, manifest: Manifest) -> str:

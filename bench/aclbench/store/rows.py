@@ -29,7 +29,7 @@ def case_columns(
         "mode": case.mode,
         "impl": case.impl or default_impl(backend),
     }
-    if case.op in catalogue:
+    if case.op in catalogue and not catalogue[case.op].benchmark:
         if row["impl"] == "aclnn" == default_impl(backend) and case.inplace in catalogue[case.op].forms:
             row["api"] = catalogue[case.op].api(case.inplace)
         with suppress(Malformed):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter_ns
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from aclbench.measure.data import view
 from aclbench.measure.protocol import CaseFailure
-from aclbench.model import Shape
+from aclbench.measure.subject import Subject
 from aclbench.ops.operator import Call
 
 
@@ -38,30 +37,22 @@ def try_once(call: Call, function: Callable[[], object]) -> None:
         raise CaseFailure("error" if ours else "unsupported", f"torch: {text}") from None
 
 
-class EagerSubject:
+class EagerSubject(Subject):
     """torch plans and launches in one call, so there is no query to time and no workspace to see."""
 
-    workspace_bytes: int | None = None
-
     def __init__(self, call: Call) -> None:
-        self._call = call
-        self.figures: Mapping[str, Any] = {}
+        super().__init__(call)
         self._slots: list[Callable[[], object]] = []
         self._planned: deque[Callable[[], object]] = deque()
 
+    def _views(self, buffers: Sequence[Tensor]) -> list[Tensor]:
+        return [view(b.view(torch.uint8), spec) for b, spec in zip(buffers, self.tensors, strict=True)]
+
     def bind(self, buffers: Sequence[Tensor]) -> None:
-        call = self._call
-        tensors = [view(b.view(torch.uint8), spec) for b, spec in zip(buffers, call.tensors, strict=True)]
-        self._slots.append(bind(call, tensors))
+        self._slots.append(bind(self.call, self._views(buffers)))
 
-    def result_shapes(self) -> Mapping[int, Shape]:
-        return {}
-
-    def stage(self, slot: int) -> None:
-        """A slot's function needs nothing more."""
-
-    def query_misses(self) -> int:
-        try_once(self._call, self._slots[0])
+    def begin(self) -> int:
+        try_once(self.call, self._slots[0])
         return 0
 
     def query(self, slot: int, at_once: bool = False) -> None:

@@ -5,60 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError, at, quote
+from aclbench.interpreter import Interpreter
 from aclbench.model import AttrValue
-from aclbench.ops.catalogue import GROUPS, USERS_GROUP, Catalogue, is_selector
-from aclbench.ops.custom import Definition, catalogue_of, require_references
+from aclbench.ops.catalogue import GROUPS, USERS_GROUP, Catalogue, is_selector, split_name
+from aclbench.ops.custom import Definition, catalogue_of, passed_to_function, references_of
+from aclbench.ops.own.benchmarks import Benchmark
+from aclbench.ops.own.trial import NamedFunction, benchmarks_in, require_loadable
 from aclbench.sweep import values
 from aclbench.sweep.commas import Commas
 from aclbench.sweep.files import presets, read_sweep
+from aclbench.sweep.impls import functions_among, home_of, impl_of, parse_impls
 from aclbench.sweep.opsfile import distinct, read_operators
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, Axes, Sweep, check_attr, read_axis
+from aclbench.sweep.texts import texts_of
 
 Target = str | os.PathLike[str]
-
-
-def _is_list(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
-
-
-def _size_text(value: Any) -> str:
-    """A whole float, such as 1e6, is a size."""
-    is_float = isinstance(value, Real) and not isinstance(value, Integral)
-    return str(int(value) if is_float and float(value).is_integer() else value)
-
-
-def _shape_text(value: Any) -> str:
-    return f"[{', '.join(map(_size_text, value))}]" if _is_list(value) else _size_text(value)
-
-
-def _shape_texts(value: Any, outermost: bool = True) -> list[str]:
-    """Numbers in a list are one shape. A list of shapes is several cases, and inside that, one per input."""
-    if not _is_list(value):
-        return [] if value is None else [_size_text(value)]
-    items = list(value)
-    if not any(_is_list(item) or isinstance(item, str) for item in items):
-        return [_shape_text(items)] if items or isinstance(value, tuple) or not outermost else []
-    if not outermost and any(map(_is_list, items)):
-        return ["+".join(map(_shape_text, items))]
-    return [text for item in items for text in _shape_texts(item, outermost=False)]
-
-
-def _texts(key: str, value: Any) -> list[str]:
-    """A flag's values as text. From Python they may be numbers, and a shape may be a tuple of them."""
-    if value is None:
-        return []
-    if isinstance(value, Mapping):
-        return [f"{name}={text}" for name, given in value.items() for text in _texts(key, given)]
-    if key == "shape":
-        return _shape_texts(value)
-    if not _is_list(value):
-        return [_size_text(value) if key in ("numel", "size") else str(value)]
-    return [text for item in value for text in _texts(key, item)]
+Named = Target | Benchmark
 
 
 def _is_file(target: str) -> bool:
@@ -71,7 +37,26 @@ def read_operator_files(paths: Target | Iterable[Target] | None) -> tuple[Defini
     return distinct(found for path in listed for found in read_operators(Path(os.path.expanduser(path))))
 
 
-def _read_sweep(targets: Sequence[str], operators: tuple[Definition, ...]) -> tuple[Sweep, list[str]]:
+def _read_benchmarks(path: Path, operators: tuple[Definition, ...], interpreter: Interpreter | None) -> Sweep:
+    if not path.is_file():
+        raise InputError(f"{quote(path)} is no file; give the path of a benchmark file")
+    if not (found := benchmarks_in(os.path.abspath(path), interpreter)):
+        raise InputError(
+            f"{path}: holds no benchmark; put `@aclbench.benchmark(...)` before a function that makes the "
+            f"inputs, or time a function of it beside an operator with --impl {path.stem}:FUNCTION"
+        )
+    places = {split_name(one["name"])[0]: one["place"] for one in operators}
+    for one in found:
+        if other := places.get(key := split_name(one["name"])[0]):
+            raise InputError(f"{one['place']}: {quote(one['name'])} is also defined at {other}; rename one")
+        places[key] = one["place"]
+    axes = Axes(ops=tuple((one["name"], False) for one in found))
+    return Sweep(str(path), axes, operators=operators, code=tuple(found))
+
+
+def _read_sweep(
+    targets: Sequence[str], operators: tuple[Definition, ...], interpreter: Interpreter | None
+) -> tuple[Sweep, list[str]]:
     """The sweep among the targets, or an empty one, and the targets that name operators."""
     shipped, catalogue = presets(), catalogue_of(operators)
     sweeps, names = [], []
@@ -79,6 +64,8 @@ def _read_sweep(targets: Sequence[str], operators: tuple[Definition, ...]) -> tu
         word = target.lower()
         if word in shipped:
             sweeps.append(replace(read_sweep(shipped[word], operators), name=word, preset=True))
+        elif target.endswith(".py"):
+            sweeps.append(_read_benchmarks(Path(target).expanduser(), operators, interpreter))
         elif catalogue.lookup(target) is None and word not in GROUPS and _is_file(target):
             sweeps.append(read_sweep(Path(target).expanduser(), operators))
         else:
@@ -99,15 +86,45 @@ def _named(names: Sequence[str], catalogue: Catalogue) -> Axes:
     return axes
 
 
-def build_sweep(targets: Sequence[Target], flags: Mapping[str, Any]) -> Sweep:
+def _spelled(targets: Sequence[Named]) -> list[str]:
+    """A benchmark from Python stands for its file and its name."""
+    own = [one for one in targets if isinstance(one, Benchmark)]
+    files = dict.fromkeys(str(home_of(one.inputs, "the benchmark", '"mine.py"')[1]) for one in own)
+    return [*files, *(one.name if isinstance(one, Benchmark) else os.fspath(one) for one in targets)]
+
+
+def _with_functions(sweep: Sweep, interpreter: Interpreter | None) -> Sweep:
+    """Find the user's functions among the implementations, and try all the sweep's Python."""
+    shared = sweep.flags.over(sweep.axes, sweep.catalogue)
+    parts = [shared, *(one.over(shared, sweep.catalogue) for one in sweep.cases if one.impls or shared.impls)]
+    uses = dict.fromkeys((impl, op) for axes in parts for impl in axes.impls for op, _ in axes.ops)
+    place = "--impl" if sweep.flags.impls else sweep.name
+    ops = [sweep.catalogue[op] for op in dict.fromkeys(op for _, op in uses)]
+    functions = functions_among(dict.fromkeys(impl for impl, _ in uses), ops, place)
+    wanted = [
+        NamedFunction(impl.function, impl.folder, passed_to_function(sweep.catalogue[op]), place, "function")
+        for impl, op in uses
+        if impl.function
+    ]
+    require_loadable([*references_of(sweep.operators), *wanted], interpreter)
+    return replace(sweep, code=(*sweep.code, *functions))
+
+
+def build_sweep(
+    targets: Sequence[Named], flags: Mapping[str, Any], interpreter: Interpreter | None = None
+) -> Sweep:
     """`flags` has the axis flags of `run` and `ops_file` by name, None where not given."""
     operators = read_operator_files(flags.get("ops_file"))
-    texts = [os.fspath(target) for target in targets] or [USERS_GROUP if operators else "quick"]
-    sweep, names = _read_sweep(texts, operators)
+    texts = _spelled(targets) or [USERS_GROUP if operators else "quick"]
+    sweep, names = _read_sweep(texts, operators, interpreter)
     axes = {key: flags[key] for key in flags if key != "ops_file"}
-    sweep = _with_flags(sweep, _named(names, sweep.catalogue), axes)
-    require_references(sweep.operators)
-    return sweep
+    return _with_functions(_with_flags(sweep, _named(names, sweep.catalogue), axes), interpreter)
+
+
+def _with_impls(axes: Axes, given: Any) -> Axes:
+    for one in given if isinstance(given, list | tuple) else [given]:
+        axes = axes.add("impl", [impl_of(one)] if callable(one) else parse_impls(str(one)))
+    return axes
 
 
 def _with_attrs(axes: Axes, texts: Iterable[str], ops: Sequence[str], catalogue: Catalogue) -> Axes:
@@ -125,12 +142,14 @@ def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
     ops = [op for op, _ in axes.ops or [op for part in (sweep.axes, *sweep.cases) for op in part.ops]]
     commas = Commas()
     for key, given in flags.items():
-        texts = _texts(key, given)
+        texts = texts_of(key, given)
         for text in texts if key in NUMERIC else ():
             commas.check(text, f"--{key}", shape=key == "shape")
         with at(f"--{key}"):
             if key == "attr":
                 axes = _with_attrs(axes, texts, ops, sweep.catalogue)
+            elif key == "impl" and texts:
+                axes = _with_impls(axes, given)
             elif key == "size":
                 for name, parsed in (item for text in texts for item in values.parse_sizes(text).items()):
                     axes = axes.add_size(name, parsed)

@@ -15,11 +15,18 @@ from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.operator import Operator
 from aclbench.sweep.extents import Extent, extents, require_used
+from aclbench.sweep.impls import DEFAULT, impls_of
 from aclbench.sweep.spec import Axes, Sweep
 from aclbench.sweep.values import ALL, FIRST, USUAL
 
 _DEFAULTS = Axes(
-    dtypes=(USUAL,), shapes=("usual",), inplace=(False, True), layouts=("contiguous",), caches=("cold",)
+    dtypes=(USUAL,),
+    shapes=("usual",),
+    inplace=(False, True),
+    layouts=("contiguous",),
+    caches=("cold",),
+    modes=("eager",),
+    impls=(DEFAULT,),
 )
 _SINGLE_DEFAULTS = replace(_DEFAULTS, inplace=())
 _MOST_LISTED = 256  # combinations of one rule that are written out for look-up
@@ -43,7 +50,7 @@ def _forms(axes: Axes, op: Operator) -> Sequence[bool]:
 
 
 def _factors(axes: Axes, op: Operator, spelled_inplace: bool) -> list[Sequence[Any]]:
-    """The lists whose product is the operator's cases. Cache comes last, so that twins are neighbours."""
+    """The lists whose product is the operator's cases. The last three make twins neighbours."""
     attrs = [[(name, value) for value in given] for name, given in axes.attrs_of(op).items()]
     return [
         [True] if spelled_inplace else _forms(axes, op),
@@ -52,14 +59,21 @@ def _factors(axes: Axes, op: Operator, spelled_inplace: bool) -> list[Sequence[A
         _extents(axes, op),
         *attrs,
         axes.caches,
+        axes.modes,
+        impls_of(op, axes.impls),
     ]
 
 
 def _cases(axes: Axes, catalogue: Catalogue) -> Iterator[Case]:
     for op, spelled_inplace in axes.ops:
         factors = _factors(axes, catalogue[op], spelled_inplace)
-        for inplace, dtypes, layout, (shapes, sizes), *attrs, cache in product(*factors):
-            yield make_case(op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue, sizes)
+        # A user's function is one form or the other, so of both it is taken to be the one out of place.
+        out_of_place = {one.name for one in axes.impls if one.function and len(factors[0]) > 1}
+        for inplace, dtypes, layout, (shapes, sizes), *attrs, cache, mode, impl in product(*factors):
+            if not (inplace and impl in out_of_place):
+                yield make_case(
+                    op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue, sizes, mode, impl
+                )
 
 
 def _wanted(axes: Axes, op: Operator, by_sizes: bool) -> dict[str, set[Any]]:
@@ -74,6 +88,8 @@ def _wanted(axes: Axes, op: Operator, by_sizes: bool) -> dict[str, set[Any]]:
         "inplace": forms,
         "layout": set(axes.layouts),
         "cache": set(axes.caches),
+        "mode": set(axes.modes),
+        "impl": set[str | None](impls_of(op, axes.impls) or [None]) if axes.impls else set(),
         **{f"={name}": set(given) for name, given in sorted(axes.attrs_of(op).items())},
     }
     return {name: allowed for name, allowed in wanted.items() if allowed}

@@ -13,12 +13,25 @@ from aclbench.model import AttrValue
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.sweep import values
+from aclbench.sweep.impls import parse_impls
 from aclbench.sweep.nodes import NodeReader, is_blank, singular
 from aclbench.sweep.opsfile import OperatorReader, distinct
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
 
-_AXIS_KEYS = ("ops", "dtypes", "shapes", "sizes", "numel", "inplace", "layouts", "cache", "attrs")
-_ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs")
+_AXIS_KEYS = (
+    "ops",
+    "dtypes",
+    "shapes",
+    "sizes",
+    "numel",
+    "inplace",
+    "layouts",
+    "cache",
+    "attrs",
+    "mode",
+    "impls",
+)
+_ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs", "mode", "impl")
 
 
 def presets() -> dict[str, Path]:
@@ -52,7 +65,10 @@ class _Reader(NodeReader):
         for item in items:
             text = self.shape_text(item) if key == "shape" else self.text(item)
             with self.at(item):
-                found += read_axis(key, text, self.catalogue)
+                if key == "impl":
+                    found += parse_impls(text, self.path.parent)
+                else:
+                    found += read_axis(key, text, self.catalogue)
         return axes.add(key, found)
 
     def attr(self, axes: Axes, op: str, ops: list[str], name: str, key: Node, node: Node) -> Axes:

@@ -23,7 +23,10 @@ class Shard:
 
     def holds(self, case: Case) -> bool:
         """Goes by the id alone, so a case stays in its shard as the sweep changes. Twins stay together."""
-        return int(_digest([replace(case, cache="cold", mode="eager", impl="").id]), 16) % self.count == self.index - 1
+        return (
+            int(_digest([replace(case, cache="cold", mode="eager", impl="").id]), 16) % self.count
+            == self.index - 1
+        )
 
     def describe(self, whole: Sequence[Case]) -> dict[str, Any]:
         """For the manifest: enough for `merge` to tell that shards belong together."""

@@ -13,8 +13,10 @@ from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.ops.geometry import SIZE_WORDS
 from aclbench.ops.operator import Operator
+from aclbench.ops.own.code import Code
 from aclbench.ops.sizes import Template
 from aclbench.sweep import values
+from aclbench.sweep.impls import Impl, parse_impls
 
 Attrs = Mapping[str, tuple[AttrValue, ...]]
 EVERY_OP = "*"
@@ -32,6 +34,8 @@ class Axes:
     caches: tuple[str, ...] = ()
     attrs: Mapping[str, Attrs] = field(default_factory=dict)  # by operator, or EVERY_OP
     sizes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
+    modes: tuple[str, ...] = ()
+    impls: tuple[Impl, ...] = ()
 
     def attrs_of(self, op: Operator) -> Attrs:
         takes = attr_names([op])
@@ -76,10 +80,12 @@ class Sweep:
     preset: bool = False
     operators: tuple[Definition, ...] = ()
     """The definitions of the user's own."""
+    code: tuple[Code, ...] = ()
+    """The user's benchmarks, and the functions among the implementations."""
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return catalogue_of(self.operators)
+        return catalogue_of(self.operators, self.code)
 
     @property
     def tries_undocumented(self) -> bool:
@@ -100,6 +106,8 @@ READERS: dict[str, tuple[str, Callable[[str], Iterable[Any]]]] = {
     "inplace": ("inplace", values.parse_inplace),
     "layout": ("layouts", values.parse_layouts),
     "cache": ("caches", values.parse_caches),
+    "mode": ("modes", values.parse_modes),
+    "impl": ("impls", parse_impls),
 }
 
 

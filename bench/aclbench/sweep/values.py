@@ -10,7 +10,7 @@ from itertools import product
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import CACHES, LAYOUTS, MAX_CASES, AttrValue, Shape, Sizes, format_shape
+from aclbench.model import CACHES, LAYOUTS, MAX_CASES, MODES, AttrValue, Shape, Sizes, format_shape
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.signature import ARRAYS, misfit, spell_value
 from aclbench.ops.sizes import NAME, Template
@@ -226,6 +226,10 @@ def parse_layouts(text: str) -> list[str]:
 
 def parse_caches(text: str) -> list[str]:
     return _choices("cache state", text, CACHES, "both")
+
+
+def parse_modes(text: str) -> list[str]:
+    return _choices("mode", text, MODES, "both")
 
 
 def parse_attr_value(name: str, text: str, catalogue: Catalogue = BUILT_IN) -> AttrValue:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from aclbench.errors import quote
+from aclbench.errors import is_out_of_memory, quote
 from aclbench.ops import references
 from aclbench.ops.expected import Piece, Precision
 from aclbench.ops.geometry import Malformed
@@ -111,7 +111,7 @@ class UserFunctions:
                     for tensor, values in _pairs(own, given, name):
                         tensor.copy_(torch.as_tensor(values).detach())
         except Exception as error:  # it is a user's code
-            if isinstance(error, MemoryError) or "allocate memory" in str(error):
+            if is_out_of_memory(error):
                 raise
             function = quote(self._functions["prepare"])
             raise Malformed(

@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
+from aclbench.measure.subject import Subject
 from aclbench.model import Shape
 from aclbench.ops.operator import Call, EntryPoint
 from aclbench.ops.refusals import hint
@@ -21,7 +22,7 @@ from aclbench.subjects.aclnn.stopwatch import TimedFunction
 _MISSES = 16
 
 
-class AclnnSubject:
+class AclnnSubject(Subject):
     """Owns a case's descriptors and executors. An executor is good for one launch, which frees it.
 
     Some queries rewrite a descriptor's shape or dtype, and a launch rewrites that of a result that shrinks.
@@ -38,7 +39,8 @@ class AclnnSubject:
         family: str | None,
         misses: dict[int, float],
     ) -> None:
-        self._acl, self._call, self._stream, self._misses = acl, call, c_void_p(stream), misses
+        super().__init__(call)
+        self._acl, self._stream, self._misses = acl, c_void_p(stream), misses
         self._entry, self._family, self._accepted = entry, family, False
         self._query = TimedFunction(functions.query_address, *c_types(entry.parameters), c_void_p, c_void_p)
         self._launch = TimedFunction(functions.launch_address, c_void_p, c_uint64, c_void_p, c_void_p)
@@ -49,7 +51,6 @@ class AclnnSubject:
         self._used: deque[Arguments] = deque()  # the last of these belong to the planned launches
         self._planned: deque[tuple[c_uint64, c_void_p]] = deque()
         self._miss_us: float | None = None
-        self.workspace_bytes: int | None = None
 
     @property
     def figures(self) -> Mapping[str, Any]:
@@ -60,7 +61,7 @@ class AclnnSubject:
         }
 
     def result_shapes(self) -> Mapping[int, Shape]:
-        call = self._call
+        call = self.call
         return {
             number: self._acl.shape_of(self._used[-1].tensors[position])
             for number, position in enumerate(call.output_positions)
@@ -74,14 +75,14 @@ class AclnnSubject:
         while len(self._used) > len(self._planned):
             self._used.popleft().close()
         if slot not in self._staged:
-            self._staged[slot] = Arguments(self._acl, self._call, self._entry.parameters, self._slots[slot])
+            self._staged[slot] = Arguments(self._acl, self.call, self._entry.parameters, self._slots[slot])
 
-    def query_misses(self) -> int:
+    def begin(self) -> int:
         """A key misses CANN's executor cache until its first launch, so cases with one key share a figure.
 
         The median leaves out an operator's very first query, which loads its kernels' metadata.
         """
-        call = self._call
+        call = self.call
         key = hash((self._entry.api, call.tensors, repr((call.scalars, call.values))))
         if key in self._misses:
             self.query(0)
@@ -94,7 +95,7 @@ class AclnnSubject:
         if slot not in self._staged:
             self.stage(slot)
         code, host_us = self._query(self._staged[slot].values + self._answers, corrected=not at_once)
-        if self._call.op.arguments:
+        if self.call.op.arguments:
             self._used.append(self._staged.pop(slot))
         if code:
             raise self._refusal(code)
@@ -104,7 +105,7 @@ class AclnnSubject:
         return host_us
 
     def _refusal(self, code: int) -> Exception:
-        call, family, function = self._call, self._family, f"{self._entry.api}GetWorkspaceSize"
+        call, family, function = self.call, self._family, f"{self._entry.api}GetWorkspaceSize"
         if self._accepted:  # what was accepted once is supported
             return self._acl.failure(function, code)
         # An internal error may mean a broken install, which `unsupported` would let pass with exit code 0.
@@ -118,6 +119,9 @@ class AclnnSubject:
         if code:
             raise self._acl.failure(self._entry.api, code)
         return host_us
+
+    def follow(self, stream: Any) -> None:
+        self._stream = c_void_p(int(stream.npu_stream))
 
     def abandon(self, workspace: int | None) -> None:
         """Launching is the documented way to free an executor; destroying it serves where that cannot be."""

@@ -1,0 +1,24 @@
+"""A user's function or benchmark as plain data, which travels to the worker and the manifest."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class Declared(TypedDict):
+    """What a benchmark file says of one benchmark."""
+
+    summary: str
+    sizes: dict[str, list[int | str]]
+    dtypes: list[str]
+    takes_dtype: bool
+    impls: list[str]
+    arguments: list[str] | None  # of its implementations, if its inputs could be made
+
+
+class Code(TypedDict):
+    name: str
+    function: str  # as `module:name`
+    folder: str
+    place: str
+    benchmark: Declared | None

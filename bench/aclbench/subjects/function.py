@@ -1,0 +1,142 @@
+"""A call as a Python function that allocates its own results: the user's, or torch's on an NPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from aclbench import stacks
+from aclbench.dtypes import is_exact
+from aclbench.errors import first_line, is_out_of_memory
+from aclbench.measure.data import POISON_BYTE, as_results, torch_dtype
+from aclbench.measure.protocol import CaseFailure
+from aclbench.measure.workload import figures_of
+from aclbench.model import Shape, format_shape
+from aclbench.ops import references
+from aclbench.ops.custom import passed_to_function
+from aclbench.ops.operator import Call, Results, Typed
+from aclbench.ops.tensors import TensorSpec
+from aclbench.subjects import intorch
+from aclbench.units import plural
+
+
+def _untyped(value: Any) -> Any:
+    if isinstance(value, Typed):
+        return value.value
+    return type(value)(map(_untyped, value)) if isinstance(value, list | tuple) else value
+
+
+def _spelled(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+class Function:
+    def __init__(self, call: Call) -> None:
+        self._call, self._name = call, call.case.impl
+        self.figures: Mapping[str, Any] = {}
+        self.result_shapes: dict[int, Shape] = {}
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Whatever is raised inside ends the case."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if isinstance(error, CaseFailure) or is_out_of_memory(error):
+                raise
+            if self._call.code or self._call.op.definition:
+                raise CaseFailure("error", f"{self._name} raised {stacks.with_traceback(error)}") from None
+            status = "error" if self._call.op.established and not self._call.case.attrs else "unsupported"
+            raise CaseFailure(status, f"torch: {first_line(error)}") from None
+
+    def _users(self) -> Callable[..., Any]:
+        if code := self._call.code:
+            found: Any = references.load(code["function"], code["folder"])
+            return found.implementations[self._name] if code["benchmark"] else found  # type: ignore[no-any-return]
+        definition = self._call.op.definition or {}
+        if not definition["reference"] or self._call.updated:
+            raise CaseFailure("unsupported", "torch runs an operator file's reference, and only out of place")
+        return references.load(definition["reference"], definition["folder"])
+
+    def bind(self, inputs: Sequence[Tensor]) -> Callable[[], Any]:
+        call, inputs = self._call, [tensor.detach() for tensor in inputs]
+        with self.blamed():
+            if not (call.code or call.op.definition):
+                return intorch.bind(call, inputs)
+            if call.op.benchmark:
+                return partial(self._users(), *call.values["arguments"](inputs))
+            tensors = vars(call.named(inputs))
+            names = passed_to_function(call.op) or ()
+            return partial(self._users(), *(tensors.get(n, _untyped(call.value(n))) for n in names))
+
+    @staticmethod
+    def poison(returned: Any, inputs: Sequence[Tensor]) -> None:
+        """The allocator will give this memory to the next call, which could pass without writing it."""
+        theirs = {tensor.untyped_storage().data_ptr() for tensor in inputs}
+        for tensor in tree_leaves(returned):
+            dense = isinstance(tensor, Tensor) and not tensor.is_sparse and tensor.is_contiguous()
+            if dense and tensor.numel() and tensor.untyped_storage().data_ptr() not in theirs:
+                with torch.inference_mode(tensor.is_inference()):
+                    tensor.data.as_strided([tensor.numel()], [1]).view(torch.uint8).fill_(POISON_BYTE)
+
+    def _wrong(self, what: str) -> CaseFailure:
+        return CaseFailure("wrong", f"{self._name} returned {what}")
+
+    def _by_position(self, returned: Any) -> dict[int, Any]:
+        """A function may leave out later results, and may return the inputs that it overwrote after all."""
+        call = self._call
+        if isinstance(returned, Mapping) and not call.op.benchmark:
+            places = ((call.places.get(name, ()), given) for name, given in returned.items())
+            each = (zip(tree_leaves(place), tree_leaves(given), strict=False) for place, given in places)
+            return {position: one for pairs in each for position, one in pairs}
+        given, every = tree_leaves(returned), call.output_positions[: len(call.results)]
+        checked = [position for position in every if call.tensors[position].check != "none"]
+        if not checked:
+            return {}
+        too_many = call.code and len(given) > len(call.outputs)
+        if too_many or (call.op.benchmark and returned is not None and len(given) < len(every)):
+            raise self._wrong(f"{plural(len(given), 'result')}, not {len(every)}")
+        return dict(zip(every if len(given) >= len(every) else checked, given, strict=False))
+
+    def _fitted(self, given: Any, spec: TensorSpec, name: str) -> Tensor:
+        if not isinstance(given, Tensor) and not (self._call.op.benchmark and isinstance(given, int | float)):
+            raise self._wrong(f"{type(given).__name__} for {name}, not a tensor")
+        tensor, wanted = torch.as_tensor(given).detach().cpu(), torch_dtype(spec.dtype)
+        if not self._call.code and tensor.numel() == spec.numel:
+            tensor = tensor.reshape(spec.shape)
+        if tensor.shape != spec.shape and not spec.shrinks:
+            raise self._wrong(
+                f"the shape {format_shape(tensor.shape)} for {name}, not {format_shape(spec.shape)}"
+            )
+        # Indices come in several widths, and a benchmark's reference need not cast its floats back.
+        both_exact = is_exact(spec.dtype) and not (tensor.is_floating_point() or tensor.is_complex())
+        both_floats = wanted.is_floating_point and tensor.is_floating_point()
+        if both_exact and (tensor.to(wanted).to(tensor.dtype) == tensor).all():
+            return tensor.to(wanted) if tensor.dtype != wanted else tensor
+        if tensor.dtype == wanted or (both_floats and self._call.op.benchmark):
+            return tensor
+        told = f"{self._name} returned {_spelled(tensor)} for {name}, not {spec.dtype}"
+        raise CaseFailure("wrong" if self._call.code else "unsupported", told)
+
+    def outputs(self, returned: Any, written: Callable[[int], Tensor]) -> Results:
+        """On the host. `written` gives an input as it now is, by its position."""
+        call, given = self._call, self._by_position(returned)
+        if call.op.benchmark:
+            self.figures = figures_of(call, [one for one in tree_leaves(returned) if isinstance(one, Tensor)])
+        outputs: list[Any] = []
+        for number, (position, spec) in enumerate(zip(call.output_positions, call.outputs, strict=True)):
+            if position in call.updated:
+                outputs.append(written(position))
+            elif spec.check == "none" or (number and given.get(position) is None and not call.op.benchmark):
+                outputs.append(None)
+            else:
+                outputs.append(self._fitted(given.get(position), spec, call.name_of(position)))
+                if spec.shrinks:
+                    self.result_shapes[number] = tuple(outputs[-1].shape)
+        return as_results(outputs)
