@@ -592,6 +592,148 @@ def test_a_host_dereference_crashes_and_earlier_violations_survive(card):
     assert card.reports()[0].calls["aclrtMalloc"] == 1
 
 
+# Graph capture
+
+
+def test_a_replay_runs_the_captured_tasks_on_current_data(card):
+    def program(acl):
+        x, y, z = (
+            acl.tensor([2], values=[1, 2]),
+            acl.tensor([2], values=[5, 5]),
+            acl.tensor([2], values=[7, 7]),
+        )
+        out = acl.tensor([2], at=y.address)
+        acl.begin_capture()
+        acl.run("Tanh", x, out)
+        acl.aclrtMemcpyAsync(z.address, 8, y.address, 8, 3, acl.stream)
+        acl.aclrtMemsetAsync(y.address, 4, 0, 4, acl.stream)
+        model = acl.end_capture()
+        acl.aclDestroyTensor(out)
+        seen = [acl.read(y) + acl.read(z)]
+        acl.run("InplaceSinh", x)
+        acl.replay(model)
+        seen.append(acl.read(y) + acl.read(z))
+        acl.aclrtFree(x.address)
+        acl.malloc(8)  # most likely at the same address
+        return seen, acl.replay(model)
+
+    (captured, replayed), after_free = run(card, program)
+    one, two = (math.tanh(math.sinh(x)) for x in (1, 2))
+    assert captured == [5, 5, 7, 7]
+    assert replayed == pytest.approx([0, two, one, two])
+    assert (after_free, misuses(card)) == (107000, ["bad_address"])
+    assert (card.reports()[0].kernels, card.leaks()["models"]) == (2, 1)
+
+
+def test_a_replay_is_one_launch_and_takes_its_kernels_time(make_card):
+    def program(acl, numel, count):
+        import time
+
+        x, y = acl.tensor([numel]), acl.tensor([numel])
+        acl.begin_capture()
+        for _ in range(count):
+            acl.run("Tanh", x, y)
+        model = acl.end_capture()
+        acl.occupy(20)
+        first = acl.event()
+        acl.replay(model)
+        second = acl.event()
+        acl.replay(model)
+        third = acl.event()
+        acl.sync()
+        began = time.perf_counter()
+        acl.replay(model)
+        host_us = (time.perf_counter() - began) * 1e6
+        acl.aclmdlRIDestroy(model)
+        acl.aclrtFree(x.address)  # safe, because the destroy waited
+        return acl.elapsed_us(first, second), acl.elapsed_us(second, third), host_us
+
+    numel, count = 16 * MIB, 1000
+    card = make_card(max_pending=100, launch_us=100, replay_launch_us=3000)
+    first_us, second_us, host_us = run(card, program, numel, count)
+    cold, warm = (card.true_device_us("Tanh", "f32", numel, cache) for cache in ("cold", "warm"))
+    fixed = card.settings.replay_us + card.settings.event_us
+    assert first_us == pytest.approx(fixed + cold + (count - 1) * warm, abs=0.1)
+    assert second_us == pytest.approx(fixed + count * warm, abs=0.1)
+    assert 3000 <= host_us < count * card.settings.launch_us
+    assert (misuses(card), "models" in card.leaks()) == ([], False)
+
+
+def test_a_capture_refuses_what_cann_refuses_and_carries_on(make_card):
+    def program(acl):
+        from concurrent.futures import ThreadPoolExecutor
+
+        x, host, model = acl.tensor([1], values=[1]), ctypes.create_string_buffer(4), ctypes.c_void_p()
+        earlier = acl.event(9)
+
+        def copy():
+            acl.aclrtSetDevice(0)
+            return acl.aclrtMemcpy(host, 4, x.address, 4, 2)
+
+        seen = {"default stream": acl.aclmdlRICaptureBegin(None, 0)}
+        seen["end too soon"] = acl.aclmdlRICaptureEnd(acl.stream, ctypes.byref(model))
+        acl.begin_capture()
+        acl.aclmdlRICaptureGetInfo(acl.stream, None, ctypes.byref(model))
+        event = acl.event(9)
+        seen |= {
+            "begin again": acl.begin_capture(),
+            "stream": [
+                acl.sync(),
+                acl.aclrtStreamQuery(acl.stream, host),
+                acl.aclrtDestroyStream(acl.stream),
+            ],
+            "device": acl.aclrtSynchronizeDevice(),
+            "event": [acl.aclrtSynchronizeEvent(event), acl.aclrtQueryEventStatus(event, host)],
+            "earlier event": [
+                acl.aclrtSynchronizeEvent(earlier),
+                acl.aclrtStreamWaitEvent(acl.stream, earlier),
+            ],
+            "model": [acl.replay(model), acl.aclmdlRIExecuteAsync(model, None), acl.aclmdlRIDestroy(model)],
+            "memset": acl.aclrtMemset(x.address, 4, 0, 4),
+            "pageable": acl.aclrtMemcpyAsync(host, 4, x.address, 4, 2, acl.stream),
+            "malloc": acl.malloc(4) > 0,
+        }
+        acl.run("InplaceTanh", x)
+        acl.replay(acl.end_capture())
+        seen["result"] = round(acl.read(x)[0], 3)
+        for mode in ("global", "thread local", "relaxed"):
+            acl.begin_capture(("global", "thread local", "relaxed").index(mode))
+            seen[mode] = [copy(), ThreadPoolExecutor().submit(copy).result()]
+            acl.end_capture()
+        acl.begin_capture()
+        acl.aclmdlRICaptureThreadExchangeMode(ctypes.byref(ctypes.c_int(2)))
+        return seen | {"exchanged": copy()}
+
+    card = make_card()
+    assert run(card, program) == {
+        "default stream": 100000,
+        "end too soon": 107029,
+        "begin again": 107027,
+        "stream": [107027] * 3,
+        "device": 107027,
+        "event": [107028] * 2,
+        "earlier event": [0, 107024],
+        "model": [107027, 107026, 107026],
+        "memset": 107030,
+        "pageable": 107000,
+        "malloc": True,
+        "result": 0.762,
+        "global": [107030, 107030],
+        "thread local": [107030, 0],
+        "relaxed": [0, 0],
+        "exchanged": 0,
+    }
+    assert misuses(card) == []
+
+
+@pytest.mark.parametrize(("soc", "status"), list(zip(SOCS, [0, 0, 207000, 0, 207000, 0], strict=True)))
+def test_only_some_families_capture(make_card, soc, status):
+    def program(acl):
+        return acl.begin_capture()
+
+    assert run(make_card(soc), program) == status
+
+
 # Faults
 
 
@@ -804,3 +946,57 @@ def test_arithmetic_matches_torch_on_the_cpu(make_card):
     run(card, program)
     assert card.violations() == []
     assert card.reports()[0].calls["custom:aclnnTanh"] > 0
+
+
+def test_torch_npu_captures_and_replays(make_card):
+    def program():
+        import pytest
+        import torch
+        import torch_npu  # noqa: F401
+
+        values = torch.linspace(-2, 2, 64)
+        buffer = torch.zeros(256, dtype=torch.int32).npu()
+        x, y, z = (buffer.view(torch.float32).as_strided((64,), (1,), 64 * n) for n in range(3))
+        for name in ("tanh", "sigmoid", "sinh", "hardtanh"):
+            function = getattr(torch.ops.aten, name)
+            x.copy_(values)
+            torch.testing.assert_close(function(x).cpu(), function(values))
+            torch.testing.assert_close(getattr(torch.ops.aten, f"{name}_")(x).cpu(), function(values))
+        assert buffer.view(torch.uint8).fill_(1)[5].item() == 1
+        assert torch.npu.memory_stats()["allocated_bytes.all.current"] >= 1024
+
+        acl, graph, outer = Client(), torch.npu.NPUGraph(), torch.npu.current_stream()
+        with torch.npu.graph(graph):
+            y.copy_(x.tanh().sigmoid())
+            z.fill_(3)
+            acl.stream = ctypes.c_void_p(torch.npu.current_stream().npu_stream)
+            direct = acl.tensor([64], at=y.data_ptr())
+            assert acl.run("InplaceSinh", direct) == acl.aclDestroyTensor(direct) == 0
+        assert buffer.cpu().eq(0x01010101).all()
+        for scale in (1, 2):
+            x.copy_(values * scale)
+            graph.replay()
+            torch.testing.assert_close(y.cpu(), (values * scale).tanh().sigmoid().sinh())
+        assert z.cpu().eq(3).all()
+        graph.reset()
+
+        with pytest.raises(RuntimeError, match="107027"), torch.npu.graph(graph):
+            x[0].item()
+        assert torch.npu.current_stream() == outer
+        graph.reset()
+
+        with pytest.raises(RuntimeError, match="507903"), torch.npu.graph(graph):
+            x.tanh()
+        assert torch.npu.current_stream() != outer  # torch_npu does not restore it
+        torch.npu.set_stream(outer)
+        graph = torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            z.fill_(4)
+        graph.replay()
+        torch.npu.synchronize()
+        graph.reset()
+        return z[0].item()
+
+    card = make_card(faults=[Fault("aclmdlRICaptureEnd", "status", code=507903, nth=3)])
+    assert run(card, program) == 4
+    assert card.violations() == []

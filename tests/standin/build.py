@@ -17,9 +17,10 @@ SOURCES = Path(__file__).parent / "src"
 CACHE = Path(__file__).parents[2] / "build" / "standin"
 
 _MODEL = ("arithmetic", "operators", "plan", "l2", "tensor", "settings")
-_STATE = ("executor", "device", "memory", "call", "report")
-_API = ("api_operators", "api_meta", "api_device", "api_memory", "api_streams", "api_options", "api_dcmi")
-RUNTIME = ("api_device", "api_memory", "api_streams", "unmodelled")
+_STATE = ("executor", "capture", "device", "memory", "call", "report")
+_RUNTIME_API = ("api_device", "api_memory", "api_streams", "api_capture")
+_API = ("api_operators", "api_meta", *_RUNTIME_API, "api_options", "api_dcmi")
+RUNTIME = (*_RUNTIME_API, "unmodelled")
 
 
 def unavailable() -> str | None:

@@ -43,6 +43,7 @@ class Settings:
     aicpu_us: float = 40.0
     aicpu_gbps: float = 20.0
     event_us: float = 0.5
+    replay_us: float = 6.0
     jitter: float = 0.0
     seed: int = 0
     idle_mhz: float = 800.0
@@ -54,6 +55,7 @@ class Settings:
     query_miss_us: float = 40.0
     first_query_us: float = 3000.0
     launch_us: float = 8.0
+    replay_launch_us: float = 12.0
     stall_ms: float = 0.0
     stall_share: float = 0.0
 
@@ -153,7 +155,7 @@ class Card:
         return [violation for report in self.reports() for violation in report.violations]
 
     def leaks(self) -> dict[str, int]:
-        """Executors and descriptors left by processes that exited; empty if there are none."""
+        """Executors, descriptors and models left by processes that exited; empty if there are none."""
         return dict(sum((Counter(report.leaks) for report in self.reports()), Counter()))
 
     def true_device_us(self, op, dtypes, numel, cache, inplace=False, alpha=1) -> float:

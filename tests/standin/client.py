@@ -131,6 +131,18 @@ class Client:
         ms = c_float()
         return None if self.aclrtEventElapsedTime(byref(ms), start, end) else ms.value * 1e3
 
+    def begin_capture(self, mode=0):
+        return self.aclmdlRICaptureBegin(self.stream, mode)
+
+    def end_capture(self):
+        """The model, or a null pointer if the capture failed."""
+        model = c_void_p()
+        self.aclmdlRICaptureEnd(self.stream, byref(model))
+        return model
+
+    def replay(self, model):
+        return self.aclmdlRIExecuteAsync(model, self.stream)
+
     def occupy(self, ms):
         """Queues a fill that takes about `ms` at the default bandwidth and evicts all of L2."""
         size = int(ms * 1.2e9)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _SLOT = struct.Struct("56sq")
+_FREED = ("executors", "descriptors", "models")
 
 
 class Violation(NamedTuple):
@@ -22,7 +23,7 @@ class Report:
     exited: bool  # through exit(), as opposed to a signal or os._exit
     device: int | None  # the physical id of the device it opened last
     violations: list[Violation]
-    live: dict[str, int]  # "executors" and "descriptors" not yet freed, where there are any
+    live: dict[str, int]  # "executors", "descriptors" and "models" not yet freed, where there are any
     calls: Counter[str]
     kernels: int
     cache_hits: int
@@ -44,7 +45,7 @@ def read_report(counters: Path) -> Report:
     log = counters.with_suffix(".violations")
     lines = log.read_text().splitlines() if log.exists() else []
     violations = [Violation(*line.split("\t", 1)) for line in lines]
-    live = {noun: count for noun in ("executors", "descriptors") if (count := values[f"live.{noun}"])}
+    live = {noun: count for noun in _FREED if (count := values[f"live.{noun}"])}
     if values["exited"]:
         violations += [Violation("leak", f"{noun} never freed: {count}") for noun, count in live.items()]
     calls = {name.removeprefix("calls."): n for name, n in values.items() if name.startswith("calls.") and n}

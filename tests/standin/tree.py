@@ -38,6 +38,8 @@ def _install_libraries(root: Path, settings: "Settings") -> None:
     missing = set(settings.missing)
     if _release(settings.cann_version) < (8, 5):
         missing.add("aclsysGetVersionStr")
+    if _release(settings.cann_version) < (8, 1):
+        missing |= build.exports("api_capture")
 
     def install(name, objects=(), symbols=None, needs=()) -> Path:
         symbols = build.exports(*objects) if symbols is None else symbols

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "call.h"
-#include "device.h"
+#include "capture.h"
 #include "memory.h"
 #include "plan.h"
 
@@ -20,6 +20,16 @@ Range range_at(const void* pointer, size_t size) {
 }
 
 bool on_device(const void* pointer) { return find_allocation(range_at(pointer, 1)); }
+
+auto& pinned() {
+    static auto& by_end = *new std::map<uint64_t, Range>;
+    return by_end;
+}
+
+bool is_pinned(Range range) {
+    auto next = pinned().upper_bound(range.begin);
+    return next != pinned().end() && next->second.begin <= range.begin && range.end <= next->second.end;
+}
 
 // Both allocators answer to the name aclrtMalloc, in faults and in the report.
 int allocate(void** pointer, size_t size) {
@@ -66,19 +76,39 @@ struct Copy {
     Allocation *target = nullptr, *source = nullptr;
 };
 
-Range fill(void* pointer, size_t room, uint8_t byte, size_t size) {
+Range range_to_fill(void* pointer, size_t room, size_t size) {
     require_healthy();
     if (size > room) reject(kRtInvalidParam, "bad_copy", "the fill is larger than its destination");
     Range range = range_at(pointer, size);
-    if (size) require_allocation(range, kRtInvalidParam, "a fill").write(range.begin, repeated(&byte, 1, size));
+    if (size) require_allocation(range, kRtInvalidParam, "a fill");
     return range;
 }
 
+void fill(Range range, uint8_t byte) {
+    if (range.size()) find_allocation(range)->write(range.begin, repeated(&byte, 1, range.size()));
+}
+
 // Times a copy or a fill on the device as one kernel.
-void queue_traffic(Call& call, Stream& stream, Range written, Range read) {
+void queue_traffic(Stream& stream, double& host_us, Range written, Range read) {
     Kernel kernel{"Memcpy", Engine::kCopy, {{0, 0, read.size()}, {1, 0, written.size()}}};
     double work_us = kernel_us(settings(), kernel, {{read.begin, written.begin}}, stream.device->l2);
-    stream.queue_kernel(call.return_us, work_us, written, {read});
+    stream.queue_kernel(host_us, work_us, written, {read});
+}
+
+void queue_copy(Stream& stream, double& host_us, const Copy& copy) {
+    if (copy.source && copy.target) return queue_traffic(stream, host_us, copy.written, copy.read);
+    stream.queue_kernel(host_us, settings().fixed_us + copy.size / kHostLinkGbps / 1e3, copy.written, {copy.read});
+}
+
+void capture_copy(Model& model, const Copy& copy) {
+    Range to = range_at(copy.to, copy.size), from = range_at(copy.from, copy.size);
+    if (copy.size && !((copy.target || is_pinned(to)) && (copy.source || is_pinned(from))))
+        throw Failure{kRtInvalidParam, "A copy to or from pageable memory cannot be captured."};
+    auto work = [copy](Stream& stream, double& host_us) {
+        copy.move_bytes();
+        queue_copy(stream, host_us, copy);
+    };
+    model.add(work, {to, from});
 }
 
 // The blocking calls do not wait for streams.
@@ -102,6 +132,7 @@ aclError aclrtFree(void* pointer) {
         Device& device = device_at(allocation->device);
         device.used_bytes -= allocation->range.size();
         device.l2.drop(allocation->range);
+        note_freed(allocation->range);
         unmap_memory(*allocation);
     };
 }
@@ -109,10 +140,17 @@ aclError aclrtFree(void* pointer) {
 aclError aclrtMallocHost(void** pointer, size_t size) {
     STATUS_OF {
         if (posix_memalign(&required(pointer), 64, size)) throw Failure{kRtOutOfMemory, "Out of host memory."};
+        if (Range range = range_at(*pointer, size); size) pinned()[range.end] = range;
     };
 }
 
-aclError aclrtFreeHost(void* pointer) { STATUS_OF { std::free(pointer); }; }
+aclError aclrtFreeHost(void* pointer) {
+    STATUS_OF {
+        if (Range first = range_at(pointer, 1); is_pinned(first))
+            note_freed(pinned().extract(pinned().upper_bound(first.begin)).mapped());
+        std::free(pointer);
+    };
+}
 
 aclError aclrtGetMemInfo(aclrtMemAttr, size_t* free, size_t* total) {
     STATUS_OF {
@@ -124,6 +162,7 @@ aclError aclrtGetMemInfo(aclrtMemAttr, size_t* free, size_t* total) {
 aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t size, aclrtMemcpyKind kind) {
     STATUS_OF {
         Copy copy(to, room, from, size, kind);
+        require_blocking_allowed();
         check_no_race(copy.written, copy.read);
         copy.move_bytes();
     };
@@ -134,22 +173,33 @@ aclError aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t size, 
     STATUS_OF {
         Stream& stream = stream_at(handle);
         Copy copy(to, room, from, size, kind);
+        call.return_us += settings().launch_us;
+        if (Model* model = capture_of(stream)) return capture_copy(*model, copy);
         copy.move_bytes();
-        call.return_us = std::max(now_us(), call.entry_us + settings().launch_us);
-        if (copy.source && copy.target) return queue_traffic(call, stream, copy.written, copy.read);
-        stream.queue_kernel(call.return_us, settings().fixed_us + size / kHostLinkGbps / 1e3, copy.written,
-                            {copy.read});
+        call.return_us = std::max(now_us(), call.return_us);
+        queue_copy(stream, call.return_us, copy);
     };
 }
 
 aclError aclrtMemset(void* pointer, size_t room, int32_t byte, size_t size) {
-    STATUS_OF { check_no_race(fill(pointer, room, byte, size), {}); };
+    STATUS_OF {
+        Range range = range_to_fill(pointer, room, size);
+        require_blocking_allowed();
+        check_no_race(range, {});
+        fill(range, byte);
+    };
 }
 
 aclError aclrtMemsetAsync(void* pointer, size_t room, int32_t byte, size_t size, aclrtStream handle) {
     STATUS_OF {
         Stream& stream = stream_at(handle);
         call.return_us += settings().launch_us;
-        queue_traffic(call, stream, fill(pointer, room, byte, size), {});
+        Range range = range_to_fill(pointer, room, size);
+        auto work = [range, byte](Stream& on, double& host_us) {
+            fill(range, byte);
+            queue_traffic(on, host_us, range, {});
+        };
+        if (Model* model = capture_of(stream)) return model->add(work, {range});
+        work(stream, call.return_us);
     };
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "call.h"
-#include "device.h"
+#include "capture.h"
 #include "settings.h"
 
 using namespace standin;
@@ -13,8 +13,10 @@ namespace {
 
 struct Event {
     uint32_t flags;
+    bool capturable;          // made by the Ex call
     Handle stream = nullptr;  // null until it is recorded
     double time_us = 0;
+    Handle model = nullptr;  // if its last record was captured
 };
 
 Handles<Event>& events() {
@@ -24,13 +26,36 @@ Handles<Event>& events() {
 
 Event& event_at(Handle handle) { return events().at(handle, "the event"); }
 
+bool is_capturing(const Event& event) {
+    Model* model = event.model ? models().find(event.model) : nullptr;
+    return model && model->capturing;
+}
+
+// The event, for a call that asks about its progress.
+Event& uncaptured_event(Handle handle) {
+    Event& event = event_at(handle);
+    if (is_capturing(event)) throw Failure{kRtEventCaptured, "The event was recorded in a capture."};
+    return event;
+}
+
+// The record orders streams within the model, and gives the host no timestamp.
+void capture_record(Event& event, Handle model) {
+    if (!event.capturable) throw Failure{kRtUnsupported, "Only aclrtCreateEventExWithFlag makes events for a capture."};
+    if (event.flags & ACL_EVENT_SYNC) event.model = model;
+}
+
 void create_stream(aclrtStream* stream) { required(stream) = streams().add({&current_device()}); }
 
-void create_event(aclrtEvent* event, uint32_t flags) {
+Stream destroy_stream(Handle handle) {
+    not_capturing(streams().at(handle, "the stream"));
+    return streams().take(handle, "the stream");
+}
+
+void create_event(aclrtEvent* event, uint32_t flags, bool capturable = false) {
     current_device();
     if (events().size() >= settings().max_events)
         reject(kRtNoEvents, "too_many_events", "the device has only " + std::to_string(events().size()) + " events");
-    required(event) = events().add({flags});
+    required(event) = events().add({flags, capturable});
 }
 
 // A timeout of 0 or less means none.
@@ -45,7 +70,7 @@ void synchronize(Call& call, double end_us, int32_t timeout_ms) {
 double device_end_us() {
     double end_us = 0;
     for (auto& [handle, stream] : streams())
-        if (stream.device == &current_device()) end_us = std::max(end_us, stream.end_us);
+        if (stream.device == &current_device()) end_us = std::max(end_us, not_capturing(stream).end_us);
     return end_us;
 }
 
@@ -64,7 +89,7 @@ bool answers_complete(const Event& event) {
 }
 
 double timestamp_us(Handle handle) {
-    const Event& event = event_at(handle);
+    const Event& event = uncaptured_event(handle);
     require_healthy();
     if (!(event.flags & ACL_EVENT_TIME_LINE))
         reject(kRtNoTimestamp, "event_time", "the event was made without ACL_EVENT_TIME_LINE");
@@ -79,26 +104,29 @@ double timestamp_us(Handle handle) {
 
 aclError aclrtCreateStream(aclrtStream* stream) { STATUS_OF { create_stream(stream); }; }
 aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t, uint32_t) { STATUS_OF { create_stream(stream); }; }
-aclError aclrtDestroyStreamForce(aclrtStream stream) { STATUS_OF { streams().take(stream, "the stream"); }; }
+aclError aclrtDestroyStreamForce(aclrtStream stream) { STATUS_OF { destroy_stream(stream); }; }
 
 aclError aclrtDestroyStream(aclrtStream stream) {
-    STATUS_OF { call.return_us = streams().take(stream, "the stream").end_us; };
+    STATUS_OF { call.return_us = destroy_stream(stream).end_us; };
 }
 
 aclError aclrtSetStreamFailureMode(aclrtStream, uint64_t) { STATUS_OF{}; }
+aclError aclrtSetStreamAttribute(aclrtStream, aclrtStreamAttr, aclrtStreamAttrValue*) { STATUS_OF{}; }
 aclError aclrtSetStreamOverflowSwitch(aclrtStream, uint32_t) { STATUS_OF{}; }
 
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
     STATUS_OF {
-        bool done = stream_at(stream).end_us <= now_us();
+        bool done = not_capturing(stream_at(stream)).end_us <= now_us();
         required(status) = done ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
     };
 }
 
-aclError aclrtSynchronizeStream(aclrtStream stream) { STATUS_OF { synchronize(call, stream_at(stream).end_us, 0); }; }
+aclError aclrtSynchronizeStream(aclrtStream stream) {
+    STATUS_OF { synchronize(call, not_capturing(stream_at(stream)).end_us, 0); };
+}
 
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout_ms) {
-    STATUS_OF { synchronize(call, stream_at(stream).end_us, timeout_ms); };
+    STATUS_OF { synchronize(call, not_capturing(stream_at(stream)).end_us, timeout_ms); };
 }
 
 aclError aclrtSynchronizeDevice() { STATUS_OF { synchronize(call, device_end_us(), 0); }; }
@@ -109,39 +137,55 @@ aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout_ms) {
 
 aclError aclrtCreateEvent(aclrtEvent* event) { STATUS_OF { create_event(event, ACL_EVENT_TIME_LINE); }; }
 aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flags) { STATUS_OF { create_event(event, flags); }; }
-aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flags) { STATUS_OF { create_event(event, flags); }; }
+aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flags) { STATUS_OF { create_event(event, flags, true); }; }
 aclError aclrtDestroyEvent(aclrtEvent event) { STATUS_OF { events().take(event, "the event"); }; }
-aclError aclrtResetEvent(aclrtEvent event, aclrtStream) { STATUS_OF { event_at(event) = {event_at(event).flags}; }; }
+
+aclError aclrtResetEvent(aclrtEvent event, aclrtStream) {
+    STATUS_OF { event_at(event) = {event_at(event).flags, event_at(event).capturable}; };
+}
 
 aclError aclrtRecordEvent(aclrtEvent handle, aclrtStream on) {
     STATUS_OF {
         Event& event = event_at(handle);
         Stream& stream = stream_at(on);
         require_healthy();
+        if (stream.capture) return capture_record(event, stream.capture);
+        event.model = nullptr;
         event.stream = on ? on : stream.device->default_stream;
         event.time_us = stream.queue_marker(call.return_us, settings().event_us);
     };
 }
 
-aclError aclrtStreamWaitEvent(aclrtStream on, aclrtEvent event) {
+aclError aclrtStreamWaitEvent(aclrtStream on, aclrtEvent handle) {
     STATUS_OF {
         Stream& stream = stream_at(on);
-        stream.end_us = std::max(stream.end_us, event_at(event).time_us);
+        const Event& event = event_at(handle);
+        if (is_capturing(event)) {
+            if (event.model != stream.capture)
+                reject(kRtUnsupported, "unmodelled", "a capture that spans streams is not modelled");
+        } else if (stream.capture) {
+            if (!event.capturable) throw Failure{kRtUnsupported, "A capture cannot wait for this kind of event."};
+            if (event.stream) throw Failure{kRtCaptureDependency, "The event was recorded outside the capture."};
+        } else {
+            stream.end_us = std::max(stream.end_us, event.time_us);
+        }
     };
 }
 
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
     STATUS_OF {
         require_healthy();
-        bool done = answers_complete(event_at(event));
+        bool done = answers_complete(uncaptured_event(event));
         required(status) = done ? ACL_EVENT_RECORDED_STATUS_COMPLETE : ACL_EVENT_RECORDED_STATUS_NOT_READY;
     };
 }
 
-aclError aclrtSynchronizeEvent(aclrtEvent event) { STATUS_OF { synchronize(call, event_at(event).time_us, 0); }; }
+aclError aclrtSynchronizeEvent(aclrtEvent event) {
+    STATUS_OF { synchronize(call, uncaptured_event(event).time_us, 0); };
+}
 
 aclError aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t timeout_ms) {
-    STATUS_OF { synchronize(call, event_at(event).time_us, timeout_ms); };
+    STATUS_OF { synchronize(call, uncaptured_event(event).time_us, timeout_ms); };
 }
 
 aclError aclrtEventElapsedTime(float* ms, aclrtEvent start, aclrtEvent end) {

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "capture.h"
 #include "settings.h"
 #include "status.h"
 
@@ -147,13 +148,13 @@ int device_error() { return health().surfaced ? health().fault.code : 0; }
 
 double Stream::next_start(double& host_us) {
     static int64_t& peak = counter("peak.pending");
-    if (pending.size() >= settings().max_pending && pending.front().end_us > host_us) {
+    if (!of_model && pending.size() >= settings().max_pending && pending.front().end_us > host_us) {
         violation("stream_full", "a launch had to wait behind " + std::to_string(pending.size()) + " pending tasks");
         host_us = pending[pending.size() / 2].end_us;  // half, so that one overrun is not reported per task
     }
     while (!pending.empty() && pending.front().end_us <= host_us) pending.pop_front();
     if (++tasks % kTasksBetweenFetches == 0) fetch_until(host_us);
-    raise_to(peak, pending.size() + 1);
+    if (!of_model) raise_to(peak, pending.size() + 1);
     return std::max(host_us, end_us);
 }
 
@@ -184,11 +185,17 @@ Stream& stream_at(Handle handle) {
 
 bool in_use(Range range, bool reads_too) {
     double now = now_us();
-    for (auto& [handle, stream] : streams())
+    auto uses = [&](const Stream& stream) {
         for (auto task = stream.pending.rbegin(); task != stream.pending.rend() && task->end_us > now; ++task) {
             if (task->written.overlaps(range)) return true;
             if (reads_too && (task->read[0].overlaps(range) || task->read[1].overlaps(range))) return true;
         }
+        return false;
+    };
+    for (auto& [handle, stream] : streams())
+        if (uses(stream)) return true;
+    for (auto& [handle, model] : models())
+        if (uses(model.stream)) return true;
     return false;
 }
 

@@ -62,6 +62,8 @@ struct Stream {
     double end_us = 0, fetched_us = 0;
     uint64_t tasks = 0;
     std::deque<Task> pending = {};
+    void* capture = nullptr;  // the model that takes its tasks instead
+    bool of_model = false;    // then its tasks count against no limit
 
 private:
     double next_start(double& host_us);

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <set>
 
-#include "device.h"
+#include "capture.h"
 #include "memory.h"
 #include "operators.h"
 
@@ -159,16 +159,16 @@ Contents result_of(const Executor& executor, Damage damage) {
     });
 }
 
-void run(Call& call, const Executor& executor, Stream& stream, Damage damage) {
-    static int64_t& kernels = counter("kernels");
-    const Plan& plan = *executor.plan;
-    if (plan.kernels.empty()) return;
-    Range out = range_of(executor, plan.tensors.size() - 1);
+void write_result(const Executor& executor, Damage damage) {
+    Range out = range_of(executor, executor.plan->tensors.size() - 1);
     Allocation& target = require_allocation(out, kInvalidParam, "the output");
     Contents result = result_of(executor, damage);
     if (damage != Damage::kNoWrite) target.write(out.begin, result);
+}
 
-    double handed_over_us = std::max(call.return_us, now_us());
+void queue_kernels(const Executor& executor, Stream& stream, double& handed_over_us) {
+    static int64_t& kernels = counter("kernels");
+    const Plan& plan = *executor.plan;
     for (const Kernel& kernel : plan.kernels) {
         std::array<Range, 2> read;
         for (size_t i = 0; i + 1 < kernel.buffers.size(); ++i) read[i] = executor.addresses.of(kernel.buffers[i]);
@@ -178,7 +178,27 @@ void run(Call& call, const Executor& executor, Stream& stream, Damage damage) {
         stream.queue_kernel(handed_over_us, work_us, executor.addresses.of(kernel.buffers.back()), read);
     }
     kernels += plan.kernels.size();
-    call.return_us = handed_over_us;
+}
+
+void capture(Model& model, const Executor& executor, Damage damage) {
+    std::vector<Range> used{executor.addresses.of({kWorkspace, 0, executor.plan->workspace})};
+    for (size_t tensor = 0; tensor < executor.plan->tensors.size(); ++tensor) {
+        used.push_back(range_of(executor, tensor));
+        if (used.back().size()) require_allocation(used.back(), kInvalidParam, "a tensor");
+    }
+    auto work = [executor, damage](Stream& stream, double& host_us) {
+        write_result(executor, damage);
+        queue_kernels(executor, stream, host_us);
+    };
+    model.add(work, used);
+}
+
+void run(Call& call, const Executor& executor, Stream& stream, Damage damage) {
+    if (executor.plan->kernels.empty()) return;
+    if (Model* model = capture_of(stream)) return capture(*model, executor, damage);
+    write_result(executor, damage);
+    call.return_us = std::max(call.return_us, now_us());
+    queue_kernels(executor, stream, call.return_us);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ Settings::Settings(const std::string& folder) : folder(folder) {
     READ(fixed_us), READ(hbm_gbps), READ(l2_gbps), READ(aicpu_us), READ(aicpu_gbps);
     READ(event_us), READ(tick_ns), READ(jitter);
     READ(query_us), READ(query_miss_us), READ(first_query_us), READ(launch_us);
-    READ(stall_ms), READ(stall_share);
+    READ(stall_ms), READ(stall_share), READ(replay_us), READ(replay_launch_us);
     READ(idle_mhz), READ(busy_mhz), READ(ramp_ms), READ(cooldown_ms);
 #undef READ
 }

@@ -25,6 +25,7 @@ struct Settings {
     uint64_t memory_bytes, l2_bytes, seed, max_events, max_pending;
     double fixed_us, hbm_gbps, l2_gbps, aicpu_us, aicpu_gbps, event_us, tick_ns, jitter;
     double query_us, query_miss_us, first_query_us, launch_us, stall_ms, stall_share;
+    double replay_us, replay_launch_us;
     double idle_mhz, busy_mhz, ramp_ms, cooldown_ms;
     std::map<std::string, double> slowdown;
     std::vector<FaultRule> faults;

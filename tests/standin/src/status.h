@@ -6,6 +6,7 @@
 namespace standin {
 
 enum Code : int {
+    kAclInvalidParam = 100000,
     kNullPointer = 161001,
     kInvalidParam = 161002,
     kRuntimeError = 361001,
@@ -16,6 +17,13 @@ enum Code : int {
     kRtNoContext = 107002,
     kRtBadStream = 107003,
     kRtNoTimestamp = 107006,
+    kRtCaptureDependency = 107024,
+    kRtModelCaptured = 107026,
+    kRtStreamCaptured = 107027,
+    kRtEventCaptured = 107028,
+    kRtStreamNotCaptured = 107029,
+    kRtCaptureMode = 107030,
+    kRtCaptureThread = 107038,
     kRtUnsupported = 207000,
     kRtOutOfMemory = 207001,
     kRtNoEvents = 207007,
