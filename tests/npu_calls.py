@@ -27,10 +27,14 @@ INSTALLS = {
 }
 
 
+def lacking(install):
+    return {api for table in operators.each("LACKING") for api in table.get(install, ())}
+
+
 def card_with_stubs(folder, install):
     soc, version = INSTALLS[install]
-    lacking = {api for table in operators.each("LACKING") for api in table.get(install, ())}
-    entries = (entry for op in BUILT_IN.values() for entry in op.entry_points if entry.api not in lacking)
+    absent = lacking(install)
+    entries = (entry for op in BUILT_IN.values() for entry in op.entry_points if entry.api not in absent)
     own = [standin.Stub(entry.api, spell(in_c(entry.parameters)[:-2])[1:-1]) for entry in entries]
     card = standin.Card(folder, soc, cann_version=version)
     card.add_stubs(list({stub.api: stub for stub in (*operators.listed("STUBS"), *own)}.values()))
@@ -57,21 +61,65 @@ def _addresses(tensors):
     return found
 
 
+def _results(call, returned):
+    """What the torch form gave, by name."""
+    if not call.results:
+        return {}
+    if isinstance(returned, dict):
+        return returned
+    results = returned if isinstance(returned, list | tuple) else [returned]
+    assert len(results) == len(call.results), call.case.id
+    return vars(call.named([*[None] * len(call.inputs), *results]))
+
+
+def _through_torch(torch, call, log):
+    """The entry points that the product's torch form reaches once it is bound, with their arguments."""
+    from aclbench.measure.data import view
+    from aclbench.subjects import intorch
+
+    # Stubs read no contents. Each storage has exactly its size, as a model's has.
+    specs = call.plain().inputs
+    inputs = [view(torch.empty(spec.storage_bytes, dtype=torch.uint8, device="npu"), spec) for spec in specs]
+    function = intorch.bind(call, inputs)
+    torch.npu.manual_seed(1)
+    log.read()
+    addresses = _addresses(_results(call, function())) | _addresses(vars(call.named(inputs)))
+    theirs = {}
+    for one in stubs.parse_recorded(log.readlines()):
+        theirs.setdefault(one.api, _named(one.arguments, addresses))
+    return theirs
+
+
+def _through_aclbench(torch, backend, call, log):
+    from aclbench.measure.data import padded_bytes
+
+    buffers = [torch.empty(padded_bytes(s), dtype=torch.uint8, device="npu") for s in call.tensors]
+    log.read()
+    subject = backend.subject(call)
+    subject.bind(buffers)
+    subject.query(0)
+    subject.abandon(None)
+    subject.close()
+    (ours,) = stubs.parse_recorded(log.readlines())
+    own = _addresses({name: getattr(call.named(buffers), name) for name in call.places})
+    checked = [
+        own[buffers[at].data_ptr()] for at in call.output_positions if call.tensors[at].check != "none"
+    ]
+    return {"api": ours.api, "ours": _named(ours.arguments, own), "checked": checked}
+
+
 def main(names):
     import torch
 
     from aclbench.backends.npu import NpuBackend
-    from aclbench.measure.data import make_storages, padded_bytes, torch_dtype
+    from aclbench.measure.protocol import CaseFailure
 
-    def uploaded(storage, spec):
-        """With a storage of exactly its size, as a model's tensor has. One in NZ or of 4 bits stays bytes."""
-        if not spec.is_plain:
-            return storage[: spec.storage_bytes].npu()
-        whole = storage[: spec.storage_bytes].view(torch_dtype(spec.dtype)).npu()
-        return whole.as_strided(spec.shape, spec.strides, spec.offset)
-
-    backend, on_npu = NpuBackend(0, Options(), BUILT_IN), operators.merged("ON_NPU")
+    backend = NpuBackend(0, Options(), BUILT_IN)
     family = backend.info.family
+    # The cast is a compiled operator, which the stand-in lacks. This has the same description.
+    torch.ops.npu.npu_format_cast = lambda x, code: torch.ops.npu.empty_with_format(
+        x.shape, dtype=x.dtype, device=x.device, acl_format=code
+    )
     with Path(os.environ["ASCEND_HOME_PATH"], stubs.LOG).open() as log:
         for case in (case for name in names for case in operators.cases_of(BUILT_IN[name])):
             if broken_rule(case, family) or is_absent(BUILT_IN[case.op], family):
@@ -79,32 +127,9 @@ def main(names):
             call = resolve(case)
             if not any(backend.info.libraries[entry.api] for entry in call.entry_points(family)):
                 continue
-            inputs, made, refusal = (
-                call.named(list(map(uploaded, make_storages(call, 0), call.inputs))),
-                {},
-                None,
-            )
-            log.read()
+            line = {"op": case.op, "case": case.id, "torch": {}, "refusal": None}
             try:
-                made = on_npu[case.op](torch, call, inputs) if case.op in on_npu else {}
-            except RuntimeError as error:
-                refusal = str(error)[:400]
-            addresses = _addresses(vars(inputs)) | {
-                address: name
-                for address, name in _addresses(made).items()
-                if address not in _addresses(vars(inputs))
-            }
-            theirs = {}
-            for one in stubs.parse_recorded(log.readlines()):
-                theirs.setdefault(one.api, _named(one.arguments, addresses))
-
-            buffers = [torch.empty(padded_bytes(s), dtype=torch.uint8, device="npu") for s in call.tensors]
-            subject = backend.subject(call)
-            subject.bind(buffers)
-            subject.query(0)
-            subject.abandon(None)
-            subject.close()
-            (ours,) = stubs.parse_recorded(log.readlines())
-            own = _addresses({name: getattr(call.named(buffers), name) for name in call.places})
-            line = {"op": case.op, "case": case.id, "api": ours.api, "ours": _named(ours.arguments, own)}
-            print(json.dumps({**line, "torch": theirs, "refusal": refusal}))
+                line["torch"] = _through_torch(torch, call, log)
+            except (RuntimeError, CaseFailure) as error:
+                line["refusal"] = str(error)[:400]
+            print(json.dumps(line | _through_aclbench(torch, backend, call, log)))

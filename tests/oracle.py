@@ -24,21 +24,6 @@ _ATTRS = {
     "negative_slope": 0.375, "ord": 3, "other": 6, "scale": 2, "threshold": 11, "value": 13, "weight": 0.625,
 }  # fmt: skip
 
-# What a user of torch writes, where the catalogue's line is not it.
-WRITTEN = {
-    "Cast": lambda torch, call, x: torch.ops.npu.npu_dtype_cast(x, getattr(torch, call.output.dtype)),
-    "GeluV2": lambda torch, call, x: torch.ops.npu.npu_gelu(x, approximate=call.value("method")),
-    "One": lambda torch, call, x: torch.ops.npu.one_(x),
-    "RmsNorm": lambda torch, call, *inputs: torch.ops.npu.npu_rms_norm(*inputs, call.scalars["eps"]),
-    "AddRmsNorm": lambda torch, call, *inputs: torch.ops.npu.npu_add_rms_norm(*inputs, call.scalars["eps"]),
-    "SoftmaxBackward": lambda torch, call, grad, result: torch._softmax_backward_data(
-        grad, result, call.scalars["dim"], grad.dtype
-    ),
-    "LogSoftmaxBackward": lambda torch, call, grad, result: torch._log_softmax_backward_data(
-        grad, result, call.scalars["dim"], grad.dtype
-    ),
-}
-
 
 # The others state their own arguments, and test_stated.py compares those.
 DENSE = [op for op in BUILT_IN.values() if not op.arguments]
@@ -74,7 +59,8 @@ def main():
 
     from aclbench.backends.npu import NpuBackend
     from aclbench.measure.data import padded_bytes, view
-    from aclbench.ops.torchcall import bind
+    from aclbench.measure.protocol import CaseFailure
+    from aclbench.subjects import intorch
 
     backend = NpuBackend(0, Options(), BUILT_IN)
     with Path(os.environ["ASCEND_HOME_PATH"], stubs.LOG).open() as log:
@@ -84,11 +70,8 @@ def main():
             inputs, results, refusal = list(map(view, buffers, call.inputs)), (), None
             log.read()
             try:
-                if case.op in WRITTEN:
-                    results = WRITTEN[case.op](torch, call, *inputs)
-                else:
-                    results = bind(torch, call.op.torch, call, inputs, case.inplace)()
-            except RuntimeError as error:
+                results = intorch.bind(call, inputs)()
+            except (RuntimeError, CaseFailure) as error:
                 refusal = str(error).splitlines()[0]
             results = results if isinstance(results, tuple) else (results,)
             theirs = _by_role(stubs.parse_recorded(log.readlines()), [*inputs, *results])

@@ -13,7 +13,10 @@ import torch
 
 import oracle
 import standin
+from aclbench.measure.protocol import CaseFailure
+from aclbench.ops.calls import make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.subjects import intorch
 from forkserver import WITH_TORCH
 from test_catalogue import computed, verdict
 
@@ -24,6 +27,8 @@ UNREACHED = {
     *(f"aclnnInplace{name}" for name in ("Baddbmm", "BitwiseOrScalar", "BitwiseOrTensor", "Neg", "Round")),
     *(f"aclnnInplace{name}" for name in ("Selu", "Trunc", "XLogYTensor")),
 }
+# Their form on an NPU is not their line.
+CALLED_OTHERWISE = {op.name for op in oracle.DENSE if op.on_npu and "matrix" not in op.groups}
 
 _lgamma = np.vectorize(math.lgamma)
 
@@ -105,7 +110,36 @@ def test_the_oracle_covers_all_but_the_listed_entry_points(calls):
     assert len(reached) >= 200
 
 
-@pytest.mark.parametrize("name", sorted({ENTRY_POINTS[api].name for api in UNREACHED} | set(oracle.WRITTEN)))
+def test_what_torch_npu_computes_on_the_cpu_is_refused(calls):
+    refused = {call["api"] for call in calls if "on the CPU" in (call["refusal"] or "")}
+
+    assert refused == {"aclnnDigamma", "aclnnLgamma"}
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs", "words"),
+    [
+        ("Add", {"out": "float32"}, "returns this result in float16"),
+        ("Mm", {"cube_math_type": 1}, "whole process"),
+    ],
+)
+def test_a_case_that_torch_cannot_express_is_unsupported(name, attrs, words):
+    call = resolve(make_case(name, ["float16"], [(4, 4)], attrs=attrs))
+
+    with pytest.raises(CaseFailure, match=words) as failure:
+        intorch.bind(call, [torch.ones(4, 4, dtype=torch.float16)] * 2)
+    assert failure.value.status == "unsupported"
+
+
+def test_a_tensor_of_rank_0_promotes_in_torch_as_it_does_in_the_call():
+    call = resolve(make_case("Add", ["float16", "float32"], [(4,), ()]))
+
+    result = intorch.bind(call, [torch.ones(4, dtype=torch.float16), torch.ones(())])()
+
+    assert (result.dtype, call.output.dtype) == (torch.float32, "float32")
+
+
+@pytest.mark.parametrize("name", sorted({ENTRY_POINTS[api].name for api in UNREACHED} | CALLED_OTHERWISE))
 def test_a_line_that_torch_npu_cannot_confirm_computes_its_formula(name):
     cases = [case for case in oracle.cases([BUILT_IN[name]]) if case.dtypes[0] in ("float32", "int32")]
 

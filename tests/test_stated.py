@@ -18,7 +18,7 @@ from aclbench.measure.data import POISON_BYTE, as_results, make_storages, padded
 from aclbench.measure.reference import expectations
 from aclbench.ops.calls import resolve
 from aclbench.ops.rules import broken_rule
-from aclbench.subjects import eager
+from aclbench.subjects import eager, intorch
 from aclbench.sweep.extents import extents
 from forkserver import WITH_TORCH
 from operators import STATED, case_of, cases_of
@@ -147,6 +147,15 @@ def test_bytes_and_flops_follow_the_formula():
         assert (resolve(case).bytes, resolve(case).flops) == (moved, flops), case.id
 
 
+def test_a_pool_hands_back_no_indices_where_torch_gives_another_kind():
+    call, inputs, (maxima, _) = computed(case_of("MaxPool2dWithIndices", "float32"))
+
+    results = intorch.bind(call, inputs)()  # a CPU's are int64
+
+    assert list(results) == ["out"]
+    assert torch.equal(results["out"], maxima)
+
+
 @pytest.fixture(scope="module")
 def npu_runs(request, tmp_path_factory):
     """The calls on each install, of the operators that are selected for the test below."""
@@ -156,11 +165,14 @@ def npu_runs(request, tmp_path_factory):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ASCEND_")}
     calls = []
     for install in npu_calls.INSTALLS:
-        # Only versions, and what a 950 alone has, can differ from the first install.
+        # Only versions, and what the first install lacks, can differ from it.
         names = [
             op.name
             for op in chosen
-            if install == "A2" or len(op.entry_points) > len(op.forms) or "A2" not in op.families
+            if install == "A2"
+            or len(op.entry_points) > len(op.forms)
+            or "A2" not in op.families
+            or op.api(op.forms[0]) in npu_calls.lacking("A2")
         ]
         if names:
             card = npu_calls.card_with_stubs(tmp_path_factory.mktemp("cann"), install)
@@ -181,26 +193,31 @@ def npu_runs(request, tmp_path_factory):
     return calls
 
 
-def _forget_unknown_names(ours, theirs):
-    """torch_npu's own temporaries have no name."""
+def _forget_other_copies(ours, theirs, outputs):
+    """An input that was converted has no name. An output that is checked must be the very tensor."""
     for mine, other in zip(ours, theirs, strict=False):
-        _forget_unknown_names(mine.get("members", ()), other.get("members", ()))
-        if "name" in mine and other.get("name") is None:
+        _forget_other_copies(mine.get("members", ()), other.get("members", ()), outputs)
+        if "name" in mine and other.get("name") is None and mine["name"] not in outputs:
             mine["name"] = None
 
 
 @every_operator
-def test_the_same_arguments_arrive_from_torch_npu_and_from_aclbench(npu_runs, op):
-    unreached = operators.merged("UNREACHED")
+def test_the_same_arguments_arrive_from_the_torch_form_and_from_the_direct_call(npu_runs, op):
+    unreached, respelled = operators.merged("UNREACHED"), operators.merged("RESPELLED")
+    refused = {case.id: words for case, words in operators.listed("NOT_IN_TORCH")}
     calls = [call for call in npu_runs if call["op"] == op.name and call["api"] not in unreached]
     for call in calls:
         where = f"{call['case']} on {call['install']}"
-        assert call["api"] in call["torch"], (
-            f"{where}: torch_npu called {list(call['torch'])} ({call['refusal']})"
-        )
+        if call["case"] in refused:
+            assert refused[call["case"]] in call["refusal"], where
+            continue
+        launched = call["torch"].keys() - operators.merged("BESIDE").get(op.name, ())
+        assert (launched, call["refusal"]) == ({call["api"]}, None), where
         theirs = call["torch"][call["api"]]
-        _forget_unknown_names(call["ours"], theirs)
+        _forget_other_copies(call["ours"], theirs, call["checked"])
         entry = next(entry for entry in op.entry_points if entry.api == call["api"])
         for parameter, mine, other in zip(entry.parameters, call["ours"], theirs, strict=True):
+            if respell := respelled.get((op.name, parameter.name)):
+                mine["value"] = respell(mine["value"])
             assert mine == other, f"{where}: {parameter.name}"
     assert {call["api"] for call in calls} == {entry.api for entry in op.entry_points} - unreached.keys()

@@ -2,14 +2,15 @@
 
 A file may have:
 
-- `ON_NPU`: by operator, `(torch, call, t)` makes the call on the inputs `t` as a user of torch_npu does.
-  It returns a dict, by our names, of the tensors that came back or that it made itself.
 - `INDEPENDENT`: by operator, `(torch, call, t)` gives the whole results by name from torch's own operator or
   from autograd. Its floats are in float64. It shares no code with the operator's reference.
 - `CASES`: small cases beside each operator's `small` one, which vary every attribute and reach every version.
 - `REFUSED`: pairs of a case that breaks a rule and some words of the reason.
 - `COUNTS`: triples of a case, its bytes and its flops, worked out from the formula.
 - `UNREACHED`: by entry point, why torch_npu does not call it here.
+- `NOT_IN_TORCH`: pairs of a case that cannot be made through torch_npu and some words of the reason.
+- `RESPELLED`: by operator and parameter, a function from our value to torch_npu's, which means the same.
+- `BESIDE`: by operator, the other entry points that torch_npu launches within the one call.
 - `LACKING`: by the name of an older install of `npu_calls.INSTALLS`, the entry points that it lacks.
 - `STUBS`: further entry points that torch_npu calls on the way.
 - `SIGNATURES`: the parameters of entry points that the table of signatures lacks, from the vendor's source.

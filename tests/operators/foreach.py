@@ -37,7 +37,7 @@ def _unscale(torch, call, t):
     return {"x": t.x, "found_inf": flag}
 
 
-ON_NPU = INDEPENDENT = {op.name: _by_name for op in _OPERATORS} | {
+INDEPENDENT = {op.name: _by_name for op in _OPERATORS} | {
     "ForeachPowScalarAndTensor": lambda torch, call, t: {
         "out": torch._foreach_pow(call.scalars["base"], t.x)
     },

@@ -17,22 +17,16 @@ def _table_gradient(torch, call, t):
     return {"out": torch.autograd.grad(torch.nn.functional.embedding(t.indices, table), table, t.grad)[0]}
 
 
-ON_NPU = {
+INDEPENDENT = {
     "Embedding": lambda torch, call, t: {"out": torch.nn.functional.embedding(t.index, t.self)},
     "IndexSelect": lambda torch, call, t: {"out": t.self.index_select(call.scalars["dim"], t.index)},
     "Index": lambda torch, call, t: {"out": t.self[_at(call, t)]},
     "Gather": lambda torch, call, t: {"out": t.self.gather(call.scalars["dim"], t.index)},
-    "EmbeddingDenseBackward": lambda torch, call, t: {
-        "out": torch.ops.aten.embedding_dense_backward(t.grad, t.indices, call.output.shape[0], -1, False)
-    },
+    "EmbeddingDenseBackward": _table_gradient,
     "IndexPutImpl": lambda torch, call, t: {
         "self": t.self.index_put_(t.indices, t.values, call.scalars["accumulate"])
     },
     "Scatter": _scatter,
-    "ScatterAdd": lambda torch, call, t: {"self": t.self.scatter_add_(call.scalars["dim"], t.index, t.src)},
-}
-INDEPENDENT = ON_NPU | {
-    "EmbeddingDenseBackward": _table_gradient,
     "ScatterAdd": lambda torch, call, t: {"self": t.self.scatter_add(call.scalars["dim"], t.index, t.src)},
 }
 CASES = [

@@ -3,25 +3,10 @@ from operators import case_of
 _CODES = {"none": 0, "mean": 1, "sum": 2}
 
 
-def _entropy_on_npu(torch, call, t):
-    results = torch.ops.npu.npu_cross_entropy_loss(t.input, t.target, reduction=call.scalars["reduction"])
-    return dict(zip(("lossOut", "logProbOut", "zlossOut", "lseForZlossOut"), results, strict=True))
-
-
-def _entropy_grad_on_npu(torch, call, t):
-    backward = torch.ops.npu.npu_cross_entropy_loss_backward
-    return {"out": backward(t.gradLoss, t.logProb, t.target, reduction=call.scalars["reduction"])}
-
-
 def _likelihood(torch, call, t):
     code = _CODES[call.scalars["reduction"]]
     out, total = torch.ops.aten.nll_loss_forward(t.self, t.target, t.weight, code, -100)
     return {"out": out, "totalWeightOut": total}
-
-
-def _likelihood_backward_on_npu(torch, call, t):
-    given = (t.gradOutput, t.self, t.target, t.weight, _CODES[call.scalars["reduction"]], -100, t.totalWeight)
-    return {"out": torch.ops.aten.nll_loss_backward(*given)}
 
 
 def _entropy(torch, call, t):
@@ -41,12 +26,6 @@ def _likelihood_backward(torch, call, t):
     return {"out": torch.autograd.grad(loss, x, t.gradOutput)[0]}
 
 
-ON_NPU = {
-    "CrossEntropyLoss": _entropy_on_npu,
-    "CrossEntropyLossGrad": _entropy_grad_on_npu,
-    "NLLLoss": _likelihood,
-    "NLLLossBackward": _likelihood_backward_on_npu,
-}
 INDEPENDENT = {
     "CrossEntropyLoss": _entropy,
     "CrossEntropyLossGrad": _entropy_grad,
@@ -55,7 +34,7 @@ INDEPENDENT = {
 }
 CASES = [
     case_of(op, dtype, shape, attrs)
-    for op in ON_NPU
+    for op in INDEPENDENT
     for dtype, shape, attrs in (
         ("float32", "7x33", "reduction=none"),
         ("bfloat16", "300x10", "reduction=sum"),

@@ -1,50 +1,6 @@
 from operators import case_of
 
 
-def _named(names, results):
-    return dict(zip(names.split(), results, strict=True))
-
-
-def _route(torch, call, t):
-    experts = call.values["expertNum"]
-    results = torch.ops.npu.npu_moe_init_routing_v2(
-        t.x,
-        t.expertIdx,
-        active_num=t.expertIdx.numel(),
-        expert_num=experts,
-        expert_tokens_num_type=1,
-        expert_tokens_num_flag=True,
-        quant_mode=call.scalars["quant_mode"],
-        active_expert_range=[0, experts],
-    )
-    return _named("expandedX expandedRowIdx counts expandedScale", results)
-
-
-def _gate(torch, call, t):
-    attrs = {**call.scalars, "bias": t.biasOptional}
-    return _named("y expertIdx out", torch.ops.npu.npu_moe_gating_top_k(t.x, call.output.shape[1], **attrs))
-
-
-ON_NPU = {
-    "MoeGatingTopK": _gate,
-    "MoeGatingTopKSoftmax": lambda torch, call, t: _named(
-        "y expertIdx rowIdx", torch.ops.npu.npu_moe_gating_top_k_softmax(t.x, None, call.output.shape[1])
-    ),
-    "MoeInitRouting": _route,
-    "MoeTokenPermute": lambda torch, call, t: _named(
-        "expandedX expandedRowIdx", torch.ops.npu.npu_moe_token_permute(t.x, t.expertIdx)
-    ),
-    "MoeTokenUnpermute": lambda torch, call, t: {
-        "out": torch.ops.npu.npu_moe_token_unpermute(t.expandedX, t.expandedRowIdx, t.weights)
-    },
-    "MoeFinalizeRouting": lambda torch, call, t: {
-        "out": torch.ops.npu.npu_moe_finalize_routing(
-            t.expandedX, t.x1, None, None, t.weights, t.expandedRowIdx, None, call.scalars["drop_pad_mode"]
-        )
-    },
-}
-
-
 def _gated(torch, call, t):
     attrs = {"group_count": 1, "k_group": 1, "group_select_mode": 0, "norm_type": 0, **call.scalars}
     (count, k), size = call.output.shape, t.x.shape[1] // attrs["group_count"]

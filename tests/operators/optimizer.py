@@ -1,15 +1,6 @@
 from operators import case_of
 
 
-def _fused(torch, call, t):
-    """torch counts the step before the call, and torch_npu takes that 1 off again."""
-    amsgrad = call.scalars["amsgrad"]
-    settings = {name: call.value(name) for name in ("lr", "beta1", "beta2", "weight_decay", "eps")}
-    state = [t.m], [t.v], [t.largest_v] if amsgrad else [], [t.step + 1]
-    torch._fused_adamw_([t.weight], [t.grad], *state, **settings, amsgrad=amsgrad, maximize=False)
-    return {}
-
-
 def _optimizer_step(torch, call, t):
     amsgrad = call.scalars["amsgrad"]
     settings = {name: call.value(name) for name in ("lr", "weight_decay", "eps")}
@@ -26,8 +17,8 @@ def _optimizer_step(torch, call, t):
     return {name: getattr(t, name) for name in ("weight", "m", "v", "largest_v") if name in call.places}
 
 
-ON_NPU = {"ApplyAdamWV2": _fused}
 INDEPENDENT = {"ApplyAdamWV2": _optimizer_step}
+BESIDE = {"ApplyAdamWV2": ["aclnnSubs"]}  # on the count of steps
 CASES = [case_of("ApplyAdamWV2", dtype, "7x33", "amsgrad=true") for dtype in ("float32", "bfloat16")]
 REFUSED = [(case_of("ApplyAdamWV2", "float32", "scalar"), "must have an axis")]
 COUNTS = [

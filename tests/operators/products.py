@@ -1,58 +1,6 @@
-from aclbench.measure.data import torch_dtype
 from operators import case_of
 
-_NZ = 29
 _TRANSPOSED = {"layout": "contiguous+transposed"}
-
-
-def _weight(torch, given, spec):
-    """A weight in NZ comes as bytes. Only its description is compared, so an empty one serves."""
-    import torch_npu
-
-    if spec.is_plain:
-        return given
-    torch.npu.config.allow_internal_format = True
-    *outer, k, n = spec.shape
-    stored = (*outer, n, k) if spec.is_transposed else spec.shape
-    tiled = torch_npu.empty_with_format(stored, dtype=torch_dtype(spec.dtype), device="npu", acl_format=_NZ)
-    torch.npu.config.allow_internal_format = False
-    return tiled.mT if spec.is_transposed else tiled
-
-
-def _nz_on_npu(torch, call, t):
-    mat2 = _weight(torch, t.mat2, call.specs.mat2)
-    return {"mat2": mat2, "out": torch.matmul(t.self, mat2)}
-
-
-def _grouped_on_npu(torch, call, t):
-    weight = [_weight(torch, t.weight[0], call.specs.weight[0])]
-    out = torch.ops.npu.npu_grouped_matmul(
-        t.x,
-        weight,
-        scale=t.scale,
-        per_token_scale=t.per_token_scale,
-        group_list=t.group_list,
-        split_item=2,
-        group_type=0,
-        output_dtype=torch_dtype(call.output.dtype),
-    )
-    return {"weight": weight, "out": out}
-
-
-def _quant_on_npu(torch, call, t):
-    x2, dtype = _weight(torch, t.x2, call.specs.x2), torch_dtype(call.output.dtype)
-    out = torch.ops.npu.npu_quant_matmul(t.x1, x2, t.x2_scale, pertoken_scale=t.x1_scale, output_dtype=dtype)
-    return {"x2": x2, "out": out}
-
-
-def _weight_quant_on_npu(torch, call, t):
-    weight = t.weight
-    if call.specs.weight.is_transposed:  # torch_npu sees that only in a view of a matrix
-        weight = torch.empty(weight.shape[::-1], dtype=weight.dtype, device="npu").T
-    out = torch.ops.npu.npu_weight_quant_batchmatmul(
-        t.x, weight, t.antiquant_scale, t.antiquant_offset, antiquant_group_size=call.scalars["group_size"]
-    )
-    return {"weight": weight, "out": out}
 
 
 def _grouped(torch, call, t):
@@ -80,12 +28,6 @@ def _weight_quant(torch, call, t):
     return {"out": sum(x @ (part + offset) * scale for x, part, scale, offset in parts)}
 
 
-ON_NPU = {
-    "MatmulWeightNz": _nz_on_npu,
-    **dict.fromkeys(("GroupedMatmul", "GroupedMatmulWeightNz"), _grouped_on_npu),
-    **dict.fromkeys(("QuantMatmul", "QuantMatmulWeightNz"), _quant_on_npu),
-    "WeightQuantBatchMatmul": _weight_quant_on_npu,
-}
 INDEPENDENT = {
     "MatmulWeightNz": lambda torch, call, t: {"out": t.self @ t.mat2},
     **dict.fromkeys(("GroupedMatmul", "GroupedMatmulWeightNz"), _grouped),

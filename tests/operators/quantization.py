@@ -4,18 +4,6 @@ from aclbench.measure.data import torch_dtype
 from operators import case_of
 
 
-def _dynamic_on_npu(torch, call, t):
-    dtype = torch_dtype(call.output.dtype)
-    y, scale = torch.ops.npu.npu_dynamic_quant(t.x, smooth_scales=t.smooth_scales, dst_type=dtype)
-    return {"y": y, "scale": scale}
-
-
-def _mx_on_npu(torch, call, t):
-    dtype = torch_dtype(call.output.dtype)
-    y, scale = torch.ops.npu.npu_dynamic_mx_quant(t.x, dst_type=dtype, scale_alg=call.scalars["scale_alg"])
-    return {"y": y, "scale": scale}
-
-
 def _dynamic(torch, call, t):
     dtype = torch_dtype(call.output.dtype)
     largest = (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype).max
@@ -41,7 +29,6 @@ def _mx(torch, call, t):
     return {"y": y.view(t.x.shape), "scale": scale.view(*t.x.shape[:-1], -1, 2)}
 
 
-ON_NPU = {"DynamicQuant": _dynamic_on_npu, "DynamicMxQuant": _mx_on_npu}
 INDEPENDENT = {"DynamicQuant": _dynamic, "DynamicMxQuant": _mx}
 LACKING = {"A2 on 8.0": ["aclnnDynamicQuantV2"]}
 UNREACHED = dict.fromkeys(

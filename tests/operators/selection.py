@@ -1,11 +1,10 @@
 from operators import case_of
 
-ON_NPU = {
+INDEPENDENT = {
     "Cat": lambda torch, call, t: {"out": torch.cat(t.tensors, call.scalars["dim"])},
     "Nonzero": lambda torch, call, t: {"out": torch.nonzero(t.self)},
     "MaskedSelect": lambda torch, call, t: {"out": torch.masked_select(t.self, t.mask)},
 }
-INDEPENDENT = ON_NPU
 CASES = [
     case_of("Cat", "float16", "3x5x7+3x1x7+3x9x7", "dim=1"),
     case_of("Cat", "float32", "6x4+2x4", "dim=0", layout="transposed+strided"),

@@ -5,12 +5,11 @@ def _named(results):
     return dict(zip(("values", "indices"), results, strict=True))
 
 
-ON_NPU = {
+INDEPENDENT = {
     "Topk": lambda torch, call, t: _named(t.self.topk(**call.scalars)),
     "Sort": lambda torch, call, t: _named(t.self.sort(stable=True, **call.scalars)),
     "Cumsum": lambda torch, call, t: {"out": t.self.cumsum(call.scalars["dim"])},
 }
-INDEPENDENT = ON_NPU
 # The long axes have more elements than a half type has values.
 CASES = [
     case_of("Topk", "float32", "3x9x7", "k=4,dim=1,largest=false"),

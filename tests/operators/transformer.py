@@ -2,29 +2,6 @@ from aclbench.ops.families.transformer_norms import EPSILON
 from operators import case_of
 
 
-def _layer_norm_backward(torch, call, t):
-    made = torch.ops.aten.native_layer_norm_backward(
-        t.dy, t.x, t.weight.shape, t.mean, t.rstd, t.weight, t.bias, [True] * 3
-    )
-    return dict(zip(("dx", "dweight", "dbias"), made, strict=True))
-
-
-def _rms_norm_backward(torch, call, t):
-    dx, dweight = torch.ops.npu.npu_rms_norm_backward(t.dy, t.x, t.weight, t.rstd)
-    return {"dx": dx, "dweight": dweight}
-
-
-def _rotary_backward(torch, call, t):
-    made = torch.ops.npu.npu_rotary_mul_backward(t.dy, t.dy, t.cos, t.sin, call.scalars["mode"])
-    return dict(zip(("dx", "dcos", "dsin"), made, strict=True))
-
-
-def _apply_rotary(torch, call, t):
-    layout = "BSND" if t.query.dim() == 4 else "TND"
-    torch.ops.npu.npu_apply_rotary_pos_emb(t.query, t.key, t.cos, t.sin, layout, call.scalars["mode"])
-    return {}
-
-
 def _sliced(call, whole):
     for axis, size in enumerate(call.case.shapes[1]):
         if size < whole.shape[axis]:
@@ -35,34 +12,6 @@ def _sliced(call, whole):
 def _permuted(call, whole):
     dims = call.scalars["dims"]
     return whole.movedim(dims, tuple(range(len(dims))))
-
-
-def _copy_of(view):
-    """torch makes the view itself, from a tensor of the case's first shape."""
-
-    def copy(torch, call, t):
-        source = view(call, t.src.new_empty(call.case.shapes[0]))
-        t.self.copy_(source)
-        return {"src": source}
-
-    return copy
-
-
-ON_NPU = {
-    "RmsNormGrad": _rms_norm_backward,
-    "LayerNormBackward": _layer_norm_backward,
-    "SwiGlu": lambda torch, call, t: {"out": torch.ops.npu.npu_swiglu(t.x, call.scalars["dim"])},
-    "SwiGluGrad": lambda torch, call, t: {
-        "dx": torch.ops.npu.npu_swiglu_backward(t.dy, t.x, call.scalars["dim"])
-    },
-    "RotaryPositionEmbedding": lambda torch, call, t: {
-        "out": torch.ops.npu.npu_rotary_mul(t.x, t.cos, t.sin, call.scalars["mode"])
-    },
-    "RotaryPositionEmbeddingGrad": _rotary_backward,
-    "ApplyRotaryPosEmb": _apply_rotary,
-    "CopySlice": _copy_of(_sliced),
-    "CopyPermute": _copy_of(_permuted),
-}
 
 
 def _gradients(torch, forward, dy, **leaves):

@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+import math
 from itertools import compress
 
 import numpy as np
@@ -32,51 +32,6 @@ def _convolution_backward(torch, call, t):
     return dict(compress(zip(_GRADIENTS, found, strict=True), call.scalars["output_mask"]))
 
 
-def _convolution_backward_on_npu(torch, call, t):
-    found = torch.ops.aten.convolution_backward(
-        t.gradOutput,
-        t.input,
-        t.weight,
-        [len(t.weight)],
-        *_sides(call, "stride", "padding", "dilation"),
-        False,
-        [0, 0],
-        t.input.shape[1] // t.weight.shape[1],
-        list(map(bool, call.scalars["output_mask"])),
-    )
-    return dict(zip(_GRADIENTS, found, strict=True))
-
-
-@contextmanager
-def _options(**changes):
-    """Each of torch_npu's options has a value for inside the block, and one for after it."""
-    import torch_npu
-
-    torch_npu._C._npu_setOption({name: inside for name, (inside, _) in changes.items()})
-    try:
-        yield
-    finally:
-        torch_npu._C._npu_setOption({name: after for name, (_, after) in changes.items()})
-
-
-def _with_cube_math_type(function):
-    """torch_npu works the type out from whether float16 and HF32 may stand in for float32."""
-
-    def on_npu(torch, call, t):
-        kind = call.scalars["cube_math_type"]
-        with _options(
-            ALLOW_INTERNAL_FORMAT=("disable", "enable"),
-            ALLOW_CONV_HF32=("enable" if kind in (1, 3) else "disable", "enable"),
-            ACL_PRECISION_MODE=(
-                "allow_fp32_to_fp16" if kind in (1, 2) else "must_keep_origin_dtype",
-                "must_keep_origin_dtype",
-            ),
-        ):
-            return function(torch, call, t)
-
-    return on_npu
-
-
 def _pool_settings(call):
     return (*_sides(call, "kernel_size", "stride", "padding"), (1, 1), call.scalars["ceil_mode"])
 
@@ -89,31 +44,6 @@ def _max_pool(torch, call, t):
 def _max_pool_backward(torch, call, t):
     out = torch.nn.functional.max_pool2d(t.self.requires_grad_(), *_pool_settings(call))
     return {"gradInput": torch.autograd.grad(out, t.self, t.gradOutput)[0]}
-
-
-def _mask_backward_on_npu(torch, call, t):
-    backward = torch.ops.aten.max_pool2d_with_indices_backward
-    return {"gradInput": backward(t.gradOutput, t.self, *_pool_settings(call), t.indices)}
-
-
-# Before the 950, this option picks indices over the mask. Each of torch_npu's functions reads it only once,
-# so the forms that take their outputs are kept for it.
-_WITH_INDICES = {"TORCH_NPU_USE_COMPATIBLE_IMPL": ("1", "0")}
-
-
-def _indices_on_npu(torch, call, t):
-    shape = torch.nn.functional.max_pool2d(torch.zeros(t.self.shape), *_pool_settings(call)).shape
-    made = {"out": t.self.new_empty(shape), "indices": t.self.new_empty(shape, dtype=torch.int32)}
-    with _options(**_WITH_INDICES):
-        torch.ops.aten.max_pool2d_with_indices.out(t.self, *_pool_settings(call), **made)
-    return made
-
-
-def _indices_backward_on_npu(torch, call, t):
-    backward, out = torch.ops.aten.max_pool2d_with_indices_backward.grad_input, t.self.new_empty(t.self.shape)
-    with _options(**_WITH_INDICES):
-        backward(t.gradOutput, t.self, *_pool_settings(call), t.indices, grad_input=out)
-    return {"gradInput": out}
 
 
 def _average(torch, call, t):
@@ -139,48 +69,11 @@ def _batch_norm_backward(torch, call, t):
     return dict(zip(_GRADIENTS, found, strict=True))
 
 
-def _batch_norm_backward_on_npu(torch, call, t):
-    tensors = (t.gradOut, t.input, t.weight, t.runningMean, t.runningVar, t.saveMean, t.saveInvstd)
-    found = torch.ops.aten.native_batch_norm_backward(*tensors, True, 1e-5, [True] * 3)
-    return dict(zip(_GRADIENTS, found, strict=True))
-
-
-def _dropout_on_npu(torch, call, x):
-    torch.npu.manual_seed(1)
-    return torch.native_dropout(x, call.scalars["p"], True)
-
-
-def _generate_on_npu(torch, call, t):
-    x = torch.empty(call.case.shapes[0], dtype=getattr(torch, call.case.dtypes[0]), device="npu")
-    return {"out": _dropout_on_npu(torch, call, x)[1]}
-
-
 def _apply(torch, call, t):
     bits = np.unpackbits(t.mask.numpy(), count=t.self.numel(), bitorder="little")
     return {"out": t.self * torch.from_numpy(bits).view(t.self.shape) / (1 - call.scalars["p"])}
 
 
-ON_NPU = {
-    "Convolution": _with_cube_math_type(_convolution),
-    "ConvolutionBackward": _with_cube_math_type(_convolution_backward_on_npu),
-    "MaxPool2dWithMask": _max_pool,
-    "MaxPool2dWithMaskBackward": _mask_backward_on_npu,
-    "MaxPool2dWithIndices": _indices_on_npu,
-    "MaxPool2dWithIndicesBackward": _indices_backward_on_npu,
-    "AdaptiveAvgPool2d": _average,
-    "AdaptiveAvgPool2dBackward": lambda torch, call, t: {
-        "out": torch.ops.aten._adaptive_avg_pool2d_backward(t.gradOutput, t.self)
-    },
-    "BatchNorm": _batch_norm,
-    "BatchNormBackward": _batch_norm_backward_on_npu,
-    "DropoutGenMaskV2": _generate_on_npu,
-    "DropoutDoMask": lambda torch, call, t: {
-        "out": torch.ops.npu.npu_dropout_backward(t.self, t.mask, call.scalars["p"])
-    },
-    "DropoutV3": lambda torch, call, t: dict(
-        zip(("out", "maskOut"), _dropout_on_npu(torch, call, t.input), strict=True)
-    ),
-}
 INDEPENDENT = {
     "Convolution": _convolution,
     "ConvolutionBackward": _convolution_backward,
@@ -199,8 +92,10 @@ CASES = [
         case_of(op, *case)
         for op in ("Convolution", "ConvolutionBackward")
         for case in (
-            ("float32", "2x6x17x12+9x2x3x2", "stride=2+3,padding=1+2,dilation=2+1,cube_math_type=0"),
-            ("float16", "2x8x9x9+8x1x3x3", "padding=4,cube_math_type=2"),
+            ("float32", "2x6x17x12+9x2x3x2", "stride=2+3,padding=1+2,dilation=2+1"),
+            ("float32", "1x2x5x5+2x2x3x3", "cube_math_type=0"),
+            ("float16", "2x8x9x9+8x1x3x3", "padding=4"),
+            ("float16", "1x2x5x5+2x2x3x3", "cube_math_type=2"),
             ("float32", "3x4x11x11+5x4x1x1", "stride=4"),
             # The first layer of AlexNet, whose one image the reference cuts into rows.
             ("float32", "1x3x224x224+4x3x11x11", "stride=4,padding=2,cube_math_type=3"),
@@ -230,6 +125,19 @@ CASES = [
     ),
     *(case_of(op, "float32", "3x5x7", "p=0.5") for op in ("DropoutGenMaskV2", "DropoutDoMask", "DropoutV3")),
 ]
+# These installs have them, but torch_npu takes the entry points with a mask there.
+LACKING = dict.fromkeys(
+    ("A2", "A2 on 8.3", "A2 on 8.0"), ("aclnnMaxPool2dWithIndices", "aclnnMaxPool2dWithIndicesBackward")
+)
+RESPELLED = {
+    # From A2 on, 1 and 3 both mean HF32.
+    **{
+        (op, "cube_math_type"): lambda kind: {1: 3}.get(kind, kind)
+        for op in ("Convolution", "ConvolutionBackward")
+    },
+    ("DropoutGenMaskV2", "shape"): lambda shape: [math.prod(shape)],
+}
+NOT_IN_TORCH = [(case, "whole process") for case in CASES if dict(case.attrs).get("cube_math_type") in (0, 2)]
 REFUSED = [
     (case_of("Convolution", extent="2x6x8x8+4x4x3x3"), "must divide the input's channels"),
     (case_of("Convolution", extent="2x6x8x8+4x2x3x3"), "the 3 groups"),

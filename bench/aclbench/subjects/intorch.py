@@ -8,12 +8,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from aclbench.measure.protocol import CaseFailure
 from aclbench.ops import torchcall
+from aclbench.ops.geometry import Malformed, require
 from aclbench.ops.operator import Call
 
 
 def bind(call: Call, inputs: Sequence[Tensor]) -> Callable[[], Any]:
-    """The function allocates its results, and returns them in the order of the call's or by their names."""
-    if call.op.on_npu:
-        return call.op.on_npu(torch, call, call.named(inputs))
+    """One call of torch. It allocates its results, and returns them in the order of the call's or by name.
+
+    Binding may itself launch kernels, such as those that convert a weight.
+    """
+    try:
+        _require_natural_output(call)
+        if call.op.on_npu:
+            return call.op.on_npu(torch, call, call.named(inputs))
+    except Malformed as error:
+        raise CaseFailure("unsupported", str(error)) from None
+    if call.op.geometry.outputs is None and call.output.shape and len(call.case.dtypes) > 1:
+        # torch lets a rank-0 tensor take the other's dtype; aclnn promotes it like any tensor.
+        inputs = [tensor if tensor.dim() else tensor.view(1) for tensor in inputs]
     return torchcall.bind(torch, str(call.op.torch), call, inputs, call.case.inplace)
+
+
+def _require_natural_output(call: Call) -> None:
+    require(
+        call.case.inplace or call.output.dtype == call.result_dtype,
+        f"torch returns this result in {call.result_dtype}; leave the attribute out unset",
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from aclbench.ops import torchcall
@@ -81,6 +82,9 @@ OPERATORS = (
         "gelu(self, approximate=method)",
         "x * Phi(x); by tanh if approximate is 1",
         "int64_t approximate=0",
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_gelu, t.self, approximate=call.value("method")
+        ),
         derived={"method": lambda call: ("none", "tanh")[call.scalars["approximate"]]},
         rule=lambda call: None if call.scalars["approximate"] in (0, 1) else "approximate must be 0 or 1",
     ),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from aclbench.model import Shape
@@ -65,6 +66,11 @@ def _eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return lambda: (keys.index_copy_(0, slots, t.key), values.index_copy_(0, slots, t.value))
 
 
+def _on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    tensors = (t.key, t.value, t.key_cache, t.value_cache, t.slot_mapping)
+    return partial(torch.ops.npu.npu_scatter_pa_kv_cache, *tensors, cache_mode=call.value("cache_mode"))
+
+
 OPERATORS = (
     define_stated(
         "attention",
@@ -83,6 +89,7 @@ OPERATORS = (
         arguments=_arguments,
         expected=_expected,
         eager=_eager,
+        on_npu=_on_npu,
         torch="index_copy_ on each cache",
         dtypes=(*HALVES, "int8"),
         families=FROM_A2,

@@ -6,6 +6,7 @@ from typing import Any
 
 from aclbench.ops.families.attention_eager import eager_output
 from aclbench.ops.families.attention_layout import CAUSAL, SIZES, Attention, absent, mask_arguments
+from aclbench.ops.families.attention_npu import fused_on_npu, incremental_on_npu, prompt_on_npu
 from aclbench.ops.families.attention_reference import expected_output
 from aclbench.ops.families.stated import FROM_A2, HALVES, define_stated, version
 from aclbench.ops.fills import distinct
@@ -206,6 +207,7 @@ OPERATORS = (
         sizes=SIZES,
         choices=CAUSAL,
         arguments=_fused_arguments,
+        on_npu=fused_on_npu,
         torch=_PAGED_IN_TORCH,
         families=FROM_A2,
         **_SHARED,
@@ -218,6 +220,7 @@ OPERATORS = (
         sizes=SIZES,
         choices=CAUSAL,
         arguments=_prompt_arguments,
+        on_npu=prompt_on_npu,
         torch=_IN_TORCH,
         families=_BEFORE_950,
         slack=_high_performance_slack,
@@ -230,6 +233,7 @@ OPERATORS = (
         "attention for one new token of each sequence",
         sizes=_DECODE_SIZES,
         arguments=_incremental_arguments,
+        on_npu=incremental_on_npu,
         torch=_PAGED_IN_TORCH,
         families=_BEFORE_950,
         slack=_high_performance_slack,

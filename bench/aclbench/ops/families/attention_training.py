@@ -8,6 +8,7 @@ from typing import Any
 
 from aclbench.ops.families.attention_eager import eager_gradients, eager_output
 from aclbench.ops.families.attention_layout import CAUSAL, SIZES, Attention, absent, mask_arguments
+from aclbench.ops.families.attention_npu import gradients_on_npu, training_on_npu
 from aclbench.ops.families.attention_reference import (
     COPIES,
     expected_gradients,
@@ -143,6 +144,7 @@ OPERATORS = (
         arguments=_forward_arguments,
         expected=expected_output,
         eager=eager_output,
+        on_npu=training_on_npu,
         torch="scaled_dot_product_attention and a copy, without the statistics",
         dtypes=_DTYPES,
         families=FROM_A2,
@@ -177,6 +179,7 @@ OPERATORS = (
         prepare=prepare_gradient,
         expected=expected_gradients,
         eager=eager_gradients,
+        on_npu=gradients_on_npu,
         torch="the backward pass of scaled_dot_product_attention, and three copies",
         dtypes=_DTYPES,
         families=FROM_A2,

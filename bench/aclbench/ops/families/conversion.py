@@ -57,6 +57,9 @@ OPERATORS = (
         forms=OUT_OF_PLACE,
         dtypes=ORDERED,
         promotion=_target,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_dtype_cast, t.self, getattr(torch, call.output.dtype)
+        ),
     ),
     _moving(
         "Copy",
@@ -68,6 +71,13 @@ OPERATORS = (
         unread=_overwritten,
     ),
     _filling("Zero", "input self", "zero(self)", "0 written over x"),
-    _filling("One", "input self", "fill(self, 1)", "1 written over x", dtypes=ORDERED),
+    _filling(
+        "One",
+        "input self",
+        "fill(self, 1)",
+        "1 written over x",
+        dtypes=ORDERED,
+        on_npu=lambda torch, call, t: partial(torch.ops.npu.one_, t.self),
+    ),
     _filling("FillScalar", "input self, aclScalar value=1", "fill(self, value)", "value written over x"),
 )

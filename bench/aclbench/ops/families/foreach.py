@@ -167,6 +167,22 @@ def _norm_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return lambda: torch._foreach_copy_(t.out, torch._foreach_norm(t.x, call.scalars["p"], **wider))
 
 
+def _copy_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    """torch has only the form that is given its destinations."""
+    out = [x.new_empty(x.shape) for x in t.x]
+    copy = partial(torch._foreach_copy_, out, t.x)
+
+    def run() -> list[Any]:
+        copy()
+        return out
+
+    return run
+
+
+def _zero(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    return partial(torch._foreach_zero_, t.x)
+
+
 def _unscale_arguments(given: Given) -> dict[str, Any]:
     """The values are finite, as in most steps of training, so found_inf keeps its 0."""
     single = tensor_spec("float32", (1,), fill=exactly(0.25))
@@ -180,6 +196,10 @@ def _unscale_arguments(given: Given) -> dict[str, Any]:
 def _unscale_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
     yield from each_expected(t, precision, lambda x: x * float(t.inv_scale))
     yield {"found_inf": t.found_inf}
+
+
+def _unscale(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    return partial(torch._amp_foreach_non_finite_check_and_unscale_, t.x, t.found_inf, t.inv_scale)
 
 
 OPERATORS = (
@@ -223,6 +243,7 @@ OPERATORS = (
             [partial(torch.pow, call.scalars["base"], x, out=out) for x, out in zip(t.x, t.out, strict=True)]
         ),
         torch="pow on each tensor",
+        on_npu=lambda torch, call, t: partial(torch._foreach_pow, call.scalars["base"], t.x),
         gain=lambda call: 2,
     ),
     define_foreach(
@@ -236,6 +257,7 @@ OPERATORS = (
         arguments=_round_arguments,
         expected=lambda call, t, precision: each_expected(t, precision, _rounding(call).step.formula),
         eager=lambda torch, call, t: _rounding(call).eager(torch, call, t),
+        on_npu=lambda torch, call, t: _rounding(call).on_npu(torch, call, t),
         torch="the mode's _foreach_ function in place, and otherwise its function on each tensor",
     ),
     define_foreach(
@@ -250,6 +272,7 @@ OPERATORS = (
         arguments=_norm_arguments,
         expected=_norm_expected,
         eager=_norm_eager,
+        on_npu=lambda torch, call, t: partial(torch._foreach_norm, t.x, call.scalars["p"]),
         torch="_foreach_norm(...), in float64 on a CPU, and a copy of the results",
     ),
     define_foreach(
@@ -260,6 +283,7 @@ OPERATORS = (
         expected=lambda call, t, precision: each_expected(t, precision, lambda x: x),
         eager=lambda torch, call, t: partial(torch._foreach_copy_, t.out, t.x),
         torch="_foreach_copy_(out, x)",
+        on_npu=_copy_on_npu,
         families=("A2", "950"),
     ),
     define_foreach(
@@ -268,7 +292,8 @@ OPERATORS = (
         "0 written over each x",
         arguments=lambda given: {"x": members(given, read=0)},
         expected=lambda call, t, precision: each_expected(t, precision, lambda x: x * 0),
-        eager=lambda torch, call, t: partial(torch._foreach_zero_, t.x),
+        eager=_zero,
+        on_npu=_zero,
         torch="_foreach_zero_(x)",
     ),
     define_foreach(
@@ -277,9 +302,8 @@ OPERATORS = (
         "each x times inv_scale, and whether any element is not finite",
         arguments=_unscale_arguments,
         expected=_unscale_expected,
-        eager=lambda torch, call, t: partial(
-            torch._amp_foreach_non_finite_check_and_unscale_, t.x, t.found_inf, t.inv_scale
-        ),
+        eager=_unscale,
+        on_npu=_unscale,
         torch="_amp_foreach_non_finite_check_and_unscale_(...)",
         families=("310P", *FROM_A2),
     ),

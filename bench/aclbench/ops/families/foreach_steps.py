@@ -24,6 +24,7 @@ from aclbench.ops.tensors import Range, Same, Tensor, TensorSpec, tensor_spec
 _LISTS = ("x", "y", "z")
 _LONGEST = 50  # the API pages' limit. torch_npu cuts a longer list into several calls
 _LARGEST_FLOAT16 = 65504
+_ON_NPU = {"clamp_min": "maximum", "clamp_max": "minimum"}  # the names under which torch_npu fuses them
 # The weights and biases of two layers.
 _SIZES = NamedSizes("MxN+N+MxN+N", {"M": 2048, "N": 1024}, {"M": 4, "N": 32}, {"M": [4**n for n in range(7)]})
 
@@ -159,6 +160,15 @@ class Stepwise:
             return partial(fused, *operands(t), numbers)
         return self._given(fused, operands(t), numbers[:1])
 
+    def on_npu(self, torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+        numbers, name = call.values.get("scalars", ()), _ON_NPU.get(self.step.torch, self.step.torch)
+        fused = getattr(torch, f"_foreach_{name}_" if call.case.inplace else f"_foreach_{name}")
+        if not self.one_each:
+            return self._given(fused, operands(t), numbers[:1])
+        # Where the entry point takes a tensor of numbers, torch takes that tensor on the host.
+        given = torch.tensor(numbers, dtype=t.x[0].dtype) if self.on_device else numbers
+        return partial(fused, *operands(t), given)
+
     def _given(self, function: Any, tensors: Sequence[Any], number: Sequence[float]) -> partial[Any]:
         """`number` has one or none."""
         if self.step.keyword:
@@ -178,6 +188,7 @@ class Stepwise:
                 t, precision, step.formula, call.values.get("scalars", ())
             ),
             "eager": self.eager,
+            "on_npu": self.on_npu,
             "torch": f"_foreach_{step.torch}_(...) in place, and otherwise {step.torch} on each tensor",
             "scale": lambda call: step.scale(largest(call)),
             "gain": lambda call: step.gain(largest(call)),

@@ -72,6 +72,11 @@ def _index_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return partial(torch.ops.aten.index.Tensor_out, t.self, indices, out=t.out)
 
 
+def _index_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    *skipped, index = t.index
+    return partial(t.self.__getitem__, (*[slice(None)] * len(skipped), index))
+
+
 def _lookup(name: str, signature: str, summary: str, **fields: Any) -> Operator:
     return define_stated(
         "indexing",
@@ -110,6 +115,7 @@ OPERATORS = (
         arguments=_embedding_arguments,
         eager=_embedding_eager,
         torch="index_select, as embedding does",
+        on_npu=lambda torch, call, t: partial(torch.nn.functional.embedding, t.index, t.self),
     ),
     _lookup(
         "IndexSelect",
@@ -120,6 +126,7 @@ OPERATORS = (
             torch.index_select, t.self, call.scalars["dim"], t.index, out=t.out
         ),
         torch="index_select",
+        on_npu=lambda torch, call, t: partial(torch.index_select, t.self, call.scalars["dim"], t.index),
         families=tuple(family for family in FAMILIES if family != "310B"),
     ),
     _lookup(
@@ -130,6 +137,7 @@ OPERATORS = (
         arguments=_index_arguments,
         eager=_index_eager,
         torch="self[index]",
+        on_npu=_index_on_npu,
     ),
     define_stated(
         "indexing",
@@ -142,6 +150,7 @@ OPERATORS = (
         expected=_gather_expected,
         eager=lambda torch, call, t: partial(torch.gather, t.self, call.scalars["dim"], t.index, out=t.out),
         torch="gather",
+        on_npu=lambda torch, call, t: partial(torch.gather, t.self, call.scalars["dim"], t.index),
         dtypes=ORDERED,
         families=("A2", "A3"),
     ),

@@ -93,6 +93,10 @@ def _put_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
     return ({"self": part} for part in parts)
 
 
+def _put(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    return partial(t.self.index_put_, t.indices, t.values, call.scalars["accumulate"])
+
+
 def _scatter_arguments(given: Given) -> dict[str, Any]:
     index, written = element_indices(given, repeats=False)
     target = partial(tensor_spec, given.dtype, given.shapes[0])
@@ -127,6 +131,15 @@ def _scatter_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return partial(scatter, call.scalars["dim"], t.index, t.src)
 
 
+def _scatter_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    scatter = t.self.scatter_ if call.case.inplace else t.self.scatter
+    return partial(scatter, call.scalars["dim"], t.index, t.src)
+
+
+def _scatter_add(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    return partial(t.self.scatter_add_, call.scalars["dim"], t.index, t.src)
+
+
 _ALONG = "int64_t dim=-1, input index, input src"
 
 OPERATORS = (
@@ -141,6 +154,9 @@ OPERATORS = (
         expected=_gradient_expected,
         eager=lambda torch, call, t: lambda: t.out.zero_().index_add_(0, t.indices, t.grad),
         torch="zero_, then index_add_",
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.aten.embedding_dense_backward, t.grad, t.indices, call.value("numWeights"), -1, False
+        ),
         undefined=_too_many_terms,
         families=_FOR_TRAINING,
     ),
@@ -159,9 +175,8 @@ OPERATORS = (
         spread=lambda shape: (shape, shape[:1]),
         arguments=_put_arguments,
         expected=_put_expected,
-        eager=lambda torch, call, t: partial(
-            t.self.index_put_, t.indices, t.values, call.scalars["accumulate"]
-        ),
+        eager=_put,
+        on_npu=_put,
         torch="index_put_",
         undefined=_too_many_terms,
         dtypes=ORDERED,
@@ -181,6 +196,7 @@ OPERATORS = (
         expected=partial(_scatter_expected, accumulate=False),
         eager=_scatter_eager,
         torch="scatter",
+        on_npu=_scatter_on_npu,
         dtypes=ORDERED,
         families=FROM_A2,
     ),
@@ -194,7 +210,8 @@ OPERATORS = (
         spread=lambda shape: (shape, shape),
         arguments=_scatter_add_arguments,
         expected=partial(_scatter_expected, accumulate=True),
-        eager=lambda torch, call, t: partial(t.self.scatter_add_, call.scalars["dim"], t.index, t.src),
+        eager=_scatter_add,
+        on_npu=_scatter_add,
         torch="scatter_add_",
         undefined=_too_many_terms,
         dtypes=ORDERED,

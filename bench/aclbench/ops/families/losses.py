@@ -181,9 +181,13 @@ def _likelihood_backward_expected(call: Call, t: Any, precision: Precision) -> I
         yield {"out": At(rows, zeros.scatter_(1, t.target[rows, None], shares[rows]))}
 
 
+def _likelihood_backward(function: Any, call: Call, t: Any) -> Callable[..., Any]:
+    return partial(function, t.gradOutput, t.self, t.target, t.weight, _code(call), _NO_CLASS, t.totalWeight)
+
+
 def _likelihood_backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
-    given = (t.gradOutput, t.self, t.target, t.weight, _code(call), _NO_CLASS, t.totalWeight)
-    return partial(torch.ops.aten.nll_loss_backward.grad_input, *given, grad_input=t.out)
+    backward = _likelihood_backward(torch.ops.aten.nll_loss_backward.grad_input, call, t)
+    return partial(backward, grad_input=t.out)
 
 
 _ENTROPY_SETTINGS = (
@@ -202,6 +206,9 @@ OPERATORS = (
         arguments=_entropy_arguments,
         expected=_entropy_expected,
         eager=_entropy_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_cross_entropy_loss, t.input, t.target, **call.scalars
+        ),
         torch="log_softmax, then a gather, a sum and a copy",
         families=FROM_A2,
     ),
@@ -216,6 +223,9 @@ OPERATORS = (
         prepare=_prepare_entropy_grad,
         expected=_entropy_grad_expected,
         eager=_entropy_grad_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_cross_entropy_loss_backward, t.gradLoss, t.logProb, t.target, **call.scalars
+        ),
         torch="nll_loss_backward, then _log_softmax_backward_data",
         families=FROM_A2,
     ),
@@ -229,6 +239,9 @@ OPERATORS = (
         arguments=_likelihood_arguments,
         expected=_likelihood_expected,
         eager=_likelihood_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.aten.nll_loss_forward, t.self, t.target, t.weight, _code(call), _NO_CLASS
+        ),
         torch="nll_loss_forward",
         families=("310P", "910", *FROM_A2),
     ),
@@ -243,6 +256,7 @@ OPERATORS = (
         prepare=_prepare_total_weight,
         expected=_likelihood_backward_expected,
         eager=_likelihood_backward_eager,
+        on_npu=lambda torch, call, t: _likelihood_backward(torch.ops.aten.nll_loss_backward, call, t),
         torch="nll_loss_backward",
         families=("910", *FROM_A2),
     ),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any
 
 from aclbench.model import Shape, format_shape
+from aclbench.ops import torchcall
 from aclbench.ops.expected import At, Piece, Precision
 from aclbench.ops.families.defaults import define
 from aclbench.ops.families.products_tiles import (
@@ -19,7 +20,7 @@ from aclbench.ops.families.products_tiles import (
     sum_scale,
     tiles,
 )
-from aclbench.ops.geometry import Geometry, Malformed, Shapes, Values, broadcast
+from aclbench.ops.geometry import Geometry, Malformed, Shapes, Values, broadcast, require
 from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator
 from aclbench.ops.sizes import NamedSizes
 from aclbench.ops.tensors import Range, Tensor
@@ -111,6 +112,15 @@ def _slack(call: Call) -> float:
     return 0.0 if call.scalars["cube_math_type"] == KEEP_DTYPE else _scale(call) / 2**7
 
 
+def _on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    require(
+        call.scalars["cube_math_type"] == KEEP_DTYPE,
+        "torch_npu sets a product's precision for the whole process; leave cube_math_type at 0",
+    )
+    inputs = [getattr(t, name) for name in call.op.inputs]
+    return torchcall.bind(torch, str(call.op.torch), call, inputs, call.case.inplace)
+
+
 def _product(
     name: str, torch: str, summary: str, rank: int | None, adds: bool = False, **fields: Any
 ) -> Operator:
@@ -156,6 +166,7 @@ def _product(
         unread=lambda values: ("self",) if values.get("beta") == 0 else (),
         scale=_scale,
         slack=_slack,
+        on_npu=_on_npu,
         **fields,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from aclbench.ops import fills
@@ -109,6 +110,20 @@ def _routing_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return run
 
 
+def _routing_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    return partial(
+        torch.ops.npu.npu_moe_init_routing_v2,
+        t.x,
+        t.expertIdx,
+        active_num=call.value("activeNum"),
+        expert_num=call.value("expertNum"),
+        expert_tokens_num_type=call.value("expertTokensNumType"),
+        expert_tokens_num_flag=True,
+        quant_mode=call.value("quant_mode"),
+        active_expert_range=call.value("activeExpertRange"),
+    )
+
+
 def _combine_arguments(given: Given) -> dict[str, Any]:
     count, width, k = (given.sizes[name] for name in "THK")
     require(count * k < 2**31, "rows are numbered in int32, so T times K must be below 2^31")
@@ -164,6 +179,11 @@ def _combine_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return run
 
 
+def _finalize_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    tensors = (t.expandedX, t.x1, None, None, t.weights, t.expandedRowIdx, None)
+    return partial(torch.ops.npu.npu_moe_finalize_routing, *tensors, call.scalars["drop_pad_mode"])
+
+
 def _finalizes(call: Call, family: str | None) -> bool:
     plain = call.scalars["drop_pad_mode"] == _BY_ROW and not call.scalars["skip"]
     return family != "310P" or (plain and call.output.shape[1] % 32 == 0)
@@ -201,6 +221,7 @@ OPERATORS = (
         arguments=_routing_arguments,
         expected=_dispatch_expected,
         eager=_routing_eager,
+        on_npu=_routing_on_npu,
         torch="argsort, scatter_, index_select and index_add_",
         dtypes=(*DTYPES_OF_EXPERTS, "int8"),
         promotion=lambda dtypes, values: "int8" if values["quant_mode"] == _DYNAMIC else dtypes[0],
@@ -216,6 +237,7 @@ OPERATORS = (
         arguments=_permute_arguments,
         expected=_dispatch_expected,
         eager=_permute_eager,
+        on_npu=lambda torch, call, t: partial(torch.ops.npu.npu_moe_token_permute, t.x, t.expertIdx),
         torch="argsort, scatter_ and index_select",
         dtypes=DTYPES_OF_EXPERTS,
         families=FROM_A2,
@@ -227,6 +249,9 @@ OPERATORS = (
         "output out",
         "for each token, the weighted sum of its experts' rows",
         arguments=_unpermute_arguments,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_moe_token_unpermute, t.expandedX, t.expandedRowIdx, t.weights
+        ),
         torch="embedding_bag, then a copy",
         families=FROM_A2,
         **_COMBINING,
@@ -251,6 +276,7 @@ OPERATORS = (
         "for each token, the weighted sum of its experts' rows, and with skip a shared expert's row",
         choices="bool skip=false",
         arguments=_finalize_arguments,
+        on_npu=_finalize_on_npu,
         torch="embedding_bag, then a copy or with skip an add",
         families=("310P", *FROM_A2),
         **_COMBINING,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from aclbench.ops.expected import At, Piece, Precision, spans
@@ -165,6 +166,11 @@ def _grouped_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return run
 
 
+def _grouped_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    keywords = {**call.scalars, "bias": t.biasOptional}
+    return partial(torch.ops.npu.npu_moe_gating_top_k, t.x, call.value("k"), **keywords)
+
+
 _SHARED: dict[str, Any] = {
     "sizes": expert_sizes("TEK"),
     "prepare": _shuffle_near_ties,
@@ -184,6 +190,7 @@ OPERATORS = (
         choices="bool bias=false",
         arguments=_grouped_arguments,
         eager=_grouped_eager,
+        on_npu=_grouped_on_npu,
         torch="softmax or sigmoid, topk and gather, then copies",
         **_SHARED,
     ),
@@ -203,6 +210,9 @@ OPERATORS = (
         "each token's K best experts by softmax, and their weights",
         arguments=_softmax_arguments,
         eager=_softmax_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_moe_gating_top_k_softmax, t.x, None, call.value("k")
+        ),
         torch="softmax and topk, then copies",
         **_SHARED,
     ),

@@ -89,6 +89,9 @@ def _softmax_backward(name: str, function: str, **fields: Any) -> Operator:
         domain=_probabilities,
         reference=reference,
         eager=kernel,
+        on_npu=lambda torch, call, t: partial(
+            getattr(torch, function), t.grad, t.result, call.scalars["dim"], t.grad.dtype
+        ),
         **fields,
     )
 
@@ -186,6 +189,9 @@ OPERATORS = (
         geometry=_over_last_axes(1, 1, "xs"),
         reference=_rms_reference,
         eager=_rms_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_rms_norm, t.self, t.gamma, call.scalars["eps"]
+        ),
         rule=_nothing_to_normalize,
     ),
     _normalization(
@@ -201,6 +207,9 @@ OPERATORS = (
         geometry=_over_last_axes(2, 1, "xsx"),
         reference=lambda call, x, other, gamma: (*_rms_reference(call, x + other, gamma), x + other),
         eager=_add_rms_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_add_rms_norm, t.self, t.other, t.gamma, call.scalars["eps"]
+        ),
         rule=_nothing_to_normalize,
     ),
 )

@@ -13,7 +13,7 @@ from aclbench.ops.fills import exactly
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Call, Given
 from aclbench.ops.sizes import NamedSizes
-from aclbench.ops.tensors import Range, tensor_spec
+from aclbench.ops.tensors import Range, Tensor, tensor_spec
 
 # With a model's settings, a step would be lost in the rounding of a half type, and could not be checked.
 _SETTINGS = {"lr": 0.25, "beta1": 0.875, "beta2": 0.75, "weight_decay": 0.5, "eps": 2.0**-20}
@@ -53,9 +53,10 @@ def _expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
         yield {"weight": At(part, weight)}
 
 
-def _eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
+def _fused(torch: Any, call: Call, t: Any, step: Tensor) -> Callable[[], object]:
+    """torch's count includes this step. torch_npu takes that 1 off again, with a kernel."""
     amsgrad = call.scalars["amsgrad"]
-    state = [t.m], [t.v], [t.largest_v] if amsgrad else [], [t.step[0].float() + 1]
+    state = [t.m], [t.v], [t.largest_v] if amsgrad else [], [step]
     return partial(
         torch._fused_adamw_, [t.weight], [t.grad], *state, **_SETTINGS, amsgrad=amsgrad, maximize=False
     )
@@ -77,7 +78,8 @@ OPERATORS = (
         sizes=NamedSizes("N", {"N": 2**24}, {"N": 2**10}, {"N": [4**n for n in range(4, 13)]}),
         arguments=_arguments,
         expected=_expected,
-        eager=_eager,
+        eager=lambda torch, call, t: _fused(torch, call, t, t.step[0].float() + 1),
+        on_npu=lambda torch, call, t: _fused(torch, call, t, (t.step.cpu() + 1).to(t.step.device)),
         torch="_fused_adamw_(...)",
         dtypes=("float32", "float16", "bfloat16"),
         families=FROM_A2,

@@ -9,6 +9,7 @@ from typing import Any
 from aclbench.ops.expected import At, Piece, Precision
 from aclbench.ops.families.matrix import KEEP_DTYPE
 from aclbench.ops.families.products_grouped import GROUPED
+from aclbench.ops.families.products_npu import nz_on_npu, quant_on_npu, weight_quant_on_npu
 from aclbench.ops.families.products_tiles import Block, affordable_share, multiplied, sum_scale, tiles
 from aclbench.ops.families.products_weights import (
     LONGEST_AXIS,
@@ -180,6 +181,7 @@ OPERATORS = (
         expected=_nz_expected,
         eager=lambda torch, call, t: partial(torch.mm, t.self, t.mat2, out=t.out),
         torch="mm, on a plain weight",
+        on_npu=nz_on_npu,
         dtypes=HALVES,
     ),
     *GROUPED,
@@ -188,6 +190,7 @@ OPERATORS = (
         (version("QuantMatmulV5", _QUANT_MATMUL, serves=_quant_serves),),
         "x1 @ x2 of 8-bit factors, times a scale for each row and one for each column",
         arguments=partial(_quant_arguments, False),
+        on_npu=partial(quant_on_npu, False),
         expected=_quant_expected,
         eager=_quant_eager,
         torch="_int_mm, or mm of copies in float32, then the scales",
@@ -199,6 +202,7 @@ OPERATORS = (
         (version("QuantMatmulWeightNz", _QUANT_MATMUL, serves=_quant_serves),),
         "QuantMatmul with x2 in the tiled format NZ",
         arguments=partial(_quant_arguments, True),
+        on_npu=partial(quant_on_npu, True),
         expected=_quant_expected,
         eager=_quant_eager,
         torch="_int_mm on a plain weight, then the scales",
@@ -212,6 +216,7 @@ OPERATORS = (
         arguments=_weight_quant_arguments,
         expected=_weight_quant_expected,
         eager=_weight_quant_eager,
+        on_npu=weight_quant_on_npu,
         torch="mm with a dequantised copy of the weight",
         dtypes=HALVES,
         scale=lambda call: sum_scale(call.case.shapes[0][1], term=2),

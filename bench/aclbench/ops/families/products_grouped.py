@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from aclbench.ops.expected import At, Piece, Precision
+from aclbench.ops.families.products_npu import grouped_on_npu
 from aclbench.ops.families.products_tiles import affordable_share, multiplied, tiles
 from aclbench.ops.families.products_weights import (
     block_of,
@@ -122,6 +123,7 @@ def _grouped(name: str, versions: Sequence[EntryPoint], summary: str, in_tiles: 
         arguments=partial(_arguments, in_tiles),
         expected=_expected,
         eager=_eager,
+        on_npu=partial(grouped_on_npu, in_tiles),
         torch="mm for each group, or _int_mm and the scales" + (", on plain weights" if in_tiles else ""),
         dtypes=(*(HALVES if in_tiles else FLOATS), "int8"),
     )

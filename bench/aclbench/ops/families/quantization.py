@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from aclbench.dtypes import DTYPES
@@ -170,6 +171,12 @@ OPERATORS = (
         arguments=_dynamic_arguments,
         expected=_dynamic_expected,
         eager=_dynamic_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_dynamic_quant,
+            t.x,
+            smooth_scales=t.smooth_scales,
+            dst_type=getattr(torch, call.output.dtype),
+        ),
         torch="amax, div and round, on a copy in float32",
         dtypes=HALVES,
         promotion=lambda dtypes, values: "int8",
@@ -190,6 +197,12 @@ OPERATORS = (
         arguments=_mx_arguments,
         expected=_mx_expected,
         eager=_mx_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_dynamic_mx_quant,
+            t.x,
+            dst_type=getattr(torch, call.output.dtype),
+            **call.scalars,
+        ),
         torch="amax, shifts and mul, on a copy in float32",
         dtypes=HALVES,
         promotion=lambda dtypes, values: "float8_e4m3fn",

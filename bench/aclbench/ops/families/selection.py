@@ -95,6 +95,7 @@ OPERATORS = (
         expected=_cat_expected,
         eager=lambda torch, call, t: partial(torch.cat, t.tensors, call.values["dim"], out=t.out),
         torch="cat",
+        on_npu=lambda torch, call, t: partial(torch.cat, t.tensors, call.scalars["dim"]),
         dtypes=ORDERED,
         layouts=True,
         any_count=True,
@@ -109,6 +110,7 @@ OPERATORS = (
         expected=_nonzero_expected,
         eager=lambda torch, call, t: partial(torch.nonzero, t.self, out=t.out[: t.self.numel() // 2]),
         torch="nonzero",
+        on_npu=lambda torch, call, t: partial(torch.nonzero, t.self),
         dtypes=ORDERED,
     ),
     define_stated(
@@ -121,6 +123,7 @@ OPERATORS = (
         expected=lambda call, t, precision: {"out": t.self[t.mask]},
         eager=_masked_eager,
         torch="masked_select",
+        on_npu=lambda torch, call, t: partial(torch.masked_select, t.self, t.mask),
         dtypes=ORDERED,
     ),
 )

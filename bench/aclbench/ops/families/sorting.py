@@ -142,6 +142,7 @@ OPERATORS = (
         arguments=_topk_arguments,
         expected=partial(_sorted_expected, descending="largest"),
         eager=_topk_eager,
+        on_npu=lambda torch, call, t: partial(torch.topk, t.self, **call.scalars),
         torch="topk",
         dtypes=tuple(dtype for dtype in NUMBERS if dtype != "uint8"),  # the inputs have both signs
         families=_BUT_310B,
@@ -155,6 +156,7 @@ OPERATORS = (
         arguments=_sort_arguments,
         expected=partial(_sorted_expected, descending="descending"),
         eager=_sort_eager,
+        on_npu=lambda torch, call, t: partial(torch.sort, t.self, stable=True, **call.scalars),
         torch="sort",
         dtypes=tuple(dtype for dtype in ORDERED if dtype != "float64"),
         families=_BUT_310B,
@@ -169,6 +171,7 @@ OPERATORS = (
         expected=_cumsum_expected,
         eager=lambda torch, call, t: partial(torch.cumsum, t.self, call.scalars["dim"], out=t.out),
         torch="cumsum",
+        on_npu=lambda torch, call, t: partial(torch.cumsum, t.self, call.scalars["dim"]),
         dtypes=NUMBERS,
         promotion=summed,
     ),

@@ -23,6 +23,17 @@ def version(api: str, signature: str, **fields: Any) -> EntryPoint:
     return EntryPoint(f"aclnn{api}", parse_signature(signature), **fields)
 
 
+def by_name(names: Sequence[str | None], function: Callable[[], Sequence[Any]]) -> Callable[[], Any]:
+    """Names the first results of a function that gives others than ours. None skips one."""
+    places = [(name, place) for place, name in enumerate(names) if name]
+
+    def run() -> dict[str, Any]:
+        results = function()
+        return {name: results[place] for name, place in places}
+
+    return run
+
+
 def define_stated(
     group: str,
     name: str,
@@ -34,6 +45,7 @@ def define_stated(
     expected: Callable[[Call, Any, Precision], Piece | Iterable[Piece]] | None,
     eager: Callable[[Any, Call, Any], Callable[[], object]],
     torch: str,
+    on_npu: Callable[[Any, Call, Any], Callable[[], Any]],
     choices: str = "",
     spread: Callable[[Shape], Shapes] | None = None,
     layouts: bool = False,
@@ -43,7 +55,8 @@ def define_stated(
 ) -> Operator:
     """`eager` is (torch, call, every tensor by name), and gives a function that writes the results.
 
-    `torch` says for people what that function runs. `spread` makes all the shapes of a case from its first.
+    `torch` says for people what that function runs. `on_npu` is (torch, call, the inputs by name), and gives
+    one call through torch_npu. `spread` makes all the shapes of a case from its first.
     A case is refused if it has a layout, several dtypes, or another number of shapes than `sizes` has, unless
     `layouts`, `per_input_dtypes` or `any_count` says that `arguments` deals with that.
     """
@@ -79,5 +92,6 @@ def define_stated(
         expected=expected,
         eager=bound,
         torch=torch,
+        on_npu=on_npu,
         **defaults | fields,
     )

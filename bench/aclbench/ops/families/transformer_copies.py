@@ -61,6 +61,7 @@ def _copy(name: str, summary: str, source: Callable[[Given], TensorSpec], **fiel
         expected=lambda call, t, precision: ({"self": At(part, t.src[part])} for part in parts(t.src.shape)),
         eager=lambda torch, call, t: partial(t.self.copy_, t.src),
         torch="copy_ from the view",
+        on_npu=lambda torch, call, t: partial(t.self.copy_, t.src),
         dtypes=ORDERED,
         domain=lambda call: (Range(-100, 100),),
         **fields,

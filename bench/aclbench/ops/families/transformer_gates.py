@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from aclbench.dtypes import bytes_of
@@ -90,6 +91,7 @@ OPERATORS = (
         arguments=_arguments,
         expected=_expected,
         eager=_eager,
+        on_npu=lambda torch, call, t: partial(torch.ops.npu.npu_swiglu, t.x, call.scalars["dim"]),
         torch="silu, then mul",
     ),
     _gate(
@@ -99,6 +101,9 @@ OPERATORS = (
         arguments=_grad_arguments,
         expected=_grad_expected,
         eager=_grad_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_swiglu_backward, t.dy, t.x, call.scalars["dim"]
+        ),
         torch="silu_backward, silu and two of mul",
     ),
 )

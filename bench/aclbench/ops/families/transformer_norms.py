@@ -111,6 +111,11 @@ def _layer_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return copying(compute, (t.dx, t.dweight, t.dbias))
 
 
+def _layer_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    given = (t.dy, t.x, t.weight.shape, t.mean, t.rstd, t.weight, t.bias, call.value("output_mask"))
+    return partial(torch.ops.aten.native_layer_norm_backward, *given)
+
+
 def _has_long_rows(call: Call, family: str | None) -> bool:
     return family != "310P" or bytes_of(call.specs.x.dtype, call.specs.x.shape[-1]) >= 32
 
@@ -131,6 +136,9 @@ OPERATORS = (
         prepare=partial(_forward, centered=False),
         expected=partial(_expected, centered=False),
         eager=_rms_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_rms_norm_backward, t.dy, t.x, t.weight, t.rstd
+        ),
         torch="products and sums in float32",
         families=("310P", *FROM_A2),
         **_SHARED,
@@ -145,6 +153,7 @@ OPERATORS = (
         prepare=partial(_forward, centered=True),
         expected=partial(_expected, centered=True),
         eager=_layer_eager,
+        on_npu=_layer_on_npu,
         torch="native_layer_norm_backward(...), in float32 on a CPU, and a copy of each result",
         families=("310P", "910", *FROM_A2),
         **_SHARED,

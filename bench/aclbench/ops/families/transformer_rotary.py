@@ -125,6 +125,16 @@ def _apply_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return run
 
 
+def _grad_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    """torch_npu asks for x too, but does not read it while cos and sin are not trained."""
+    return partial(torch.ops.npu.npu_rotary_mul_backward, t.dy, t.dy, t.cos, t.sin, call.scalars["mode"])
+
+
+def _apply_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    settings = ("BSND" if t.query.dim() == 4 else "TND", call.scalars["mode"])
+    return partial(torch.ops.npu.npu_apply_rotary_pos_emb, t.query, t.key, t.cos, t.sin, *settings)
+
+
 def _fits_layout(layout: str, x: Shape, table: Shape, mode: str) -> bool:
     sizes, kept = ({"B": 1, **dict(zip(layout, shape, strict=True))} for shape in (x, table))
     batch, heads = sizes["B"], sizes["N"]
@@ -202,6 +212,9 @@ OPERATORS = (
         arguments=_arguments,
         expected=partial(_rotated, source="x", result="out"),
         eager=lambda torch, call, t: _rotation(torch, call, t, t.x, t.out),
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_rotary_mul, t.x, t.cos, t.sin, call.scalars["mode"]
+        ),
         families=("310P", *FROM_A2),
         **_SHARED,
     ),
@@ -220,6 +233,7 @@ OPERATORS = (
         arguments=_grad_arguments,
         expected=partial(_rotated, source="dy", result="dx", backward=True),
         eager=lambda torch, call, t: _rotation(torch, call, t, t.dy, t.dx, backward=True),
+        on_npu=_grad_on_npu,
         families=FROM_A2,
         **_SHARED,
     ),
@@ -243,6 +257,7 @@ OPERATORS = (
         arguments=_apply_arguments,
         expected=_apply_expected,
         eager=_apply_eager,
+        on_npu=_apply_on_npu,
         torch="a copy, mul, then addcmul on each half",
         scale=lambda call: _SCALE,
         flops=lambda call: 3 * (call.specs.query.numel + call.specs.key.numel),

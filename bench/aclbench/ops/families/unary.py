@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from aclbench.dtypes import INTEGERS
@@ -17,7 +19,8 @@ from aclbench.ops.families.defaults import (
     floating,
     promoted,
 )
-from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Operator
+from aclbench.ops.geometry import require
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Call, Operator
 from aclbench.ops.tensors import Range
 
 _INSIDE_ONE = Range(-0.95, 0.95)
@@ -36,6 +39,13 @@ def _unary(
 
 def _keeps_dtype(name: str, summary: str, dtypes: tuple[str, ...], **fields: Any) -> Operator:
     return _unary(name, summary, Range(-8, 8), dtypes, promotion=promoted, **fields)
+
+
+def _unless_on_cpu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    name = call.op.name.lower()
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}.out", "PrivateUse1")
+    require(has_kernel, f"this torch_npu has no kernel for {name}, and computes it on the CPU")
+    return partial(getattr(torch, name), t.self)
 
 
 OPERATORS = (
@@ -74,6 +84,13 @@ OPERATORS = (
     _unary("Erf", "erf(x)", dtypes=(*REALS, "int64", "bool")),
     _unary("Erfc", "1 - erf(x)", dtypes=(*REALS, "int64", "bool")),
     _unary("Erfinv", "the inverse of erf", _INSIDE_ONE, (*FLOATS, *INTEGERS, "bool")),
-    _unary("Lgamma", "ln |gamma(x)|", POSITIVE, _NO_BFLOAT16, forms=OUT_OF_PLACE),
-    _unary("Digamma", "the derivative of ln gamma(x)", POSITIVE, _NO_BFLOAT16, forms=OUT_OF_PLACE),
+    _unary("Lgamma", "ln |gamma(x)|", POSITIVE, _NO_BFLOAT16, forms=OUT_OF_PLACE, on_npu=_unless_on_cpu),
+    _unary(
+        "Digamma",
+        "the derivative of ln gamma(x)",
+        POSITIVE,
+        _NO_BFLOAT16,
+        forms=OUT_OF_PLACE,
+        on_npu=_unless_on_cpu,
+    ),
 )

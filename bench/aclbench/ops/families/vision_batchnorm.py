@@ -94,11 +94,15 @@ def _forward_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piec
         yield {"output": _in_place_of(t.input, channels, y)}
 
 
+def _forward(torch: Any, call: Call, t: Any) -> Callable[..., Any]:
+    tensors = (t.input, t.weight, t.bias, t.runningMean, t.runningVar)
+    return partial(torch.native_batch_norm, *tensors, call.scalars["training"], _MOMENTUM, _EPS)
+
+
 def _forward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     training = call.scalars["training"]
     saved = (t.saveMean, t.saveInvstd) if training else (t.weight.new_empty(0), t.weight.new_empty(0))
-    given = (t.input, t.weight, t.bias, t.runningMean, t.runningVar, training, _MOMENTUM, _EPS)
-    return partial(torch.native_batch_norm, *given, out=(t.output, *saved))
+    return partial(_forward(torch, call, t), out=(t.output, *saved))
 
 
 def _backward_arguments(given: Given) -> dict[str, Any]:
@@ -153,10 +157,13 @@ def _backward_expected(call: Call, t: Any, precision: Precision) -> Iterator[Pie
         }
 
 
-def _backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
+def _backward(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
     tensors = (t.gradOut, t.input, t.weight, t.runningMean, t.runningVar, t.saveMean, t.saveInvstd)
-    backward = partial(torch.ops.aten.native_batch_norm_backward.default, *tensors, True, _EPS, (True,) * 3)
-    return copying(backward, (t.gradInput, t.gradWeight, t.gradBias))
+    return partial(torch.ops.aten.native_batch_norm_backward.default, *tensors, True, _EPS, (True,) * 3)
+
+
+def _backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
+    return copying(_backward(torch, call, t), (t.gradInput, t.gradWeight, t.gradBias))
 
 
 OPERATORS = (
@@ -170,6 +177,7 @@ OPERATORS = (
         arguments=_forward_arguments,
         expected=_forward_expected,
         eager=_forward_eager,
+        on_npu=_forward,
         torch="native_batch_norm",
         families=("310P", *TRAINING_FAMILIES),
     ),
@@ -185,6 +193,7 @@ OPERATORS = (
         prepare=_prepare_backward,
         expected=_backward_expected,
         eager=_backward_eager,
+        on_npu=_backward,
         torch="native_batch_norm_backward, and a copy of each gradient",
         families=TRAINING_FAMILIES,
     ),

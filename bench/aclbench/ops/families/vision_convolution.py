@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
 from aclbench.model import Shape
 from aclbench.ops.expected import MOST_FLOPS, At, Piece, Precision, spans
-from aclbench.ops.families.stated import FROM_A2, define_stated
+from aclbench.ops.families.stated import FROM_A2, by_name, define_stated
 from aclbench.ops.families.vision_images import Window, pair, require_images
 from aclbench.ops.geometry import Shapes, require
 from aclbench.ops.operator import SMALLEST_SCALE, Call, Given
@@ -27,7 +28,7 @@ _ATTRIBUTES = (
     "aclIntArray outputPadding"
 )
 _GRADIENTS = ("gradInput", "gradWeight", "gradBias")
-_KEEP_DTYPE, _USE_FP16, _USE_HF32 = 0, 2, 3
+_KEEP_DTYPE, _ALLOW_LESS, _USE_FP16, _USE_HF32 = range(4)
 # The default, 1, is the one value that takes float32 on every family. From A2 on it means HF32, as 3 does.
 _CUBE = "int8_t cube_math_type=1"
 _LONGEST_WINDOW, _LONGEST_AXIS, _MOST_GROUPS = 255, 1_000_000, 65535
@@ -221,6 +222,26 @@ def _backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return _in_precision(torch, call, t, run)
 
 
+def _require_usual_precision(call: Call) -> None:
+    require(
+        call.scalars["cube_math_type"] in (_ALLOW_LESS, _USE_HF32),
+        "torch_npu sets a convolution's precision for the whole process; leave cube_math_type at 1",
+    )
+
+
+def _forward_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    _require_usual_precision(call)
+    settings = map(call.value, ("stride", "padding", "dilation", "groups"))
+    return partial(torch.nn.functional.conv2d, t.input, t.weight, t.bias, *settings)
+
+
+def _backward_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    _require_usual_precision(call)
+    given = (t.gradOutput, t.input, t.weight, call.values["biasSizes"], *_settings(call))
+    backward = partial(torch.ops.aten.convolution_backward, *given, call.values["output_mask"])
+    return by_name([name if name in call.places else None for name in _GRADIENTS], backward)
+
+
 def _gain(call: Call) -> float:
     """HF32, TF32 and float16 keep ten bits of each factor."""
     return 2**6 if call.result_dtype == "float32" and call.scalars["cube_math_type"] != _KEEP_DTYPE else 1
@@ -244,6 +265,7 @@ OPERATORS = (
         arguments=_forward_arguments,
         expected=_forward_expected,
         eager=_forward_eager,
+        on_npu=_forward_on_npu,
         torch="convolution, and a copy",
         flops=_product_flops,
         families=("310P", "310B", *FROM_A2),
@@ -258,6 +280,7 @@ OPERATORS = (
         arguments=_backward_arguments,
         expected=_backward_expected,
         eager=_backward_eager,
+        on_npu=_backward_on_npu,
         torch="convolution_backward, and a copy of each gradient",
         flops=lambda call: _product_flops(call) * sum(call.values["output_mask"][:2]),
         families=("310P", "910", *FROM_A2),

@@ -84,6 +84,13 @@ def _generate_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return lambda: (flags.bernoulli_(keep), pack())
 
 
+def _generate_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    """torch's dropout would apply the mask too, and draws it on a second stream, which is not timed."""
+    like = torch.empty(0, dtype=getattr(torch, call.case.dtypes[0]), device="npu")
+    given = (like, call.case.shapes[0], call.scalars["p"], *_STREAM.values())
+    return partial(torch.ops.npu._npu_dropout_gen_mask, *given, parallel=False)
+
+
 def _apply_arguments(given: Given) -> dict[str, Any]:
     values = tensor_spec(given.dtype, given.shapes[0])
     return {"self": values, "mask": _mask_spec(given, fill=Range(0, 255)), "out": values}
@@ -127,6 +134,7 @@ OPERATORS = (
         expected=None,
         random=lambda torch, call, t: _unlikely_mask(torch, call, t.out),
         eager=_generate_eager,
+        on_npu=_generate_on_npu,
         torch="bernoulli_, then a shift and a sum that pack the bits",
         families=_FAMILIES,
     ),
@@ -139,6 +147,9 @@ OPERATORS = (
         arguments=_apply_arguments,
         expected=_apply_expected,
         eager=_apply_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.npu.npu_dropout_backward, t.self, t.mask, call.scalars["p"]
+        ),
         torch="mul, by a mask that was unpacked and scaled beforehand",
         gain=lambda call: 2,  # 1 - p is rounded to the dtype, and then its reciprocal may be
         families=_FAMILIES,
@@ -154,6 +165,7 @@ OPERATORS = (
         expected=None,
         random=_unlikely_result,
         eager=_fused_eager,
+        on_npu=lambda torch, call, t: partial(torch.native_dropout, t.input, call.scalars["p"], True),
         torch="native_dropout, then copies, a shift and a sum that pack the bits",
         families=("950",),
     ),

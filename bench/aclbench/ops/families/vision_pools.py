@@ -10,7 +10,7 @@ from typing import Any
 
 from aclbench.model import Shape
 from aclbench.ops.expected import At, Piece, Precision, spans
-from aclbench.ops.families.stated import FROM_A2, HALVES, define_stated, version
+from aclbench.ops.families.stated import FROM_A2, HALVES, by_name, define_stated, version
 from aclbench.ops.families.vision_images import IMAGES, TRAINING_FAMILIES, Window, pair, require_images
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Call, Given, Operator
@@ -149,6 +149,22 @@ def _backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return partial(backward, t.gradOutput, t.self, *_settings(call), places, grad_input=t.gradInput)
 
 
+def _pool_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    """Beside the maxima, torch_npu gives indices on a 950, and before that a mask."""
+    return partial(torch._C._nn.max_pool2d_with_indices, t.self, *_settings(call))
+
+
+def _forward_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    pool = _pool_on_npu(torch, call, t)
+    return pool if pool()[1].dtype == getattr(torch, call.specs.indices.dtype) else by_name(["out"], pool)
+
+
+def _backward_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
+    _, places = _pool_on_npu(torch, call, t)()
+    backward = torch.ops.aten.max_pool2d_with_indices_backward
+    return partial(backward, t.gradOutput, t.self, *_settings(call), places)
+
+
 def _max_pool(
     name: str, summary: str, masked: bool, only_float32: tuple[str, ...], **fields: Any
 ) -> Operator:
@@ -165,6 +181,7 @@ def _max_pool(
         arguments=partial(_forward_arguments, masked),
         expected=_forward_expected,
         eager=_forward_eager,
+        on_npu=_forward_on_npu,
         torch="max_pool2d_with_indices" if masked else "max_pool2d_with_indices, and a copy of the indices",
         **fields,
     )
@@ -182,6 +199,7 @@ def _max_pool_backward(name: str, masked: bool, only_float32: tuple[str, ...], *
         prepare=_prepare_places,
         expected=_backward_expected,
         eager=_backward_eager,
+        on_npu=_backward_on_npu,
         torch="max_pool2d_with_indices_backward",
         **fields,
     )
@@ -280,6 +298,7 @@ OPERATORS = (
         arguments=_average_arguments,
         expected=_average_expected,
         eager=_average_eager,
+        on_npu=lambda torch, call, t: partial(torch._adaptive_avg_pool2d, t.self, call.values["output_size"]),
         torch="adaptive_avg_pool2d",
         families=("310P", *TRAINING_FAMILIES),
     ),
@@ -300,6 +319,9 @@ OPERATORS = (
         arguments=_average_backward_arguments,
         expected=_average_backward_expected,
         eager=_average_backward_eager,
+        on_npu=lambda torch, call, t: partial(
+            torch.ops.aten._adaptive_avg_pool2d_backward, t.gradOutput, t.self
+        ),
         torch="_adaptive_avg_pool2d_backward, and a copy",
         families=("310P", *TRAINING_FAMILIES),
     ),
