@@ -170,7 +170,7 @@ class CpuBench:
 
 
 class CpuFunctionBench(CpuBench):
-    """A cold call's results stay allocated until its next turn, so that no other call writes to that memory."""
+    """A cold call's results stay allocated until its next turn, so no other call writes to that memory."""
 
     def __init__(self, call: Call, storages: Sequence[Tensor], core: QuietCore) -> None:
         self._function, self._storages = Function(call), list(storages)

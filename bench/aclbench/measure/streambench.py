@@ -47,7 +47,7 @@ class StreamBench:
         self._samples = self.launches = 1
         self._clean_us: list[float] = []
         self.result_shapes: Mapping[int, Shape] = {}
-        self.cautions: dict[str, str] = {}
+        self.cautions: Mapping[str, str] = {}
         self._synchronizes = False
 
         self._slots = [[line.allocate(size) for size in self._sizes]]

@@ -81,10 +81,10 @@ class Operator:
     """(torch, call, inputs, *outputs): a function that computes into the outputs."""
     torch: str | None = None
     """The same operation in torch, such as `add(self, other, alpha=alpha)`."""
-    on_npu: Callable[[Any, Call, Any], Callable[[], Mapping[str, Any]]] | None = None
+    on_npu: Callable[[Any, Call, Any], Callable[[], Any]] | None = None
     """(torch, call, the inputs by name): a function that makes the call as a model does through torch_npu.
 
-    It gives what came back, by the parameters' names. Without this, the line `torch` is that call.
+    It gives the results in their order or by name. Without this, the line `torch` is that call.
     """
     geometry: Geometry = field(default_factory=Geometry)
     derived: Mapping[str, Callable[[Call], Any]] = field(default_factory=dict)

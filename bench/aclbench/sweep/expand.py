@@ -89,7 +89,7 @@ def _wanted(axes: Axes, op: Operator, by_sizes: bool) -> dict[str, set[Any]]:
         "layout": set(axes.layouts),
         "cache": set(axes.caches),
         "mode": set(axes.modes),
-        "impl": set[str | None](impls_of(op, axes.impls) or [None]) if axes.impls else set(),
+        "impl": {*impls_of(op, axes.impls), None} if axes.impls else set(),
         **{f"={name}": set(given) for name, given in sorted(axes.attrs_of(op).items())},
     }
     return {name: allowed for name, allowed in wanted.items() if allowed}

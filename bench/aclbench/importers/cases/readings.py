@@ -214,11 +214,12 @@ def _windows(size: int, window: int, out: int) -> Iterator[dict[str, AttrValue]]
 
 def _convolution(gradients: str | None, k: Tensors) -> Iterator[KernelCase]:
     """`gradients` is the `output_mask` of a backward kernel."""
-    stored, weight, out = {
+    orders: dict[str | None, Callable[[], Sequence[Shape]]] = {
         None: lambda: (*k.inputs[:2], k.outputs[0]),
         "1+0+0": lambda: (k.outputs[0], *k.inputs[1:3]),
         "0+1+0": lambda: (k.inputs[0], k.outputs[0], k.inputs[2]),
-    }[gradients]()
+    }
+    stored, weight, out = orders[gradients]()
     image, out = _image(stored), _image(out)
     assumed = "the least stride and padding that fit are assumed"
     if len(stored) == 5:  # the weight is in FRACTAL_Z

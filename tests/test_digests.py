@@ -1,0 +1,73 @@
+"""Which edits change the digest of a user's function."""
+
+from pathlib import Path
+
+import pytest
+
+from aclbench.ops.own.digests import code_digests
+from functions import TWO_KERNELS, write
+
+FILES = {
+    "mine.py": """
+        import torch
+        import tiles as t
+        from pack import launch
+
+        BLOCK = 128
+
+        @torch.jit(stages=2)
+        def kernel(x):
+            return x * BLOCK * t.WIDTH
+
+        def other(x):
+            return x - 1
+
+        def f(x):
+            return launch(kernel, x)  # once
+    """,
+    "tiles.py": "WIDTH = 16\nHEIGHT = 32",
+    "pack/__init__.py": "from .inner import launch",
+    "pack/inner.py": "def launch(kernel, x): return kernel(x + 0)",
+}
+
+
+def changed_by(files, function, benchmark, old, new):
+    code = {"name": function.partition(":")[2], "function": function, "folder": str(Path.cwd())}
+    found = []
+    assert any(old in text for text in files.values())
+    for replacement in (old, new):
+        for name, text in files.items():
+            write(name, text.replace(old, replacement))
+        found.append(code_digests([code | {"benchmark": benchmark}]))
+    return {label for label in found[0] if found[0][label] != found[1][label]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("launch(kernel, x)  #", "launch(kernel, -x)  #", True),
+        ("x * BLOCK", "x + BLOCK", True),
+        ("128", "256", True),
+        ("stages=2", "stages=3", True),
+        ("16", "8", True),
+        ("x + 0", "x + 1", True),
+        ("# once", "# twice\n\n", False),
+        ("x - 1", "x - 2", False),
+        ("32", "64", False),
+    ],
+)
+def test_a_digest_covers_what_the_function_uses_and_nothing_else(old, new, counts):
+    assert changed_by(FILES, "mine:f", None, old, new) == ({"f"} if counts else set())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "labels"),
+    [
+        ("tanh_()", "sinh_()", {"Squash.overwriting"}),
+        ("torch.randn", "torch.rand", {"Squash()"}),
+        ("2^20", "2^22", set()),
+    ],
+)
+def test_a_benchmarks_inputs_and_implementations_have_digests_of_their_own(old, new, labels):
+    declared = {"impls": ["apart", "overwriting"]}
+    assert changed_by({"bench.py": TWO_KERNELS}, "bench:Squash", declared, old, new) == labels
