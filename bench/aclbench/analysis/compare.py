@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.sizes import SIZE_CLASSES, UNKNOWN_SIZE, size_classes
 from aclbench.analysis.statuses import meaning, state_of
 
@@ -15,12 +16,14 @@ METRICS = ("device_us", "query_us", "launch_us")
 CHANGES = ("improved", "regressed", "unsure", "unchanged")
 
 _CASE = ["op", "api", "inplace", "dtype", "out_dtype", "shape", "numel", "layout", "attrs", "cache", "bytes"]
+_LAUNCH = ["mode", "base_impl", "new_impl"]
 COLUMNS = [
     "case_id",
     *_CASE,
     *("size_class", "base_run", "new_run", "base_soc", "new_soc", "metric", "base", "new", "ratio"),
     *("verdict", "base_gbps", "new_gbps", "base_status", "new_status", "base_flags", "new_flags", "reason"),
     "sizes",
+    *_LAUNCH,
 ]
 
 
@@ -76,13 +79,17 @@ def compare_rows(
     """A row for each case of either frame and each metric; `threshold` is in percent.
 
     Every case has a row for the first metric, and one for each other metric that both sides timed. Where a
-    frame has a case twice, its last row counts. A warm case has its own id, so it never meets a cold one.
+    frame has a case twice, its last row counts. Cases meet by id, so a warm one never meets a cold one, nor
+    a graph an eager call, nor one implementation another.
     """
+    base, new = with_defaults(base), with_defaults(new)
     left, right = (rows.drop_duplicates("case_id", keep="last").set_index("case_id") for rows in (base, new))
     ids = left.index.union(right.index, sort=False)
     left, right = left.reindex(ids), right.reindex(ids)
     cases = left[_CASE].where(left[_CASE].notna(), right[_CASE]).astype({"inplace": "boolean"})
-    cases["sizes"] = left["sizes"].astype(object).where(left["sizes"].notna(), right["sizes"])
+    for column in ("sizes", "mode"):
+        cases[column] = left[column].astype(object).where(left[column].notna(), right[column])
+    cases["base_impl"], cases["new_impl"] = left["impl"], right["impl"]
     cases["size_class"] = size_classes(cases)
     for name, side, rows in (("base", left, base), ("new", right, new)):
         for target, column in ((f"{name}_run", "run_id"), (f"{name}_soc", "soc")):
@@ -112,13 +119,17 @@ def geomean(ratios: pd.Series[float]) -> float:
 
 
 def geomeans(compared: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
-    """The mean ratio and each verdict's count, by pair of runs, value of the column `by`, and metric."""
+    """The mean ratio and each verdict's count, by pair of runs, value of the column `by`, and metric.
+
+    Each mode and implementation has means of its own.
+    """
     keys = ["base_run", "new_run", "base_soc", "new_soc", *([by] if by else []), "metric"]
     paired = compared.dropna(subset="ratio")
     if by == "size_class":
         order = [*SIZE_CLASSES, UNKNOWN_SIZE]
         paired = paired.sort_values(by, key=lambda classes: classes.map(order.index), kind="stable")
     counts = {verdict: paired["verdict"] == verdict for verdict in CHANGES}
-    terms = paired[keys].assign(cases=1, ratio=np.log(paired["ratio"]), **counts)
-    sums = terms.groupby(keys, sort=False, dropna=False).sum().reset_index()
-    return sums.assign(ratio=np.exp(sums["ratio"] / sums["cases"]))
+    terms = paired[keys + _LAUNCH].assign(cases=1, ratio=np.log(paired["ratio"]), **counts)
+    sums = terms.groupby(keys + _LAUNCH, sort=False, dropna=False).sum().reset_index()
+    means = sums.assign(ratio=np.exp(sums["ratio"] / sums["cases"]))
+    return means[[*keys, "cases", "ratio", *CHANGES, *_LAUNCH]]

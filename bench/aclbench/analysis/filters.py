@@ -1,4 +1,4 @@
-"""Narrowing rows by operator, dtype and case id."""
+"""Narrowing rows by operator, dtype and case id, and choosing implementations."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
+from aclbench.analysis.impls import with_defaults
 from aclbench.dtypes import parse_dtype
-from aclbench.errors import InputError, at, unknown
+from aclbench.errors import InputError, at, quote, unknown
 from aclbench.model import Filters, Names
 from aclbench.ops.catalogue import BUILT_IN, is_selector, split_name
 from aclbench.sweep.values import split_list
@@ -57,3 +58,17 @@ def narrow(frame: pd.DataFrame, filters: Filters) -> pd.DataFrame:
         ids = [i for i in frame["case_id"].unique() if any(i == g or fnmatchcase(i, g) for g in globs)]
         keep &= frame["case_id"].isin(ids)
     return frame if keep.all() else frame[keep].reset_index(drop=True)
+
+
+def impl_names(frame: pd.DataFrame, given: Names) -> list[str]:
+    """Those that `--impl` names, each of which the rows must have. `module:function` is the function's."""
+    known = list(with_defaults(frame)["impl"].dropna().unique())
+    with at("--impl"):
+        names = [name.rpartition(":")[2] for text in _given(given) for name in split_list(text)]
+        for name in names:
+            if name not in known:
+                remedy = f"use one of {', '.join(known)}" if known else "these rows have none"
+                raise InputError(f"unknown implementation {quote(name)}; {remedy}")
+            if names.count(name) > 1:
+                raise InputError(f"{quote(name)} is named twice; name each implementation once")
+    return names

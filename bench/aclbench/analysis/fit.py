@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aclbench.analysis.compare import geomean
+from aclbench.analysis.impls import IMPL_COLUMNS, with_defaults
 from aclbench.units import format_bytes
 
 SETTING = ["op", "dtype", "layout", "attrs", "cache", "broadcast"]
@@ -18,7 +19,7 @@ FIGURES = [
     *("fixed_us", "gbps", "peak_share", "half_bytes", "half_numel"),
     *("host_us", "host_bytes", "host_numel", "inplace_speedup"),
 ]
-COLUMNS = [*_KEYS, "sizes", *FIGURES, "peak_gbps", "misfit", "note"]
+COLUMNS = [*_KEYS, "sizes", *FIGURES, "peak_gbps", "misfit", "note", *IMPL_COLUMNS]
 
 # Two sizes always lie on a line and three leave one to test it, so ask for four, and far apart.
 LEAST_SIZES, LEAST_SPAN = 4, 16
@@ -110,7 +111,7 @@ def _fit_series(rows: pd.DataFrame, l2_bytes: int | None) -> dict[str, Any]:
 
 def _with_twins(timed: pd.DataFrame) -> pd.DataFrame:
     """Gives each in-place row the speed-up over the same case out of place."""
-    keys = ["run_id", *SETTING, "shape"]
+    keys = ["run_id", *SETTING, *IMPL_COLUMNS, "shape"]
     twins = timed.loc[~timed["inplace"], [*keys, "device_us"]].drop_duplicates(keys)
     both = timed.merge(twins, on=keys, how="left", suffixes=("", "_twin"))
     return both.assign(speedup=(both["device_us_twin"] / both["device_us"]).where(both["inplace"]))
@@ -118,7 +119,7 @@ def _with_twins(timed: pd.DataFrame) -> pd.DataFrame:
 
 def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
     """A row for each series, the cases of a run that differ only in size. `note` explains a null."""
-    ok = rows[(rows["status"] == "ok") & (rows["device_us"] > 0)]
+    ok = with_defaults(rows[(rows["status"] == "ok") & (rows["device_us"] > 0)])
     flags = ok["flags"].fillna("").astype(str)
     timed = ok.astype({"bytes": float, "numel": float, "peak_gbps": float}).assign(
         inplace=ok["inplace"].isin([True]),
@@ -128,9 +129,9 @@ def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
         host_bound=flags.str.contains("host_bound") & (ok["source"] != "profile"),
         host_us=ok[["query_us", "launch_us"]].astype(float).sum(axis=1, min_count=1),
     )
-    fits = []
-    for key, series in _with_twins(timed).groupby(_KEYS, sort=False, dropna=False):
-        setting = dict(zip(_KEYS, key, strict=True))
+    fits, keys = [], [*_KEYS, *IMPL_COLUMNS]
+    for key, series in _with_twins(timed).groupby(keys, sort=False, dropna=False):
+        setting = dict(zip(keys, key, strict=True))
         figures = _fit_series(series, l2_bytes if setting["cache"] == "warm" else None)
         speedup = geomean(series["speedup"]) if setting["inplace"] else math.nan
         fits.append({**setting, **figures, "inplace_speedup": speedup})

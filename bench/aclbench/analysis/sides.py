@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from aclbench.analysis.compare import compare_rows, matches
 from aclbench.analysis.fit import fit_rows
+from aclbench.analysis.impls import launch_labels, with_defaults, work_id
 from aclbench.model import FAILURES
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.differences import SETTINGS, VERSIONS, code_changes
@@ -26,6 +28,7 @@ _COMPUTE_ROOFS = {
     "derived": "derived from cores and clock",
 }
 _MOST_NAMED = 3
+_IMPL = re.compile(r"/impl=[^/]*$")
 _SOURCES = {"measured": "measured", "table": "imported from a table", "profile": "imported from a profile"}
 
 
@@ -34,6 +37,23 @@ class Side:
     name: str
     manifest: Manifest
     rows: pd.DataFrame
+    impl: str = ""
+    """Set where the side is one implementation of a run. Its ids then leave that out."""
+
+    def of_impl(self, impl: str) -> Side:
+        rows = with_defaults(self.rows)
+        own = rows[rows["impl"] == impl].reset_index(drop=True)
+        ids = pd.Series([work_id(case_id, impl) for case_id in own["case_id"]], dtype=rows["case_id"].dtype)
+        return replace(self, rows=own.assign(case_id=ids), impl=impl)
+
+    @cached_property
+    def parts(self) -> dict[str, Side]:
+        """A side for each mode and implementation, by what the ids say of them."""
+        groups = self.rows.groupby(launch_labels(self.rows), sort=False)
+        return {
+            str(label): replace(self, name=f"{self.name} ({label})" if label else self.name, rows=rows)
+            for label, rows in groups
+        }
 
     @property
     def l2_bytes(self) -> int | None:
@@ -69,7 +89,20 @@ class Pair:
         for name, side in (("base", self.base), ("new", self.new)):
             if side.rows.empty:  # the filters left it nothing to be named by
                 rows[f"{name}_run"], rows[f"{name}_soc"] = side.manifest.run_id, side.manifest.soc
+            if side.impl:
+                rows[f"{name}_impl"] = side.impl
         return rows
+
+    @cached_property
+    def parts(self) -> list[Pair]:
+        """A pair for each mode and implementation that both sides have, so that no mean mixes them."""
+        base, new = self.base.parts, self.new.parts
+        parts = [Pair(base[label], new[label], self.threshold) for label in base if label in new]
+        return parts if len(parts) > 1 else [self]
+
+    @property
+    def of_impls(self) -> bool:
+        return self.base.impl != self.new.impl
 
     @cached_property
     def device(self) -> pd.DataFrame:
@@ -178,19 +211,35 @@ def why_no_match(pair: Pair) -> str | None:
         why = "neither run timed the cases that both have"
     elif (pair.base.manifest.source == "profile") != (pair.new.manifest.source == "profile"):
         why = "a profile's rows are kernels and the other run's are calls; compare two profiles"
-    elif {i.removesuffix("/warm") for i in base} & {i.removesuffix("/warm") for i in new}:
+    elif {i.replace("/warm", "") for i in base} & {i.replace("/warm", "") for i in new}:
         why = "cold is never paired with warm; measure both with the same --cache"
+    elif {i.replace("/graph", "") for i in base} & {i.replace("/graph", "") for i in new}:
+        why = "eager is never paired with graph; measure both with the same --mode"
+    elif {_IMPL.sub("", i) for i in base} & {_IMPL.sub("", i) for i in new}:
+        why = "they are of different implementations; measure both with the same --impl"
     else:
         why = f"one has cases such as {min(base)}, the other {min(new)}; measure the same sweep on both"
     return f"no case of {pair.new.name} matches one of {pair.base.name}: {why}"
+
+
+def torch_cautions(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """For rows that are set against other implementations."""
+    if not any(row["impl"] == "torch" and row["backend"] in ("cpu", "cuda") for row in rows):
+        return []
+    return [
+        "On a CPU or GPU, torch writes into outputs that exist already, where a function allocates its own. "
+        "For some operators, such as LayerNorm, torch's time includes a copy into them."
+    ]
 
 
 def pair_cautions(pair: Pair) -> list[str]:
     base, new = pair.base.manifest, pair.new.manifest
     names = f"{pair.base.name} and {pair.new.name}"
     found = []
-    if base.run_id == new.run_id:
+    if base.run_id == new.run_id and not pair.of_impls:
         found.append(f"Both sides are run {base.run_id}.")
+    if pair.of_impls:
+        found += torch_cautions(row for side in (pair.base, pair.new) for row in records(side.rows))
     if base.source != new.source:
         first, second = (_SOURCES.get(run.source, run.source) for run in (base, new))
         found.append(

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from aclbench.analysis.filters import narrow
+from aclbench.analysis.filters import impl_names, narrow
+from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
 from aclbench.analysis.sizes import require_size
 from aclbench.api.check import parse_threshold
 from aclbench.api.load import References, flatten, rows_of
 from aclbench.api.plot import write_figures
 from aclbench.errors import InputError, NothingToDo
-from aclbench.model import NO_FILTERS, Filters, Names
+from aclbench.model import NO_FILTERS, Filters, Names, default_impl
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike, Store
 from aclbench.store.schema import ROWS
@@ -40,6 +42,16 @@ def _of_frame(rows: pd.DataFrame, store: Store) -> Manifest:
     return next(stored, None) or Manifest(**known.dropna().to_dict(), complete=True)
 
 
+def _narrowed(sides: Sequence[Side], filters: Filters) -> list[Side]:
+    """Together, so that an operator that only one run has is no unknown name to the others."""
+    together = pd.concat([side.rows.assign(side=place) for place, side in enumerate(sides)])
+    kept = narrow(together.reset_index(drop=True), filters)
+    return [
+        replace(side, rows=kept[kept["side"] == place].drop(columns="side").reset_index(drop=True))
+        for place, side in enumerate(sides)
+    ]
+
+
 def load_sides(
     runs: Sequence[References | pd.DataFrame],
     results: PathLike | None,
@@ -56,15 +68,29 @@ def load_sides(
         else:
             stored = store.find(run)
             found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))
-    # Together, so that an operator that only one run has is no unknown name to the others.
-    together = pd.concat([rows.assign(side=place) for place, (_, rows) in enumerate(found.values())])
-    kept = narrow(together.reset_index(drop=True), filters)
-    return sides_of(
-        [
-            (manifest, kept[kept["side"] == place].drop(columns="side").reset_index(drop=True))
-            for place, (manifest, _) in enumerate(found.values())
-        ]
-    )
+    return _narrowed(sides_of(list(found.values())), filters)
+
+
+def sides_to_compare(
+    runs: Sequence[References | pd.DataFrame], results: PathLike | None, filters: Filters, impl: Names
+) -> list[Side]:
+    """Several runs, each narrowed to `impl` if that is given, or else those implementations of one run."""
+    if not impl:
+        sides = load_sides(runs, results, filters, each_once=False)
+        if len(sides) < 2:
+            raise InputError("give a second run to set against the first, or --impl A,B to compare within it")
+        return sides
+    # The names are looked up before the filters, which may leave an implementation no row.
+    sides = load_sides(runs, results, each_once=False)
+    names = impl_names(pd.concat([side.rows for side in sides], ignore_index=True), impl)
+    sides = _narrowed(sides, filters)
+    if len(sides) == 1:
+        if len(names) < 2:
+            raise InputError(f"--impl: one run takes two names, as in {names[0]},OTHER; or give a second run")
+        return [replace(sides[0].of_impl(name), name=name) for name in names]
+    if len(names) == 1 and len({default_impl(side.manifest.backend) for side in sides}) > 1:
+        return [side.of_impl(names[0]) for side in sides]  # only one kind of device has it in its ids
+    return [replace(side, rows=side.rows[with_defaults(side.rows)["impl"].isin(names)]) for side in sides]
 
 
 def require_x(sides: Sequence[Side], x: str | None) -> None:
@@ -97,7 +123,7 @@ def save_comparison(sides: Sequence[Side], folder: PathLike, image_format: str, 
 
 def compare(
     base: Run,
-    new: Run,
+    new: Run | None = None,
     *more: Run,
     results: PathLike | None = None,
     op: Names = None,
@@ -107,12 +133,14 @@ def compare(
     plots: PathLike | None = None,
     image_format: str = "png",
     x: str | None = None,
+    impl: Names = None,
 ) -> pd.DataFrame:
     """A row for each case and metric of each run against `base`. A run is a reference or a frame of its rows.
 
+    With one run, `impl` names its implementations to compare, the base first. With several, it narrows them.
     `threshold` is in percent. Cautions are logged. Raises NothingToDo if no case matches.
     """
-    sides = load_sides([base, new, *more], results, Filters(op, dtype, case), each_once=False)
+    sides = sides_to_compare([base, new, *more], results, Filters(op, dtype, case), impl)
     pairs = pairs_of(sides, threshold)
     require_x(sides, x)
     require_match(pairs)

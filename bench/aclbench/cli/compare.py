@@ -37,11 +37,21 @@ class Grouping(str, Enum):
 
 def compare(
     base: Annotated[str, Argument(metavar="BASE", help=RUN_HELP)],
-    new: Annotated[str, Argument(metavar="NEW", help="The run to judge against BASE.")],
+    new: Annotated[
+        str | None, Argument(metavar="NEW", help="The run to judge against BASE; optional with --impl.")
+    ] = None,
     more: Annotated[list[str] | None, Argument(metavar="MORE", help="Others to judge against it.")] = None,
     op: OpFilter = None,
     dtype: DtypeFilter = None,
     case: CaseFilter = None,
+    impl: Annotated[
+        list[str] | None,
+        Option(
+            "--impl",
+            metavar="A,B",
+            help="With one run, the implementations to compare, the base first. With more, only these.",
+        ),
+    ] = None,
     threshold: Threshold = "5",
     by: Annotated[Grouping | None, Option("--by", help="Print only geometric means, not each case.")] = None,
     results: Results = None,
@@ -52,13 +62,13 @@ def compare(
     x: Along = None,
     output: OutputFormat = Format.table,
 ) -> None:
-    """Set runs side by side, on one SoC or across SoCs."""
+    """Set runs side by side, on one SoC or across SoCs, or a run's implementations."""
     from aclbench.analysis.compare import geomeans
     from aclbench.analysis.sides import cautions, differences
     from aclbench.api import compare as api
     from aclbench.views.compare import compare_view
 
-    sides = api.load_sides([base, new, more], results, Filters(op, dtype, case), each_once=False)
+    sides = api.sides_to_compare([base, new, more], results, Filters(op, dtype, case), impl)
     api.require_x(sides, x)
     pairs = api.pairs_of(sides, threshold)
     frame = api.compared(pairs)

@@ -22,6 +22,8 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "layout": str,
     "attrs": lambda value: value or "default attributes",
     "cache": lambda value: f"{value} cache",
+    "mode": lambda value: f"{value} mode",
+    "impl": lambda value: f"impl={value}",
 }
 
 
@@ -77,8 +79,8 @@ def _describe(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, int]:
     """The narrowest phrase that covers `rows` of one operator, and how many of its cases that covers."""
     words = [str(rows[0]["op"])]
     for axis, form in _FORMS.items():
-        values = dict.fromkeys(row[axis] for row in rows)
-        inside = [row for row in peers if row[axis] in values]
+        values = dict.fromkeys(row.get(axis) for row in rows)
+        inside = [row for row in peers if row.get(axis) in values]
         if len(inside) < len(peers) or (axis == "dtype" and len(values) == 1):
             words.append(" and ".join(map(form, values)))
         peers = inside

@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from aclbench.analysis.impls import IMPL_COLUMNS
 from aclbench.gate.changepoints import ChangePoint, change_points
 from aclbench.gate.timeline import CASE_COLUMNS, METRICS, Timeline, from_log, relative, to_log
 from aclbench.store.differences import likely_causes
 
 COLUMNS = [
     *("case_id", "metric", "run_id", "time", "before", "after", "change", "kind", "differences"),
-    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:-1], "filler", "sizes"),
+    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:-1], "filler", "sizes", *IMPL_COLUMNS),
 ]
 
 

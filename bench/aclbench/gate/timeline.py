@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from aclbench.analysis.impls import IMPL_COLUMNS, with_defaults
 from aclbench.analysis.statuses import STATES, State
 from aclbench.model import FILLERS
 from aclbench.socs import canonical_soc
@@ -28,6 +29,7 @@ DEVICE, WORKSPACE = "device_us", "workspace_bytes"
 HOST = ("query_us", "launch_us")
 METRICS = (DEVICE, *HOST, WORKSPACE)
 CASE_COLUMNS = ["case_id", "op", "inplace", "dtype", "shape", "numel", "layout", "attrs", "cache", "sizes"]
+_DESCRIBED = [*CASE_COLUMNS, *IMPL_COLUMNS, "source", "backend"]
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +64,7 @@ class SeriesKey(NamedTuple):
 class Timeline:
     key: SeriesKey
     runs: list[StoredRun]  # oldest first
-    cases: pd.DataFrame  # CASE_COLUMNS, a row for each column of the arrays
+    cases: pd.DataFrame  # CASE_COLUMNS and IMPL_COLUMNS, a row for each column of the arrays
     states: NDArray[np.int8]
     values: dict[str, Floats]  # by metric; NaN where there is no usable figure
     slow: dict[int, dict[int, tuple[str, float]]]  # run: case: the slow card it ran on, and its slowdown
@@ -123,7 +125,7 @@ class _Columns:
     """Gives each case a column. Most nights repeat the last, which costs one comparison."""
 
     def __init__(self) -> None:
-        self.described = [to_table([]).select(CASE_COLUMNS)]
+        self.described = [to_table([]).select(_DESCRIBED)]
         self.known: dict[str, int] = {}
         self._last: tuple[pa.ChunkedArray, Ints] | None = None
 
@@ -132,7 +134,7 @@ class _Columns:
             names = ids.to_numpy().tolist()
             fresh = {name: row for row, name in enumerate(names) if name not in self.known}
             if fresh:
-                self.described.append(run.rows(CASE_COLUMNS).take(list(fresh.values())))
+                self.described.append(run.rows(_DESCRIBED).take(list(fresh.values())))
                 self.known.update({name: column for column, name in enumerate(fresh, len(self.known))})
             self._last = ids, np.array([self.known[name] for name in names], dtype=np.intp)
         return self._last[1]
@@ -168,7 +170,8 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
         states[night, where] = state
         for metric, row in zip(METRICS, figures, strict=True):
             values[metric][night, where] = row
-    return Timeline(key, kept, to_frame(pa.concat_tables(columns.described)), states, values, slow)
+    cases = with_defaults(to_frame(pa.concat_tables(columns.described)))[[*CASE_COLUMNS, *IMPL_COLUMNS]]
+    return Timeline(key, kept, cases, states, values, slow)
 
 
 def to_log(values: Floats, metric: str) -> Floats:

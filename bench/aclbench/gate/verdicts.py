@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from aclbench.analysis.impls import IMPL_COLUMNS
 from aclbench.analysis.statuses import State
 from aclbench.gate.baseline import NEEDED, Reset
 from aclbench.gate.confirmation import Second, confirm
@@ -33,7 +34,7 @@ VERDICTS = ("broken", "regressed", "missing", "improved", "unsure", "new", "unch
 COLUMNS = [
     *("case_id", "metric", "verdict", "change", "since", "fails", "note", "differences"),
     *("baseline", "value", "second", "confirmed", "level", "level_runs", "earlier_runs", "noise", "score"),
-    *("lasting", "crept", "slow_card", "run_id", *CASE_COLUMNS[1:]),
+    *("lasting", "crept", "slow_card", "run_id", *CASE_COLUMNS[1:], *IMPL_COLUMNS),
 ]
 _TYPES = {
     **dict.fromkeys(("change", "baseline", "value", "second", "level", "noise", "score"), "float64"),

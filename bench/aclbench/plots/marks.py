@@ -65,12 +65,22 @@ def _look(colour: str, inplace: bool, marker: str, joined: bool = True) -> dict[
     return look | form_look(inplace, joined)
 
 
-def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str, over_float16: bool) -> None:
-    colour = style.dtype_colour(series.dtype)
+def draw_intervals(axes: Axes, points: Sequence[Point], colour: str) -> None:
     if bars := [(point.x, point.interval) for point in points if point.interval]:
         xs = [value for x, _ in bars for value in (x, x, math.nan)]
         ys = [value for _, ends in bars for value in (*ends, math.nan)]
         axes.add_line(Line2D(xs, ys, color=colour, linewidth=1, alpha=0.7, label="_interval", zorder=2))
+
+
+def interval_keys(points: Sequence[Point]) -> list[Line2D]:
+    if not any(point.interval for point in points):
+        return []
+    return [key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10)]
+
+
+def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str, over_float16: bool) -> None:
+    colour = style.dtype_colour(series.dtype)
+    draw_intervals(axes, points, colour)
     look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
     if series.dtype == "bfloat16" and over_float16 and len(points) > 1:
         # It often takes just as long as float16, which must show from under it.
@@ -94,9 +104,7 @@ def legends(
         key("in place" if inplace else "out of place", **_look(style.MUTED, inplace, markers[shown[0]]))
         for inplace in sorted({one.inplace for one in series})
     ]
-    if any(point.interval for point in points):
-        others.append(key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10))
-    others += flag_keys(points)
+    others += interval_keys(points) + flag_keys(points)
     if len(shown) == 1:
         return [colours, [*others, key(f"every case: {shown[0].label}", linestyle="none")]]
     return [colours, others, shapes]

@@ -33,6 +33,7 @@ def _panel(row: Row) -> tuple[str, str, str, str]:
         "broadcast" if "+" in (row["shape"] or "") and not axis.name else "",
         *variant.fixed,
         "warm" if variant.warm else "",
+        variant.impl,
     )
     return op, ", ".join(filter(None, others)), dtype, axis.title(variant.shapes) if axis.name else ""
 

@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from aclbench.analysis.impls import launch_label
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, name_axis, page_title
 from aclbench.plots.marks import key, sheet_key, sheet_look
@@ -66,8 +67,8 @@ def _lined(
     return figure, axes
 
 
-def _order(row: Row) -> tuple[str, tuple[int, str]]:
-    return row["setting"].op.lower(), style.dtype_order(row["setting"].dtype)
+def _order(row: Row) -> tuple[str, tuple[int, str], str]:
+    return row["setting"].op.lower(), style.dtype_order(row["setting"].dtype), launch_label(row)
 
 
 def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
@@ -151,6 +152,8 @@ def _speedup_text(speedup: float) -> str:
 def _line_name(row: Row, with_dtype: bool) -> str:
     op, variant, _, _, axis = row["setting"]
     name = f"{op} {row['dtype']}" if with_dtype and row["dtype"] else op
+    if label := launch_label(row):
+        name += f" ({label})"
     return ", ".join(filter(None, (f"{name} by {axis.name}", variant.shapes))) if axis.name else name
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from aclbench.analysis.impls import op_label
 from aclbench.analysis.sides import compute_roof_text
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, width_of
@@ -85,7 +86,7 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks, levels]
     latest, *others = run_ids(rows)
     runs = f"Run {latest} and {len(others)} more." if others else f"Run {latest}."
-    by_op = grouped(rows, lambda row: row["setting"].op)
+    by_op = grouped(rows, op_label)
     figure, grid = canvas(sheet.title("roofline"), runs, keys, [" ".join(notes)], len(by_op))
     # Panels share their scales, so that the roof lies alike in each, and is always in view.
     peaks = [row["peak_tflops"] for row in products]

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from aclbench.analysis.impls import Alternatives, alternatives, impl_in_id
 from aclbench.analysis.sides import roof_text
 from aclbench.analysis.sizes import input_shapes, largest_input
 from aclbench.plots.along import Axis, Spot, key_of, spots
@@ -36,14 +37,16 @@ class Variant(NamedTuple):
     """What sets a series apart besides its operator, dtype and form. The plainest sorts first."""
 
     warm: bool
-    fixed: tuple[str, ...]  # the layout and the attributes, each empty if it is the plain one
+    fixed: tuple[str, ...]  # the layout, the attributes and the mode, each empty if it is the plain one
     order: tuple[int, ...]
     shapes: str
     cache: str
+    impl: str  # as an id has it: `impl=fused`, or empty for the default
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.shapes or "sizes as under the axis", *self.fixed, self.cache)))
+        shapes = self.shapes or "sizes as under the axis"
+        return ", ".join(filter(None, (shapes, *self.fixed, self.cache, self.impl)))
 
 
 class Setting(NamedTuple):
@@ -67,6 +70,30 @@ class Series:
     axis: Axis
     rows: tuple[Row, ...]
     joined: bool
+
+
+@dataclass(frozen=True)
+class ImplSeries:
+    """Cases by ascending size, each with all its implementations."""
+
+    name: str
+    axis: Axis
+    xs: tuple[int | None, ...]
+    cases: tuple[Alternatives, ...]
+    joined: bool
+
+    @property
+    def title(self) -> str:
+        """With the sizes that a plot has under its axis."""
+        return ", ".join(filter(None, (self.name, self.axis.held)))
+
+    @property
+    def impls(self) -> tuple[str, ...]:
+        return self.cases[0].impls
+
+    @cached_property
+    def timed(self) -> list[Row]:
+        return [row for case in self.cases for impl in self.impls if (row := case.timed(impl))]
 
 
 @dataclass(frozen=True)
@@ -127,11 +154,15 @@ def _place(row: Row, spot: Spot | None) -> tuple[int | None, Setting]:
     # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
     x = largest_input(row["shape"]) if row["numel"] is None else row["numel"]
     layout, cache = row["layout"] or "contiguous", row["cache"] or ""
-    fixed = "" if layout == "contiguous" else layout, row["attrs"] or ""
+    fixed = (
+        "" if layout == "contiguous" else layout,
+        row["attrs"] or "",
+        "graph" if row["mode"] == "graph" else "",
+    )
     order, shapes = ((3,), "empty") if x == 0 else _pattern(row["shape"])
     if spot:
         x, order, shapes = spot.x, (4,), spot.line
-    variant = Variant(cache == "warm", fixed, order, shapes, cache)
+    variant = Variant(cache == "warm", fixed, order, shapes, cache, impl_in_id(row) and f"impl={row['impl']}")
     op, dtype = row["op"] or "unknown", row["dtype"] or "unknown dtype"
     return x, Setting(op, variant, dtype, bool(row["inplace"]), spot.axis if spot else Axis())
 
@@ -263,3 +294,30 @@ def series_of(rows: Iterable[Row]) -> list[Series]:
 
 def rows_of(series: Iterable[Series]) -> list[Row]:
     return [row for one in series for row in one.rows]
+
+
+def _for_all_impls(case: Alternatives) -> Row:
+    """A row that places the case. Of a benchmark, only one that ran has a size."""
+    row = next(filter(None, map(case.timed, case.impls)), None) or next(iter(case.rows.values()))
+    setting = row["setting"]
+    return row | {"setting": setting._replace(variant=setting.variant._replace(impl="")), "case": case}
+
+
+def _impl_series(series: Series) -> ImplSeries:
+    xs, cases = (tuple(row[key] for row in series.rows) for key in ("x", "case"))
+    variant, op = series.variant, series.op + ("_" if series.inplace else "")
+    shapes = "" if variant.shapes == "1-D" else variant.shapes
+    name = ", ".join(filter(None, (op, series.dtype, shapes, *variant.fixed, "warm" if variant.warm else "")))
+    if len(cases) == 1:
+        return ImplSeries(cases[0].id, series.axis._replace(held=""), xs, cases, False)
+    return ImplSeries(name, series.axis, xs, cases, series.joined)
+
+
+def impl_series(rows: Iterable[Row]) -> list[ImplSeries]:
+    """The series of a sheet's rows that have several implementations. A case with no `x` is one by itself."""
+    found = []
+    for own in grouped(map(_for_all_impls, alternatives(rows)), lambda row: row["case"].impls).values():
+        found += map(_impl_series, series_of(row for row in own if row["x"] is not None))
+        lone = (row["case"] for row in own if row["x"] is None)
+        found += (ImplSeries(case.id, Axis(), (None,), (case,), False) for case in lone)
+    return found

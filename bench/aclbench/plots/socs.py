@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aclbench.analysis.hotspots import hotspots
-from aclbench.plots import comparison, rankings, style
+from aclbench.plots import comparison, impls, rankings, style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, numbered, page_title, width_of
 from aclbench.plots.charts import TICK_WIDTH, Chart, bandwidth, latency
 from aclbench.plots.marks import draw_series, legends
@@ -190,6 +190,7 @@ def draw(
     found = sheets(frame, x)
     return (
         draw_each(found, l2_bytes)
+        | impls.draw(found)
         | dict(_profiles(found))
         | comparison.draw(_compared(found, frame["soc"].unique() if found else ()))
     )

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from aclbench.analysis.impls import op_label
 from aclbench.gate.arrays import close_gaps, count, median
 from aclbench.gate.timeline import DEVICE, WORKSPACE, Floats, Timeline
 from aclbench.gate.wording import METRIC_NAMES, percent
@@ -88,7 +89,7 @@ def _operators(axis: _TimeAxis) -> Figure | None:
     packed = close_gaps(values := axis.timeline.trusted(DEVICE))[0]
     early = np.arange(len(packed))[:, None] < len(packed) - count(packed) + _FIRST_RUNS
     moved = 100 * (values / median(np.where(early, packed, np.nan)) - 1)
-    names = axis.timeline.cases["op"].to_numpy()
+    names = np.array([op_label(case) for case in records(axis.timeline.cases)], dtype=object)
     by_op = {op: moved[:, names == op] for op in dict.fromkeys(names[count(values) > 1])}
     if not by_op:
         return None

@@ -8,6 +8,7 @@ from functools import partial
 
 import pandas as pd
 
+from aclbench.analysis.impls import IMPL_COLUMNS
 from aclbench.analysis.statuses import NEARLY_ALL
 from aclbench.errors import FINDING, FINE, NOTHING
 from aclbench.gate.confirmation import is_suspect
@@ -53,7 +54,7 @@ def _findings(checked: Checked) -> Iterator[Statement]:
     steady = set(zip(unchanged["case_id"].tolist(), unchanged["metric"].tolist(), strict=True))
     told = list(records(comparable[_worth_telling(comparable, checked.gate)]))
     peers = {
-        metric: list(records(comparable.loc[comparable["metric"] == metric, CASE_COLUMNS]))
+        metric: list(records(comparable.loc[comparable["metric"] == metric, CASE_COLUMNS + IMPL_COLUMNS]))
         for metric in {row["metric"] for row in told}
     }
 

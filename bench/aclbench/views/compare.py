@@ -13,7 +13,8 @@ from aclbench.render.blocks import Block, Column, Table
 from aclbench.store.schema import records
 from aclbench.units import ratio_text
 from aclbench.views.columns import CASE, VERDICT, count, number
-from aclbench.views.findings import caution_notes, pair_finding, ranking, wording
+from aclbench.views.findings import caution_notes, pair_findings, ranking, wording
+from aclbench.views.show import heading
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
@@ -96,12 +97,14 @@ def means_table(pair: Pair, only: str | None = None) -> Table:
 
 def compare_view(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = None) -> Iterator[Block]:
     """The findings come last, where a long table leaves them on the screen."""
+    if pairs[0].of_impls:  # the sides' names then do not say what device the figures are of
+        yield heading(sides[0].manifest)
     for pair in pairs:
         if not by:
             yield paired_table(pair)
             yield unpaired_table(pair)
-        yield means_table(pair, by)
+        yield from (means_table(part, by) for part in pair.parts)
     yield differences_table(sides)
-    yield from map(pair_finding, pairs)
+    yield from pair_findings(pairs)
     yield from ranking(pairs)
     yield from caution_notes(sides, pairs)

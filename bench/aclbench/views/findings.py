@@ -18,9 +18,10 @@ from aclbench.units import format_bytes, plural, ratio_text, significant
 
 
 def wording(pair: Pair) -> dict[str, str]:
-    """One chip does not regress by being slower than another."""
+    """One chip or implementation does not regress by being slower than another."""
     words = {verdict: verdict for verdict in CHANGES}
-    return words if pair.same_chip else words | {"regressed": "slower", "improved": "faster"}
+    alike = pair.same_chip and not pair.of_impls
+    return words if alike else words | {"regressed": "slower", "improved": "faster"}
 
 
 def _listed(parts: Sequence[str]) -> str:
@@ -98,6 +99,10 @@ def _unpaired(pair: Pair) -> list[str]:
     return [f"Left out of the means: {_listed(parts)}."] if parts else []
 
 
+def pair_findings(pairs: Sequence[Pair]) -> list[Statement]:
+    return [pair_finding(part) for pair in pairs for part in pair.parts]
+
+
 def pair_finding(pair: Pair) -> Statement:
     """Which is faster, by how much, on what and why."""
     if why := why_no_match(pair):
@@ -110,6 +115,16 @@ def pair_finding(pair: Pair) -> Statement:
 
 
 def ranking(pairs: Sequence[Pair]) -> list[Statement]:
+    """One for each mode and implementation that every side has."""
+    sides = [side.parts for pair in pairs for side in (pair.base, pair.new)]
+    labels = [label for own in sides[:1] for label in own if all(label in other for other in sides)]
+    if len(labels) < 2:
+        return _ranking(pairs)
+    each = ([Pair(p.base.parts[label], p.new.parts[label], p.threshold) for p in pairs] for label in labels)
+    return [found for parts in each for found in _ranking(parts)]
+
+
+def _ranking(pairs: Sequence[Pair]) -> list[Statement]:
     """Three runs or more in order. Each pair's own mean is over other cases, so those cannot be ranked."""
     ratios = pd.concat([pair.device.set_index("case_id")["ratio"] for pair in pairs], axis=1).dropna()
     if len(pairs) < 2 or ratios.empty:
@@ -136,6 +151,12 @@ def _span(values: pd.Series[float], text: Callable[[float], str] = significant) 
 
 
 def fit_findings(side: Side) -> list[str]:
+    """Each mode and implementation has sentences of its own."""
+    parts = side.parts.values() if any(side.parts) else [side]
+    return [sentence for part in parts for sentence in _fit_findings(part)]
+
+
+def _fit_findings(side: Side) -> list[str]:
     cold = side.fits[side.fits["cache"] != "warm"]
     fixed, gbps, share, host, gain = (
         cold[name].dropna() for name in ("fixed_us", "gbps", "peak_share", "host_bytes", "inplace_speedup")

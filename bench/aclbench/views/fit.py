@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from aclbench.analysis.fit import FIGURES, POOR_MISFIT
+from aclbench.analysis.impls import impl_in_id
 from aclbench.analysis.sides import Side
 from aclbench.gate.groups import Row, split
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
@@ -23,8 +24,8 @@ _LEGEND = {
 }
 
 
-def _series_name(fit: Row) -> str:
-    """A case id without the shape."""
+def _series_name(fit: Row, named: Collection[str]) -> str:
+    """A case id without the shape. `named` has the implementations that ids name."""
     parts = (
         (fit["op"] or "unknown") + ("_" if fit["inplace"] else ""),
         fit["dtype"],
@@ -32,6 +33,8 @@ def _series_name(fit: Row) -> str:
         fit["layout"] != "contiguous" and fit["layout"],
         fit["attrs"],
         fit["cache"] == "warm" and "warm",
+        fit["mode"] == "graph" and "graph",
+        fit["impl"] in named and f"impl={fit['impl']}",
     )
     return "/".join(filter(None, parts))
 
@@ -41,9 +44,7 @@ def _size(count: int) -> str:
 
 
 _COLUMNS = [
-    Column(
-        "series", lambda fit: _series_name(fit) + (" (rough)" if (fit["misfit"] or 0) > POOR_MISFIT else "")
-    ),
+    Column("series", lambda fit: fit["series"] + (" (rough)" if (fit["misfit"] or 0) > POOR_MISFIT else "")),
     number("fixed\nus", "fixed_us"),
     GBPS,
     number("roof\n%", "peak_share", percent),
@@ -56,17 +57,19 @@ _COLUMNS = [
 
 def _table(side: Side) -> Table:
     """Its note has a line for each reason why a figure is absent or rough."""
-    known = side.fits.dropna(subset=[name for name in FIGURES if name != "host_us"], how="all")
+    named = set(map(impl_in_id, records(side.rows[["case_id", "impl"]])))
+    fits = [fit | {"series": _series_name(fit, named)} for fit in records(side.fits)]
+    known = [fit for fit in fits if any(fit[name] is not None for name in FIGURES if name != "host_us")]
     noted = (
-        {"series": _series_name(fit), "note": note}
-        for fit in records(side.fits)
+        {"series": fit["series"], "note": note}
+        for fit in fits
         for note in filter(None, (fit["note"] or "").split("\n"))
     )
     notes = (
         f"{and_more([row['series'] for row in own], _MOST_NAMED)}: {own[0]['note']}."
         for own in split(noted, lambda row: row["note"])
     )
-    return Table(_COLUMNS, list(records(known)), f"Fitted costs: {side.name}", "\n".join(notes))
+    return Table(_COLUMNS, known, f"Fitted costs: {side.name}", "\n".join(notes))
 
 
 def fit_view(sides: Sequence[Side], findings: bool = True) -> Iterator[Block]:

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from matplotlib.figure import Figure
 
 from aclbench.analysis.hotspots import hotspots
+from aclbench.analysis.impls import alternatives
 from aclbench.analysis.sides import Pair, Side, all_facts
 from aclbench.model import FAILURES
-from aclbench.plots import comparison, rankings, roofline, socs, style, trends
+from aclbench.plots import comparison, impls, rankings, roofline, socs, style, trends
 from aclbench.plots.series import sheets
-from aclbench.render.blocks import Block, Column, Image, Note, Table
+from aclbench.render.blocks import Block, Column, Image, Note, Statement, Table
 from aclbench.render.html import Page
 from aclbench.store.schema import Row, records
 from aclbench.views.columns import (
@@ -31,11 +32,13 @@ from aclbench.views.columns import (
     number,
 )
 from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
-from aclbench.views.findings import caution_notes, failures, pair_finding, ranking, run_finding
+from aclbench.views.findings import caution_notes, failures, pair_findings, ranking, run_finding
 from aclbench.views.fit import fit_view
 from aclbench.views.history import History, history_view, latest_change, points_table
 from aclbench.views.hotspots import operators_table, profile_finding
+from aclbench.views.impls import impl_tables
 from aclbench.views.show import reason, roofs_note
+from aclbench.views.wins import impl_findings
 
 # Drawing takes most of the time to build a page, and pictures most of its size. Each kind of plot keeps
 # at least its first page.
@@ -84,7 +87,18 @@ def _hotspots(profiles: Sequence[Side]) -> Iterator[Block]:
 def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:
     yield differences_table(sides)
     for pair in pairs:
-        yield from (means_table(pair), paired_table(pair), unpaired_table(pair))
+        yield from (*map(means_table, pair.parts), paired_table(pair), unpaired_table(pair))
+
+
+def _implementations(sides: Sequence[Side], percent: float, x: str | None) -> Iterator[Block]:
+    """A single run's findings are at the top of the page."""
+    for side in sides:
+        if cases := alternatives(records(side.rows)):
+            if len(sides) > 1:
+                yield Statement(f"On {side.name}")
+                yield from impl_findings(side.rows, percent, x)
+            figures = impls.draw(sheets(side.rows, x), max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides))))
+            yield from (*_images(figures.values()), *impl_tables(cases))
 
 
 def _history(histories: Sequence[History], threshold: float) -> Iterator[Block]:
@@ -125,10 +139,11 @@ def report_page(
     """`threshold` is a share."""
     profiles = [side for side in sides if side.rows["total_us"].sum()]
     findings: list[Block] = []
+    percent = round(100 * threshold, 9)
     if pairs:
-        findings += [*ranking(pairs), *map(pair_finding, pairs), *failures(sides)]
+        findings += [*ranking(pairs), *pair_findings(pairs), *failures(sides)]
     elif not profiles:
-        findings.append(run_finding(sides[0]))
+        findings += [*impl_findings(sides[0].rows, percent, x), run_finding(sides[0])]
     findings += (profile_finding(side.rows, side.manifest, f"on {side.name}") for side in profiles)
     findings += (found for history in histories for found in latest_change(*history, threshold))
     findings += caution_notes(sides, pairs)
@@ -141,6 +156,7 @@ def report_page(
     )
     sections: dict[str, Iterable[Block]] = {
         "Where the time goes": _hotspots(profiles),
+        "Implementations": _implementations(sides, percent, x),
         "Plots": _plots(sides, x),
         "Comparison": _comparison(sides, pairs),
         "Fixed cost and bandwidth": fit_view(calls, findings=bool(pairs)),

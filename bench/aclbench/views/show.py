@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from aclbench.analysis.impls import alternatives
 from aclbench.analysis.sides import compute_roofs_text, roof_text
 from aclbench.gate.groups import Row, split
 from aclbench.model import FAILURES
@@ -28,12 +29,13 @@ from aclbench.views.columns import (
     TFLOPS,
     share,
 )
+from aclbench.views.impls import impl_tables
 
 _MOST_REASONS = 20
 _SHOWN = (
     *("case_id", "status", "reason", "flags", "query_us", "launch_us"),
     *("device_us", "device_lo_us", "device_hi_us", "gbps", "peak_share", "tflops"),
-    *("op", "checked_share", *roofs.COLUMNS),
+    *("op", "checked_share", *roofs.COLUMNS, "run_id", "source", "mode", "impl"),
 )
 _MARKS = {"host_bound": "host", "above_roof": ">roof", "ai_cpu": "AI CPU"}
 _BACKENDS = {"npu": "NPU", "cuda": "CUDA GPU", "cpu": "CPU"}
@@ -109,15 +111,30 @@ def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
     return told
 
 
-def run_view(frame: pd.DataFrame, manifest: Manifest) -> Iterator[Block]:
-    rows = list(records(frame[list(_SHOWN)]))
+def _rows_view(rows: Sequence[Row], manifest: Manifest) -> Iterator[Block]:
     note = Column("note", lambda row: " ".join(marks(row)) if row["status"] == "ok" else row["status"])
-    yield heading(manifest)
     yield Table([CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, note], rows)
     legend = "Times are microseconds a call."
-    if frame["device_lo_us"].notna().any():
+    if any(row["device_lo_us"] is not None for row in rows):
         legend += " +- is half the 95% interval of the device time."
     yield Note(f"{legend} {roofs_note(rows, manifest)}".strip())
+
+
+def run_view(
+    frame: pd.DataFrame, manifest: Manifest, threshold: float = 5, x: str | None = None
+) -> Iterator[Block]:
+    """`threshold`, in percent, and the named size `x` are for the findings on implementations."""
+    rows = list(records(frame[list(_SHOWN)]))
+    several = alternatives(rows)
+    beside = {row["case_id"] for case in several for row in case.rows.values()}
+    yield heading(manifest)
+    if (alone := [row for row in rows if row["case_id"] not in beside]) or not several:
+        yield from _rows_view(alone, manifest)
+    yield from impl_tables(several)
+    if several or any(row["mode"] == "graph" for row in rows):
+        from aclbench.views.wins import impl_findings  # loads matplotlib, which a plain table does without
+
+        yield from impl_findings(frame, threshold, x)
     if partly := [row for row in rows if 0 < (row["checked_share"] or 0) < 1]:
         least = min(partly, key=lambda row: row["checked_share"])
         yield Note(

@@ -16,7 +16,7 @@ from aclbench.errors import InputError, quote, unknown
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
 from aclbench.importers.delimited import column_key
 from aclbench.importers.table.text import UNIT, TextTable
-from aclbench.model import CACHES, STATUSES, AttrValue, Case, Outcome
+from aclbench.model import CACHES, MODES, STATUSES, AttrValue, Case, Outcome, default_impl
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN, split_name
 from aclbench.socs import canonical_soc
@@ -29,6 +29,7 @@ _CHOICES = {
     "source": ("measured", "table", "profile"),
     "backend": ("npu", "cuda", "cpu"),
     "cache": CACHES,
+    "mode": MODES,
     "status": STATUSES,
     "peak_source": ("user", "measured", "table"),
     "peak_tflops_source": ("user", "measured", "derived"),
@@ -97,6 +98,20 @@ def _name(text: str) -> str:
     return name
 
 
+def _impl(text: str) -> str:
+    name = _name(text).rpartition(":")[2]
+    if not re.fullmatch(r"[^\s/,]+", name):
+        raise InputError(f"{quote(text)} cannot stand in a case's id; write one word, such as triton_rms")
+    return name
+
+
+def _impl_in_id(given: Row) -> str:
+    """An id leaves the default out, unless it is a benchmark's function of that name."""
+    impl: str = given.get("impl", "")
+    named = given.get("case_id", "").endswith(f"/impl={impl}")
+    return impl if named or impl != default_impl(given.get("backend")) else ""
+
+
 def _operator(text: str) -> tuple[str, bool]:
     known = BUILT_IN.lookup(text)
     name = known.name if known else re.sub(r"^aclnn(Inplace)?(?=.)|(?<=[^_])_$", "", text)
@@ -140,6 +155,7 @@ class TimingReader:
             "inplace": cache(_inplace),
             "soc": cache(lambda text: canonical_soc(_name(text))),
             "op": cache(_name),
+            "impl": cache(_impl),
         }
 
     def _cell(self, line: int, column: str, read: Callable[[str], Any], text: str | None) -> Any:
@@ -152,9 +168,16 @@ class TimingReader:
 
     def _case(self, line: int, given: Row) -> Outcome:
         op, spelled_inplace = self._cell(line, "op", _operator, given.get("op"))
+        impl = _impl_in_id(given)
+        # A benchmark keeps its own name, even one such as rms_norm that would find an operator.
+        benchmark = impl and given["op"] not in BUILT_IN and given.get("source") == "measured"
+        if benchmark:
+            op, spelled_inplace = given["op"], False
         dtypes = self._cell(line, "dtype", _dtypes, given.get("dtype"))
         if "=" in given.get("shape", ""):
             shapes, sizes = (), self._cell(line, "shape", values.parse_stored_sizes, given["shape"])
+        elif benchmark and "shape" not in given:
+            shapes, sizes = (), ()
         else:
             shapes, sizes = self._cell(line, "shape", self._shapes, given.get("shape")), ()
         attrs = {}
@@ -166,6 +189,7 @@ class TimingReader:
         inplace = spelled_inplace or given.get("inplace", False)
         layout, cache_state = given.get("layout", "contiguous"), given.get("cache", "cold")
         case = make_case(name, dtypes, shapes, inplace, layout, attrs, cache_state, sizes=sizes)
+        case = replace(case, mode=given.get("mode", case.mode), impl=impl)
         return Outcome(case, "ok", figures={"op": op, "case_id": replace(case, op=op).id})
 
     def _kernel(self, line: int, given: Row) -> Outcome:
