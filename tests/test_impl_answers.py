@@ -125,6 +125,13 @@ def test_a_finding_says_where_each_wins(store, ratios, spread, told):
     assert f"\nAddNorm, bfloat16, H=5120: {told}\n" in shown(store_run(store, benchmark(ratios, spread)))
 
 
+def test_compare_names_the_implementation_that_failed(store):
+    store_run(store, benchmark([1, 1, 1, 1, None]))
+    assert list(aclbench.compare("latest", impl=["unfused", "fused"])["reason"].dropna()) == [
+        "wrong in fused: off"
+    ]
+
+
 def test_a_failure_shows_its_status_and_gives_no_verdict(store):
     text = shown(store_run(store, benchmark([None] * 5)))
     assert ["AddNorm/bfloat16/T=1,H=5120", "10.1", "wrong"] in map(str.split, text.splitlines())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from aclbench.analysis.statuses import meaning, state_of
 
 METRICS = ("device_us", "query_us", "launch_us")
 CHANGES = ("improved", "regressed", "unsure", "unchanged")
+RUN_NAMES = ("the base run", "the new run")  # as `reason` calls the sides
 
 _CASE = ["op", "api", "inplace", "dtype", "out_dtype", "shape", "numel", "layout", "attrs", "cache", "bytes"]
 _LAUNCH = ["mode", "base_impl", "new_impl"]
@@ -63,18 +65,25 @@ def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float)
 
 def _why_no_time(name: str, status: object, reason: object) -> str:
     if not isinstance(status, str):
-        return f"not in the {name} run"
+        return f"not in {name}"
     told = f": {reason}" if isinstance(reason, str) else ""
-    return "" if status == "ok" else f"{status} in the {name} run{told}"
+    return "" if status == "ok" else f"{status} in {name}{told}"
 
 
-def _reason(base_status: object, base_reason: object, new_status: object, new_reason: object) -> str | None:
-    parts = _why_no_time("base", base_status, base_reason), _why_no_time("new", new_status, new_reason)
-    return "; ".join(filter(None, parts)) or None
+def _reasons(sides: Sequence[pd.DataFrame], names: Sequence[str]) -> list[str | None]:
+    each = (
+        map(partial(_why_no_time, name), side["status"], side["reason"])
+        for side, name in zip(sides, names, strict=True)
+    )
+    return ["; ".join(filter(None, parts)) or None for parts in zip(*each, strict=True)]
 
 
 def compare_rows(
-    base: pd.DataFrame, new: pd.DataFrame, threshold: float = 5, metrics: Sequence[str] = METRICS
+    base: pd.DataFrame,
+    new: pd.DataFrame,
+    threshold: float = 5,
+    metrics: Sequence[str] = METRICS,
+    names: Sequence[str] = RUN_NAMES,
 ) -> pd.DataFrame:
     """A row for each case of either frame and each metric; `threshold` is in percent.
 
@@ -95,7 +104,7 @@ def compare_rows(
         for target, column in ((f"{name}_run", "run_id"), (f"{name}_soc", "soc")):
             cases[target] = side[column].mask(side["status"].isna(), _of_run(rows, column))
         cases[f"{name}_status"], cases[f"{name}_flags"] = side["status"], side["flags"]
-    cases["reason"] = list(map(_reason, left["status"], left["reason"], right["status"], right["reason"]))
+    cases["reason"] = _reasons((left, right), names)
     cases["order"] = range(len(cases))
     parts = []
     for metric in metrics:

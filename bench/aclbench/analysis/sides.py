@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from aclbench.analysis.compare import compare_rows, matches
+from aclbench.analysis.compare import RUN_NAMES, compare_rows, matches
 from aclbench.analysis.fit import fit_rows
 from aclbench.analysis.impls import launch_labels, with_defaults, work_id
 from aclbench.model import FAILURES
@@ -85,7 +85,8 @@ class Pair:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        rows = compare_rows(self.base.rows, self.new.rows, self.threshold)
+        names = (self.base.name, self.new.name) if self.of_impls else RUN_NAMES
+        rows = compare_rows(self.base.rows, self.new.rows, self.threshold, names=names)
         for name, side in (("base", self.base), ("new", self.new)):
             if side.rows.empty:  # the filters left it nothing to be named by
                 rows[f"{name}_run"], rows[f"{name}_soc"] = side.manifest.run_id, side.manifest.soc

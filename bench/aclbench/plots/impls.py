@@ -48,7 +48,7 @@ def _ratios(chart: Chart, series: ImplSeries, impl: str) -> list[Point | None]:
 def _fill(panels: Sequence[Axes], chart: Chart, series: ImplSeries, looks: dict[str, dict[str, Any]]) -> None:
     (times, ratios), (base, *others) = panels, series.impls
     name_panel(times, series.name)
-    name_panel(ratios, f"over {base}")
+    name_panel(ratios, f"Ratio to {base}")
     for impl in series.impls:
         _draw(times, _times(chart, series, impl), impl, series.joined, looks[impl])
     values = [1.0]

@@ -315,7 +315,7 @@ def _impl_series(series: Series) -> ImplSeries:
 
 def impl_series(rows: Iterable[Row]) -> list[ImplSeries]:
     """The series of a sheet's rows that have several implementations. A case with no `x` is one by itself."""
-    found = []
+    found: list[ImplSeries] = []
     for own in grouped(map(_for_all_impls, alternatives(rows)), lambda row: row["case"].impls).values():
         found += map(_impl_series, series_of(row for row in own if row["x"] is not None))
         lone = (row["case"] for row in own if row["x"] is None)

@@ -34,7 +34,7 @@ def _series_name(fit: Row, named: Collection[str]) -> str:
         fit["attrs"],
         fit["cache"] == "warm" and "warm",
         fit["mode"] == "graph" and "graph",
-        fit["impl"] in named and f"impl={fit['impl']}",
+        f"impl={fit['impl']}" if fit["impl"] in named else "",
     )
     return "/".join(filter(None, parts))
 

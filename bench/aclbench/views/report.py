@@ -98,7 +98,8 @@ def _implementations(sides: Sequence[Side], percent: float, x: str | None) -> It
                 yield Statement(f"On {side.name}")
                 yield from impl_findings(side.rows, percent, x)
             figures = impls.draw(sheets(side.rows, x), max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides))))
-            yield from (*_images(figures.values()), *impl_tables(cases))
+            yield from _images(figures.values())
+            yield from impl_tables(cases)
 
 
 def _history(histories: Sequence[History], threshold: float) -> Iterator[Block]:
