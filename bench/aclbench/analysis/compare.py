@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.sizes import SIZE_CLASSES, UNKNOWN_SIZE, size_classes
 from aclbench.analysis.statuses import meaning, state_of
 
 METRICS = ("device_us", "query_us", "launch_us")
 CHANGES = ("improved", "regressed", "unsure", "unchanged")
+RUN_NAMES = ("the base run", "the new run")  # as `reason` calls the sides
 
 _CASE = ["op", "api", "inplace", "dtype", "out_dtype", "shape", "numel", "layout", "attrs", "cache", "bytes"]
+_LAUNCH = ["mode", "base_impl", "new_impl"]
 COLUMNS = [
     "case_id",
     *_CASE,
     *("size_class", "base_run", "new_run", "base_soc", "new_soc", "metric", "base", "new", "ratio"),
     *("verdict", "base_gbps", "new_gbps", "base_status", "new_status", "base_flags", "new_flags", "reason"),
     "sizes",
+    *_LAUNCH,
 ]
 
 
@@ -60,35 +65,46 @@ def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float)
 
 def _why_no_time(name: str, status: object, reason: object) -> str:
     if not isinstance(status, str):
-        return f"not in the {name} run"
+        return f"not in {name}"
     told = f": {reason}" if isinstance(reason, str) else ""
-    return "" if status == "ok" else f"{status} in the {name} run{told}"
+    return "" if status == "ok" else f"{status} in {name}{told}"
 
 
-def _reason(base_status: object, base_reason: object, new_status: object, new_reason: object) -> str | None:
-    parts = _why_no_time("base", base_status, base_reason), _why_no_time("new", new_status, new_reason)
-    return "; ".join(filter(None, parts)) or None
+def _reasons(sides: Sequence[pd.DataFrame], names: Sequence[str]) -> list[str | None]:
+    each = (
+        map(partial(_why_no_time, name), side["status"], side["reason"])
+        for side, name in zip(sides, names, strict=True)
+    )
+    return ["; ".join(filter(None, parts)) or None for parts in zip(*each, strict=True)]
 
 
 def compare_rows(
-    base: pd.DataFrame, new: pd.DataFrame, threshold: float = 5, metrics: Sequence[str] = METRICS
+    base: pd.DataFrame,
+    new: pd.DataFrame,
+    threshold: float = 5,
+    metrics: Sequence[str] = METRICS,
+    names: Sequence[str] = RUN_NAMES,
 ) -> pd.DataFrame:
     """A row for each case of either frame and each metric; `threshold` is in percent.
 
     Every case has a row for the first metric, and one for each other metric that both sides timed. Where a
-    frame has a case twice, its last row counts. A warm case has its own id, so it never meets a cold one.
+    frame has a case twice, its last row counts. Cases meet by id, so a warm one never meets a cold one, nor
+    a graph an eager call, nor one implementation another.
     """
+    base, new = with_defaults(base), with_defaults(new)
     left, right = (rows.drop_duplicates("case_id", keep="last").set_index("case_id") for rows in (base, new))
     ids = left.index.union(right.index, sort=False)
     left, right = left.reindex(ids), right.reindex(ids)
     cases = left[_CASE].where(left[_CASE].notna(), right[_CASE]).astype({"inplace": "boolean"})
-    cases["sizes"] = left["sizes"].astype(object).where(left["sizes"].notna(), right["sizes"])
+    for column in ("sizes", "mode"):
+        cases[column] = left[column].astype(object).where(left[column].notna(), right[column])
+    cases["base_impl"], cases["new_impl"] = left["impl"], right["impl"]
     cases["size_class"] = size_classes(cases)
     for name, side, rows in (("base", left, base), ("new", right, new)):
         for target, column in ((f"{name}_run", "run_id"), (f"{name}_soc", "soc")):
             cases[target] = side[column].mask(side["status"].isna(), _of_run(rows, column))
         cases[f"{name}_status"], cases[f"{name}_flags"] = side["status"], side["flags"]
-    cases["reason"] = list(map(_reason, left["status"], left["reason"], right["status"], right["reason"]))
+    cases["reason"] = _reasons((left, right), names)
     cases["order"] = range(len(cases))
     parts = []
     for metric in metrics:
@@ -112,13 +128,17 @@ def geomean(ratios: pd.Series[float]) -> float:
 
 
 def geomeans(compared: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
-    """The mean ratio and each verdict's count, by pair of runs, value of the column `by`, and metric."""
+    """The mean ratio and each verdict's count, by pair of runs, value of the column `by`, and metric.
+
+    Each mode and implementation has means of its own.
+    """
     keys = ["base_run", "new_run", "base_soc", "new_soc", *([by] if by else []), "metric"]
     paired = compared.dropna(subset="ratio")
     if by == "size_class":
         order = [*SIZE_CLASSES, UNKNOWN_SIZE]
         paired = paired.sort_values(by, key=lambda classes: classes.map(order.index), kind="stable")
     counts = {verdict: paired["verdict"] == verdict for verdict in CHANGES}
-    terms = paired[keys].assign(cases=1, ratio=np.log(paired["ratio"]), **counts)
-    sums = terms.groupby(keys, sort=False, dropna=False).sum().reset_index()
-    return sums.assign(ratio=np.exp(sums["ratio"] / sums["cases"]))
+    terms = paired[keys + _LAUNCH].assign(cases=1, ratio=np.log(paired["ratio"]), **counts)
+    sums = terms.groupby(keys + _LAUNCH, sort=False, dropna=False).sum().reset_index()
+    means = sums.assign(ratio=np.exp(sums["ratio"] / sums["cases"]))
+    return means[[*keys, "cases", "ratio", *CHANGES, *_LAUNCH]]
