@@ -7,6 +7,8 @@ stand-in cannot give. It needs a CUDA build of torch, which brings triton.
 import os
 import statistics
 import sys
+from functools import partial
+from pathlib import Path
 
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
@@ -14,6 +16,8 @@ import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
+from aclbench.ops.references import load
+from aclbench.sweep.values import parse_stored_sizes
 from harness import run
 
 SIZES = [2**power for power in range(10, 29, 2)]
@@ -34,6 +38,31 @@ def profiled_us(launch, evict):
 def ours(*flags):
     sweep = ["Tanh", "--dtype", "float32", "--inplace", "no", "--numel", ",".join(map(str, SIZES))]
     return {row["numel"]: row["device_us"] for row in run(*sweep, "--device", "cuda", *flags).rows}
+
+
+def kernels_us(launch, evict):
+    """The mean time of all the kernels of a call, without the filler's."""
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        for _ in range(REPEATS):
+            evict()
+            launch()
+        torch.cuda.synchronize()
+    kernels = [e for e in profiler.events() if e.device_type == DeviceType.CUDA and "Fill" not in e.name]
+    return sum(kernel.time_range.elapsed_us() for kernel in kernels) / REPEATS
+
+
+def functions(do_bench, evict):
+    path = Path(__file__).resolve().parents[1] / "examples" / "bench_triton.py"
+    benchmark = load(f"{path.stem}:Gate", str(path.parent))
+    print(f"{'case':<56}", *(f"{name:>10}" for name in ("ours", "kernels", "do_bench")))
+    for row in run(path, "--size", "T=1,64,4096", "--mode", "both", "--device", "cuda").rows:
+        inputs = [
+            tensor.cuda() for tensor in benchmark.arguments(parse_stored_sizes(row["sizes"]), row["dtype"])
+        ]
+        launch = partial(benchmark.implementations[row["impl"]], *inputs)
+        theirs = 1000 * do_bench(launch, return_mode="median")
+        times = row["device_us"], kernels_us(launch, evict), theirs
+        print(f"{row['case_id']:<56}", *(f"{time:>10.2f}" for time in times))
 
 
 def main():
@@ -58,6 +87,7 @@ def main():
             times += [columns[state][numel], profiled_us(launch, evict)]
         times.append(1000 * do_bench(launch, return_mode="median"))
         print(f"{numel:>10}", *(f"{time:>12.2f}" for time in times))
+    functions(do_bench, lambda: filler.fill_(1))
 
 
 if __name__ == "__main__":

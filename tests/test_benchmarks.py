@@ -41,7 +41,8 @@ KINDS = """
 
     @Mixed.impl
     def strided(pair, index, scale, options):
-        assert (pair[0].stride(), pair[1].stride(), options) == ((1, 8), (0, 1), {"flag": True})
+        assert options == {"flag": True}
+        assert pair[0].dtype == torch.float64 or (pair[0].stride(), pair[1].stride()) == ((1, 8), (0, 1))
         return (pair[0] * pair[1] * scale)[index], index + 1
 
     @Mixed.impl
@@ -164,7 +165,8 @@ def test_profile_and_ab_take_a_benchmark_and_each_side_has_its_own_code(cli):
         write(f"{side}.sh", f"export PYTHONPATH={Path(side).absolute()}")
     flags = {"impl": "sided:f", "dtype": "float32", "numel": 4096, "cache": "warm", "device": "cpu"}
     rows = aclbench.ab("Tanh", a="a.sh", b="b.sh", **flags)
-    assert list(rows["verdict"]) == ["regressed"]
+    a_us, b_us = aclbench.load(*rows.loc[0, ["base_run", "new_run"]])["device_us"]
+    assert b_us > 5 * a_us
     assert "code of f differs" in cli("compare", *rows.loc[0, ["base_run", "new_run"]], "--format", "csv").err
 
 

@@ -9,6 +9,7 @@ from aclbench.measure.data import make_storages, padded_bytes, view
 from aclbench.measure.verify import mismatch
 from aclbench.ops.calls import make_case, resolve
 from aclbench.subjects.eager import EagerSubject
+from functions import TWO_KERNELS, write
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -43,3 +44,10 @@ def test_the_method_holds_on_a_gpu(cli):
     findings = cli("doctor", "--device", "cuda", "--format", "json").rows
     assert "filler" in {row["check"] for row in findings}
     assert [row for row in findings if row["level"] == "problem"] == []
+
+
+@needs_gpu
+def test_functions_and_graphs_run_on_a_gpu():
+    rows = aclbench.run(write("bench.py", TWO_KERNELS), cache="both", mode="both", device="cuda")
+    assert set(rows["status"]) == {"ok"}
+    assert not rows["flags"].str.contains("host_bound|no_kernel|unchecked").any()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import aclbench
 from aclbench.ops.own.digests import code_digests
 from functions import TWO_KERNELS, write
 
@@ -71,3 +72,26 @@ def test_a_digest_covers_what_the_function_uses_and_nothing_else(old, new, count
 def test_a_benchmarks_inputs_and_implementations_have_digests_of_their_own(old, new, labels):
     declared = {"impls": ["apart", "overwriting"]}
     assert changed_by({"bench.py": TWO_KERNELS}, "bench:Squash", declared, old, new) == labels
+
+
+@pytest.mark.usefixtures("few_rounds")
+def test_check_measures_a_slower_function_again_and_says_that_its_code_changed(cli):
+    source = """
+        import time
+
+        def steady(x):
+            time.sleep(0.001)
+            return x.tanh()
+
+        def edited(x):
+            time.sleep({})
+            return x.tanh()
+    """
+    flags = {"impl": "mine:steady,mine:edited", "dtype": "float32", "numel": 64, "device": "cpu"}
+    for seconds in (*[0.001] * 5, 0.03):
+        write("mine.py", source.format(seconds))
+        aclbench.run("Tanh", check=seconds > 0.001, threshold=300, **flags)
+    (row,) = aclbench.check(threshold=300).query("verdict == 'regressed'").to_dict("records")
+    assert (row["impl"], row["confirmed"]) == ("edited", True)
+    assert row["differences"].startswith("code of edited ")
+    assert "code of edited" in cli("check", "--threshold", "300").out

@@ -296,5 +296,10 @@ def test_a_table_may_give_the_mode_and_the_implementation(store, cli, tmp_path):
     table.write_text(f"{head}910b2,Tanh,float16,8,3,Graph,k:mine\n")
     assert cli("import", table).code == 0
     assert list(aclbench.load()["case_id"]) == ["Tanh/float16/8", "Tanh/float16/8/graph/impl=mine"]
-    table.write_text(f"{head}910b2,Tanh,float16,8,3,,a/b\n")
-    assert 'rows.csv:3: column impl: "a/b"' in cli("import", table).text
+
+
+def test_a_table_whose_own_column_has_one_of_our_later_names_still_imports(store, cli, tmp_path):
+    table = tmp_path / "rows.csv"
+    table.write_text("soc,op,dtype,shape,device_us,mode,impl,bound\n910b2,Tanh,float16,8,2,train,a/b,3\n")
+    assert 'left out the columns "bound", "mode", "impl"' in cli("import", table).text
+    assert list(aclbench.load()["case_id"]) == ["Tanh/float16/8"]

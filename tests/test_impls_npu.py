@@ -104,6 +104,13 @@ def test_a_capture_that_the_runtime_refuses_costs_only_its_row(make_card):
     assert "507903" in rows["reason"][1]
 
 
+@pytest.mark.usefixtures("few_rounds")
+def test_a_function_meets_its_original_inputs_in_every_call(make_card):
+    make_card(l2_bytes=2**24)
+    write("mine.py", "def clobbers(x):\n    assert x.cpu().abs().max() > 1\n    return x.tanh_()")
+    assert list(aclbench.run("Tanh", impl="mine:clobbers", cache="both", **ONE)["status"]) == ["ok", "ok"]
+
+
 def test_a_family_without_graphs_plans_none():
     rows = aclbench.run("Tanh", mode="graph", dry_run=True, soc="Ascend910A", **ONE)
     assert list(rows["reason"]) == ["the family 910 has no graphs to capture"]

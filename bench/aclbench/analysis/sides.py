@@ -186,6 +186,7 @@ def facts(run: Manifest) -> dict[str, str | None]:
         "host": str(run.host.get("name") or "") or None,
         "labels": _labels(run) or None,
         **{f"definition of {op}": digest for op, digest in run.definition_digests.items()},
+        **{f"code of {name}": digest for name, digest in run.code_digests.items()},
         **{f"build of {library}": digest for library, digest in run.library_digests.items()},
         **run.environment,
     }

@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis import paired
+from aclbench.analysis.impls import IMPL_COLUMNS
 from aclbench.analysis.statuses import Coverage
 from aclbench.api.check import parse_gate, parse_threshold
 from aclbench.errors import at
@@ -103,7 +104,9 @@ def _frame(
         for verdict in verdicts
     ]
     judged = [field.name for field in fields(paired.Verdict)][1:]
-    frame = pd.DataFrame(rows, columns=[*CASE_COLUMNS[:-1], "base_run", "new_run", *judged, "sizes"])
+    frame = pd.DataFrame(
+        rows, columns=[*CASE_COLUMNS[:-1], "base_run", "new_run", *judged, "sizes", *IMPL_COLUMNS]
+    )
     floats = dict.fromkeys(("base", "new", "ratio", "ratio_lo", "ratio_hi"), "float64")
     return frame.astype({**floats, "numel": "Int64", "pairs": "Int64", "confirmed": "boolean"})
 

@@ -6,6 +6,7 @@ apart, between those of other cases, and keeps the fastest.
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -23,7 +24,7 @@ from aclbench.model import Sample, Shape
 from aclbench.ops.operator import Call, Results
 from aclbench.subjects import eager
 from aclbench.subjects.function import Function
-from aclbench.units import KIB, MIB
+from aclbench.units import GIB, KIB, MIB
 
 _SAMPLE_US = 20
 _ROUND_US = 1500
@@ -33,6 +34,7 @@ _QUIET_SAMPLES = 2  # end a round early
 _LULL_US = 100  # a longer call outlasts most quiet spells, so it does not wait for one
 _WARM_BYTES = 16 * KIB  # copies of a warm in-place input stay in the cache level that one would be in
 _HUGE_PAGE = 2 * MIB
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def allocate(size: int) -> Tensor:
@@ -68,7 +70,7 @@ class CpuBench:
             self._buffers(position).copy_(storage)
         for position in range(len(storages), len(call.tensors)):
             self._buffers(position).fill_(POISON_BYTE)
-        self._functions = [self._bind(0)]
+        self._functions, self._order = [self._bind(0)], [0]
         self._times: list[float] = []
         self._stops_made = self._quiet_samples = 0
         self._fits_a_lull = False
@@ -127,8 +129,8 @@ class CpuBench:
         if count > 1:
             self._slots = allocate(count * self._starts[-1]).view(count, -1).copy_(self._slots)
             # Neighbours are not called in turn, or the prefetcher would fetch each slot ahead of its call.
-            order = sorted(range(count), key=lambda slot: f"{slot:016b}"[::-1])
-            self._functions = [self._bind(slot) for slot in order]
+            self._order = sorted(range(count), key=lambda slot: f"{slot:016b}"[::-1])
+            self._functions = [self._bind(slot) for slot in self._order]
 
     def _sample(self) -> None:
         cold = self._call.case.cache == "cold"
@@ -136,6 +138,8 @@ class CpuBench:
         if self._fits_a_lull or not cold:
             # When cold, on a spare slot: only the data is meant to be cold, not the code.
             self._time(len(self._functions) - 1)
+            for position, original in self._originals.items() if cold and self._call.code else ():
+                self._buffers(position)[self._order[-1]].copy_(original)
         if not cold:
             self._restore()
         start = len(self._times) * self.launches if cold else 0
@@ -169,12 +173,21 @@ class CpuBench:
         self._functions.clear()
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back or keeps them, by what was freed before, and a call then pays or does not
+    pay for fresh pages. Have it keep them, as a device's allocator does, up to the size that it can."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
+        mallopt(_M_TRIM_THRESHOLD, GIB)
+
+
 class CpuFunctionBench(CpuBench):
     """A cold call's results stay allocated until its next turn, so no other call writes to that memory."""
 
     def __init__(self, call: Call, storages: Sequence[Tensor], core: QuietCore) -> None:
         self._function, self._storages = Function(call), list(storages)
         self._kept: dict[int, Any] = {}
+        _keep_freed_memory()
         super().__init__(call, storages, core)
 
     @property
@@ -192,11 +205,12 @@ class CpuFunctionBench(CpuBench):
     def result(self, room_bytes: int) -> Results:
         with self._function.blamed():
             self._functions[0]()  # compiles and tunes
-            self._function.poison(self._functions[0](), inputs := self._inputs(0))
             for position, storage in enumerate(self._storages):
                 if not torch.equal(self._buffers(position)[0], storage):
                     self._originals[position] = storage
             self._storages.clear()
+            self._restore()
+            self._function.poison(self._functions[0](), inputs := self._inputs(0))
             self._restore()
             returned = self._functions[0]()
         outputs = self._function.outputs(returned, inputs.__getitem__)

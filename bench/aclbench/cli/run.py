@@ -101,7 +101,9 @@ def run(
     finished = carry_out(request, check, threshold, gate)
     # With --check the verdicts are the data on standard output, and with several runs their comparison is.
     alone = len(finished.runs) == 1
-    codes = [present(stored, output if alone and not check else None) for stored in finished.runs]
+    codes = [
+        present(stored, output if alone and not check else None, threshold, x) for stored in finished.runs
+    ]
     if len(finished.runs) > 1:
         _compare(finished.runs, codes, threshold, output)
     tell_drawn(draw_runs(finished.runs, request.plots, x))
@@ -113,15 +115,16 @@ def run(
     raise Exit(FINDING if FINDING in codes else FINE)
 
 
-def present(stored: StoredRun, output: Format | None) -> int:
+def present(stored: StoredRun, output: Format | None, threshold: str, x: str | None) -> int:
     """Print a run that was just stored, and return the exit code that its rows call for."""
+    from aclbench.api.check import parse_threshold
     from aclbench.model import FAILURES
     from aclbench.store.schema import to_frame
     from aclbench.views.show import run_view
 
     rows = to_frame(stored.rows())
     if output is not None:
-        emit(rows, output, run_view(rows, stored.manifest))
+        emit(rows, output, run_view(rows, stored.manifest, 100 * parse_threshold(threshold), x))
     log.info("Stored %s", stored.folder)
     if rows["status"].isin(FAILURES).any():
         return FINDING

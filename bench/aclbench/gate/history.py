@@ -23,8 +23,8 @@ def changes_of(timeline: Timeline, threshold: float) -> pd.DataFrame:
     runs = timeline.runs
 
     @cache
-    def between(previous: int, run: int, op: str) -> str:
-        return likely_causes(runs[previous].manifest, runs[run].manifest, op)
+    def between(previous: int, run: int, op: str, impl: str) -> str:
+        return likely_causes(runs[previous].manifest, runs[run].manifest, op, impl)
 
     parts = []
     for metric in METRICS:
@@ -42,7 +42,7 @@ def changes_of(timeline: Timeline, threshold: float) -> pd.DataFrame:
             after=after,
             change=relative(before, after),
             kind=points["kind"],
-            differences=[between(p.previous, p.run, op) for p, op in zip(found, cases["op"], strict=True)],
+            differences=list(map(between, points["previous"], points["run"], cases["op"], cases["impl"])),
             **timeline.key._asdict(),
         )
         parts.append(part[COLUMNS])

@@ -140,10 +140,12 @@ def verdicts_of(
     frame = frame.sort_values("case", kind="stable", ignore_index=True).join(timeline.cases, on="case")
 
     @cache
-    def between(previous: int, run: int, op: str) -> str | None:
-        return None if run < 0 else likely_causes(runs[previous].manifest, runs[run].manifest, op)
+    def between(previous: int, run: int, op: str, impl: str) -> str | None:
+        return None if run < 0 else likely_causes(runs[previous].manifest, runs[run].manifest, op, impl)
 
-    frame["differences"] = list(map(between, *(frame[name].tolist() for name in ("previous", "since", "op"))))
+    frame["differences"] = list(
+        map(between, *(frame[name].tolist() for name in ("previous", "since", "op", "impl")))
+    )
     frame["since"] = [None if run < 0 else runs[run].id for run in frame["since"].tolist()]
     frame = frame.assign(run_id=runs[-1].id).reindex(columns=COLUMNS).astype(_TYPES)
     confirm(frame, again, threshold)

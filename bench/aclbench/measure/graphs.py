@@ -121,6 +121,7 @@ class GraphBench(StreamBench):
         bare_us, host_us = self._graphs.bare_us(self._cold), []
 
         def prepare(count: int) -> None:
+            self._refresh(launches)
             if self._cold:
                 self._graph.replay()  # the host's first call after a wait is slow
                 self._restore(launches)

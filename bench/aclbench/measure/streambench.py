@@ -100,6 +100,11 @@ class StreamBench:
             for position, original in self._originals.items():
                 slot[position].copy_(original)
 
+    def _refresh(self, launches: int = 1) -> None:
+        """Before an untimed launch. An operator takes whatever it left there, but a function may not."""
+        if self._subject.may_change_inputs:
+            self._restore(launches)
+
     def _query(self, launches: int) -> list[float | None]:
         times = [self._subject.query(launch % len(self._slots)) for launch in range(launches)]
         self._provide_workspaces()
@@ -132,6 +137,8 @@ class StreamBench:
         self._subject.bind(self._slots[0])
         planned = self._subject.begin()
         self._keep_originals()
+        self._refresh()
+        self._subject.observe()
         if self.held_bytes > room_bytes:
             raise NoRoom(self.held_bytes)
         self._provide_workspaces()
@@ -197,6 +204,7 @@ class StreamBench:
         launch_us: list[float] = []
 
         def prepare(count: int) -> None:
+            self._refresh()
             if not self._cold:
                 self._query(1)
             elif count < _MEDIAN_HIDES_ONE:
@@ -229,6 +237,7 @@ class StreamBench:
             self._restore(1)
             self._line.filler.queue(1)
         else:
+            self._refresh()
             self._query(1)
             self._warm(1)
 

@@ -48,7 +48,10 @@ class Subject(ABC):
 
     @abstractmethod
     def begin(self) -> int:
-        """Make the first calls, on slot 0, and return how many queries now await their launch."""
+        """Make the first call or queries, on slot 0, and return how many now await their launch."""
+
+    def observe(self) -> None:  # noqa: B027
+        """Learn what a launch allocates, once the first call has compiled and tuned."""
 
     def stage(self, slot: int) -> None:  # noqa: B027
         """Do now whatever the next query of this slot would have to do first."""

@@ -42,18 +42,20 @@ class FunctionSubject(EagerSubject):
         self._slots.append(self._function.bind(self._views(buffers)))
 
     def begin(self) -> int:
-        """The first call compiles and tunes, and the second shows what each later one allocates."""
         with self._function.blamed():
             self._slots[0]()
             self._api.synchronize()
-            self._api.reset_peak_memory_stats()
-            before = self._api.memory_stats()
+        return 0
+
+    def observe(self) -> None:
+        self._api.reset_peak_memory_stats()
+        before = self._api.memory_stats()
+        with self._function.blamed():
             self._kept.append(self._slots[0]())
-            after = self._api.memory_stats()
             self._api.synchronize()
+        after = self._api.memory_stats()
         self.own_bytes = after["allocated_bytes.all.peak"] - before["allocated_bytes.all.current"]
         self.has_temporaries = after["allocated_bytes.all.freed"] > before["allocated_bytes.all.freed"]
-        return 0
 
     def query(self, slot: int, at_once: bool = False) -> None:
         self._kept.clear()

@@ -25,6 +25,8 @@ from aclbench.sweep import values
 
 _REALS = [field.name for field in ROWS if pa.types.is_floating(field.type)]
 _COUNTS = [field.name for field in ROWS if pa.types.is_integer(field.type)]
+# A table could have these headers before they were ours, and must still import.
+_LATER = ROWS.names[ROWS.names.index("host") + 1 :]
 _CHOICES = {
     "source": ("measured", "table", "profile"),
     "backend": ("npu", "cuda", "cpu"),
@@ -157,6 +159,15 @@ class TimingReader:
             "op": cache(_name),
             "impl": cache(_impl),
         }
+        self.foreign = [name for name in _LATER if not all(self._reads(name, c) for c in table.column(name))]
+        """Columns of the user's own that have one of our later names, such as a `mode` of train or infer."""
+
+    def _reads(self, column: str, text: str) -> bool:
+        try:
+            is_blank(text) or self._readers.get(column, str)(text.strip())
+        except InputError:
+            return False
+        return True
 
     def _cell(self, line: int, column: str, read: Callable[[str], Any], text: str | None) -> Any:
         try:
@@ -200,7 +211,7 @@ class TimingReader:
         return Outcome(Case("", (), ()), "ok", figures=figures)
 
     def read(self, line: int, cells: dict[str, str]) -> Timing:
-        cells = dict(cells)
+        cells = {name: text for name, text in cells.items() if name not in self.foreign}
         self._cell(line, UNIT, _microseconds, cells.pop(UNIT, ""))
         given = {
             name: self._cell(line, name, self._readers.get(name, str), text.strip())

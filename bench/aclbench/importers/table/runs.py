@@ -120,6 +120,6 @@ def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> li
             f"{path}: no bandwidth for {plural(len(foreign), 'operator')} outside the catalogue "
             f"({', '.join(map(quote, foreign[:5]))}); check the spelling, or add a column bytes"
         )
-    if table.ignored:
-        runs[0].notes.append(f"{path}: left out the columns {', '.join(map(quote, table.ignored[:10]))}")
+    if ignored := [*table.ignored, *reader.foreign]:
+        runs[0].notes.append(f"{path}: left out the columns {', '.join(map(quote, ignored[:10]))}")
     return runs
