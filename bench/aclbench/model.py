@@ -49,6 +49,8 @@ class Case:
     mode: str = "eager"
     impl: str = ""
     """Empty for the device's default."""
+    calls: int | None = field(default=None, compare=False)
+    """How often a model's step runs it."""
 
     @property
     def work(self) -> Case:
@@ -84,6 +86,16 @@ class Case:
             self.impl and f"impl={self.impl}",
         )
         return "/".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class StepCoverage:
+    """What the cases of a sweep leave out of the model's step that they were made from."""
+
+    share: float | None = None
+    of: str = "time"
+    """`time` is a profile's compute time, and `calls` are a recording's calls that do work."""
+    communication_us: float | None = None
 
 
 class Sample(NamedTuple):

@@ -29,7 +29,7 @@ def _case_of(row: dict[str, Any], catalogue: Catalogue) -> Case:
     case = make_case(
         row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue, sizes
     )
-    return replace(case, mode=row["mode"] or case.mode, impl=row["impl"] or "")
+    return replace(case, mode=row["mode"] or case.mode, impl=row["impl"] or "", calls=row["calls"])
 
 
 def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str) -> None:

@@ -26,6 +26,7 @@ def case_columns(
         "attrs": case.attrs_text,
         "cache": case.cache,
         "sizes": case.sizes_text or None,
+        "calls": case.calls,
         "mode": case.mode,
         "impl": case.impl or default_impl(backend),
     }
@@ -53,6 +54,8 @@ def make_row(manifest: Manifest, outcome: Outcome, catalogue: Catalogue = BUILT_
         | case_columns(outcome.case, manifest.backend, catalogue, manifest.family)
         | outcome.figures
     )
+    if row.get("device_us") is not None and outcome.case.calls:
+        row["total_us"] = outcome.case.calls * row["device_us"]
     if row.get("device_us") and row.get("flops"):
         row["tflops"] = row["flops"] / row["device_us"] / 1e6
     if row.get("device_us") and row.get("bytes") and row.get("numel") != 0:

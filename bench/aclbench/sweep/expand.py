@@ -71,9 +71,15 @@ def _cases(axes: Axes, catalogue: Catalogue) -> Iterator[Case]:
         out_of_place = {one.name for one in axes.impls if one.function and len(factors[0]) > 1}
         for inplace, dtypes, layout, (shapes, sizes), *attrs, cache, mode, impl in product(*factors):
             if not (inplace and impl in out_of_place):
-                yield make_case(
+                case = make_case(
                     op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue, sizes, mode, impl
                 )
+                yield replace(case, calls=axes.calls) if axes.calls else case
+
+
+def _distinct(axes: Axes, catalogue: Catalogue) -> Iterable[Case]:
+    """An entry's `calls` count once for a case that it spells in two ways."""
+    return {case.id: case for case in _cases(axes, catalogue)}.values()
 
 
 def _wanted(axes: Axes, op: Operator, by_sizes: bool) -> dict[str, set[Any]]:
@@ -162,7 +168,7 @@ def _check_count(parts: Sequence[Axes], catalogue: Catalogue) -> None:
 
 
 def expand(sweep: Sweep) -> list[Case]:
-    """The sweep's distinct cases, in order."""
+    """The sweep's distinct cases, in order. Entries for one case add their `calls`."""
     catalogue = sweep.catalogue
     shared = sweep.flags.over(sweep.axes, catalogue)
     whole = [shared.over(_DEFAULTS, catalogue)] if sweep.axes.ops or not sweep.cases else []
@@ -178,8 +184,15 @@ def expand(sweep: Sweep) -> list[Case]:
         )
         excluded = _Rules(exclusions, excluding=True)
         found = [case for axes in whole for case in _cases(axes, catalogue)]
-        found += [c for axes in singles for c in _cases(axes, catalogue) if chosen.hold(catalogue[c.op], c)]
-    by_id = {case.id: case for case in found if not excluded.hold(catalogue[case.op], case)}
+        found += [
+            c for axes in singles for c in _distinct(axes, catalogue) if chosen.hold(catalogue[c.op], c)
+        ]
+    by_id: dict[str, Case] = {}
+    for case in (case for case in found if not excluded.hold(catalogue[case.op], case)):
+        earlier = by_id.get(key := case.id)
+        by_id[key] = (
+            replace(case, calls=earlier.calls + (case.calls or 0)) if earlier and earlier.calls else case
+        )
     if not by_id:
         raise InputError(f"{sweep.name}: no case is left after the flags and `exclude`; loosen them")
     return list(by_id.values())

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +12,7 @@ from pathlib import Path
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import AttrValue
+from aclbench.model import AttrValue, StepCoverage
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.sweep import values
@@ -17,6 +20,7 @@ from aclbench.sweep.impls import parse_impls
 from aclbench.sweep.nodes import NodeReader, is_blank, singular
 from aclbench.sweep.opsfile import OperatorReader, distinct
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
+from aclbench.units import comma_remedy, number_or_nan
 
 _AXIS_KEYS = (
     "ops",
@@ -32,6 +36,7 @@ _AXIS_KEYS = (
     "impls",
 )
 _ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs", "mode", "impl")
+_STEP_KEYS = ("covers", "of", "communication_us")
 
 
 def presets() -> dict[str, Path]:
@@ -122,10 +127,38 @@ class _Reader(NodeReader):
                 others[axis] = value
         return axes, others
 
+    def calls(self, node: Node) -> int:
+        text = self.text(node)
+        with self.at(node):
+            if not re.fullmatch(r"0*[1-9][\d_]{0,11}", plain := unicodedata.normalize("NFKC", text).strip()):
+                remedy = comma_remedy(text, "give how often a step runs the case, such as 28")
+                raise InputError(f"calls: {quote(text)} is not a whole number from 1; {remedy}")
+            return values.parse_size(plain)
+
+    def step(self, node: Node) -> StepCoverage:
+        step = StepCoverage()
+        for name, key, value in self.pairs(node, "{covers: 99.2%, of: time}"):
+            text = self.text(value).strip()
+            number = number_or_nan(text.removesuffix("%"))
+            with self.at(key):
+                if name == "of" and text in ("time", "calls"):
+                    step = replace(step, of=text)
+                elif name == "covers" and text.endswith("%") and 0 <= number <= 100:
+                    step = replace(step, share=number / 100)
+                elif name == "communication_us" and 0 <= number < math.inf:
+                    step = replace(step, communication_us=number)
+                elif name in _STEP_KEYS:
+                    example = "{covers: 99.2%, of: time, communication_us: 420000}"
+                    raise InputError(f"{name}: {quote(text)} does not fit; write it like step: {example}")
+                else:
+                    raise unknown("key", name, _STEP_KEYS)
+        return step
+
     def entries(self, node: Node | None, top: Axes, needs_op: bool) -> tuple[Axes, ...]:
         entries = []
         for item in self.items(node) if node else ():
-            axes, others = self.section(item, _ITEM_KEYS, "{op: Tanh, dtype: float16, shape: 1024}")
+            keys = (*_ITEM_KEYS, "calls") if needs_op else _ITEM_KEYS
+            axes, others = self.section(item, keys, "{op: Tanh, dtype: float16, shape: 1024}")
             with self.at(item):
                 if needs_op and not axes.ops:
                     raise InputError("this case names no operator; add `op: Tanh` or the like")
@@ -133,11 +166,15 @@ class _Reader(NodeReader):
                     raise InputError("this entry is empty; give it a key such as `op`, or remove it")
             if "attr" in others:
                 axes = self.attrs(axes, [op for op, _ in axes.ops or top.ops], others["attr"])
+            if "call" in others:
+                axes = replace(axes, calls=self.calls(others["call"]))
             entries.append(axes)
         return tuple(entries)
 
     def sweep(self, root: Node, defined: Sequence[str]) -> Sweep:
-        axes, others = self.section(root, (*_AXIS_KEYS, "exclude", "cases", "operators"), "`ops: [Tanh]`")
+        axes, others = self.section(
+            root, (*_AXIS_KEYS, "exclude", "cases", "operators", "step"), "`ops: [Tanh]`"
+        )
         cases = self.entries(others.get("case"), axes, needs_op=True)
         if not axes.ops and not cases:
             axes = replace(axes, ops=tuple((name, False) for name in defined))
@@ -147,4 +184,7 @@ class _Reader(NodeReader):
         everything = Axes().add("op", (op for part in (axes, *cases) for op in part.ops))
         if "attr" in others:
             axes = self.attrs(axes, [op for op, _ in everything.ops], others["attr"])
-        return Sweep(str(self.path), axes, cases, self.entries(others.get("exclude"), everything, False))
+        step = self.step(others["step"]) if "step" in others else None
+        return Sweep(
+            str(self.path), axes, cases, self.entries(others.get("exclude"), everything, False), step=step
+        )

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import AttrValue, Shape
+from aclbench.model import AttrValue, Shape, StepCoverage
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.custom import Definition, catalogue_of
 from aclbench.ops.geometry import SIZE_WORDS
@@ -36,6 +36,7 @@ class Axes:
     sizes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
     modes: tuple[str, ...] = ()
     impls: tuple[Impl, ...] = ()
+    calls: int | None = None  # only in an entry of `cases`
 
     def attrs_of(self, op: Operator) -> Attrs:
         takes = attr_names([op])
@@ -82,6 +83,7 @@ class Sweep:
     """The definitions of the user's own."""
     code: tuple[Code, ...] = ()
     """The user's benchmarks, and the functions among the implementations."""
+    step: StepCoverage | None = None
 
     @cached_property
     def catalogue(self) -> Catalogue:

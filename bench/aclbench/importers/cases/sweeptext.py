@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from aclbench.errors import legible
 from aclbench.importers.cases.candidates import Candidate
-from aclbench.model import Case
+from aclbench.model import Case, StepCoverage
 from aclbench.store.grouped import grouped
 from aclbench.units import plural
 
@@ -68,6 +68,13 @@ def _comment(text: str) -> list[str]:
     return textwrap.wrap(plain, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
 
 
+def _step(step: StepCoverage) -> str:
+    parts = [] if step.share is None else [f"covers: {step.share:.1%}", f"of: {step.of}"]
+    if step.communication_us:
+        parts.append(f"communication_us: {step.communication_us:.0f}")
+    return f"step: {{{', '.join(parts)}}}"
+
+
 def _entry(case: Case) -> str:
     shape = f'"{case.shape_text}"' if case.shape_text.startswith("0x") else case.shape_text  # not hexadecimal
     sizes = ", ".join(f"{name}: {value}" for name, value in case.sizes)
@@ -82,17 +89,24 @@ def _entry(case: Case) -> str:
         parts.append(f"layout: {case.layout}")
     if case.attrs:
         parts.append(f"attrs: {{{', '.join(f'{name}: {value}' for name, value in case.attrs)}}}")
+    if case.calls:
+        parts.append(f"calls: {case.calls}")
     return f"  - {{{', '.join(parts)}}}"
 
 
 def sweep_text(
-    candidates: Sequence[Candidate], sources: Sequence[str], operator_files: Sequence[str] = ()
+    candidates: Sequence[Candidate],
+    sources: Sequence[str],
+    operator_files: Sequence[str] = (),
+    step: StepCoverage | None = None,
 ) -> str:
     whole_us = _time_us(candidates)
     told = [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
     lines = [*(line for text in told for line in _comment(text))]
     if operator_files:
         lines.append(f"operators: {json.dumps(list(operator_files), ensure_ascii=False)}")
+    if step:
+        lines.append(_step(step))
     lines.append("cases:")
     for candidate in candidates:
         if candidate.case:
