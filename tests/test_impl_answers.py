@@ -203,7 +203,7 @@ def test_compare_sets_the_implementations_of_a_run_side_by_side(store, cli, tmp_
     store_run(store, three(slowdown=2))
     rows = aclbench.compare("latest", impl="torch,aclnn,my_kernels:triton_tanh")
     first = rows[(rows["case_id"] == "Tanh/float16/256") & (rows["metric"] == "device_us")]
-    assert list(rows.columns[-4:]) == ["sizes", "mode", "base_impl", "new_impl"]
+    assert list(rows.columns[-6:-2]) == ["sizes", "mode", "base_impl", "new_impl"]
     assert first[["base_impl", "new_impl"]].to_numpy().tolist() == [
         ["torch", "aclnn"],
         ["torch", "triton_tanh"],
@@ -274,7 +274,7 @@ def test_the_gate_and_the_history_name_the_implementation_that_moved(store, cli)
     assert "Tanh, float16, impl=torch, every size" in result.text
     assert "Tanh, float16, impl=torch, every size" in cli("history").text
     verdicts = aclbench.check("latest~7")
-    for frame in (verdicts[verdicts["fails"]], aclbench.history()):
+    for frame in (verdicts[verdicts["fails"]].iloc[:, :-2], aclbench.history()):
         assert list(frame.columns[-3:]) == ["sizes", "mode", "impl"]
         assert set(frame["impl"]) == {"torch"}
 

@@ -12,6 +12,7 @@ import pandas as pd
 from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.sizes import SIZE_CLASSES, UNKNOWN_SIZE, size_classes
 from aclbench.analysis.statuses import meaning, state_of
+from aclbench.analysis.step import STEP_COLUMNS, weights, with_step_delta
 
 METRICS = ("device_us", "query_us", "launch_us")
 CHANGES = ("improved", "regressed", "unsure", "unchanged")
@@ -26,6 +27,7 @@ COLUMNS = [
     *("verdict", "base_gbps", "new_gbps", "base_status", "new_status", "base_flags", "new_flags", "reason"),
     "sizes",
     *_LAUNCH,
+    *STEP_COLUMNS,
 ]
 
 
@@ -89,7 +91,7 @@ def compare_rows(
 
     Every case has a row for the first metric, and one for each other metric that both sides timed. Where a
     frame has a case twice, its last row counts. Cases meet by id, so a warm one never meets a cold one, nor
-    a graph an eager call, nor one implementation another.
+    a graph an eager call, nor one implementation another. `calls` are the base's, if it has any.
     """
     base, new = with_defaults(base), with_defaults(new)
     left, right = (rows.drop_duplicates("case_id", keep="last").set_index("case_id") for rows in (base, new))
@@ -99,6 +101,8 @@ def compare_rows(
     for column in ("sizes", "mode"):
         cases[column] = left[column].astype(object).where(left[column].notna(), right[column])
     cases["base_impl"], cases["new_impl"] = left["impl"], right["impl"]
+    from_base = left["status"].notna() & bool(weights(base).notna().any())
+    cases["calls"] = weights(left).where(from_base, weights(right))
     cases["size_class"] = size_classes(cases)
     for name, side, rows in (("base", left, base), ("new", right, new)):
         for target, column in ((f"{name}_run", "run_id"), (f"{name}_soc", "soc")):
@@ -112,7 +116,7 @@ def compare_rows(
         for name, side in (("base", left), ("new", right)):
             part[f"{name}_gbps"] = side["gbps"].astype(float) if metric == "device_us" else math.nan
         parts.append(part if metric == metrics[0] else part.dropna(subset=["base", "new"]))
-    whole = pd.concat([parts[0], *(part for part in parts[1:] if len(part))])
+    whole = with_step_delta(pd.concat([parts[0], *(part for part in parts[1:] if len(part))]))
     return whole.sort_values("order", kind="stable").rename_axis("case_id").reset_index()[COLUMNS]
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from aclbench.analysis.compare import RUN_NAMES, compare_rows, matches
 from aclbench.analysis.fit import fit_rows
 from aclbench.analysis.impls import launch_labels, with_defaults, work_id
+from aclbench.analysis.step import Step, compared_steps, profile_steps, profile_totals, weights
 from aclbench.model import FAILURES
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.differences import SETTINGS, VERSIONS, code_changes
@@ -92,6 +93,11 @@ class Pair:
                 rows[f"{name}_run"], rows[f"{name}_soc"] = side.manifest.run_id, side.manifest.soc
             if side.impl:
                 rows[f"{name}_impl"] = side.impl
+        if self.of_profiles:
+            totals = profile_totals(rows, self.base.rows, self.new.rows)
+            rows["step_delta_us"] = (totals["new_us"] - totals["base_us"]).where(
+                rows["metric"] == "device_us"
+            )
         return rows
 
     @cached_property
@@ -104,6 +110,34 @@ class Pair:
     @property
     def of_impls(self) -> bool:
         return self.base.impl != self.new.impl
+
+    @property
+    def of_profiles(self) -> bool:
+        return self.base.manifest.source == self.new.manifest.source == "profile"
+
+    @property
+    def weighed(self) -> Side:
+        """The side whose calls weight both."""
+        return self.base if weights(self.base.rows).notna().any() else self.new
+
+    @property
+    def differing_calls(self) -> int:
+        """The cases that both sides have, with other calls or with calls on one side only."""
+        base, new = (
+            weights(side.rows).fillna(0).groupby(side.rows["case_id"]).last()
+            for side in (self.base, self.new)
+        )
+        return int(((base - new).abs() > 0).sum())
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        cases = self.device.assign(
+            impl=self.device["base_impl"].where(self.device["base_impl"].notna(), self.device["new_impl"])
+        )
+        if self.of_profiles and matches(cases):
+            totals = profile_totals(cases, self.base.rows, self.new.rows)
+            return profile_steps(cases, totals, self.base.manifest, self.threshold)
+        return compared_steps(cases, self.weighed.manifest)
 
     @cached_property
     def device(self) -> pd.DataFrame:
@@ -121,7 +155,7 @@ class Pair:
         return canonical_soc(self.base.manifest.soc) == canonical_soc(self.new.manifest.soc)
 
 
-def _chip(run: Manifest) -> str:
+def chip_name(run: Manifest) -> str:
     """No CPU's or GPU's figure may pass for an NPU's."""
     soc = "Unknown SoC" if run.soc == "unknown" else run.soc
     return f"{run.backend.upper()} {soc}" if run.backend in ("cpu", "cuda") else soc
@@ -141,11 +175,11 @@ _TELLING: tuple[Callable[[Manifest], str | None], ...] = (
 
 
 def _name(run: Manifest, runs: Sequence[Manifest]) -> str:
-    alike = {other.run_id: other for other in runs if _chip(other) == _chip(run)}.values()
+    alike = {other.run_id: other for other in runs if chip_name(other) == chip_name(run)}.values()
     if len(alike) == 1:
-        return _chip(run)
+        return chip_name(run)
     tell = next(tell for tell in _TELLING if len({tell(other) for other in alike} - {None, ""}) == len(alike))
-    return f"{_chip(run)} ({tell(run)})"
+    return f"{chip_name(run)} ({tell(run)})"
 
 
 def sides_of(runs: Sequence[tuple[Manifest, pd.DataFrame]]) -> list[Side]:

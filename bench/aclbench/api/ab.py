@@ -15,6 +15,7 @@ import pandas as pd
 from aclbench.analysis import paired
 from aclbench.analysis.impls import IMPL_COLUMNS
 from aclbench.analysis.statuses import Coverage
+from aclbench.analysis.step import with_step_delta
 from aclbench.api.check import parse_gate, parse_threshold
 from aclbench.errors import at
 from aclbench.execution.loop import execute
@@ -105,10 +106,12 @@ def _frame(
     ]
     judged = [field.name for field in fields(paired.Verdict)][1:]
     frame = pd.DataFrame(
-        rows, columns=[*CASE_COLUMNS[:-1], "base_run", "new_run", *judged, "sizes", *IMPL_COLUMNS]
+        rows, columns=[*CASE_COLUMNS[:-1], "base_run", "new_run", *judged, "sizes", *IMPL_COLUMNS, "calls"]
     )
     floats = dict.fromkeys(("base", "new", "ratio", "ratio_lo", "ratio_hi"), "float64")
-    return frame.astype({**floats, "numel": "Int64", "pairs": "Int64", "confirmed": "boolean"})
+    return with_step_delta(
+        frame.astype({**floats, "numel": "Int64", "pairs": "Int64", "confirmed": "boolean"})
+    )
 
 
 def measure_pair(request: Request, a: PathLike, b: PathLike, threshold: float | str, gate: str) -> Pairing:

@@ -6,6 +6,7 @@ import logging
 
 import pandas as pd
 
+from aclbench.analysis.step import STEP_COLUMNS
 from aclbench.api.check import examine
 from aclbench.errors import InputError
 from aclbench.gate.confirmation import is_suspect
@@ -33,7 +34,7 @@ def accept(
     if not (reason := reason.encode(errors="replace").decode().strip()):
         raise InputError('--reason: is empty; say why, such as --reason "CANN 8.5 trades speed for accuracy"')
     checked = examine(run, results, threshold, "all", Filters(op, dtype, case))
-    rows, manifest = checked.rows, checked.run.manifest
+    rows, manifest = checked.rows.drop(columns=STEP_COLUMNS), checked.run.manifest
     if rows.empty and (op or dtype or case):
         raise InputError(
             f"no case of run {manifest.run_id} fits the filters; `aclbench show` lists its cases"

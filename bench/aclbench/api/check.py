@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from aclbench.analysis.filters import narrow
+from aclbench.analysis.step import with_step_delta
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.gate.confirmation import is_suspect, seconds
 from aclbench.gate.outcome import Checked
@@ -120,8 +121,11 @@ def examine(
     rows = verdicts_of(timeline, share, gate, _acceptances(store), again)
     before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
     others = max(before - (len(runs) - 1), 0)
-    planned = _planned(stored, rows, narrow(timeline.cases, filters))
-    return Checked(timeline, narrow(rows, filters), share, gate, confirmations, others, planned)
+    cases, own = narrow(timeline.cases, filters), to_frame(stored.rows())
+    planned, chosen = _planned(stored, rows, cases), own[own["case_id"].isin(cases["case_id"])]
+    calls = rows["case_id"].map(own.groupby("case_id")["calls"].last())
+    rows = with_step_delta(rows.assign(calls=calls), "baseline", "value")
+    return Checked(timeline, narrow(rows, filters), share, gate, confirmations, others, planned, chosen)
 
 
 def check(

@@ -121,10 +121,12 @@ def present(stored: StoredRun, output: Format | None, threshold: str, x: str | N
     from aclbench.model import FAILURES
     from aclbench.store.schema import to_frame
     from aclbench.views.show import run_view
+    from aclbench.views.step import run_step
 
     rows = to_frame(stored.rows())
     if output is not None:
-        emit(rows, output, run_view(rows, stored.manifest, 100 * parse_threshold(threshold), x))
+        view = run_view(rows, stored.manifest, 100 * parse_threshold(threshold), x)
+        emit(rows, output, view, lead=run_step(rows, stored.manifest))
     log.info("Stored %s", stored.folder)
     if rows["status"].isin(FAILURES).any():
         return FINDING

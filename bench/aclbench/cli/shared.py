@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -67,16 +67,25 @@ Gate = Annotated[
 Junit = Annotated[str | None, Option("--junit", metavar="FILE", help="Write the verdicts as JUnit XML too.")]
 
 
-def emit(frame: pd.DataFrame, output: Format, view: Iterable[Block], *, md_is_view: bool = False) -> None:
+def emit(
+    frame: pd.DataFrame,
+    output: Format,
+    view: Iterable[Block],
+    *,
+    md_is_view: bool = False,
+    lead: Sequence[Block] = (),
+) -> None:
     """Print the rows or their view, which as a generator costs nothing unless it is shown.
 
-    Markdown is the table of every row and column, unless `md_is_view`.
+    Markdown is the table of every row and column, under the blocks of `lead`, unless `md_is_view`.
     """
     from aclbench.render import formats, markdown, terminal
 
     if output is Format.table:
         terminal.print_blocks(view)
     elif output is Format.md:
+        if lead:
+            sys.stdout.write(markdown.to_markdown(lead) + "\n")
         sys.stdout.write(markdown.to_markdown(view) if md_is_view else markdown.frame_to_markdown(frame))
     else:
         (formats.write_csv if output is Format.csv else formats.write_json)(frame, sys.stdout)

@@ -21,10 +21,11 @@ def show(
     from aclbench.api.load import find_runs, rows_of
     from aclbench.views.hotspots import hotspots_view
     from aclbench.views.show import run_view
+    from aclbench.views.step import run_step
 
     stored = find_runs([run], results)
     frame = narrow(rows_of(stored), Filters(op, dtype, case))
     if frame.empty and (op or dtype or case):
         log.warning("no row of run %s fits the filters", stored[0].id)
     view = hotspots_view if stored[0].manifest.source == "profile" else run_view
-    emit(frame, output, view(frame, stored[0].manifest))
+    emit(frame, output, view(frame, stored[0].manifest), lead=run_step(frame, stored[0].manifest))

@@ -30,7 +30,7 @@ from aclbench.options import (
 from aclbench.runner.plan import why_absent, why_unsupported
 from aclbench.socs import parse_soc
 from aclbench.sweep.arguments import Named, build_sweep
-from aclbench.sweep.expand import expand
+from aclbench.sweep.expand import expand, step_size
 from aclbench.sweep.shards import Shard, parse_shard
 
 if TYPE_CHECKING:
@@ -104,6 +104,8 @@ class Request:
         """`interpreter` is where the user's Python is tried, if not in our own."""
         sweep = build_sweep(self.targets, self.flags, interpreter)
         cases, described = expand(sweep), {**asdict(sweep), "tries_undocumented": sweep.tries_undocumented}
+        if size := step_size(sweep):
+            described["step_size"] = size
         if self.shard is None:
             return Plan(cases, described)
         return Plan(list(filter(self.shard.holds, cases)), described, self.shard.describe(cases))

@@ -7,9 +7,11 @@ from functools import cached_property
 
 import pandas as pd
 
+from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.statuses import Coverage
+from aclbench.analysis.step import Step, compared_steps
 from aclbench.gate.baseline import NEEDED
-from aclbench.gate.timeline import Timeline
+from aclbench.gate.timeline import DEVICE, Timeline
 from aclbench.gate.verdicts import GATES
 from aclbench.store.reader import StoredRun
 from aclbench.units import plural
@@ -24,6 +26,7 @@ class Checked:
     confirmations: list[StoredRun]
     other_series: int  # earlier runs that are not comparable
     planned: int  # the chosen cases of which a time was expected
+    chosen: pd.DataFrame  # the run's own rows that the filters leave
 
     @property
     def run(self) -> StoredRun:
@@ -38,6 +41,18 @@ class Checked:
         run = self.run.manifest
         lacks = (run.stopped or "shards are missing") if run.merged and not run.complete else None
         return Coverage.of(self._gated, self.planned, "baseline", "value", lacks)
+
+    @property
+    def steps(self) -> list[Step]:
+        """Tonight's step against that of the baselines, both with tonight's calls."""
+        verdicts = self.rows.loc[self.rows["metric"] == DEVICE, ["case_id", "verdict", "baseline", "value"]]
+        cases = with_defaults(self.chosen).merge(verdicts, on="case_id", how="left")
+        if cases["baseline"].isna().all():
+            return []
+        # A call that launches no kernel has no figure to judge, and is no gap in the step.
+        free = (cases["status"] == "ok") & (cases["device_us"] == 0) & cases["baseline"].isna()
+        cases.loc[free, ["baseline", "value"]] = 0.0
+        return compared_steps(cases, self.run.manifest, "baseline", "value")
 
     @property
     def exit_code(self) -> int:

@@ -168,7 +168,7 @@ def _profiles(found: Sequence[Sheet]) -> Iterator[tuple[str, Figure]]:
     """Shares of time add up within one profile only, so each sheet's last is drawn."""
     for sheet in found:
         last = [row for row in sheet.rows if row["run_id"] == sheet.rows[-1]["run_id"] and row["total_us"]]
-        if last:
+        if last and last[0]["source"] == "profile":
             types = hotspots(pd.DataFrame(last).astype({"peak_gbps": float}))
             yield f"{sheet.stem}-time", rankings.time_shares(f"{sheet.soc}, run {last[0]['run_id']}", types)
 

@@ -53,6 +53,7 @@ class Statement:
     details: Sequence[str] = ()
     table: Table | None = None
     tone: Tone = "plain"
+    leads: bool = False  # Markdown moves it to the top, under the conclusion
 
 
 @dataclass(frozen=True)

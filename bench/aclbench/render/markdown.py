@@ -49,8 +49,12 @@ def _paragraphs(block: Block | None) -> Iterator[str]:
             yield _escaped(block.label + block.text)
 
 
+def _place(block: Block) -> int:
+    return 0 if isinstance(block, Conclusion) else 1 if isinstance(block, Statement) and block.leads else 2
+
+
 def to_markdown(blocks: Iterable[Block]) -> str:
-    ordered = sorted(shown(blocks), key=lambda block: not isinstance(block, Conclusion))
+    ordered = sorted(shown(blocks), key=_place)
     return "\n\n".join(text for block in ordered for text in _paragraphs(block) if text) + "\n"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -167,14 +168,34 @@ def _check_count(parts: Sequence[Axes], catalogue: Catalogue) -> None:
             )
 
 
+def _singles(sweep: Sweep, shared: Axes) -> list[Axes]:
+    singles = (
+        one.over(shared, sweep.catalogue).over(_SINGLE_DEFAULTS, sweep.catalogue) for one in sweep.cases
+    )
+    # Sizes from flags replace those of single cases too, which other flags only choose among.
+    return [replace(axes, sizes={**axes.sizes, **sweep.flags.sizes}) for axes in singles]
+
+
+def step_size(sweep: Sweep) -> dict[str, int] | None:
+    """The cases and calls of one step, before flags, `exclude` and shards choose among them."""
+    calls: dict[str, Counter[str]] = defaultdict(Counter)  # by case, and then by its variant
+    several = 0
+    for axes in _singles(sweep, sweep.flags.over(sweep.axes, sweep.catalogue)):
+        cases = _distinct(axes, sweep.catalogue) if axes.calls else ()
+        plain = {case.id: replace(case, cache="cold", mode="eager", impl="").id for case in cases}
+        several += len(set(plain.values())) > 1
+        for variant, case in plain.items():
+            calls[case][variant] += axes.calls or 0
+    total = sum(max(own.values()) for own in calls.values())
+    return {"cases": len(calls), "calls": total, "entries_of_several": several} if calls else None
+
+
 def expand(sweep: Sweep) -> list[Case]:
     """The sweep's distinct cases, in order. Entries for one case add their `calls`."""
     catalogue = sweep.catalogue
     shared = sweep.flags.over(sweep.axes, catalogue)
     whole = [shared.over(_DEFAULTS, catalogue)] if sweep.axes.ops or not sweep.cases else []
-    singles = [one.over(shared, catalogue).over(_SINGLE_DEFAULTS, catalogue) for one in sweep.cases]
-    # Sizes from flags replace those of single cases too, which other flags only choose among.
-    singles = [replace(axes, sizes={**axes.sizes, **sweep.flags.sizes}) for axes in singles]
+    singles = _singles(sweep, shared)
     with at(sweep.name):
         require_used(whole + singles, catalogue)
         _check_count(whole + singles, catalogue)

@@ -36,7 +36,12 @@ _AXIS_KEYS = (
     "impls",
 )
 _ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs", "mode", "impl")
-_STEP_KEYS = ("covers", "of", "communication_us")
+_STEP_KEYS = {
+    "covers": "a percentage from 0% to 100%",
+    "of": "time or calls",
+    "communication_us": "a number of microseconds",
+}
+_STEP_EXAMPLE = "{covers: 99.2%, of: time, communication_us: 420000}"
 
 
 def presets() -> dict[str, Path]:
@@ -123,7 +128,9 @@ class _Reader(NodeReader):
                 axes = self.axis(axes, axis, value, one_shape=name.lower() == "shape")
             elif axis == "size":
                 axes = self.sizes(axes, value)
-            elif value.value and not is_blank(value):
+            elif axis == "call" or (
+                value.value and not is_blank(value)
+            ):  # a blank would drop out of the step
                 others[axis] = value
         return axes, others
 
@@ -137,21 +144,23 @@ class _Reader(NodeReader):
 
     def step(self, node: Node) -> StepCoverage:
         step = StepCoverage()
-        for name, key, value in self.pairs(node, "{covers: 99.2%, of: time}"):
-            text = self.text(value).strip()
-            number = number_or_nan(text.removesuffix("%"))
+        for name, key, value in self.pairs(node, _STEP_EXAMPLE):
+            text = self.text(value)
+            plain, field = unicodedata.normalize("NFKC", text).strip().lower(), singular(name)
+            number = number_or_nan(plain.removesuffix("%") if field == "cover" else plain)
             with self.at(key):
-                if name == "of" and text in ("time", "calls"):
-                    step = replace(step, of=text)
-                elif name == "covers" and text.endswith("%") and 0 <= number <= 100:
-                    step = replace(step, share=number / 100)
-                elif name == "communication_us" and 0 <= number < math.inf:
-                    step = replace(step, communication_us=number)
-                elif name in _STEP_KEYS:
-                    example = "{covers: 99.2%, of: time, communication_us: 420000}"
-                    raise InputError(f"{name}: {quote(text)} does not fit; write it like step: {example}")
-                else:
+                if field not in map(singular, _STEP_KEYS):
                     raise unknown("key", name, _STEP_KEYS)
+                if field == "of" and plain in ("time", "calls"):
+                    step = replace(step, of=plain)
+                elif field == "cover" and plain.endswith("%") and 0 <= number <= 100:
+                    step = replace(step, share=number / 100)
+                elif field == singular("communication_us") and 0 <= number < math.inf:
+                    step = replace(step, communication_us=number)
+                else:
+                    wanted = next(what for own, what in _STEP_KEYS.items() if singular(own) == field)
+                    remedy = comma_remedy(text, f"write it like step: {_STEP_EXAMPLE}")
+                    raise InputError(f"{name}: {quote(text)} is not {wanted}; {remedy}")
         return step
 
     def entries(self, node: Node | None, top: Axes, needs_op: bool) -> tuple[Axes, ...]:

@@ -30,7 +30,7 @@ class Shard:
 
     def describe(self, whole: Sequence[Case]) -> dict[str, Any]:
         """For the manifest: enough for `merge` to tell that shards belong together."""
-        sweep = _digest(sorted(case.id for case in whole))
+        sweep = _digest(sorted(f"{case.id} {case.calls}" if case.calls else case.id for case in whole))
         return {"index": self.index, "count": self.count, "cases": len(whole), "sweep": sweep}
 
 

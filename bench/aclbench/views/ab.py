@@ -9,12 +9,14 @@ import pandas as pd
 
 from aclbench.analysis.compare import geomean
 from aclbench.analysis.statuses import Coverage
-from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note
+from aclbench.analysis.step import compared_steps
+from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Statement
 from aclbench.store.differences import obstacles
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import records
 from aclbench.units import plural, tally, threshold_text
 from aclbench.views.columns import CASE, VERDICT, first_rows, number
+from aclbench.views.step import on_device, step_change
 
 _MOST_ROWS = 60
 _ORDER = ("broken", "regressed", "missing", "improved", "new", "unsure")
@@ -26,6 +28,11 @@ _COLUMNS = [
     number("change", "ratio", lambda ratio: f"{ratio - 1:+.1%}"),
     VERDICT,
 ]
+
+
+def ab_step(rows: pd.DataFrame, run: Manifest) -> list[Statement]:
+    steps = compared_steps(rows[rows["metric"] == "device_us"], run)
+    return step_change(steps, on_device(run), names=("A", "B"), headings=("A", "B"))
 
 
 def ab_view(rows: pd.DataFrame, runs: Sequence[Manifest], conclusion: str) -> Iterator[Block]:
@@ -41,6 +48,7 @@ def ab_view(rows: pd.DataFrame, runs: Sequence[Manifest], conclusion: str) -> It
     for metric, part in rows.dropna(subset="ratio").groupby("metric", sort=False):
         change = geomean(part["ratio"]) - 1
         yield Note(f"{metric}: B is {change:+.1%} on average; {tally(Counter(part['verdict']))}")
+    yield from ab_step(rows, a)
     yield Conclusion(f"{conclusion}.")
 
 

@@ -23,6 +23,7 @@ from aclbench.store.schema import records
 from aclbench.units import plural, threshold_text
 from aclbench.views.changes import changes_table, what_differs
 from aclbench.views.columns import count
+from aclbench.views.step import on_device, run_step, step_change
 
 _MOST_FINDINGS = 12  # a pull request's comment holds 65,536 characters
 
@@ -122,6 +123,16 @@ def _tally(rows: pd.DataFrame) -> Table:
     return Table([Column("metric", "metric"), *found], lines, "Cases by verdict")
 
 
+def _step(checked: Checked) -> list[Statement]:
+    """Until there are baselines, the run's own step."""
+    run, remarks = checked.run.manifest, []
+    if (checked.rows["slow_card"].notna() & checked.rows["step_delta_us"].notna()).any():
+        remarks.append("Some of this run's times are from a slow card, and are summed as they were measured.")
+    names, headings = ("the baseline", "this run"), ("baseline", "this run")
+    change = step_change(checked.steps, on_device(run), names, headings, remarks, len(checked.chosen))
+    return change or run_step(checked.chosen, run)
+
+
 def check_view(checked: Checked) -> Iterator[Block]:
     yield from _about(checked)
     findings = list(_findings(checked))
@@ -129,6 +140,7 @@ def check_view(checked: Checked) -> Iterator[Block]:
     if (more := len(findings) - _MOST_FINDINGS) > 0:
         yield Note(f"... and {plural(more, 'more section')}; --format csv has every row")
     yield _tally(checked.rows)
+    yield from _step(checked)
     yield Conclusion(f"{conclusion(checked)}.")
     if checked.exit_code == FINDING:
         yield Note(f'If this is the new normal: aclbench accept {checked.run.id} --reason "..."')

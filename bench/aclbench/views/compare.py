@@ -15,6 +15,7 @@ from aclbench.units import ratio_text
 from aclbench.views.columns import CASE, VERDICT, count, number
 from aclbench.views.findings import caution_notes, pair_findings, ranking, wording
 from aclbench.views.show import heading
+from aclbench.views.step import pair_steps
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
@@ -107,4 +108,5 @@ def compare_view(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = 
     yield differences_table(sides)
     yield from pair_findings(pairs)
     yield from ranking(pairs)
+    yield from pair_steps(pairs)
     yield from caution_notes(sides, pairs)

@@ -38,6 +38,7 @@ from aclbench.views.history import History, history_view, latest_change, points_
 from aclbench.views.hotspots import operators_table, profile_finding
 from aclbench.views.impls import impl_tables
 from aclbench.views.show import reason, roofs_note
+from aclbench.views.step import pair_steps, run_step
 from aclbench.views.wins import impl_findings
 
 # Drawing takes most of the time to build a page, and pictures most of its size. Each kind of plot keeps
@@ -138,12 +139,13 @@ def report_page(
     x: str | None = None,
 ) -> Page:
     """`threshold` is a share."""
-    profiles = [side for side in sides if side.rows["total_us"].sum()]
+    profiles = [side for side in sides if side.manifest.source == "profile" and side.rows["total_us"].sum()]
     findings: list[Block] = []
     percent = round(100 * threshold, 9)
     if pairs:
-        findings += [*ranking(pairs), *pair_findings(pairs), *failures(sides)]
+        findings += [*pair_steps(pairs), *ranking(pairs), *pair_findings(pairs), *failures(sides)]
     elif not profiles:
+        findings += run_step(sides[0].rows, sides[0].manifest)
         findings += [*impl_findings(sides[0].rows, percent, x), run_finding(sides[0])]
     findings += (profile_finding(side.rows, side.manifest, f"on {side.name}") for side in profiles)
     findings += (found for history in histories for found in latest_change(*history, threshold))

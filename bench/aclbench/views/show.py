@@ -19,6 +19,7 @@ from aclbench.units import and_more, plural, significant, tally
 from aclbench.views.columns import (
     BOUND,
     BYTES,
+    CALLS,
     CASE,
     DEVICE,
     GBPS,
@@ -30,6 +31,7 @@ from aclbench.views.columns import (
     share,
 )
 from aclbench.views.impls import impl_tables
+from aclbench.views.step import run_step
 
 _MOST_REASONS = 20
 _SHOWN = (
@@ -93,7 +95,10 @@ def _attention(rows: Sequence[Row]) -> Iterator[Block]:
     for flag, notes in flagged.items():
         mark = f" ({_MARKS[flag]})" if flag in _MARKS else ""
         yield Note(f"{flag}{mark}: {plural(len(notes), 'case')}, such as {notes[0]}", "warning")
-    yield Conclusion(f"{plural(len(rows), 'case')}: {tally(Counter(row['status'] for row in rows))}")
+
+
+def _count(rows: Sequence[Row]) -> Conclusion:
+    return Conclusion(f"{plural(len(rows), 'case')}: {tally(Counter(row['status'] for row in rows))}")
 
 
 def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
@@ -142,9 +147,12 @@ def run_view(
             f"{significant(100 * least['checked_share'], 2)}% of the result of {least['case_id']}."
         )
     yield from _attention(rows)
+    yield from run_step(frame, manifest)
+    yield _count(rows)
 
 
 def plan_view(frame: pd.DataFrame) -> Iterator[Block]:
     rows = list(records(frame))
-    yield Table([CASE, Column("out", "out_dtype"), BYTES, STATUS], rows)
+    yield Table([CASE, Column("out", "out_dtype"), BYTES, CALLS, STATUS], rows)
     yield from _attention(rows)
+    yield _count(rows)
