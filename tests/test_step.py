@@ -4,9 +4,11 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import aclbench
+from aclbench.analysis.step import profile_steps
 from aclbench.errors import InputError
 from aclbench.execution.request import make_request
 from aclbench.model import Outcome
@@ -187,8 +189,7 @@ def test_shards_are_parts_of_the_step_and_merge_into_it(cli):
     assert re.search(r"part of a step.* in a shard other than 2/2", cli("show").text)
     other = stored(night=3, text=MODEL.replace("calls: 100", "calls: 99"), flags={"shard": "2/2"})
     assert "not parts of one split" in cli("merge", shards[0], other.id).err
-    merged = aclbench.merge(*shards)["run_id"][0]
-    assert "Device time of a step: 200 ms" in cli("show", merged).text
+    assert "Device time of a step: 200 ms" in cli("merge", *shards).text
 
 
 def test_an_incomplete_run_is_a_part_and_resumes_with_its_calls(cli):
@@ -267,6 +268,21 @@ def test_two_profiles_are_compared_by_their_own_totals(cli):
     assert "a step: 11.0 to 15.5 ms; MatMul adds 5.0 ms and Cast saves 1.0 ms." in text
     assert list(aclbench.compare("a", "b")["step_delta_us"]) == [5000, -1000, 500]
     assert "part of a step: 10.0 to 15.0 ms" in cli("compare", "a", "b", "--op", "MatMul").text
+
+
+def test_kernels_of_one_operator_that_do_not_match_are_set_against_each_other():
+    kernels = pd.DataFrame(
+        {
+            "case_id": ["kernel:Mul", "kernel:Mul/8"],
+            "op": "Mul",
+            "calls": 1,
+            "base": [9, None],
+            "new": [None, 9],
+        }
+    )
+    totals = pd.DataFrame({"base_us": [9, 0], "new_us": [0, 9]})
+    (step,) = profile_steps(kernels, totals, manifest(source="profile"), 5)
+    assert list(step.changes.loc[0, ["base_us", "new_us", "added_us", "saved_us"]]) == [9, 9, 0, 0]
 
 
 def test_check_sets_the_step_against_the_baselines(cli):

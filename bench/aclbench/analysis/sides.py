@@ -134,7 +134,7 @@ class Pair:
         cases = self.device.assign(
             impl=self.device["base_impl"].where(self.device["base_impl"].notna(), self.device["new_impl"])
         )
-        if self.of_profiles and matches(cases):
+        if self.of_profiles:
             totals = profile_totals(cases, self.base.rows, self.new.rows)
             return profile_steps(cases, totals, self.base.manifest, self.threshold)
         return compared_steps(cases, self.weighed.manifest)

@@ -39,6 +39,7 @@ class Step:
     timed: pd.DataFrame
     untimed: pd.DataFrame
     run: Manifest  # whose calls these are
+    of_profiles: bool = False  # each side then has calls of its own
 
     @property
     def summed(self) -> Count:
@@ -141,9 +142,13 @@ def profile_totals(kernels: pd.DataFrame, base: pd.DataFrame, new: pd.DataFrame)
 
 
 def profile_steps(kernels: pd.DataFrame, totals: pd.DataFrame, run: Manifest, threshold: float) -> list[Step]:
-    """A profile's times have no intervals, so `threshold`, in percent, alone says what changed."""
-    beyond = (100 * (totals["new_us"] / totals["base_us"] - 1).abs()).round(9) > threshold
-    return _steps(
-        kernels[_CASE].join(totals).assign(changed=beyond)[kernels["base"].notna() | kernels["new"].notna()],
-        run,
-    )
+    """A profile's times have no intervals, so `threshold`, in percent, alone says what changed.
+
+    An operator's kernels that only one profile has count as one, since they may be the same work under
+    other shapes, or under none at Level0.
+    """
+    shared = kernels["base"].notna() & kernels["new"].notna()
+    terms = kernels[["op", "calls"]].join(totals).assign(kernel=kernels["case_id"].where(shared, ""))
+    sums = terms.dropna().groupby(["op", "kernel"], sort=False).sum().reset_index()
+    beyond = (100 * (sums["new_us"] / sums["base_us"] - 1).abs()).round(9) > threshold
+    return [Step("", sums.assign(changed=beyond), sums[:0], run, of_profiles=True)]

@@ -18,5 +18,5 @@ def merge(
     from aclbench.api.merge import merge_runs
 
     merged = merge_runs(runs, results=results)
-    present(merged, output)
+    present(merged, output, threshold="5", x=None)
     raise Exit(FINE if merged.manifest.complete else FINDING)

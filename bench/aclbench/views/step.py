@@ -81,6 +81,8 @@ def _why_absent(run: Manifest) -> str:
 def _left_out(step: Step, untimed: str) -> Iterator[str]:
     """`untimed` counts the cases that have a row and are not in the sum."""
     summed, whole = step.summed, step.whole
+    if step.of_profiles:
+        return
     if summed == whole:
         kind = "cold case" if step.variant == "cold" else "case"
         yield f"It adds up {plural(summed.calls, 'call')} of {plural(summed.cases, kind)}."
@@ -115,7 +117,7 @@ def _covered(step: Step, narrowed: bool) -> Iterator[str]:
         own = ", and this sum less than that" if part < 1 else ""
         yield f"The sweep covers {_percent(coverage.share)} of the compute time in the model's profile{own}."
     if coverage.communication_us:
-        yield f"The profile also had {_time(coverage.communication_us)} of communication."
+        yield f"The profile also had {_time(coverage.communication_us)} of communication, which is left out."
 
 
 def _statements(found: Sequence[_Told]) -> list[Statement]:
@@ -217,7 +219,7 @@ def _timed_on_one_side(step: Step, names: Sequence[str]) -> Iterator[str]:
             yield f"Cases timed only in {name} take a further {_time(alone)} there, {part} of its total."
 
 
-def _changes_table(changes: pd.DataFrame, unit: _Unit, headings: Sequence[str]) -> Table:
+def _changes_table(changes: pd.DataFrame, unit: _Unit, headings: Sequence[str], calls: bool) -> Table:
     def moved(heading: str, key: str, sign: str) -> Column:
         return number(
             f"{heading}\n{unit.name}", lambda row: row[key] or None, lambda us: sign + unit.figure(us, 2)
@@ -227,7 +229,7 @@ def _changes_table(changes: pd.DataFrame, unit: _Unit, headings: Sequence[str]) 
     times = (number(f"{heading}\n{unit.name}", key, unit.figure) for heading, key in keys)
     columns = [
         Column("operator", "op"),
-        CALLS,
+        *([CALLS] if calls else []),
         *times,
         moved("slower", "added_us", "+"),
         moved("faster", "saved_us", "-"),
@@ -255,7 +257,7 @@ def step_change(
             *_left_out(step, f"{len(step.untimed):,} not timed on one side or both"),
             *_timed_on_one_side(step, names),
         ]
-        table = _changes_table(changes, _Unit.of(max(base, new)), headings)
+        table = _changes_table(changes, _Unit.of(max(base, new)), headings, calls=not step.of_profiles)
         text = f"{subject}: {_span(base, 'to', new)}; {_cause(changes, new - base)}."
         found.append((text, own, [*remarks, *_covered(step, narrowed), _SUM], table))
     return _statements(found)
