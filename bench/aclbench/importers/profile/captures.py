@@ -107,7 +107,8 @@ class Profile:
     launches: list[Launches] = field(default_factory=list)
     host_times: dict[str, HostTime] = field(default_factory=dict)
     communication_rows: int = 0
-    communication_us: float = 0
+    communication_us: float = 0  # of the whole capture, like every time here
+    steps: int = 1  # of the model, by the capture's step ids
     devices: set[str] = field(default_factory=set)
     began: datetime | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -136,6 +137,7 @@ def read_profile(
 ) -> Profile:
     profile = Profile(capture, versions=_versions(capture.path))
     durations: dict[tuple[str, tuple[str, ...], str | None, str | None], array[float]] = {}
+    steps = set()
     for path in capture.kernel_files:
         for kernel in stream_kernels(path, on_progress, encoding):
             if kernel.is_communication:
@@ -149,6 +151,8 @@ def read_profile(
                 profile.began = profile.began or _began(kernel)
             times.append(kernel.duration_us)
             profile.devices.add(kernel.device)
+            steps.add(kernel.step)
+    profile.steps = len({step.strip() for step in steps if step.strip().isdecimal()}) or 1
     profile.launches = [
         Launches(Signature.from_cells(kind, cells), api, core, times)
         for (kind, cells, api, core), times in durations.items()

@@ -23,10 +23,13 @@ _COLUMNS = {
     "start": ("starttimeus", "taskstarttimeus", "taskstarttime", "starttime"),
     "duration": ("durationus", "taskdurationus"),
     "device": ("deviceid",),
+    "step": ("stepid",),
     "input_shapes": ("inputshapes",),
     "input_dtypes": ("inputdatatypes",),
     "output_shapes": ("outputshapes",),
     "output_dtypes": ("outputdatatypes",),
+    "input_formats": ("inputformats",),
+    "output_formats": ("outputformats",),
 }
 # `msprof op` puts these in its column `Op Type`.
 _CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
@@ -44,7 +47,8 @@ class Kernel(NamedTuple):
     start: str  # as the file has it; see `start_us`
     duration_us: float
     device: str
-    tensors: tuple[str, ...]  # the cells of input shapes, input dtypes, output shapes and output dtypes
+    step: str
+    tensors: tuple[str, ...]  # the cells that `Signature.from_cells` reads
 
     @property
     def start_us(self) -> Decimal | None:
@@ -100,7 +104,7 @@ def stream_kernels(
         if cells[0] in _NO_NAME and not cells[1]:
             log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
         elif duration is not None:
-            yield Kernel._make((*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6:]))
+            yield Kernel._make((*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6], cells[7:]))
         elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
             first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"
             untimed += 1

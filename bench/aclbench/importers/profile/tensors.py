@@ -39,6 +39,7 @@ _NZ_TILES = ((16, 8), (16, 16), (16, 32))
 class Operand:
     dtype: str | None
     shape: Shape | None
+    format: str | None = None  # ND, NCHW, FRACTAL_NZ, ...; None where the file has none
 
     @property
     def numel(self) -> int | None:
@@ -67,14 +68,20 @@ def _shape(text: str) -> Shape | None:
     return tuple(map(int, text.split(","))) if text else ()
 
 
+def _format(text: str) -> str | None:
+    name = text.strip().upper().removeprefix("FORMAT_")
+    return None if is_blank(name) or name in ("NULL", "RESERVED", "UNDEFINED") else name
+
+
 @lru_cache(maxsize=2**14)
-def _operands(shapes: str, dtypes: str) -> tuple[Operand, ...]:
+def _operands(shapes: str, dtypes: str, formats: str) -> tuple[Operand, ...]:
     """`;` parts tensors. An empty shape is a scalar, or, with an undefined dtype, an input left out."""
     bare = re.sub(r"[\"'\s\[\]]", "", shapes)
     if is_blank(dtypes) and is_blank(bare):
         return ()
-    pairs = zip_longest(bare.split(";"), dtypes.strip(' "').split(";"), fillvalue="N/A")
-    operands = [Operand(_dtype(dtype), _shape(shape)) for shape, dtype in pairs]
+    lists = bare.split(";"), dtypes.strip(' "').split(";"), formats.strip(' "').split(";")
+    triples = zip_longest(*lists, fillvalue="N/A")
+    operands = [Operand(_dtype(dtype), _shape(shape), _format(form)) for shape, dtype, form in triples]
     return tuple(o for o in operands if o.shape or o.dtype not in (None, "undefined", "null"))
 
 
@@ -110,7 +117,9 @@ class Signature:
 
     @classmethod
     def from_cells(cls, kind: str, cells: tuple[str, ...]) -> Signature:
-        return cls(kind, _operands(*cells[:2]), _operands(*cells[2:]))
+        """From the shapes and dtypes of the inputs, those of the outputs, and then any formats of each."""
+        given, made = cells[4:] or ("N/A", "N/A")
+        return cls(kind, _operands(cells[0], cells[1], given), _operands(cells[2], cells[3], made))
 
     @property
     def bytes(self) -> int | None:
@@ -131,9 +140,9 @@ class Signature:
 
     def _attrs(self) -> str:
         """What the dtype and shape columns leave open, so that unlike kernels have unlike ids."""
-        first = self.inputs[:1]
+        first, alike = self.inputs[:1], len({(o.dtype, o.shape) for o in self.inputs}) == 1
         attrs = {
-            "inputs": len(self.inputs) if len(self.inputs) > 2 and len(set(self.inputs)) == 1 else None,
+            "inputs": len(self.inputs) if len(self.inputs) > 2 and alike else None,
             "out": text if (text := _dtype_text(self.outputs)) != _dtype_text(first) else None,
             "out_shape": text if (text := _shape_text(self.outputs)) != _shape_text(first) else None,
         }
