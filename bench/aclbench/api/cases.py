@@ -12,6 +12,7 @@ from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.importers.cases.candidates import keep_top, merge
 from aclbench.importers.cases.sources import read_candidates
+from aclbench.importers.cases.steps import ProfiledSteps
 from aclbench.importers.cases.sweeptext import summary, sweep_text
 from aclbench.ops.custom import catalogue_of
 from aclbench.render.readbar import reading_progress
@@ -29,9 +30,10 @@ def cases(
     encoding: str | None = None,
     ops_file: References = None,
 ) -> pd.DataFrame:
-    """Make a sweep from profiles or from the vendor's ATK and TTK cases, and write it if `output` is given.
+    """Make a sweep from profiles, ATK and TTK cases or TensorCast's tables; write it if `output` is given.
 
     The frame has a row for each case, and one with no `case_id` for each operator and reason left out.
+    `count` is over all that was read, and `calls` is for one step on one card.
     `frame.attrs["summary"]` has the same in sentences. `encoding` is that of the files, or else guessed.
     """
     if top is not None and top < 1:
@@ -42,10 +44,12 @@ def cases(
     sources = paths_of(paths)
     own = [Path(file).expanduser() for file in flatten([ops_file])]
     catalogue = catalogue_of(read_operator_files(own))
+    steps = ProfiledSteps()
     with reading_progress() as update:
-        found = merge(read_candidates(sources, catalogue, update if progress else None, encoding))
-    candidates = keep_top(found, top) if top else found
-    told = summary(candidates)
+        found = read_candidates(sources, catalogue, update if progress else None, encoding, steps.add)
+    kernels = merge(candidate for candidate in found if candidate.total_us is not None)
+    candidates, step, of_step = steps.weigh(keep_top(merge(found), top) if top else merge(found), kernels)
+    told = [*summary(candidates), *of_step]
     if not any(candidate.case for candidate in candidates):
         raise NothingToDo(
             "\n".join(["nothing there can be expressed as a case, so no sweep is written", *told[1:]])
@@ -53,18 +57,18 @@ def cases(
     if output is not None:
         sweep = Path(output).expanduser()
         beside = [os.path.relpath(file.resolve(), sweep.resolve().parent) for file in own]
-        write_file(
-            sweep,
-            sweep_text(candidates, list(map(str, sources)), beside).encode(errors="backslashreplace"),
-            "-o",
-        )
+        made = f"Made by `aclbench cases` from {', '.join(map(str, sources))}"
+        text = sweep_text(candidates, (), beside, step, [made, *summary(candidates, None), *of_step])
+        write_file(sweep, text.encode(errors="backslashreplace"), "-o")
+    listed = sorted(candidates, key=lambda candidate: candidate.case is None)
     frame = pd.DataFrame(
         [
             (c.case and c.case.id, c.case.op if c.case else c.name, c.count, c.total_us, c.remark)
-            for c in sorted(candidates, key=lambda candidate: candidate.case is None)
+            for c in listed
         ],
         columns=["case_id", "op", "count", "total_us", "reason"],
     ).astype({"total_us": "float64"})
     frame.insert(4, "share", frame["total_us"] / frame["total_us"].sum())
+    frame["calls"] = pd.array([c.case and c.case.calls for c in listed], dtype="Int64")
     frame.attrs["summary"] = told
     return frame

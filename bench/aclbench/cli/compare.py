@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from enum import Enum
+from itertools import chain
 from typing import Annotated
 
 from typer import Argument, Option
@@ -62,23 +63,29 @@ def compare(
     x: Along = None,
     output: OutputFormat = Format.table,
 ) -> None:
-    """Set runs side by side, on one SoC or across SoCs, or a run's implementations."""
+    """Set runs side by side, on one SoC or across SoCs, a run's implementations, or a profile and its cases."""
     from aclbench.analysis.compare import geomeans
-    from aclbench.analysis.sides import cautions, differences
+    from aclbench.analysis.inmodel import apart
+    from aclbench.analysis.sides import differences
     from aclbench.api import compare as api
     from aclbench.views.compare import compare_view
+    from aclbench.views.inmodel import in_model_view
 
     sides = api.sides_to_compare([base, new, more], results, Filters(op, dtype, case), impl)
     api.require_x(sides, x)
     pairs = api.pairs_of(sides, threshold)
     frame = api.compared(pairs)
     column = None if by in (None, Grouping.all) else by.value
-    view = compare_view(sides, pairs, by and by.value)
+    in_model, others = apart(pairs)
+    view = chain(
+        compare_view(api.sides_in(others), others, by and by.value) if others else (),
+        *(in_model_view(pair, by and by.value) for pair in in_model),
+    )
     emit(geomeans(frame, column) if by else frame, output, view, md_is_view=True)
     if output in (Format.csv, Format.json):
         for name, values in differences(sides).items():
             log.info("%s differs: %s", name, " | ".join(value or "-" for value in values))
-        for text in cautions(sides, pairs):
+        for text in api.cautions_of(pairs):
             log.warning("%s", text)
     api.require_match(pairs)
     if plots is not None:

@@ -13,6 +13,7 @@ from aclbench.importers.profile.runs import profile_run
 from aclbench.importers.storage import ImportedRun
 from aclbench.importers.table.runs import read_timings
 from aclbench.importers.table.text import EXPECTED
+from aclbench.importers.tensorcast import tables_at, tables_run
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
@@ -24,12 +25,15 @@ def read_path(
         runs = read_run_folders(path)
         # A run may keep the profiler's files in its folder, and they are not a second run.
         captures = [c for c in captures_under(path) if not any(c.path.is_relative_to(r.path) for r in runs)]
+        runs += [tables_run(tables, soc, encoding) for tables in tables_at(path, encoding)]
         if not runs and not captures:
             raise InputError(f"{path}: holds no run and no profile; {EXPECTED}")
     elif path.name in RUN_FILES and is_run_folder(path.parent):
         return [read_run_folder(path.parent)]
     elif path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save the sheet as CSV, and import that")
+    elif tables_at(path, encoding):
+        return [tables_run([path], soc, encoding)]
     elif capture := capture_of(path, encoding):
         runs, captures = [], [capture]
     else:

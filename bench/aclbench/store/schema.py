@@ -52,6 +52,7 @@ ROWS = pa.schema(
         *_fields(pa.string(), "peak_tflops_source bound"),
         *_fields(pa.float64(), "roof_share"),
         *_fields(pa.string(), "mode impl"),
+        *_fields(pa.string(), "launched_by"),
     ]
 )
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from aclbench.render.blocks import Block, Statement
 from aclbench.store.schema import records
-from aclbench.views.columns import CASE, SHARE, count, first_rows, share
+from aclbench.views.columns import CALLS, CASE, SHARE, first_rows, share
 
 _MOST_CASES = 15
 
@@ -16,8 +16,6 @@ _MOST_CASES = 15
 def cases_view(frame: pd.DataFrame) -> Iterator[Block]:
     timed = frame.dropna(subset=["case_id", "share"])
     rows = list(records(timed.assign(covered=timed["share"].cumsum())))
-    yield first_rows(
-        [CASE, count("kernels", "count"), SHARE, share("covered\n%", "covered")], rows, _MOST_CASES
-    )
+    yield first_rows([CASE, CALLS, SHARE, share("covered\n%", "covered")], rows, _MOST_CASES)
     first, *rest = frame.attrs["summary"]
     yield Statement(first, rest)

@@ -15,7 +15,7 @@ from itertools import combinations, product
 
 from aclbench.dtypes import DTYPES, INTEGERS, ORDINARY
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
-from aclbench.importers.cases.readings import KernelCase, readings
+from aclbench.importers.cases.readings import KernelCase, is_tiled, readings
 from aclbench.importers.profile.captures import Launches, Profile
 from aclbench.importers.profile.tensors import Operand, Signature
 from aclbench.model import AttrValue, Case, Shape
@@ -23,6 +23,9 @@ from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import MAX_RANK, broken_rule
+
+NO_SHAPES = "the profile has no shapes; capture at Level1"
+MISFIT = "its shapes do not fit"
 
 # Kernels that any call may launch around its own, to convert, gather or clear a tensor.
 _HELPERS = {"Cast", "TensorMove", "Transpose", "TransData", "Slice", "StridedSlice", "AsStrided", "ViewCopy"}
@@ -53,7 +56,7 @@ def _stem(kind: str) -> str:
     return re.sub(r"V\d$", "", kind)
 
 
-def _work(kind: str) -> str:
+def work_of(kind: str) -> str:
     """What a kernel does, whichever variant the call picked for a shape or a dtype."""
     return re.sub(r"^Batch(?=MatMul)|(?<=^(?:Add|Sub|Mul|Div|Pow))s$", "", _stem(kind))
 
@@ -86,8 +89,6 @@ def _orientations(op: Operator, shapes: list[Shape]) -> Iterator[tuple[list[Shap
     if "matrix" not in op.groups or min(map(len, shapes[-2:])) < 2:
         yield shapes, "contiguous"
         return
-    if len(shapes[-1]) > 3 and shapes[-1][-2] == 16 and shapes[-1][-1] in (8, 16, 32):
-        raise Inexpressible("in the private format FRACTAL_NZ")
     for flips in product((False, True), repeat=2):
         pair = [(*s[:-2], s[-1], s[-2]) if flip else s for s, flip in zip(shapes[-2:], flips, strict=True)]
         layouts = ["transposed" if flip else "contiguous" for flip in (*[False] * len(shapes[:-2]), *flips)]
@@ -121,6 +122,8 @@ def _express(op: Operator, inplace: bool, group: Launches, catalogue: Catalogue)
         raise Inexpressible("has too many elements")
     output = signature.outputs[0]
     inputs = _inputs(op, signature.inputs, output)
+    if "matrix" in op.groups and any(map(is_tiled, inputs[-2:])):
+        raise Inexpressible("in the private format FRACTAL_NZ")
     dtypes = [str(operand.dtype) for operand in inputs]
     for shapes, layout in _orientations(op, [operand.shape or () for operand in inputs]):
         for attrs in _reductions(op, shapes[0], output.shape or ()):
@@ -134,7 +137,7 @@ def _express(op: Operator, inplace: bool, group: Launches, catalogue: Catalogue)
             if rule := broken_rule(case, None, catalogue):
                 raise Inexpressible(rule)
             return case
-    raise Inexpressible(f"its shapes do not fit {op.name}")
+    raise Inexpressible(f"{MISFIT} {op.name}")
 
 
 def _left_out(group: Launches, why: str | None) -> Candidate:
@@ -156,7 +159,7 @@ def _case_of(reading: KernelCase, signature: Signature, catalogue: Catalogue) ->
         shape = reading.output or largest.shape or ()
         dtypes = [spec.dtype for spec in resolve(case, catalogue).outputs if spec.shape == shape]
         if not dtypes:
-            raise Inexpressible(f"its shapes do not fit {op.name}")
+            raise Inexpressible(f"{MISFIT} {op.name}")
         if not reading.output and largest.dtype not in dtypes:
             raise Inexpressible(f"it writes {largest.dtype}, and {op.name} writes {dtypes[0]}")
     return case
@@ -184,13 +187,22 @@ def _candidate(group: Launches, is_whole_call: bool, catalogue: Catalogue) -> Ca
     return _left_out(group, reasons[0] if reasons else unread)
 
 
-def profile_candidates(profile: Profile, catalogue: Catalogue) -> list[Candidate]:
-    if not any(group.signature.outputs for group in profile.launches):
-        return [_left_out(g, "the profile has no shapes; capture at Level1") for g in profile.launches]
+def has_shapes(launches: Sequence[Launches]) -> bool:
+    return any(group.signature.outputs for group in launches)
+
+
+def kernel_candidates(launches: Sequence[Launches], catalogue: Catalogue) -> list[Candidate]:
+    """One for each, in their order. They are all of one profile, which shows what else each call launches."""
+    if not has_shapes(launches):
+        return [_left_out(group, NO_SHAPES) for group in launches]
     own_kernels: dict[str | None, set[str]] = defaultdict(set)
-    for group in profile.launches:
-        own_kernels[group.api] |= {_work(group.signature.type)} - _HELPERS
+    for group in launches:
+        own_kernels[group.api] |= {work_of(group.signature.type)} - _HELPERS
     return [
-        _candidate(group, own_kernels[group.api] == {_work(group.signature.type)}, catalogue)
-        for group in profile.launches
+        _candidate(group, own_kernels[group.api] == {work_of(group.signature.type)}, catalogue)
+        for group in launches
     ]
+
+
+def profile_candidates(profile: Profile, catalogue: Catalogue) -> list[Candidate]:
+    return kernel_candidates(profile.launches, catalogue)

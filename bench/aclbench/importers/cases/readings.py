@@ -13,7 +13,7 @@ from functools import partial
 from itertools import permutations, product
 from typing import NamedTuple
 
-from aclbench.importers.profile.tensors import Signature
+from aclbench.importers.profile.tensors import Operand, Signature
 from aclbench.model import AttrValue, Shape
 from aclbench.ops.operator import Operator
 from aclbench.ops.rules import MAX_RANK
@@ -43,6 +43,14 @@ class Tensors(NamedTuple):
 
 
 Reader = Callable[[Tensors], Iterator[KernelCase]]
+
+
+def is_tiled(operand: Operand) -> bool:
+    """Whether it is in NZ. Only where the profile has no formats does the shape decide."""
+    if operand.format:
+        return operand.format.startswith("FRACTAL_NZ")
+    shape = operand.shape or ()
+    return len(shape) > 3 and shape[-2] == 16 and shape[-1] in (8, 16, 32)
 
 
 def _plain(op: str, *inputs: int, assumed: str | None = None) -> Reader:
@@ -119,8 +127,12 @@ def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Ite
     attrs: dict[str, AttrValue] = {"out": str(out.dtype)}
     if op == "WeightQuantBatchMatmul":
         attrs["weight_dtype"] = "int8" if k.signature.inputs[1].dtype == "int8" else "int4"
-    if tiled and len(matrix) == 4:
-        op, matrix = tiled, (matrix[1] * matrix[2], matrix[0] * matrix[3])
+    if is_tiled(k.signature.inputs[1]):
+        if not tiled:
+            return
+        op = tiled
+        if len(matrix) == 4:  # some exports have the plain shape beside the format
+            matrix = matrix[1] * matrix[2], matrix[0] * matrix[3]
     for layout, stored in (("contiguous", (x[-1], columns)), ("contiguous+transposed", (columns, x[-1]))):
         padding = 32 if op == tiled else 1
         if len(matrix) == 2 and all(
@@ -130,7 +142,7 @@ def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Ite
 
 
 def _tiled_product(k: Tensors) -> Iterator[KernelCase]:
-    if len(k.inputs[0]) == 2 and len(k.inputs[1]) == 4 and not any(k.inputs[2:]):
+    if len(k.inputs[0]) == 2 and is_tiled(k.signature.inputs[1]) and not any(k.inputs[2:]):
         yield from _product("MatmulWeightNz", "MatmulWeightNz", None, k)
 
 

@@ -99,9 +99,11 @@ def sweep_text(
     sources: Sequence[str],
     operator_files: Sequence[str] = (),
     step: StepCoverage | None = None,
+    told: Sequence[str] = (),
 ) -> str:
+    """`told` opens the file, in place of the sources and their summary."""
     whole_us = _time_us(candidates)
-    told = [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
+    told = told or [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
     lines = [*(line for text in told for line in _comment(text))]
     if operator_files:
         lines.append(f"operators: {json.dumps(list(operator_files), ensure_ascii=False)}")

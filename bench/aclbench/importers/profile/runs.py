@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.profile.origins import note_origins
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
 from aclbench.model import Case, Outcome
 from aclbench.store.grouped import grouped
@@ -128,11 +129,13 @@ def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
             "complete": True,
             "imported": {
                 "from": profile.capture.path.name,
+                "steps": profile.steps,
                 "communication_rows": profile.communication_rows,
                 "communication_us": round(profile.communication_us, 3),
             },
         }
     )
     rows, path = [make_row(manifest, outcome) for outcome in outcomes], profile.capture.path
+    note_origins(rows, profile.launches)
     cautions = [] if soc else ["a profile does not name its SoC, so it is stored as unknown; give --soc"]
     return ImportedRun(path, manifest, rows, notes=_notes(profile, len(rows)), cautions=cautions)

@@ -219,7 +219,8 @@ class TimingReader:
             if not is_blank(text)
         }
         exported = all(name in given for name in ("case_id", "source", "status")) and "peak_gbps" in cells
-        outcome = self._kernel(line, given) if given.get("source") == "profile" else self._case(line, given)
+        is_kernel = given.get("source") == "profile" or given.get("case_id", "").startswith("kernel:")
+        outcome = self._kernel(line, given) if is_kernel else self._case(line, given)
         status = given.get("status", "ok")
         if status == "ok" and "device_us" not in given:
             raise InputError(
