@@ -204,14 +204,16 @@ class InModelPair(Pair):
                 )
             if profile.cann and run.cann and profile.cann != run.cann:
                 found.append(
-                    f"The profile is of CANN {profile.cann} and the run of CANN {run.cann}, whose kernels may differ."
+                    f"The profile is of CANN {profile.cann} and the run of CANN {run.cann}, "
+                    "whose kernels may differ."
                 )
             elif not (profile.cann and run.cann):
                 found.append(f"The {'run' if profile.cann else 'profile'} names no CANN, so that may differ.")
         if self.model.guessed:
             found.append(
                 "This profile was stored by an earlier release, with one API for each row and no formats, so "
-                "some kernels may meet another case than `cases` gives them. Import it into a new store to be sure."
+                "some kernels may meet another case than `cases` gives them. To be sure, import it again "
+                "with another --results, and give that run's folder."
             )
         return [*filter(None, found), *side_cautions(self.alone)]
 

@@ -87,9 +87,8 @@ def _as_cases(sides: Sequence[Side]) -> list[Side]:
         rows = case_rows(records(side.rows), side.manifest, catalogue, measured)
         more = {name: [row.pop(name) for row in rows] for name in KERNEL_COLUMNS}
         frame = to_frame(to_table(rows)).join(pd.DataFrame(more, dtype=object))
-        return KernelSide(
-            side.name, side.manifest, frame, guessed=bool(side.rows["launched_by"].isna().all())
-        )
+        guessed = side.rows["launched_by"].isna() & side.rows["out_dtype"].notna()
+        return KernelSide(side.name, side.manifest, frame, guessed=bool(guessed.any()))
 
     return [side if side in runs else as_cases(side) for side in sides]
 

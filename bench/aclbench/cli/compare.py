@@ -63,7 +63,7 @@ def compare(
     x: Along = None,
     output: OutputFormat = Format.table,
 ) -> None:
-    """Set runs side by side, on one SoC or across SoCs, a run's implementations, or a profile and its cases."""
+    """Set side by side: runs on any SoCs, a run's implementations, or a profile and its cases."""
     from aclbench.analysis.compare import geomeans
     from aclbench.analysis.inmodel import apart
     from aclbench.analysis.sides import differences

@@ -68,8 +68,10 @@ def _open(path: Path, encoding: str | None) -> ProfileCsv | None:
     return ProfileCsv.open(path, _COLUMNS, _NEEDED, encoding) if os.path.isfile(path) else None
 
 
-def _is_lfs_pointer(path: Path) -> bool:
-    return read_bytes(path, 64).startswith(b"version https://git-lfs")
+def _refuse_pointer(path: Path) -> None:
+    """TensorCast's repository keeps the tables in Git LFS, so a plain clone has only pointers."""
+    if os.path.isfile(path) and read_bytes(path, 64).startswith(b"version https://git-lfs"):
+        raise InputError(f"{path}: is a pointer of Git LFS and not the table; run `git lfs pull`")
 
 
 def _tables_under(top: Path, encoding: str | None) -> Iterator[list[Path]]:
@@ -82,8 +84,8 @@ def _tables_under(top: Path, encoding: str | None) -> Iterator[list[Path]]:
         others = (
             [file for file in files if file not in tables] if tables or (folder / _MAPPING).exists() else []
         )
-        if pointer := next(filter(_is_lfs_pointer, others), None):
-            raise InputError(f"{pointer}: is a pointer of Git LFS and not the table; run `git lfs pull`")
+        for file in others:
+            _refuse_pointer(file)
         if others:
             names = and_more([quote(file.name) for file in others], 3)
             log.warning("%s: not read as TensorCast's operator tables: %s", folder, names)
@@ -95,6 +97,7 @@ def tables_at(path: Path, encoding: str | None = None) -> list[list[Path]]:
     """The operator tables in a file or under a folder, in the groups that each make a run."""
     if os.path.isdir(path):
         return list(_tables_under(path, encoding))
+    _refuse_pointer(path)
     return [[path]] if _open(path, encoding) else []
 
 

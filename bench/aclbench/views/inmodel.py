@@ -85,8 +85,8 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
         return Statement(f"{lead}, no case of the model has a time.", tone="warning")
     alone_us = model_us + sum(row["delta_us"] for row in rows)
     text = (
-        f"{lead}, the calls of {plural(len(rows), 'case')} take {_time(alone_us)}. In the model their kernels "
-        f"take {_time(model_us)}, so the ratio is {ratio_text(alone_us / model_us)}."
+        f"{lead}, the calls of {plural(len(rows), 'case')} take {_time(alone_us)}. In the model "
+        f"their kernels take {_time(model_us)}, so the ratio is {ratio_text(alone_us / model_us)}."
     )
 
     def within(percent: float) -> list[Row]:
@@ -104,7 +104,7 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
     details = [
         f"They cover {_part(rows, pair.step_us)} of {whole} {_time(pair.step_us)} of compute time.",
         f"{agreed}.",
-        f"Cases that are slower alone add {_time(slower)}, and those that are faster take off {_time(faster)}.",
+        f"Cases that are slower alone add {_time(slower)}, and faster ones take off {_time(faster)}.",
     ]
     close_ids = {row["case_id"] for row in close}
     parted = [row for row in rows if row["case_id"] not in close_ids]

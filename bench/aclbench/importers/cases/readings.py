@@ -142,7 +142,8 @@ def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Ite
 
 
 def _tiled_product(k: Tensors) -> Iterator[KernelCase]:
-    if len(k.inputs[0]) == 2 and is_tiled(k.signature.inputs[1]) and not any(k.inputs[2:]):
+    x, weight = k.signature.inputs[:2]
+    if len(k.inputs[0]) == 2 and is_tiled(weight) and not (is_tiled(x) or any(k.inputs[2:])):
         yield from _product("MatmulWeightNz", "MatmulWeightNz", None, k)
 
 

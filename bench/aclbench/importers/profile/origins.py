@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pydantic import NonNegativeFloat, PositiveInt, TypeAdapter
@@ -13,7 +13,6 @@ from aclbench.errors import InputError
 from aclbench.importers.profile.captures import Launches
 from aclbench.importers.profile.tensors import Operand, Signature
 from aclbench.model import Shape
-from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 
 _Tensors = list[tuple[str | None, Shape | None, str | None]]
@@ -29,23 +28,19 @@ class Origin(NamedTuple):
     guesses: list[Launches]
 
 
-def _cell(groups: Iterable[Launches]) -> str:
-    def tensors(operands: Iterable[Operand]) -> _Tensors:
-        return [(operand.dtype, operand.shape, operand.format) for operand in operands]
+def _tensors(operands: Iterable[Operand]) -> _Tensors:
+    return [(operand.dtype, operand.shape, operand.format) for operand in operands]
 
-    cell = [
-        (g.api, len(g.durations_us), round(g.total_us, 6), *map(tensors, (s.inputs, s.outputs)))
-        for g in groups
-        for s in [g.signature]
-    ]
+
+def origins_text(groups: Sequence[Launches]) -> str | None:
+    """None where the profile has no shapes, since no case can then be made."""
+    if not groups[0].signature.outputs:
+        return None
+    cell = []
+    for group in groups:
+        tensors = map(_tensors, (group.signature.inputs, group.signature.outputs))
+        cell.append((group.api, len(group.durations_us), round(group.total_us, 6), *tensors))
     return json.dumps(cell, separators=(",", ":"))
-
-
-def note_origins(rows: Iterable[Row], launches: Iterable[Launches]) -> None:
-    by_id = grouped(launches, lambda group: group.signature.columns()["case_id"])
-    for row in rows:
-        if groups := by_id.get(row["case_id"]):
-            row["launched_by"] = _cell(groups)
 
 
 def _shape(text: str) -> Shape | None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aclbench.importers.profile.captures import Launches, Profile
-from aclbench.importers.profile.origins import note_origins
+from aclbench.importers.profile.origins import origins_text
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
 from aclbench.model import Case, Outcome
 from aclbench.store.grouped import grouped
@@ -61,6 +61,7 @@ def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes) -> Outcome:
     figures.update(groups[0].signature.product_columns(), calls=len(times), total_us=total_us)
     if len({group.signature.bytes for group in groups}) > 1:
         figures["bytes"] = None
+    figures["launched_by"] = origins_text(groups)
     cautions = {}
     if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > total_us:
         cautions["ai_cpu"] = "ran on the AI CPU; another dtype may have an AI Core kernel"
@@ -115,7 +116,8 @@ def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
     outcomes = _kernel_outcomes(profile) or _api_outcomes(profile)
     name = soc or UNKNOWN_SOC
     # Columns that later releases work out stay out of the id, so that a profile is still stored only once.
-    content = [{k: v for k, v in o.figures.items() if k not in ("flops", "product_dtype")} for o in outcomes]
+    later = ("flops", "product_dtype", "launched_by")
+    content = [{k: v for k, v in o.figures.items() if k not in later} for o in outcomes]
     devices = [text.strip() for text in profile.devices]
     manifest = Manifest.model_validate(
         {
@@ -136,6 +138,5 @@ def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
         }
     )
     rows, path = [make_row(manifest, outcome) for outcome in outcomes], profile.capture.path
-    note_origins(rows, profile.launches)
     cautions = [] if soc else ["a profile does not name its SoC, so it is stored as unknown; give --soc"]
     return ImportedRun(path, manifest, rows, notes=_notes(profile, len(rows)), cautions=cautions)
