@@ -170,13 +170,16 @@ def test_a_real_profile_meets_every_case_of_its_own_sweep(shared, name):
 
 def test_on_the_stand_in_a_profile_of_its_true_times_agrees_with_the_run(make_card, cli):
     card = make_card()
-    sizes = {"Tanh": 2**20, "Relu": 2**21}
+    sizes = {"Tanh": 2**20, "Sigmoid": 2**21}
     true = {
         op: card.true_launch(op, "float32", numel, "cold", False).device_us for op, numel in sizes.items()
     }
-    rows = [*[kernel("Tanh", true["Tanh"], str(2**20))] * 3, kernel("Relu", true["Relu"] / 2, str(2**21))]
+    rows = [
+        *[kernel("Tanh", true["Tanh"], str(2**20))] * 3,
+        kernel("Sigmoid", true["Sigmoid"] / 2, str(2**21)),
+    ]
     model = profile(rows)
     aclbench.cases("k.csv", output="s.yaml")
     found = aclbench.compare(model, aclbench.run("s.yaml", device="npu")).set_index("op")
-    assert found["ratio"].to_dict() == pytest.approx({"Tanh": 1, "Relu": 2}, rel=0.03)
-    assert found["verdict"].to_dict() == {"Tanh": "unchanged", "Relu": "regressed"}
+    assert found["ratio"].to_dict() == pytest.approx({"Tanh": 1, "Sigmoid": 2}, rel=0.03)
+    assert found["verdict"].to_dict() == {"Tanh": "unchanged", "Sigmoid": "regressed"}

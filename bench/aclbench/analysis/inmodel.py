@@ -82,6 +82,10 @@ class InModelPair(Pair):
         met = (variant_of(one) for one in self.alone.rows["case_id"] if plain_id(one) in ids)
         return list(dict.fromkeys(met)) or [""]
 
+    @property
+    def _on_npu(self) -> bool:
+        return self.alone.manifest.backend not in ("cpu", "cuda")
+
     def _causes(self, kernel: Row, case: Row) -> Iterator[str]:
         l2_bytes = self.alone.l2_bytes
         fits = not (l2_bytes and case["bytes"]) or case["bytes"] <= l2_bytes
@@ -113,7 +117,7 @@ class InModelPair(Pair):
         added = []
         for row in records(rows):
             kernel = kernels.get(row["case_id"], {})
-            parted = row["verdict"] in ("improved", "regressed", "unsure") and row["ratio"]
+            parted = row["verdict"] in ("improved", "regressed", "unsure") and row["ratio"] and self._on_npu
             added.append(
                 (
                     f"no case: {kernel['remark']}" if kernel and not kernel["has_case"] else row["reason"],
@@ -180,7 +184,7 @@ class InModelPair(Pair):
     def why_no_check(self) -> str | None:
         """What keeps the pair from checking aclbench's times against the profiler's."""
         profile, run = self.model.manifest, self.alone.manifest
-        if run.backend in ("cpu", "cuda"):
+        if not self._on_npu:
             return (
                 f"The run is of a {'CPU' if run.backend == 'cpu' else 'GPU'} and the profile of an NPU, so "
                 "this is no check of either. Measure the cases on the profile's SoC."
@@ -197,7 +201,7 @@ class InModelPair(Pair):
     def cautions(self) -> list[str]:
         profile, run = self.model.manifest, self.alone.manifest
         found = [self.why_no_check()]
-        if run.backend not in ("cpu", "cuda"):
+        if self._on_npu:
             if profile.soc == "unknown":
                 found.append(
                     f"The profile names no SoC. Check that it is of {run.soc}, and import it with --soc."

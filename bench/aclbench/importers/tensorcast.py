@@ -264,6 +264,8 @@ def tables_run(paths: Sequence[Path], soc: str | None, encoding: str | None = No
     notes = [f"{place}: {plural(len(outcomes), 'row')} of TensorCast's, whose times are not aclbench's"]
     if in_model := sum(entry.in_model for entry in entries):
         notes.append(f"{plural(in_model, 'row')} with only a time inside a model, flagged in_model")
+    if any(outcome.case.op in _SETTLED for outcome in outcomes):
+        notes.append("The bytes of quantised products count the scales of the catalogue's operators")
     if kept:
         reasons = and_more([f"{count:,} of {why}" for why, count in kept.most_common()], 5, "; ")
         notes.append(f"{plural(kept.total(), 'row')} kept as kernels and not as cases ({reasons})")

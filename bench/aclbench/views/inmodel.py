@@ -116,16 +116,14 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
 
 def _notes(pair: InModelPair) -> Iterator[Note]:
     met = {cause for row in pair.weighed for cause in (row["causes"] or "").split(",")}
-    yield from (
-        Note(f"{why[0].upper()}{why[1:]}.", label=cause) for cause, why in CAUSES.items() if cause in met
-    )
+    yield from (Note(f"{cause}: {why}.") for cause, why in CAUSES.items() if cause in met)
     communication = f" ({_time(pair.model.communication_us)})" if pair.model.communication_us else ""
     yield Note(
         f"Both totals are sums of operators' times, without communication{communication}, overlap or host "
         "gaps. A profile has no scalars and does not say whether a square matrix is transposed, so any case "
         "may differ from its kernel in those."
     )
-    yield from (Note(text, "warning") for text in pair.cautions())
+    yield from (Note(text, "warning") for text in pair.cautions() if text != pair.why_no_check())
 
 
 def in_model_view(pair: InModelPair, by: str | None = None) -> Iterator[Block]:
@@ -134,5 +132,7 @@ def in_model_view(pair: InModelPair, by: str | None = None) -> Iterator[Block]:
     yield means_table(pair, by) if by else _paired_table(pair)
     yield _unmet_table(pair)
     if pair.why_no_match() is None:
+        if why := pair.why_no_check():
+            yield Statement(why, tone="warning")
         yield from (_agreement(pair, variant) for variant in pair.variants)
         yield from _notes(pair)
