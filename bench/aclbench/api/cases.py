@@ -69,6 +69,6 @@ def cases(
         columns=["case_id", "op", "count", "total_us", "reason"],
     ).astype({"total_us": "float64"})
     frame.insert(4, "share", frame["total_us"] / frame["total_us"].sum())
-    frame["calls"] = pd.array([c.case and c.case.calls for c in listed], dtype="Int64")
+    frame["calls"] = pd.array([c.case.calls if c.case else None for c in listed], dtype="Int64")
     frame.attrs["summary"] = told
     return frame
