@@ -1,6 +1,8 @@
 """Profiler output with chosen kernels, written as CANN writes it."""
 
 import csv
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 HEADER = [
@@ -40,3 +42,68 @@ def write_apis(path, **calls):
     """Each keyword is an API with its total time and its count."""
     rows = [["acl", name, total, count, total / count] for name, (total, count) in calls.items()]
     return write_csv(path, [["Level", "API Name", "Time(us)", "Count", "Avg(us)"], *rows])
+
+
+START_NS = 1764246877000000001
+_TABLES = """
+    CREATE TABLE STRING_IDS (id INTEGER PRIMARY KEY, value TEXT);
+    CREATE TABLE NPU_INFO (id, name);
+    CREATE TABLE TASK (startNs, endNs, deviceId, connectionId, globalTaskId);
+    CREATE TABLE COMPUTE_TASK_INFO (
+        globalTaskId, name, opType, taskType, inputShapes, inputDataTypes, outputShapes, outputDataTypes,
+        inputFormats, outputFormats
+    );
+    CREATE TABLE TASK_PMU_INFO (globalTaskId, name, value);
+    CREATE TABLE COMMUNICATION_OP (opName, startNs, endNs, connectionId);
+    CREATE TABLE COMMUNICATION_SCHEDULE_TASK_INFO (name, globalTaskId);
+    CREATE TABLE CANN_API (startNs, endNs, globalTid, connectionId INTEGER PRIMARY KEY, name);
+    CREATE TABLE PYTORCH_API (startNs TEXT, endNs TEXT, globalTid, connectionId, name);
+    CREATE TABLE CONNECTION_IDS (id, connectionId);
+    CREATE TABLE STEP_TIME (id, startNs, endNs);
+    INSERT INTO NPU_INFO VALUES (0, 'Ascend910B');
+"""
+
+
+def write_database(path, kernels, calls=(), counters=(), steps=(), journal="wal"):
+    """The capture that `write_kernels` writes of the same kernels.
+
+    `calls` are each kernel's API, launch time and query time or None; one thread queries and queues them all,
+    and another then launches them. `counters` are each kernel's, and `steps` the kernels that begin one.
+    """
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript(f"PRAGMA journal_mode = {journal}; {_TABLES}")
+        ids = {}
+
+        def add(table, *cells):
+            cells = [ids.setdefault(cell, len(ids)) if isinstance(cell, str) else cell for cell in cells]
+            db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(cells))})", cells)
+
+        for task, row in enumerate(kernels):
+            start = START_NS + 100_000 * task
+            end = start + round(1000 * row[5])
+            add("TASK", start, end, 0, task, task)
+            if row[3] == "COMMUNICATION":
+                add("COMMUNICATION_OP", row[1], start, end, task)
+            elif row[1].endswith("AicpuKernel"):
+                add("COMMUNICATION_SCHEDULE_TASK_INFO", row[1], task)
+            else:
+                add("COMPUTE_TASK_INFO", task, *row[1:4], *row[6:10], "N/A", "N/A")
+        for task, (api, launch_us, query_us) in enumerate(calls):
+            queued, taken = START_NS - 10**9 + 10**6 * task, START_NS - 10**8 + 10**6 * task
+            if query_us:
+                add("CANN_API", queued - 1000 * query_us, queued, 1, 1000 + task, f"{api}GetWorkspaceSize")
+            add("CANN_API", taken, taken + 1000 * launch_us, 2, 2000 + task, api)
+            add("CANN_API", taken + 10, taken + 20, 2, task, "launch")
+            add("PYTORCH_API", queued + 1, queued + 9, 1, 2 * task, f"Enqueue@{api}")
+            add("PYTORCH_API", taken - 1, taken + 1000 * launch_us + 1, 2, 2 * task + 1, f"Dequeue@{api}")
+            for end in (0, 1):
+                add("CONNECTION_IDS", 2 * task + end, 5000 + task)
+        for task, own in enumerate(counters):
+            for name, value in own.items():
+                add("TASK_PMU_INFO", task, name, value)
+        for step, task in enumerate(steps):
+            add("STEP_TIME", step, START_NS + 100_000 * task, None)
+        db.executemany("INSERT INTO STRING_IDS VALUES (?, ?)", [(n, text) for text, n in ids.items()])
+    return path

@@ -9,7 +9,8 @@ from aclbench.api.cases import cases
 from aclbench.dtypes import parse_dtype
 from aclbench.importers.cases.fromprofile import profile_candidates
 from aclbench.importers.cases.vendor import vendor_candidates
-from aclbench.importers.profile.captures import Capture, Launches, Profile
+from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.profile.discovery import Capture
 from aclbench.importers.profile.tensors import Signature
 from aclbench.ops.calls import resolve
 from aclbench.ops.catalogue import BUILT_IN

@@ -13,6 +13,8 @@ from aclbench.errors import NothingToDo
 from aclbench.importers.profile.kernels import read_kernels
 from aclbench.importers.profile.launches import between_fences, read_capture, within_ranges
 from aclbench.messages import FENCE_NUMELS, LAUNCHES_FILE, TRACE_FILE
+from aclbench.render.blocks import Table
+from aclbench.views.profile import profile_view
 from forkserver import WITH_TORCH
 from stores import case, store_run, timed
 
@@ -78,6 +80,7 @@ with mock.patch.object(profiler.profile, "start", autospec=True) as start:
 used = start.call_args.args[0].prof_if
 assert used.activities == {profiler.ProfilerActivity.NPU}
 assert used.experimental_config._profiler_level == profiler.ProfilerLevel.Level1
+assert used.experimental_config._aic_metrics == profiler.AiCMetrics.PipeUtilization
 """
 
 
@@ -96,12 +99,14 @@ def npu_capture(launches, ids):
         rows += [("TensorMove", 64, 1.5), ("Fill", 10**8, 240), ("Fill", FENCE_NUMELS[0], 1)]
         rows += [*((kind, 64, time) for kind, time in kernels), ("Fill", FENCE_NUMELS[1], 1)]
     lines = [
-        f'aclnnX_{kind},{kind},AI_VECTOR_CORE,{n}\t,{us},"""{size}"""'
+        f'aclnnX_{kind},{kind},AI_VECTOR_CORE,{n}\t,{us},"""{size}""",0.3,{0.9 if us == 90 else 0.1}'
         for n, (kind, size, us) in enumerate(rows)
     ]
     output = Path("capture/host_ascend_pt/ASCEND_PROFILER_OUTPUT")
     output.mkdir(parents=True)
-    header = "Name,Type,Accelerator Core,Start Time(us),Duration(us),Output Shapes"
+    header = (
+        "Name,Type,Accelerator Core,Start Time(us),Duration(us),Output Shapes,aiv_vec_ratio,aiv_mte2_ratio"
+    )
     (output / "kernel_details.csv").write_text("\n".join([header, *reversed(lines), ""]))
     (output / TRACE_FILE).write_text('[{"ph": "X", "name": "kernel"}]')
     Path("capture", LAUNCHES_FILE).write_text(json.dumps(ids))
@@ -117,6 +122,9 @@ def test_npu_kernels_go_to_their_cases_whether_a_call_has_five_or_one_or_none():
     assert list(rows["kernel"][:6]) == [f"aclnnX_{kind}" for kind in (*CHAIN, "Fill")]
     assert (list(rows["kernels"]), list(rows["kernels_us"])) == ([5] * 5 + [1, 0], [15] * 5 + [3, 0])
     assert len(events) == 1
+    assert list(rows["mte2_share"][:6]) == pytest.approx([(90 * 0.9 + 5 * 0.1) / 95] * 6, abs=1e-4)
+    (table,) = (block for block in profile_view(rows) if isinstance(block, Table))
+    assert [cells[-1] for cells in table.filled[1][:2]] == ["", "MTE2 86%"]
 
 
 def test_a_capture_that_lost_a_launch_is_not_guessed_at():

@@ -184,9 +184,9 @@ def test_a_row_with_no_duration_is_left_out_with_its_line(cli):
 
 
 def test_a_file_with_no_kernel_is_refused(cli):
-    Path("op_statistic.csv").write_text("OP Type,Core Type,Count,Total Time(us)\nAbs,AI_CORE,1,2\n")
+    Path("op_statistic.csv").write_text("OP Type,Core Type,Count,Total Time(us)\n")
     for path, told in (
-        ("op_statistic.csv", "kernel_details.csv, op_summary*.csv"),
+        ("op_statistic.csv", "holds no timed kernel"),
         (write_kernels("k.csv", [communication(5)]), "no timed kernel but communication"),
     ):
         result = cli("import", path)
@@ -231,7 +231,7 @@ def test_real_profiles_add_up_to_their_expected_figures(shared):
         assert calls == facts["non_communication_rows"], name
         assert total_us == pytest.approx(facts["non_communication_duration_us"], abs=1e-3), name
     shutil.rmtree("results")
-    assert aclbench.import_runs(root)["stored"].sum() == len(kernel_files)
+    assert aclbench.import_runs(root)["stored"].sum() == len(kernel_files) + 1  # and the database
 
 
 def test_types_taken_from_names_at_level0_are_those_that_level1_gives(shared):

@@ -6,6 +6,7 @@ import re
 
 import pandas as pd
 
+from aclbench.analysis.pipes import pipe_shares, with_busiest
 from aclbench.store.roofs import is_product
 
 _CASTS = re.compile(r"Cast(V\d)?")
@@ -37,7 +38,7 @@ def kernel_costs(rows: pd.DataFrame) -> pd.DataFrame:
     memory_us = moved / figures["peak_gbps"] / 1000
     compute_us = (figures["flops"] * figures["calls"] / figures["peak_tflops"] / 1e6).where(kind == "cube", 0)
     roof_us = pd.concat([memory_us, compute_us], axis=1).max(axis=1, skipna=False)
-    return kernels.assign(
+    return with_busiest(kernels).assign(
         kind=kind,
         share=total / total.sum(),
         moved_bytes=moved,
@@ -52,7 +53,7 @@ def hotspots(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each kernel type, heaviest first.
 
     `gbps` and `roof_share` are over its kernels for which they are known. `bound` is the roof under which
-    those spend more of their time.
+    those spend more of their time. `busiest` is the pipe with the largest share, weighted by time.
     """
     kernels = kernel_costs(rows)
     total = kernels["total_us"]
@@ -66,7 +67,9 @@ def hotspots(rows: pd.DataFrame) -> pd.DataFrame:
     sized_us, roofed_us = (sums[name].where(sums[name] > 0) for name in ("sized_us", "roofed_us"))
     gbps = sums["moved_bytes"] / sized_us / 1000
     bound = (sums["computing_us"] > roofed_us / 2).map({True: "compute", False: "memory"})
-    table = sums.assign(
+    pipes, ops = pipe_shares(kernels), kernels["op"]
+    busy_us, counted_us = (part.mul(total, axis=0).groupby(ops).sum() for part in (pipes, pipes.notna()))
+    table = with_busiest(sums.join(busy_us / counted_us)).assign(
         kind=by_op["kind"].first(),
         gbps=gbps,
         peak_share=gbps / by_op["peak_gbps"].first(),
@@ -75,4 +78,4 @@ def hotspots(rows: pd.DataFrame) -> pd.DataFrame:
     )
     columns = ["op", "kind", "calls", "total_us", "share", "gbps", "peak_share", *_TIMES[1:]]
     ranked = table.sort_values("total_us", ascending=False, kind="stable").reset_index()
-    return ranked[[*columns, "bound", "roof_share"]]
+    return ranked[[*columns, "bound", "roof_share", "busiest", "busiest_share"]]

@@ -23,7 +23,8 @@ def draw(stored: Sequence[StoredRun], rows: pd.DataFrame, x: str | None) -> dict
     from aclbench.plots import roofline, socs
 
     l2_bytes = {run.manifest.soc: size for run in stored if (size := run.manifest.l2_bytes)}
-    return socs.draw(rows, l2_bytes, x) | roofline.draw(rows)
+    communication_us = {run.id: run.manifest.communication_us for run in stored}
+    return socs.draw(rows, l2_bytes, x, communication_us) | roofline.draw(rows)
 
 
 def write_figures(figures: dict[str, Figure], folder: PathLike, image_format: str) -> list[Path]:

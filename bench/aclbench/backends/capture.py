@@ -45,7 +45,9 @@ def _npu_profiler(folder: Path, backend: Backend) -> Iterator[Mark]:
     with profiler.profile(
         activities=[profiler.ProfilerActivity.NPU],
         on_trace_ready=profiler.tensorboard_trace_handler(str(folder)),
-        experimental_config=profiler._ExperimentalConfig(profiler_level=profiler.ProfilerLevel.Level1),
+        experimental_config=profiler._ExperimentalConfig(
+            profiler_level=profiler.ProfilerLevel.Level1, aic_metrics=profiler.AiCMetrics.PipeUtilization
+        ),
     ):
         yield fenced
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from aclbench.errors import InputError
 from aclbench.importers.folders import RUN_FILES, is_run_folder, read_run_folder, read_run_folders
-from aclbench.importers.profile.captures import capture_of, captures_under, read_profile
+from aclbench.importers.profile.captures import read_profile
+from aclbench.importers.profile.discovery import capture_of, captures_under
 from aclbench.importers.profile.files import OnProgress
+from aclbench.importers.profile.otherfiles import refuse_other_folder, refuse_ttk_results
 from aclbench.importers.profile.runs import profile_run
 from aclbench.importers.storage import ImportedRun
 from aclbench.importers.table.runs import read_timings
@@ -23,8 +25,10 @@ def read_path(
     if os.path.isdir(path):
         runs = read_run_folders(path)
         # A run may keep the profiler's files in its folder, and they are not a second run.
-        captures = [c for c in captures_under(path) if not any(c.path.is_relative_to(r.path) for r in runs)]
+        found = captures_under(path, encoding)
+        captures = [c for c in found if not any(c.path.is_relative_to(run.path) for run in runs)]
         if not runs and not captures:
+            refuse_other_folder(path)
             raise InputError(f"{path}: holds no run and no profile; {EXPECTED}")
     elif path.name in RUN_FILES and is_run_folder(path.parent):
         return [read_run_folder(path.parent)]
@@ -33,5 +37,6 @@ def read_path(
     elif capture := capture_of(path, encoding):
         runs, captures = [], [capture]
     else:
+        refuse_ttk_results(path)
         return read_timings(path, soc, encoding)
     return runs + [profile_run(read_profile(capture, on_progress, encoding), soc) for capture in captures]

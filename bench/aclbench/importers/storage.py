@@ -8,12 +8,14 @@ import logging
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from aclbench.importers.profile import repeats
 from aclbench.socs import FAMILIES, SOCS, derived_tflops, family_of
 from aclbench.store import drafts
 from aclbench.store.manifest import Damaged, Manifest, compute_roofs, now
@@ -81,6 +83,7 @@ class _Move:
     imported: ImportedRun
     folder: Path
     mends: StoredRun | None = None
+    replaces: bool = False  # a reading of the same capture that told less
 
 
 def _skip(imported: ImportedRun, why: str) -> None:
@@ -105,12 +108,17 @@ def _free_folder(results: Path, run_id: str) -> Path:
     return folder
 
 
+def _rows(stored: StoredRun) -> list[Row]:
+    rows: list[Row] = stored.rows().to_pylist()
+    return rows
+
+
 def _repair(imported: ImportedRun, stored: StoredRun) -> _Move | None:
     """The move, if the stored run is damaged and the imported one has what it lost."""
     whole = imported.manifest.complete >= stored.manifest.complete
     move = _Move(imported, stored.folder, None if stored.manifest.altered else stored)
     try:
-        known = stored.rows().to_pylist()
+        known = _rows(stored)
     except Damaged as error:
         counts = Counter(row["status"] for row in imported.rows)
         if whole and (imported.files or counts == stored.manifest.statuses):
@@ -136,6 +144,41 @@ def _move_of(imported: ImportedRun, stored: StoredRun | None, store: Store) -> _
     if any(run.manifest.altered and run.folder.name == run_id for run in store.runs):  # its id was hit
         return _Move(imported, store.folder / run_id)
     return _Move(imported, _free_folder(store.folder, run_id))
+
+
+def _adopt(imported: ImportedRun, known: Manifest) -> None:
+    """Take a run's place, so that references to it, and its labels, still hold."""
+    own = {"run_id": known.run_id, "time": min(known.time, imported.manifest.time)}
+    imported.manifest = imported.manifest.model_copy(update=own)
+    imported.rows = [row | own for row in imported.rows]
+
+
+def _is_same_capture(imported: ImportedRun, manifest: Manifest, rows: Callable[[], list[Row]]) -> bool:
+    try:
+        return repeats.may_be_one(imported.manifest, manifest) and repeats.same_kernels(imported.rows, rows())
+    except Damaged:
+        return False
+
+
+def _settle_repeats(profiles: Sequence[ImportedRun], store: Store) -> tuple[list[ImportedRun], list[_Move]]:
+    """The captures that are new, and the moves of those that tell more than their stored runs."""
+    taken: list[ImportedRun] = []
+    new, moves = [], []
+    for imported in sorted(profiles, key=lambda p: repeats.detail(p.manifest, p.rows), reverse=True):
+        if twin := next((t for t in taken if _is_same_capture(imported, t.manifest, t.rows.copy)), None):
+            _adopt(imported, twin.manifest)
+            continue
+        taken.append(imported)
+        whole = (run for run in store.runs if not run.manifest.altered)
+        same = (run for run in whole if _is_same_capture(imported, run.manifest, partial(_rows, run)))
+        if (stored := min(same, key=lambda run: run.id != imported.manifest.run_id, default=None)) is None:
+            new.append(imported)
+            continue
+        _adopt(imported, stored.manifest)
+        if repeats.detail(imported.manifest, imported.rows) > repeats.detail(stored.manifest, _rows(stored)):
+            imported.manifest.labels = stored.manifest.labels | imported.manifest.labels
+            moves.append(_Move(imported, stored.folder, replaces=True))
+    return new, moves
 
 
 def _write(move: _Move, folder: Path) -> None:
@@ -170,7 +213,11 @@ def _carry_out(moves: Sequence[_Move], results: Path) -> None:
         for move in moves:
             if aside := drafts.publish(hidden / move.folder.name, move.folder):
                 run_id = move.imported.manifest.run_id
-                move.imported.notes.append(f"Repaired run {run_id}; the damaged folder is kept as {aside}")
+                note = f"Repaired run {run_id}; the damaged folder is kept as {aside}"
+                if move.replaces:
+                    aside.rename(hidden / aside.name)  # and so goes with the drafts
+                    note = f"Run {run_id} is of this capture, and now holds all that this import read"
+                move.imported.notes.append(note)
 
 
 def store_all(runs: Sequence[ImportedRun], store: Store) -> list[bool]:
@@ -181,8 +228,11 @@ def store_all(runs: Sequence[ImportedRun], store: Store) -> list[bool]:
     with drafts.taking_turns(store.folder):
         drafts.clear_stale(store.folder)
         stored = {run.id: run for run in store.runs}
-        moves: dict[str, _Move] = {}
-        for imported in sorted(runs, key=lambda imported: not imported.manifest.complete):
+        profiles = [run for run in runs if not run.files and run.manifest.import_note("form")]
+        others = [run for run in runs if run.files or not run.manifest.import_note("form")]
+        new, replacing = _settle_repeats(profiles, store)
+        moves = {move.imported.manifest.run_id: move for move in replacing}
+        for imported in sorted([*others, *new], key=lambda imported: not imported.manifest.complete):
             run_id = imported.manifest.run_id
             if run_id in moves:
                 _is_among(imported, moves[run_id].imported.rows)

@@ -213,7 +213,7 @@ def speedups(base: Sheet, new: Sheet) -> Iterator[Figure]:
         yield figure
 
 
-def time_shares(name: str, types: pd.DataFrame) -> Figure:
+def time_shares(name: str, types: pd.DataFrame, communication_us: float | None = None) -> Figure:
     """`types` is a profile's `hotspots`. It needs no shapes, which a profile may lack."""
     bars = list(zip(types["op"], types["share"].astype(float), strict=True))
     if len(rest := bars[_MOST_TYPES:]) > 1:
@@ -221,6 +221,8 @@ def time_shares(name: str, types: pd.DataFrame) -> Figure:
     names, values = zip(*bars, strict=True)
     kernels = plural(int(types["calls"].sum()), "kernel")
     about = f"{kernels}, {significant(types['total_us'].sum() / 1000)} ms in all."
+    if communication_us:
+        about += f" The shares leave out {significant(communication_us / 1000)} ms of communication."
     figure, axes = _lined(f"Share of kernel time (imported): {name}", about, [], [], names, 0.26)
     drawn = axes.barh(range(len(values)), values, height=0.7, color="#0072b2")
     axes.bar_label(drawn, [f"{value:.1%}" for value in values], padding=4, **style.font(8.5, style.MUTED))

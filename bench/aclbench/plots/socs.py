@@ -164,13 +164,14 @@ def draw_each(
     return figures
 
 
-def _profiles(found: Sequence[Sheet]) -> Iterator[tuple[str, Figure]]:
+def _profiles(found: Sequence[Sheet], left_out: Mapping[str, float | None]) -> Iterator[tuple[str, Figure]]:
     """Shares of time add up within one profile only, so each sheet's last is drawn."""
     for sheet in found:
         last = [row for row in sheet.rows if row["run_id"] == sheet.rows[-1]["run_id"] and row["total_us"]]
         if last:
             types = hotspots(pd.DataFrame(last).astype({"peak_gbps": float}))
-            yield f"{sheet.stem}-time", rankings.time_shares(f"{sheet.soc}, run {last[0]['run_id']}", types)
+            name, us = f"{sheet.soc}, run {last[0]['run_id']}", left_out.get(last[0]["run_id"])
+            yield f"{sheet.stem}-time", rankings.time_shares(name, types, us)
 
 
 def _compared(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
@@ -184,13 +185,16 @@ def _compared(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
 
 
 def draw(
-    frame: pd.DataFrame, l2_bytes: Mapping[str, int] | None = None, x: str | None = None
+    frame: pd.DataFrame,
+    l2_bytes: Mapping[str, int] | None = None,
+    x: str | None = None,
+    communication_us: Mapping[str, float | None] | None = None,  # of each profile, by run id
 ) -> dict[str, Figure]:
     """Each SoC's own figures, then those that compare several, whose base is the frame's first SoC."""
     found = sheets(frame, x)
     return (
         draw_each(found, l2_bytes)
         | impls.draw(found)
-        | dict(_profiles(found))
+        | dict(_profiles(found, communication_us or {}))
         | comparison.draw(_compared(found, frame["soc"].unique() if found else ()))
     )

@@ -107,6 +107,17 @@ class Manifest(BaseModel):
         self.definition_digests = {given["name"]: digest(given) for given in self.sweep.get("operators", ())}
         return self
 
+    def import_note(self, name: str) -> Any:
+        """What `import` noted of the file that the run came from, or None."""
+        notes = (self.model_extra or {}).get("imported")
+        return notes.get(name) if isinstance(notes, dict) else None
+
+    @property
+    def communication_us(self) -> float | None:
+        """The time in collectives that a profile's rows leave out, over all its steps."""
+        noted = self.import_note("communication_us")
+        return noted if isinstance(noted, int | float) else None
+
     def note_file(self, path: Path) -> None:
         self.checksums = {**self.checksums, f"{self.run_id}/{path.name}": checksum(path.read_bytes())}
 

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 _ROWS_AT_ONCE = 1000
+# The column of each pipe's busy share in a profile, and the pipe's name for people.
+PIPES = {
+    f"{name.lower()}_share": name for name in ("MAC", "vector", "scalar", "MTE1", "MTE2", "MTE3", "fixpipe")
+}
 
 
 def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
@@ -52,6 +56,7 @@ ROWS = pa.schema(
         *_fields(pa.string(), "peak_tflops_source bound"),
         *_fields(pa.float64(), "roof_share"),
         *_fields(pa.string(), "mode impl"),
+        *_fields(pa.float64(), " ".join(PIPES)),
     ]
 )
 

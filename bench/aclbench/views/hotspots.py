@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from aclbench.analysis.hotspots import hotspots, kernel_costs
+from aclbench.analysis.pipes import pipe_shares
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
 from aclbench.store.manifest import Manifest
+from aclbench.store.roofs import share_of_roof
 from aclbench.store.schema import Row, records
 from aclbench.units import and_more, plural, significant
 from aclbench.views.columns import (
@@ -29,6 +33,12 @@ from aclbench.views.show import heading, marks, roofs_note
 
 _MOST_OPERATORS, _MOST_KERNELS, _MOST_NAMED = 20, 12, 4
 _LONGEST_ID = 80  # a Foreach kernel lists dozens of shapes
+
+
+def busiest(row: Mapping[str, Any]) -> str | None:
+    return f"{row['busiest']} {row['busiest_share']:.0%}" if row["busiest"] else None
+
+
 _OF_OPERATORS = [
     *(Column("operator", "op"), CALLS, TOTAL, SHARE, GBPS, ROOF, BOUND),
     number("to save\nus", "saveable_us"),
@@ -56,12 +66,28 @@ def _name(row: Row) -> str:
     return "/".join((row["op"], *firsts))
 
 
+def _why(row: Row) -> str:
+    """One cell of several lines, since a kernel's name needs the width, and has several lines too."""
+    share, roof = share_of_roof(row), "comp" if row["bound"] == "compute" else "mem"
+    return "\n".join(filter(None, (share and f"{roof} roof {share:.0%}", busiest(row), *marks(row))))
+
+
 def _kernels_table(kernels: pd.DataFrame, most: int) -> Table:
-    note = Column("note", lambda row: "\n".join(marks(row)), whole=True)
+    note = Column("roof, pipe\nand notes", _why, whole=True)
     columns = [Column("kernel", _name), CALLS, QUERY, LAUNCH, DEVICE, SHARE, note]
     return first_rows(
         columns, list(records(kernels)), most, "`aclbench show` lists them with --op or --format csv"
     )
+
+
+def _tells_more_than_types(kernels: pd.DataFrame) -> bool:
+    return bool(kernels[["shape", "launch_us", "busiest"]].notna().to_numpy().any())
+
+
+def heaviest_table(frame: pd.DataFrame, title: str) -> Table:
+    kernels = kernel_costs(frame)
+    shown = kernels if _tells_more_than_types(kernels) else kernels[:0]
+    return replace(_kernels_table(shown, _MOST_KERNELS), title=title)
 
 
 def _part(times: pd.Series[float], total_us: float) -> str:
@@ -73,13 +99,22 @@ def _part(times: pd.Series[float], total_us: float) -> str:
     return f"{_time(largest.sum())}, {largest.sum() / total_us:.1%} ({named})"
 
 
+def _communication(manifest: Manifest, total_us: float) -> str:
+    us, only_types = manifest.communication_us, manifest.import_note("form") == "statistic"
+    if not us:
+        return "not known from this file" if us is None or only_types else "none"
+    return f"{'at least ' if only_types else ''}{_time(us)}, beside the {_time(total_us)} of these kernels"
+
+
 def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Statement:
     """What stands out in a profile, a sentence each. What the profile cannot show is said too."""
     operators = hotspots(frame).set_index("op")
     total_us = operators["total_us"].sum()
     has_shapes = frame["shape"].notna().any()
     if not has_shapes:
-        saving = "not known, since the profile has no shapes; capture at Level1 for them"
+        only_types = manifest.import_note("form") == "statistic"
+        remedy = "import its kernel file" if only_types else "capture at Level1"
+        saving = f"not known, since the profile has no shapes; {remedy} for them"
     elif not manifest.peak_gbps:
         remedy = "import with --soc" if manifest.soc == "unknown" else f"no peak is listed for {manifest.soc}"
         saving = f"not known without a roof; {remedy}"
@@ -89,35 +124,41 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
         saving = _part(operators["saveable_us"], total_us)
     host = _part(operators["host_bound_us"], total_us)
     if frame["launch_us"].isna().all():
-        host = "not known without api_statistic.csv"
+        from_database = manifest.import_note("form") == "database"
+        host = f"not known without {'aclnn calls in the database' if from_database else 'api_statistic.csv'}"
     elif host != "none":
         calls = frame["calls"][frame["flags"].fillna("").str.contains("host_bound")].sum()
         host = f"{plural(int(calls), 'kernel')}, {host}"
     ai_cpu = _part(operators["ai_cpu_us"], total_us)
+    if ai_cpu == "none" and not has_shapes and manifest.import_note("form") != "statistic":
+        ai_cpu = "none marked; at Level0 only a kernel's name says"
     moves = operators["total_us"][operators["kind"].isin(["cast", "copy"])]
     top = ", ".join(f"{op} {share:.1%}" for op, share in operators["share"].dropna()[:3].items())
     details = [
+        f"Communication, which the shares leave out: {_communication(manifest, total_us)}.",
         f"To save at the roof, at most: {saving}.",
         f"Host-bound: {host}.",
-        f"On the AI CPU: {ai_cpu if has_shapes or ai_cpu != 'none' else 'none marked; Level0 does not say'}.",
+        f"On the AI CPU: {ai_cpu}.",
         f"Casts and copies: {_part(moves, total_us)}.",
     ]
     return Statement(f"The largest shares of kernel time {where}: {top or 'none'}.", details)
 
 
 def _legend(frame: pd.DataFrame, manifest: Manifest) -> str:
-    parts = ["Device time is the median over a row's kernels."] if frame["device_us"].notna().any() else []
-    if frame["launch_us"].notna().any():
+    form, parts = manifest.import_note("form"), []
+    if frame["device_us"].notna().any():
+        parts.append(
+            f"Device time is the {'mean' if form == 'statistic' else 'median'} over a row's kernels."
+        )
+    if frame["launch_us"].notna().any() and form == "database":
+        parts.append("Query and launch times are medians over the calls that launched a row's kernels.")
+    elif frame["launch_us"].notna().any():
         parts.append("Query and launch times are means per API, not per shape.")
     if manifest.peak_gbps and frame["peak_share"].notna().any():
         parts += [roofs_note(list(records(frame)), manifest), "Above the memory roof, data came from L2."]
-    origin = (manifest.model_extra or {}).get("imported")
-    if (
-        isinstance(origin, dict)
-        and isinstance(left_out := origin.get("communication_rows"), int)
-        and left_out
-    ):
-        parts.append(f"Shares leave out {plural(left_out, 'communication row')}.")
+    if pipe_shares(frame).notna().to_numpy().any():
+        parts.append("The pipe is the busiest: MAC and vector compute, MTE1 feeds the MAC, MTE2 loads,")
+        parts.append("and MTE3 and fixpipe store.")
     return " ".join(parts)
 
 
@@ -126,14 +167,17 @@ def hotspots_view(frame: pd.DataFrame, manifest: Manifest) -> Iterator[Block]:
     yield heading(manifest)
     kernels = kernel_costs(frame)
     if kernels.empty:
-        yield _kernels_table(frame.assign(share=None), len(frame))
+        yield _kernels_table(frame.assign(share=None, busiest=None), len(frame))
         yield Note(f"No kernel times. {_legend(frame, manifest)}")
         return
     yield operators_table(hotspots(frame), most=_MOST_OPERATORS)
-    if frame["shape"].notna().any() or frame["launch_us"].notna().any():  # else it would be the same table
+    if _tells_more_than_types(kernels):
         narrowed = len(frame) < manifest.cases
         yield _kernels_table(kernels, len(kernels) if narrowed else _MOST_KERNELS)
     yield Note(_legend(frame, manifest))
     yield profile_finding(frame, manifest, "in this profile")
     launches = plural(int(kernels["calls"].sum()), "kernel")
-    yield Conclusion(f"{launches} in {plural(len(kernels), 'row')}: {_time(kernels['total_us'].sum())}")
+    beside = f", and {_time(us)} of communication" if (us := manifest.communication_us) else ""
+    yield Conclusion(
+        f"{launches} in {plural(len(kernels), 'row')}: {_time(kernels['total_us'].sum())}{beside}"
+    )

@@ -11,9 +11,11 @@ from aclbench.render.blocks import Block, Column, Heading, Note, Table
 from aclbench.store.schema import records
 from aclbench.units import plural
 from aclbench.views.columns import number
+from aclbench.views.hotspots import busiest
 from aclbench.views.show import reasons
 
 _COLUMNS = [Column("case and kernels", 0), Column("", 1), number("profiler\nus", 2), number("device\nus", 3)]
+_COLUMNS.append(Column("busiest\npipe", 4, whole=True))
 _EVENTS = "Event time includes the gaps between a call's kernels, so it may exceed their sum."
 _CPU = "On a CPU the kernels are torch's operators, and the profiler adds its own time to each."
 
@@ -21,11 +23,11 @@ _CPU = "On a CPU the kernels are torch's operators, and the profiler adds its ow
 def _lines(rows: Sequence[Row]) -> Iterator[tuple[object, ...]]:
     case = rows[0]
     if case["kernels"] is None:
-        yield case["case_id"], case["status"], None, None
+        yield case["case_id"], case["status"], None, None, None
         return
-    yield case["case_id"], plural(case["kernels"], "kernel"), case["kernels_us"], case["device_us"]
+    yield case["case_id"], plural(case["kernels"], "kernel"), case["kernels_us"], case["device_us"], None
     for row in rows[: case["kernels"]]:
-        yield f"  {row['kernel']}", row["core"], row["kernel_us"], None
+        yield f"  {row['kernel']}", row["core"], row["kernel_us"], None, busiest(row)
 
 
 def profile_view(frame: pd.DataFrame) -> Iterator[Block]:

@@ -35,7 +35,7 @@ from aclbench.views.compare import differences_table, facts_table, means_table, 
 from aclbench.views.findings import caution_notes, failures, pair_findings, ranking, run_finding
 from aclbench.views.fit import fit_view
 from aclbench.views.history import History, history_view, latest_change, points_table
-from aclbench.views.hotspots import operators_table, profile_finding
+from aclbench.views.hotspots import heaviest_table, operators_table, profile_finding
 from aclbench.views.impls import impl_tables
 from aclbench.views.show import reason, roofs_note
 from aclbench.views.wins import impl_findings
@@ -80,8 +80,9 @@ def _plots(sides: Sequence[Side], x: str | None) -> Iterator[Block]:
 def _hotspots(profiles: Sequence[Side]) -> Iterator[Block]:
     for side in profiles:
         operators = hotspots(side.rows)
-        yield from _images([rankings.time_shares(side.name, operators)])
+        yield from _images([rankings.time_shares(side.name, operators, side.manifest.communication_us)])
         yield operators_table(operators, f"Kernel types: {side.name}")
+        yield heaviest_table(side.rows, f"Heaviest kernels: {side.name}")
 
 
 def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:

@@ -10,7 +10,8 @@ from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import profile_candidates
 from aclbench.importers.cases.vendor import EXPECTED, vendor_candidates
 from aclbench.importers.folders import files_named, folders_under
-from aclbench.importers.profile.captures import Capture, capture_of, captures_under, read_profile
+from aclbench.importers.profile.captures import read_profile
+from aclbench.importers.profile.discovery import Capture, capture_of, captures_under
 from aclbench.importers.profile.files import OnProgress
 from aclbench.ops.catalogue import Catalogue
 

@@ -1,90 +1,33 @@
-"""Which files of a profiler's output belong to one capture, and the kernels in them, tallied."""
+"""A capture's kernels, tallied."""
 
 from __future__ import annotations
 
 import json
 import logging
-import os
-import re
 from array import array
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from itertools import chain
 from pathlib import Path
 
-from aclbench.errors import InputError
-from aclbench.importers.folders import files_named, folders_under
-from aclbench.importers.profile.files import OnProgress
-from aclbench.importers.profile.hosttimes import HostTime, open_api_file, read_host_times
-from aclbench.importers.profile.kernels import Kernel, open_kernel_file, stream_kernels
-from aclbench.importers.profile.tensors import Signature
-from aclbench.store.grouped import grouped
+import numpy as np
 
-_STAMP = r"(_\d{14,})?\.csv$"
+from aclbench.errors import InputError
+from aclbench.importers.profile.communication import Communication
+from aclbench.importers.profile.database import open_database
+from aclbench.importers.profile.discovery import Capture
+from aclbench.importers.profile.files import OnProgress
+from aclbench.importers.profile.hosttimes import HostCall, HostTime, read_host_times
+from aclbench.importers.profile.kernels import Kernel, identify, stream_kernels
+from aclbench.importers.profile.pipes import read_counter
+from aclbench.importers.profile.statistic import TypeTotal, read_type_totals
+from aclbench.importers.profile.tensors import Signature
+
 _YEARS_2015_TO_2100_US = (1.42e15, 4.1e15)
+_Tally = tuple["array[float]", "array[float]", list[HostCall]]  # durations, counters and calls
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Capture:
-    kernel_files: tuple[Path, ...]
-    api_file: Path | None = None
-
-    @property
-    def path(self) -> Path:
-        return next(path for path in (*self.kernel_files, self.api_file) if path)
-
-
-def _named(folder: Path, prefix: str) -> list[Path]:
-    return files_named(folder, rf"{prefix}.*\.csv")
-
-
-def _newest(files: Sequence[Path]) -> list[Path]:
-    """Each `msprof --export` writes the same tables again under a later time stamp."""
-    return list({re.sub(_STAMP, "", path.name): path for path in files}.values())
-
-
-def _captures_in(folder: Path) -> list[Capture]:
-    """kernel_details.csv is a copy of op_summary, which msprof cuts into slices when it is long."""
-    files = _named(folder, "kernel_details") or _newest(_named(folder, "op_summary"))
-    groups = grouped(files, lambda path: re.sub(r"_slice_\d+|" + _STAMP, "", path.name))
-    tables = _newest(_named(folder, "api_statistic"))
-    api_file = tables[0] if len(tables) == 1 and len(groups) == 1 else None
-    return [Capture(tuple(slices), api_file) for slices in groups.values()]
-
-
-def captures_under(top: Path) -> Iterator[Capture]:
-    """One for each rank or run of the profiler."""
-    operators: dict[Path, list[Path]] = defaultdict(list)
-    for folder in folders_under(top):
-        above = [path for path in (folder, *folder.parents) if path.is_relative_to(top)]
-        # torch_npu keeps msprof's own output beside its copy, and the two must not both count.
-        if not any(
-            path.name.startswith("PROF_")
-            and (path.parent / "ASCEND_PROFILER_OUTPUT/kernel_details.csv").exists()
-            for path in above
-            if path != top
-        ):
-            found = _captures_in(folder)
-            yield from found or (Capture((), path) for path in _newest(_named(folder, "api_statistic")))
-        # `msprof op` gives each launch of each kernel a folder.
-        run = next((path for path in above if path.name.startswith("OPPROF_")), folder)
-        operators[run] += _named(folder, "OpBasicInfo")
-    yield from (Capture(tuple(files)) for files in operators.values() if files)
-
-
-def capture_of(path: Path, encoding: str | None = None) -> Capture | None:
-    """The capture that a file is part of, or None if its header is no profiler's."""
-    if not os.path.isfile(path):  # a pipe can be read only once
-        return None
-    if open_kernel_file(path, encoding):
-        beside = (c for c in _captures_in(path.parent) if path in c.kernel_files)
-        return next(beside, Capture((path,)))
-    if open_api_file(path, encoding):
-        return next((c for c in _captures_in(path.parent) if c.api_file == path), Capture((), path))
-    return None
 
 
 @dataclass(frozen=True)
@@ -95,10 +38,13 @@ class Launches:
     api: str | None
     core: str | None
     durations_us: Sequence[float]
+    counters: Sequence[float] = ()  # see pipes.busy_shares
+    host_calls: Sequence[HostCall] = ()  # only a database has them
+    stated: TypeTotal | None = None  # by op_statistic.csv; every duration is then the mean
 
     @property
     def total_us(self) -> float:
-        return sum(self.durations_us)
+        return self.stated.total_us if self.stated else sum(self.durations_us)
 
 
 @dataclass
@@ -112,6 +58,7 @@ class Profile:
     devices: set[str] = field(default_factory=set)
     began: datetime | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    chip: str | None = None  # see Database.chip
 
 
 def _versions(path: Path) -> dict[str, str]:
@@ -132,32 +79,59 @@ def _began(kernel: Kernel) -> datetime | None:
     return datetime.fromtimestamp(start / 1e6, timezone.utc) if earliest < start < latest else None
 
 
+def _tally(kernels: Iterable[Kernel], profile: Profile) -> None:
+    groups: dict[tuple[str, tuple[str, ...], str | None, str | None], _Tally] = {}
+    communication, steps = Communication(), set()
+    for kernel in kernels:
+        if kernel.is_communication:
+            communication.add(kernel)
+            continue
+        key = kernel.type, kernel.tensors, kernel.api, kernel.core
+        group = groups.get(key)
+        if group is None:
+            group = groups[key] = array("d"), array("f"), []
+            profile.began = profile.began or _began(kernel)
+        group[0].append(kernel.duration_us)
+        if kernel.counters:
+            group[1].extend(map(read_counter, kernel.counters))
+        if kernel.call:
+            group[2].append(kernel.call)
+        profile.devices.add(kernel.device)
+        steps.add(kernel.step)
+    profile.steps = len({step.strip() for step in steps if step.strip().isdecimal()}) or 1
+    profile.communication_rows, profile.communication_us = communication.rows, communication.total_us
+    profile.launches = [
+        Launches(Signature.from_cells(kind, cells), api, core, *group)
+        for (kind, cells, api, core), group in groups.items()
+    ]
+
+
+def _add_totals(totals: Iterable[TypeTotal], profile: Profile) -> None:
+    for total in totals:
+        _, kind, core, _, is_communication = identify(total.type, total.type, total.core)
+        if is_communication:
+            profile.communication_rows += total.calls
+            profile.communication_us += total.total_us
+            continue
+        means: Sequence[float] = np.broadcast_to(total.total_us / total.calls, total.calls)  # type: ignore[assignment]
+        profile.launches.append(Launches(Signature(kind, (), ()), None, core, means, stated=total))
+        profile.devices.add(total.device)
+
+
 def read_profile(
     capture: Capture, on_progress: OnProgress | None = None, encoding: str | None = None
 ) -> Profile:
     profile = Profile(capture, versions=_versions(capture.path))
-    durations: dict[tuple[str, tuple[str, ...], str | None, str | None], array[float]] = {}
-    steps = set()
-    for path in capture.kernel_files:
-        for kernel in stream_kernels(path, on_progress, encoding):
-            if kernel.is_communication:
-                profile.communication_rows += 1
-                profile.communication_us += kernel.duration_us
-                continue
-            key = kernel.type, kernel.tensors, kernel.api, kernel.core
-            times = durations.get(key)
-            if times is None:
-                times = durations[key] = array("d")
-                profile.began = profile.began or _began(kernel)
-            times.append(kernel.duration_us)
-            profile.devices.add(kernel.device)
-            steps.add(kernel.step)
-    profile.steps = len({step.strip() for step in steps if step.strip().isdecimal()}) or 1
-    profile.launches = [
-        Launches(Signature.from_cells(kind, cells), api, core, times)
-        for (kind, cells, api, core), times in durations.items()
-    ]
-    if capture.kernel_files and not durations:
+    if capture.form == "database":
+        with open_database(capture.path) as database:
+            profile.chip = database.chip
+            _tally(database.kernels(), profile)
+    elif capture.form == "statistic":
+        _add_totals(read_type_totals(capture.path, encoding), profile)
+    else:
+        files = (stream_kernels(path, on_progress, encoding) for path in capture.kernel_files)
+        _tally(chain.from_iterable(files), profile)
+    if capture.kernel_files and not profile.launches:
         only = " but communication" if profile.communication_rows else ""
         raise InputError(
             f"{capture.path}: holds no timed kernel{only}; profile a step that computes on the NPU"
@@ -166,9 +140,9 @@ def read_profile(
         try:
             profile.host_times = read_host_times(capture.api_file, encoding)
         except InputError as error:
-            if not durations:
+            if not profile.launches:
                 raise
             log.warning("left out the host times: %s", error)
-    if not durations and not profile.host_times:
+    if not profile.launches and not profile.host_times:
         raise InputError(f"{capture.path}: holds no aclnn call; give kernel_details.csv or op_summary*.csv")
     return profile

@@ -11,7 +11,7 @@ from aclbench.importers.cells import Ambiguous
 from aclbench.importers.profile.files import ProfileCsv
 
 _COLUMNS = {"name": ("apiname",), "time": ("timeus", "totaltimeus"), "count": ("count",), "mean": ("avgus",)}
-_QUERY = "GetWorkspaceSize"
+QUERY = "GetWorkspaceSize"
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,16 @@ class HostTime:
     launch_us: float
     query_us: float | None  # of the calls that made a query; torch_npu's cache spares the others
     call_us: float  # both phases, over all calls
+
+
+@dataclass(eq=False, slots=True)
+class HostCall:
+    """One call, as a database has it."""
+
+    api: str
+    launch_us: float
+    query_us: float | None
+    kernels_us: float = 0  # on the device, of all its kernels
 
 
 def open_api_file(path: Path, encoding: str | None = None) -> ProfileCsv | None:
@@ -55,9 +65,9 @@ def read_host_times(path: Path, encoding: str | None = None) -> dict[str, HostTi
         api: HostTime(
             calls,
             mean(api),
-            mean(api + _QUERY) if api + _QUERY in counts else None,
-            (totals[api] + totals[api + _QUERY]) / calls,
+            mean(api + QUERY) if api + QUERY in counts else None,
+            (totals[api] + totals[api + QUERY]) / calls,
         )
         for api, calls in counts.items()
-        if not api.endswith(_QUERY)
+        if not api.endswith(QUERY)
     }

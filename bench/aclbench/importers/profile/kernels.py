@@ -14,6 +14,8 @@ from aclbench.errors import InputError, quote
 from aclbench.importers.cells import is_blank
 from aclbench.importers.delimited import column_key
 from aclbench.importers.profile.files import OnProgress, ProfileCsv
+from aclbench.importers.profile.hosttimes import HostCall
+from aclbench.importers.profile.pipes import COUNTERS, RATIOS
 from aclbench.units import plural
 
 _COLUMNS = {
@@ -30,9 +32,12 @@ _COLUMNS = {
     "output_dtypes": ("outputdatatypes",),
     "input_formats": ("inputformats",),
     "output_formats": ("outputformats",),
+    **COUNTERS,
 }
 # `msprof op` puts these in its column `Op Type`.
 _CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
+# msprof's own analysis of overlap tells the kernels that drive a collective by these endings.
+_COLLECTIVE = re.compile(r"^hcom(_|Aicpu)|(Aicpu|Aiv)Kernel$")
 _NO_NAME = {"", "Total", "TOTAL", "total", "Sum", "SUM", "sum", "\u5408\u8ba1", "\u603b\u8ba1"}
 
 log = logging.getLogger(__name__)
@@ -49,6 +54,8 @@ class Kernel(NamedTuple):
     device: str
     step: str
     tensors: tuple[str, ...]  # the cells that `Signature.from_cells` reads
+    counters: tuple[str, ...] = ()  # those of `COUNTERS`, if the file has any pipe
+    call: HostCall | None = None
 
     @property
     def start_us(self) -> Decimal | None:
@@ -59,9 +66,16 @@ class Kernel(NamedTuple):
             return None
         return start if start.is_finite() else None
 
+    @property
+    def exact_start_ns(self) -> int | None:
+        """None also where a spreadsheet has left only the first digits, as in 1.76425E+15."""
+        start = None if "e" in self.start.lower() else self.start_us
+        return int(start * 1000) if start is not None and 0 <= start < 2**63 // 1001 else None
+
 
 def type_from_name(name: str) -> str:
     """`aclnnMuls_MulAiCore_Mul` is a Mul, `trans_TransData_3` a TransData and `Conv2D4` a Conv2D."""
+    name = re.sub(r"-op\d+$", "", name.rstrip("/").rpartition("/")[2])  # in a graph, scopes come first
     bare, hashed = re.subn(r"_[0-9a-f]{32}.*", "", name)
     if not hashed:  # from the end, since a search for what ends a text starts over at every `_`
         bare = re.sub(r"^(\d+_)+", "", name[::-1])[::-1]
@@ -71,20 +85,39 @@ def type_from_name(name: str) -> str:
     return re.sub(r"(?<=[A-UW-Za-z])\d+$", "", bare) or "unnamed"
 
 
+def _core_from_name(name: str) -> str | None:
+    """`aclnnCumsum_CumsumAiCpu_Cumsum` ran on the AI CPU. `AiCore` stands for cube and vector cores alike."""
+    found = re.search(r"ai(cpu|core)(?![^_\d])", name.lower())
+    return found and f"AI_{found[1].upper()}"
+
+
 @lru_cache(maxsize=2**16)
-def _identity(name: str, kind: str, core: str) -> tuple[str, str, str | None, str | None, bool]:
+def identify(name: str, kind: str, core: str) -> tuple[str, str, str | None, str | None, bool]:
+    """The first fields of a `Kernel`."""
     name, kind = name.strip(), kind.strip()
     if kind.lower() in _CORES:
         kind, core = "", _CORES[kind.lower()]
     kind = type_from_name(name) if is_blank(kind) else kind
     core = core.strip().upper()
     api = name.partition("_")[0] if name.startswith("aclnn") else None
-    is_communication = core in ("HCCL", "COMMUNICATION") or name.startswith("hcom_")
-    return name, kind, None if is_blank(core) else core, api, is_communication
+    is_communication = core in ("HCCL", "COMMUNICATION") or any(map(_COLLECTIVE.search, (name, kind)))
+    return name, kind, _core_from_name(name) if is_blank(core) else core, api, is_communication
 
 
 def open_kernel_file(path: Path, encoding: str | None = None) -> ProfileCsv | None:
-    return ProfileCsv.open(path, _COLUMNS, ("name", "duration"), encoding)
+    """operator_memory.csv has a name and a duration too: how long each tensor was held."""
+    file = ProfileCsv.open(path, _COLUMNS, ("name", "duration"), encoding)
+    return None if file and "allocationtimeus" in file.header.keys else file
+
+
+def has_pipes(file: ProfileCsv) -> bool:
+    return any(file.header.position(COUNTERS[name]) >= 0 for name in RATIOS)
+
+
+def _units(file: ProfileCsv) -> list[str]:
+    """For each counter, a percent sign if its header has one."""
+    places = map(file.header.position, COUNTERS.values())
+    return ["%" if place >= 0 and "%" in file.header.names[place] else "" for place in places]
 
 
 def stream_kernels(
@@ -98,13 +131,16 @@ def stream_kernels(
             "or Op Name and Task Duration(us)"
         )
     read_time = file.time_reader("duration")
-    untimed, first = 0, ""
+    end, units = len(_COLUMNS) if has_pipes(file) else 0, _units(file)
+    in_percent, untimed, first = any(units), 0, ""
     for line, cells in file.rows(on_progress):
         duration = read_time(line, cells[4])
         if cells[0] in _NO_NAME and not cells[1]:
             log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
         elif duration is not None:
-            yield Kernel._make((*_identity(*cells[:3]), cells[3], duration, cells[5], cells[6], cells[7:]))
+            counters = tuple(map(str.__add__, cells[13:end], units)) if in_percent else cells[13:end]
+            own = cells[3], duration, cells[5], cells[6], cells[7:13], counters, None
+            yield Kernel._make(identify(*cells[:3]) + own)
         elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
             first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"
             untimed += 1

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aclbench import messages
 from aclbench.errors import NothingToDo
 from aclbench.importers.profile.kernels import Kernel, read_kernels
+from aclbench.importers.profile.pipes import busy_shares, read_counter
 
 Event = dict[str, Any]
 
@@ -21,6 +22,7 @@ class Ran(NamedTuple):
     name: str
     core: str | None
     duration_us: float
+    busy: Mapping[str, float] = {}  # each pipe's share, by column
 
 
 def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator[list[Ran]]:
@@ -34,7 +36,8 @@ def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator
             yield inside
             inside = None
         elif inside is not None:
-            inside.append(Ran(kernel.name, kernel.core, kernel.duration_us))
+            busy = busy_shares([kernel.duration_us], list(map(read_counter, kernel.counters)))
+            inside.append(Ran(kernel.name, kernel.core, kernel.duration_us, busy))
 
 
 def _of_kind(events: Iterable[Event], *kinds: str) -> list[Event]:

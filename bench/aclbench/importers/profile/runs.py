@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from statistics import median
 
 import numpy as np
 
+from aclbench.errors import quote
 from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.profile.hosttimes import HostCall
+from aclbench.importers.profile.pipes import busy_shares
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
 from aclbench.model import Case, Outcome
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest, now, slug
 from aclbench.store.rows import make_row
-from aclbench.store.schema import Row
+from aclbench.store.schema import PIPES, Row
 from aclbench.units import plural, significant
 
 UNKNOWN_SOC = "unknown"
@@ -22,6 +27,8 @@ UNKNOWN_SOC = "unknown"
 # A kernel is no call of the catalogue's, so every column of its case is given among the figures.
 _NO_CASE = Case("", (), ())
 _NOT_KNOWN: Row = dict.fromkeys(("inplace", "dtype", "shape", "layout", "cache")) | {"attrs": ""}
+# Columns that later releases work out stay out of the id, so that a profile is still stored only once.
+_NOT_IN_ID = ("flops", "product_dtype", *PIPES)
 
 
 class _HostTimes:
@@ -49,23 +56,53 @@ class _HostTimes:
         return kernel_us + (others_us / calls if self._kernels[api] > calls else 0)
 
 
-def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes) -> Outcome:
-    columns = groups[0].signature.columns()
-    times = [time for group in groups for time in group.durations_us]
+def _device_figures(groups: Sequence[Launches]) -> Row:
+    # The profilers print at most six decimals; rounding takes away only what summing floats added.
+    if stated := [group.stated for group in groups if group.stated]:
+        calls, total_us = sum(s.calls for s in stated), round(math.fsum(s.total_us for s in stated), 6)
+        least = min((s.least_us for s in stated if s.least_us is not None), default=None)
+        usual_us, busy = round(total_us / calls, 7), {}
+    else:
+        times, counters = array("d"), array("f")
+        for group in groups:
+            times.extend(group.durations_us)
+            counters.extend(group.counters)
+        calls, total_us, least = len(times), round(math.fsum(times), 6), min(times)
+        usual_us, busy = round(float(np.median(times)), 7), busy_shares(times, counters)
+    return {"calls": calls, "total_us": total_us, "device_us": usual_us, "device_min_us": least, **busy}
+
+
+def _own_host_times(calls: Collection[HostCall]) -> tuple[Row, str | None]:
+    """Medians over the calls that launched a row's kernels, and why they are host-bound, if they are."""
+    queries = [call.query_us for call in calls if call.query_us is not None]
+    figures = {
+        "query_us": round(median(queries), 4) if queries else None,
+        "launch_us": round(median(call.launch_us for call in calls), 4),
+    }
+    call_us = median(call.launch_us + (call.query_us or 0) for call in calls)
+    why = f"a call with these shapes takes the host {significant(call_us)} us, longer than its kernels run"
+    return figures, why if call_us > median(call.kernels_us for call in calls) else None
+
+
+def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes, with_formats: bool) -> Outcome:
+    columns = groups[0].signature.columns(with_formats)
     by_api = grouped(groups, host.api_of)
     api = max(by_api, key=lambda name: (sum(group.total_us for group in by_api[name]), name or ""))
-    # The profilers print at most six decimals; rounding takes away only what summing floats added.
-    total_us, median_us = round(math.fsum(times), 6), round(float(np.median(times)), 7)
-    figures = {**_NOT_KNOWN, **columns, "api": api, "device_us": median_us, "device_min_us": min(times)}
-    figures.update(groups[0].signature.product_columns(), calls=len(times), total_us=total_us)
+    figures = {**_NOT_KNOWN, **columns, "api": api, **_device_figures(groups)}
+    figures.update(groups[0].signature.product_columns())
     if len({group.signature.bytes for group in groups}) > 1:
         figures["bytes"] = None
     cautions = {}
-    if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > total_us:
+    if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > figures["total_us"]:
         cautions["ai_cpu"] = "ran on the AI CPU; another dtype may have an AI Core kernel"
-    if api and (timed := host.times.get(api)):
+    if calls := {call for group in by_api[api] for call in group.host_calls}:
+        times, why = _own_host_times(calls)
+        figures.update(times)
+        if why:
+            cautions["host_bound"] = why
+    elif api and (timed := host.times.get(api)):
         figures.update(query_us=timed.query_us, launch_us=timed.launch_us)
-        if timed.call_us > host.call_device_us(api, columns["op"], median_us):
+        if timed.call_us > host.call_device_us(api, columns["op"], figures["device_us"]):
             cautions["host_bound"] = (
                 f"a call of {api} takes the host {significant(timed.call_us)} us, a mean over all its "
                 "shapes, which is longer than its kernels run"
@@ -74,12 +111,11 @@ def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes) -> Outcome:
 
 
 def _kernel_outcomes(profile: Profile) -> list[Outcome]:
-    """Heaviest first."""
-    by_id, host = (
-        grouped(profile.launches, lambda group: group.signature.columns()["case_id"]),
-        _HostTimes(profile),
-    )
-    outcomes = [_kernel_outcome(groups, host) for groups in by_id.values()]
+    """Heaviest first. An id names formats only where nothing else tells two kernels apart."""
+    host, outcomes = _HostTimes(profile), []
+    for alike in grouped(profile.launches, lambda group: group.signature.columns()["case_id"]).values():
+        by_formats = grouped(alike, lambda group: group.signature.formats)
+        outcomes += [_kernel_outcome(groups, host, len(by_formats) > 1) for groups in by_formats.values()]
     return sorted(outcomes, key=lambda outcome: (-outcome.figures["total_us"], outcome.figures["case_id"]))
 
 
@@ -105,16 +141,31 @@ def _notes(profile: Profile, rows: int) -> list[str]:
             f"{path}: {plural(kernels, 'kernel')} in {plural(rows, 'row')}; "
             f"left out {plural(profile.communication_rows, 'communication row')}"
         )
+    if profile.capture.form == "statistic":
+        notes.append("op_statistic.csv has no shapes; import the kernel file or the database for them")
     if profile.host_times:
         notes.append("Query and launch times come from the API table: they are means per API, not per shape")
     return notes
 
 
+def _soc_cautions(chip: str | None, soc: str | None) -> list[str]:
+    if soc is None and chip:
+        return [
+            f"the database says {quote(chip)}, which is the profiler's name for a whole generation of cards, "
+            "so the SoC is stored as unknown; give --soc"
+        ]
+    if soc == chip == "Ascend910B":
+        return [
+            "--soc: Ascend910B is a first-generation SoC, but in a database it stands for any A2 card; "
+            "give the name that npu-smi shows, such as Ascend910B3"
+        ]
+    return [] if soc else ["a profile does not name its SoC, so it is stored as unknown; give --soc"]
+
+
 def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
     outcomes = _kernel_outcomes(profile) or _api_outcomes(profile)
     name = soc or UNKNOWN_SOC
-    # Columns that later releases work out stay out of the id, so that a profile is still stored only once.
-    content = [{k: v for k, v in o.figures.items() if k not in ("flops", "product_dtype")} for o in outcomes]
+    content = [{k: v for k, v in o.figures.items() if k not in _NOT_IN_ID} for o in outcomes]
     devices = [text.strip() for text in profile.devices]
     manifest = Manifest.model_validate(
         {
@@ -130,9 +181,11 @@ def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
                 "from": profile.capture.path.name,
                 "communication_rows": profile.communication_rows,
                 "communication_us": round(profile.communication_us, 3),
+                "form": profile.capture.form,
+                "steps": profile.steps,
             },
         }
     )
     rows, path = [make_row(manifest, outcome) for outcome in outcomes], profile.capture.path
-    cautions = [] if soc else ["a profile does not name its SoC, so it is stored as unknown; give --soc"]
+    cautions = _soc_cautions(profile.chip, soc)
     return ImportedRun(path, manifest, rows, notes=_notes(profile, len(rows)), cautions=cautions)

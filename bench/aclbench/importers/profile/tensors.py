@@ -33,6 +33,8 @@ _READS_WHOLE = re.compile(
 )
 _MATMUL = re.compile(r"(Batch)?MatMul(V\d)?", re.IGNORECASE)
 _NZ_TILES = ((16, 8), (16, 16), (16, 32))
+# torch_npu labels an ordinary tensor by its rank, so these are one layout.
+_ORDINARY = (None, "ND", "NCL", "NCHW", "NCDHW")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,19 @@ class Operand:
         return None if self.shape is None or min(self.shape, default=0) < 0 else math.prod(self.shape)
 
     @property
+    def is_tiled(self) -> bool:
+        """Whether its shape is that of NZ tiles: batch, columns of tiles, rows of tiles, and a tile."""
+        return (self.format or "").startswith("FRACTAL_NZ") and len(self.shape or ()) >= 4
+
+    @property
+    def untiled_shape(self) -> Shape:
+        """With the padding that fills its last tiles."""
+        shape = self.shape or ()
+        return (*shape[:-4], shape[-3] * shape[-2], shape[-4] * shape[-1]) if self.is_tiled else shape
+
+    @property
     def bytes(self) -> int | None:
+        """As stored, in whatever format, since padding is moved too."""
         return None if self.numel is None or self.dtype not in _SIZES else self.numel * _SIZES[self.dtype]
 
 
@@ -69,7 +83,7 @@ def _shape(text: str) -> Shape | None:
 
 
 def _format(text: str) -> str | None:
-    name = text.strip().upper().removeprefix("FORMAT_")
+    name = text.strip().upper().removeprefix("FORMAT_").partition(":")[0]  # a sub-format may follow
     return None if is_blank(name) or name in ("NULL", "RESERVED", "UNDEFINED") else name
 
 
@@ -100,12 +114,25 @@ def _shape_text(operands: tuple[Operand, ...]) -> str | None:
     return _joined([None if operand.shape is None else format_shape(operand.shape) for operand in operands])
 
 
-def _multiply_adds(left: Shape, right: Shape, out: Shape, batched: bool) -> int | None:
-    """Of a product whose factors may each be transposed or in NZ tiles, which the shapes do not say."""
+def _tiled_multiply_adds(left: Shape, right: Shape, out: Shape) -> int:
+    """Each of M, K and N is in two of the shapes, and the smaller figure has the less padding."""
+    (m, left_k), (n, right_k) = (
+        sorted(factor[-2:], key=lambda size: abs(size - extent))
+        for factor, extent in ((left, out[-2]), (right, out[-1]))
+    )
+    return math.prod(out[:-2]) * min(m, out[-2]) * min(left_k, right_k) * min(n, out[-1])
+
+
+def _multiply_adds(operands: tuple[Operand, ...], batched: bool) -> int | None:
+    """Of a product whose factors may each be transposed, which the shapes do not say."""
+    left, right, out = shapes = [operand.untiled_shape for operand in operands]
+    if any(operand.is_tiled for operand in operands) and min(map(len, shapes)) >= 2:
+        return _tiled_multiply_adds(left, right, out)
     if not batched:  # MK times KN times MN is the square of MKN
         return math.isqrt(math.prod((*left, *right, *out)))
-    if any(len(shape) < 2 or (len(shape) > 3 and shape[-2:] in _NZ_TILES) for shape in (left, right, out)):
-        return None  # tiles cannot be told from a batch
+    unsaid = [operand.untiled_shape for operand in operands if operand.format is None]
+    if min(map(len, shapes)) < 2 or any(len(shape) > 3 and shape[-2:] in _NZ_TILES for shape in unsaid):
+        return None  # without formats, tiles cannot be told from a batch
     return math.prod(out) * math.prod(left[-2:]) // out[-2]
 
 
@@ -134,22 +161,28 @@ class Signature:
         operands, plain = (*self.inputs[:2], *self.outputs[:1]), _MATMUL.fullmatch(self.type)
         if not (plain and len(operands) == 3 and all(operand.numel for operand in operands)):
             return {}
-        left, right, out = (operand.shape or () for operand in operands)
-        flops = 2 * (_multiply_adds(left, right, out, bool(plain[1])) or 0)
+        flops = 2 * (_multiply_adds(operands, bool(plain[1])) or 0)
         return {"flops": flops, "product_dtype": operands[0].dtype} if 0 < flops < 2**63 else {}
 
-    def _attrs(self) -> str:
+    @property
+    def formats(self) -> str | None:
+        """Those of its inputs and then its outputs, or None if all are ordinary."""
+        names = [None if o.format in _ORDINARY else o.format for o in (*self.inputs, *self.outputs)]
+        return "+".join(name or "ND" for name in names) if any(names) else None
+
+    def _attrs(self, with_formats: bool) -> str:
         """What the dtype and shape columns leave open, so that unlike kernels have unlike ids."""
         first, alike = self.inputs[:1], len({(o.dtype, o.shape) for o in self.inputs}) == 1
         attrs = {
             "inputs": len(self.inputs) if len(self.inputs) > 2 and alike else None,
             "out": text if (text := _dtype_text(self.outputs)) != _dtype_text(first) else None,
             "out_shape": text if (text := _shape_text(self.outputs)) != _shape_text(first) else None,
+            "formats": self.formats if with_formats else None,
         }
         return ",".join(f"{name}={value}" for name, value in attrs.items() if value)
 
-    def columns(self) -> Row:
-        dtype, shape, attrs = _dtype_text(self.inputs), _shape_text(self.inputs), self._attrs()
+    def columns(self, with_formats: bool = False) -> Row:
+        dtype, shape, attrs = _dtype_text(self.inputs), _shape_text(self.inputs), self._attrs(with_formats)
         out = self.outputs[0] if self.outputs else Operand(None, None)
         return {
             "case_id": "kernel:" + "/".join(filter(None, (self.type, dtype, shape, attrs))),

@@ -21,7 +21,7 @@ UNIT = "unit"  # not stored, and read only to see that it agrees with device_us
 REQUIRED = ("op", "dtype", "shape", "device_us")
 EXPECTED = (
     f"expected a timings table with the columns {', '.join(REQUIRED)} and soc, a run's folder, "
-    "or profiler output (kernel_details.csv, op_summary*.csv, OpBasicInfo*.csv)"
+    "or profiler output (kernel_details.csv, op_summary*.csv, OpBasicInfo*.csv, op_statistic*.csv, *.db)"
 )
 
 _OWN = {column_key(name): name for name in ROWS.names}

@@ -1,0 +1,146 @@
+"""The profiler's SQLite database: ascend_pytorch_profiler*.db, or msprof's own msprof*.db."""
+
+from __future__ import annotations
+
+import logging
+import sqlite3
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from aclbench.importers.delimited import column_key
+from aclbench.importers.profile.hostcalls import has_host_calls, read_host_calls
+from aclbench.importers.profile.kernels import Kernel, identify
+from aclbench.importers.profile.otherfiles import refuse_database
+from aclbench.importers.profile.pipes import COUNTERS, RATIOS
+from aclbench.importers.profile.readonly import open_read_only
+from aclbench.units import plural
+
+NAMES = r"(ascend_(pytorch|mindspore)_profiler|msprof(?!_tx)).*\.db"
+
+_TENSORS = "inputShapes inputDataTypes outputShapes outputDataTypes inputFormats outputFormats"
+_TIMES = "CAST(task.startNs AS INTEGER), CAST(task.endNs AS INTEGER)"
+_NO_TENSORS = ("N/A",) * 6
+
+log = logging.getLogger(__name__)
+
+
+def _microseconds(ns: int) -> str:
+    return f"{ns // 1000}.{ns % 1000:03d}"
+
+
+class Database:
+    """Its tables hold text as ids into STRING_IDS, and times in nanoseconds since 1970."""
+
+    def __init__(self, path: Path, db: sqlite3.Connection) -> None:
+        self._path, self._db = path, db
+        self._tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if not {"STRING_IDS", "TASK", "COMPUTE_TASK_INFO"} <= self._tables:
+            refuse_database(path, self._tables)
+
+    @property
+    def chip(self) -> str | None:
+        """A generation, not a SoC: the profiler writes Ascend910B for every A2 card."""
+        names = self._db.execute("SELECT name FROM NPU_INFO") if "NPU_INFO" in self._tables else ()
+        return next((name for (name,) in names if isinstance(name, str)), None)
+
+    def has_host_calls(self) -> bool:
+        return has_host_calls(self._db, self._tables)
+
+    def has_task_at(self, start_ns: int) -> bool:
+        """To the 15 digits that a spreadsheet keeps of a start time, and no further."""
+        query = "SELECT 1 FROM TASK WHERE startNs BETWEEN ? AND ?"
+        slack = 1000 if start_ns % 10_000 else 10_000
+        return self._db.execute(query, [start_ns - slack, start_ns + slack]).fetchone() is not None
+
+    def counter_ids(self) -> dict[str, int]:
+        """The id of each of `COUNTERS` that it has; none if no pipe is among them."""
+        if "TASK_PMU_INFO" not in self._tables:
+            return {}
+        query = "SELECT id, value FROM STRING_IDS WHERE id IN (SELECT DISTINCT name FROM TASK_PMU_INFO)"
+        ids = {column_key(str(name)): number for number, name in self._db.execute(query)}
+        found = {name: ids[key] for name, keys in COUNTERS.items() for key in keys if key in ids}
+        return found if found.keys() & RATIOS else {}
+
+    def _tasks(self) -> sqlite3.Cursor:
+        """Times, device, the thread and time of the launch, name, type, core, tensors, and any counters."""
+        ids, columns, joins = self.counter_ids(), ["NULL, NULL"], []
+        if "CANN_API" in self._tables:
+            columns = ["launch.globalTid, CAST(launch.startNs AS INTEGER)"]
+            joins.append("LEFT JOIN CANN_API launch ON launch.connectionId = task.connectionId")
+        columns += [f"info.{name}" for name in ("name", "opType", "taskType", *_TENSORS.split())]
+        if ids:
+            means = ", ".join(f"avg(CASE name WHEN :{name} THEN value END) AS {name}" for name in ids)
+            wanted = ", ".join(f":{name}" for name in ids)
+            joins.append(
+                f"LEFT JOIN (SELECT globalTaskId, {means} FROM TASK_PMU_INFO WHERE name IN ({wanted}) "
+                "GROUP BY globalTaskId) pmu ON pmu.globalTaskId = task.globalTaskId"
+            )
+            columns += [f"ifnull(CAST(pmu.{n} AS TEXT), '')" if n in ids else "''" for n in COUNTERS]
+        return self._db.execute(
+            f"SELECT {_TIMES}, task.deviceId, {', '.join(columns)} FROM TASK task "
+            f"JOIN COMPUTE_TASK_INFO info ON info.globalTaskId = task.globalTaskId {' '.join(joins)} "
+            "ORDER BY task.startNs",
+            ids,
+        )
+
+    def _collectives(self, texts: dict[int, str]) -> Iterator[Kernel]:
+        queries = []
+        if "COMMUNICATION_OP" in self._tables:
+            columns = {row[1] for row in self._db.execute("PRAGMA table_info(COMMUNICATION_OP)")}
+            # Older ones leave the device to the collective's tasks.
+            queries.append(
+                f"SELECT {_TIMES}, deviceId, opName FROM COMMUNICATION_OP task"
+                if "deviceId" in columns
+                else f"SELECT {_TIMES}, own.deviceId, opName FROM COMMUNICATION_OP task LEFT JOIN "
+                "(SELECT connectionId, min(deviceId) AS deviceId FROM TASK GROUP BY connectionId) own "
+                "USING (connectionId)"
+            )
+        if "COMMUNICATION_SCHEDULE_TASK_INFO" in self._tables:  # the AI CPU kernels that drive them
+            queries.append(
+                f"SELECT {_TIMES}, deviceId, name FROM TASK task "
+                "JOIN COMMUNICATION_SCHEDULE_TASK_INFO USING (globalTaskId)"
+            )
+        for query in queries:
+            for start, end, device, name in self._db.execute(query):
+                if start is not None and end is not None and end >= start:
+                    identity = identify(texts[name], "", "COMMUNICATION")
+                    times = _microseconds(start), (end - start) / 1000
+                    yield Kernel(*identity, *times, str(device), "", _NO_TENSORS)
+
+    def _step_starts(self) -> list[int]:
+        query = "SELECT min(CAST(startNs AS INTEGER)) FROM STEP_TIME WHERE startNs NOT NULL GROUP BY id"
+        return sorted(start for (start,) in self._db.execute(query)) if "STEP_TIME" in self._tables else []
+
+    def kernels(self) -> Iterator[Kernel]:
+        """As a kernel file has them, communication included, and each with the call that launched it."""
+        strings = self._db.execute("SELECT id, CAST(value AS TEXT) FROM STRING_IDS WHERE value NOT NULL")
+        texts: dict[int, str] = defaultdict(lambda: "N/A", strings)
+        calls, steps, untimed = read_host_calls(self._db, self._tables), self._step_starts(), 0
+        for start, end, device, thread, launched, *cells in self._tasks():
+            if start is None or end is None or end < start:
+                untimed += 1
+                continue
+            name, kind, core, api, is_communication = identify(*(texts[cell] for cell in cells[:3]))
+            duration_us = (end - start) / 1000
+            if call := None if launched is None else calls.at(thread, launched):
+                call.kernels_us += duration_us
+            step = bisect_right(steps, launched or start)
+            yield Kernel(
+                *(name, kind, core, call.api if call else api, is_communication),
+                *(_microseconds(start), duration_us, str(device), str(step) if step else ""),
+                tensors=tuple(texts[cell] for cell in cells[3:9]),
+                counters=tuple(cells[9:]),
+                call=call,
+            )
+        if untimed:
+            log.warning("%s: left out %s with no duration", self._path, plural(untimed, "kernel"))
+        yield from self._collectives(texts)
+
+
+@contextmanager
+def open_database(path: Path) -> Iterator[Database]:
+    with open_read_only(path) as db:
+        yield Database(path, db)
