@@ -45,18 +45,14 @@ class KernelSide(Side):
     guessed: bool = False
     """Its rows were stored before they named each kernel's call and formats."""
 
-    def _imported(self, name: str) -> float | None:
-        facts = (self.manifest.model_extra or {}).get("imported")
-        value = facts.get(name) if isinstance(facts, dict) else None
-        return value if isinstance(value, int | float) and value > 0 else None
-
     @property
-    def steps(self) -> float | None:
-        return self._imported("steps")
+    def steps(self) -> int:
+        noted = self.manifest.import_note("steps")
+        return noted if isinstance(noted, int) and noted > 0 else 1
 
     @property
     def communication_us(self) -> float:
-        return (self._imported("communication_us") or 0) / (self.steps or 1)
+        return (self.manifest.communication_us or 0) / self.steps
 
 
 class InModelPair(Pair):
@@ -100,7 +96,7 @@ class InModelPair(Pair):
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        own, steps = list(records(self.model.rows)), self.model.steps or 1
+        own, steps = list(records(self.model.rows)), self.model.steps
         kernels = {
             row["case_id"] + variant: row
             for row in own
@@ -164,7 +160,7 @@ class InModelPair(Pair):
     @property
     def step_us(self) -> float:
         """The model's compute time, with or without cases."""
-        return float(self.model.rows["total_us"].sum()) / (self.model.steps or 1)
+        return float(self.model.rows["total_us"].sum()) / self.model.steps
 
     def why_no_match(self) -> str | None:
         if matches(self.rows):

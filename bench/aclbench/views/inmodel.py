@@ -99,8 +99,7 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
     if pair.threshold < _WIDE and len(close) < len(rows):
         agreed += f", and those within {_WIDE}% make up {_part(within(_WIDE), model_us)}"
     slower, faster = (sum(max(0, sign * row["delta_us"]) for row in rows) for sign in (1, -1))
-    steps = pair.model.steps
-    whole = "a step's" if steps and steps > 1 else "the profile's"
+    whole = "a step's" if pair.model.steps > 1 else "the profile's"
     details = [
         f"They cover {_part(rows, pair.step_us)} of {whole} {_time(pair.step_us)} of compute time.",
         f"{agreed}.",

@@ -15,7 +15,7 @@ from itertools import combinations, product
 
 from aclbench.dtypes import DTYPES, INTEGERS, ORDINARY
 from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
-from aclbench.importers.cases.readings import KernelCase, is_tiled, readings
+from aclbench.importers.cases.readings import KernelCase, is_in_nz, readings
 from aclbench.importers.profile.captures import Launches, Profile
 from aclbench.importers.profile.tensors import Operand, Signature
 from aclbench.model import AttrValue, Case, Shape
@@ -122,7 +122,7 @@ def _express(op: Operator, inplace: bool, group: Launches, catalogue: Catalogue)
         raise Inexpressible("has too many elements")
     output = signature.outputs[0]
     inputs = _inputs(op, signature.inputs, output)
-    if "matrix" in op.groups and any(map(is_tiled, inputs[-2:])):
+    if "matrix" in op.groups and any(map(is_in_nz, inputs[-2:])):
         raise Inexpressible("in the private format FRACTAL_NZ")
     dtypes = [str(operand.dtype) for operand in inputs]
     for shapes, layout in _orientations(op, [operand.shape or () for operand in inputs]):

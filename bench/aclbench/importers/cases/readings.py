@@ -45,8 +45,8 @@ class Tensors(NamedTuple):
 Reader = Callable[[Tensors], Iterator[KernelCase]]
 
 
-def is_tiled(operand: Operand) -> bool:
-    """Whether it is in NZ. Only where the profile has no formats does the shape decide."""
+def is_in_nz(operand: Operand) -> bool:
+    """By its format, whatever its rank. Only where the profile has no formats does the shape decide."""
     if operand.format:
         return operand.format.startswith("FRACTAL_NZ")
     shape = operand.shape or ()
@@ -127,7 +127,7 @@ def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Ite
     attrs: dict[str, AttrValue] = {"out": str(out.dtype)}
     if op == "WeightQuantBatchMatmul":
         attrs["weight_dtype"] = "int8" if k.signature.inputs[1].dtype == "int8" else "int4"
-    if is_tiled(k.signature.inputs[1]):
+    if is_in_nz(k.signature.inputs[1]):
         if not tiled:
             return
         op = tiled
@@ -143,7 +143,7 @@ def _product(op: str, tiled: str | None, assumed: str | None, k: Tensors) -> Ite
 
 def _tiled_product(k: Tensors) -> Iterator[KernelCase]:
     x, weight = k.signature.inputs[:2]
-    if len(k.inputs[0]) == 2 and is_tiled(weight) and not (is_tiled(x) or any(k.inputs[2:])):
+    if len(k.inputs[0]) == 2 and is_in_nz(weight) and not (is_in_nz(x) or any(k.inputs[2:])):
         yield from _product("MatmulWeightNz", "MatmulWeightNz", None, k)
 
 
