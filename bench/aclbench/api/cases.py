@@ -11,6 +11,7 @@ from aclbench.api.import_runs import paths_of
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.importers.cases.candidates import keep_top, merge
+from aclbench.importers.cases.limits import warn_if_too_large
 from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.sweeptext import summary, sweep_text
 from aclbench.ops.custom import catalogue_of
@@ -53,11 +54,9 @@ def cases(
     if output is not None:
         sweep = Path(output).expanduser()
         beside = [os.path.relpath(file.resolve(), sweep.resolve().parent) for file in own]
-        write_file(
-            sweep,
-            sweep_text(candidates, list(map(str, sources)), beside).encode(errors="backslashreplace"),
-            "-o",
-        )
+        data = sweep_text(candidates, list(map(str, sources)), beside).encode(errors="backslashreplace")
+        write_file(sweep, data, "-o")
+        warn_if_too_large(sweep, len(data), candidates)
     frame = pd.DataFrame(
         [
             (c.case and c.case.id, c.case.op if c.case else c.name, c.count, c.total_us, c.remark)

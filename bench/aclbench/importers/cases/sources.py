@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from pathlib import Path
 
 from aclbench.errors import InputError
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import profile_candidates
-from aclbench.importers.cases.vendor import EXPECTED, vendor_candidates
+from aclbench.importers.cases.vendor.files import EXPECTED, vendor_candidates
 from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile.captures import Capture, capture_of, captures_under, read_profile
 from aclbench.importers.profile.files import OnProgress
 from aclbench.ops.catalogue import Catalogue
+
+_VENDORS = r"(.*_)?(atk.*\.json|ttk.*\.csv)"
+
+log = logging.getLogger(__name__)
+
+
+def _file_candidates(
+    file: Path, is_named: bool, catalogue: Catalogue, encoding: str | None
+) -> list[Candidate]:
+    """One bad file does not stop a folder."""
+    try:
+        return vendor_candidates(file, catalogue, encoding)
+    except InputError as error:
+        if is_named:
+            raise
+        log.warning("passed over a file: %s", str(error).removesuffix(f"; {EXPECTED}"))
+        return []
 
 
 def read_candidates(
@@ -24,7 +42,7 @@ def read_candidates(
     for path in paths:
         if os.path.isdir(path):
             found = list(captures_under(path))
-            vendors = [f for d in folders_under(path) for f in files_named(d, r"atk.*\.json|ttk.*\.csv")]
+            vendors = [file for folder in folders_under(path) for file in files_named(folder, _VENDORS)]
         else:
             found = list(filter(None, [capture_of(path, encoding)]))
             vendors = [] if found else [path]
@@ -34,7 +52,9 @@ def read_candidates(
         captures |= {os.path.realpath(capture.path): capture for capture in found}
         files |= {os.path.realpath(file): file for file in vendors}
     profiles = (read_profile(capture, on_progress, encoding) for capture in captures.values())
+    named = set(map(os.path.realpath, paths))
+    listed = (_file_candidates(file, real in named, catalogue, encoding) for real, file in files.items())
     return [
         *(candidate for profile in profiles for candidate in profile_candidates(profile, catalogue)),
-        *(candidate for file in files.values() for candidate in vendor_candidates(file, catalogue, encoding)),
+        *(candidate for of_file in listed for candidate in of_file),
     ]
