@@ -136,6 +136,7 @@ def check(path, expected, told):
         (("Mm", half(3, 5), half(5, 7), scalar("non_param", "FRACTAL_NZ", "format")), None, "private format"),
         (("Cast", half(5), attr("dtype", 3)), "Cast/float16/5/out=int32", None),
         (("Cast", half(5), attr("dtype", 99)), None, 'no dtype "99"'),
+        (("Abs", half(5) | {"type": " Tensor"}), "Abs/float16/5", None),
         (
             ("Mean", half(3, 5), attr("dims", [0]), attr("keepdim", True), attr("dtype", 0)),
             "Mean/float16/3x5/dim=0,keepdim=1,out=float32",
