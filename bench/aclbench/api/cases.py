@@ -11,6 +11,7 @@ from aclbench.api.import_runs import paths_of
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.importers.cases.candidates import keep_top, merge
+from aclbench.importers.cases.limits import warn_if_too_large
 from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.steps import ProfiledSteps
 from aclbench.importers.cases.sweeptext import summary, sweep_text
@@ -59,7 +60,8 @@ def cases(
         beside = [os.path.relpath(file.resolve(), sweep.resolve().parent) for file in own]
         made = f"Made by `aclbench cases` from {', '.join(map(str, sources))}"
         text = sweep_text(candidates, (), beside, step, [made, *summary(candidates, None), *of_step])
-        write_file(sweep, text.encode(errors="backslashreplace"), "-o")
+        write_file(sweep, data := text.encode(errors="backslashreplace"), "-o")
+        warn_if_too_large(sweep, len(data), candidates)
     listed = sorted(candidates, key=lambda candidate: candidate.case is None)
     frame = pd.DataFrame(
         [
