@@ -137,3 +137,9 @@ def test_the_public_llm_profile_has_its_communication_and_its_pipes(cli, shared)
     text = cli("import", shared / "data/profiles/910b_cann8.3_llm_ascend_pt").text
     assert "420 ms, beside the 231 ms" in text
     assert aclbench.hotspots().set_index("op").loc["ZerosLike", "busiest"] == "MTE3"
+
+
+def test_each_launch_keeps_its_own_counters_through_a_long_file():
+    rows = [[*kernel(kind, 1)[:10], ratio] for kind, ratio in (("Abs", 0.25), ("Neg", 0.75), ("Exp", "N/A"))]
+    aclbench.import_runs(write_kernels("k.csv", rows * 1500, [*HEADER[:10], "aiv_mte3_ratio"]))
+    assert aclbench.load().set_index("op")["mte3_share"].dropna().to_dict() == {"Abs": 0.25, "Neg": 0.75}

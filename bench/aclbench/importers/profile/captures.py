@@ -20,12 +20,12 @@ from aclbench.importers.profile.discovery import Capture
 from aclbench.importers.profile.files import OnProgress
 from aclbench.importers.profile.hosttimes import HostCall, HostTime, read_host_times
 from aclbench.importers.profile.kernels import Kernel, identify, stream_kernels
-from aclbench.importers.profile.pipes import read_counter
+from aclbench.importers.profile.pipes import LaunchShares, Shares
 from aclbench.importers.profile.statistic import TypeTotal, read_type_totals
 from aclbench.importers.profile.tensors import Signature
 
 _YEARS_2015_TO_2100_US = (1.42e15, 4.1e15)
-_Tally = tuple["array[float]", "array[float]", list[HostCall]]  # durations, counters and calls
+_Tally = tuple["array[float]", "array[int]", list[HostCall]]  # durations, rows of pipes' shares, and calls
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Launches:
     api: str | None
     core: str | None
     durations_us: Sequence[float]
-    counters: Sequence[float] = ()  # see pipes.busy_shares
+    shares: Shares | None = None  # see pipes.launch_shares
     host_calls: Sequence[HostCall] = ()  # only a database has them
     stated: TypeTotal | None = None  # by op_statistic.csv; every duration is then the mean
 
@@ -81,7 +81,7 @@ def _began(kernel: Kernel) -> datetime | None:
 
 def _tally(kernels: Iterable[Kernel], profile: Profile) -> None:
     groups: dict[tuple[str, tuple[str, ...], str | None, str | None], _Tally] = {}
-    communication, steps = Communication(), set()
+    communication, pipes, steps = Communication(), LaunchShares(), set()
     for kernel in kernels:
         if kernel.is_communication:
             communication.add(kernel)
@@ -89,20 +89,21 @@ def _tally(kernels: Iterable[Kernel], profile: Profile) -> None:
         key = kernel.type, kernel.tensors, kernel.api, kernel.core
         group = groups.get(key)
         if group is None:
-            group = groups[key] = array("d"), array("f"), []
+            group = groups[key] = array("d"), array("I"), []
             profile.began = profile.began or _began(kernel)
         group[0].append(kernel.duration_us)
         if kernel.counters:
-            group[1].extend(map(read_counter, kernel.counters))
+            group[1].append(pipes.add(kernel.counters))
         if kernel.call:
             group[2].append(kernel.call)
         profile.devices.add(kernel.device)
         steps.add(kernel.step)
     profile.steps = len({step.strip() for step in steps if step.strip().isdecimal()}) or 1
     profile.communication_rows, profile.communication_us = communication.rows, communication.total_us
+    shares = pipes.table()
     profile.launches = [
-        Launches(Signature.from_cells(kind, cells), api, core, *group)
-        for (kind, cells, api, core), group in groups.items()
+        Launches(Signature.from_cells(kind, cells), api, core, times, shares[rows] if rows else None, calls)
+        for (kind, cells, api, core), (times, rows, calls) in groups.items()
     ]
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from aclbench import messages
 from aclbench.errors import NothingToDo
 from aclbench.importers.profile.kernels import Kernel, read_kernels
-from aclbench.importers.profile.pipes import busy_shares, read_counter
+from aclbench.importers.profile.pipes import busy_shares, launch_shares
 
 Event = dict[str, Any]
 
@@ -36,7 +36,7 @@ def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator
             yield inside
             inside = None
         elif inside is not None:
-            busy = busy_shares([kernel.duration_us], list(map(read_counter, kernel.counters)))
+            busy = busy_shares([kernel.duration_us], launch_shares(kernel.counters))
             inside.append(Ran(kernel.name, kernel.core, kernel.duration_us, busy))
 
 

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from aclbench.store.schema import PIPES
 
+Shares = npt.NDArray[np.floating[Any]]
+
+_LAUNCHES_A_BATCH = 2000
 _VENDORS = {column: "vec" if column == "vector_share" else column.removesuffix("_share") for column in PIPES}
 _OF_VECTOR_CORES = ("vector_share", "scalar_share", "mte2_share", "mte3_share")
 _PLACES = [list(PIPES).index(column) for column in _OF_VECTOR_CORES]
@@ -32,35 +38,71 @@ COUNTERS = {
 RATIOS = list(COUNTERS)[2:]
 
 
-@lru_cache(maxsize=2**12)  # ratios have three decimals, so nearly all have been seen before
-def read_counter(text: str) -> float:
-    """NaN for what is no number, such as the `N/A` of a kernel on the AI CPU."""
+def _read_counter(text: str) -> float:
     try:
         return float(text.replace(",", ".").replace("%", "")) / (100 if "%" in text else 1)
     except ValueError:
         return math.nan
 
 
-def busy_shares(durations_us: Sequence[float], counters: Sequence[float]) -> dict[str, float]:
-    """By column, over launches weighted by their times. `counters` has each launch's `COUNTERS` in turn.
+def _read_counters(cells: Sequence[str]) -> Shares:
+    """NaN for what is no number, such as the `N/A` of a kernel on the AI CPU."""
+    texts = pa.array(cells, pa.string())
+    try:
+        filled = pc.if_else(pc.is_in(texts, pa.array(["N/A", ""])), "nan", texts)
+        return np.asarray(filled.cast(pa.float64()))
+    except pa.ArrowInvalid:  # it has been through a spreadsheet
+        return np.array(list(map(_read_counter, cells)))
+
+
+def launch_shares(cells: Sequence[str]) -> Shares:
+    """A row for each launch and a column for each of `PIPES`, from each launch's `COUNTERS` in turn.
 
     Cube and vector cores have pipes of the same name, and the busier counts. Each ratio is of its own core's
     time, so it is scaled to the longer of the two: a kernel does not wait for a core that ran briefly.
     """
-    if len(counters) != len(durations_us) * len(COUNTERS):
-        return {}
-    table = np.array(counters, dtype=float).reshape(-1, len(COUNTERS))
+    table = _read_counters(cells).reshape(-1, len(COUNTERS))
     times, ratios = table[:, :2], table[:, 2:]
     sound = (ratios > 0).any(axis=1) & ~((ratios < 0) | (ratios > _MOST_RATIO)).any(axis=1)
-    weights, times, ratios = np.array(durations_us)[sound], times[sound], ratios[sound]
-    if not weights.any():
-        return {}
+    ratios = np.where(sound[:, None], ratios, np.nan)
     with np.errstate(all="ignore"):
         parts = times / times.max(axis=1, keepdims=True)
     parts[~((parts >= 0) & (parts <= 1))] = 1
     shares = ratios[:, : len(PIPES)] * parts[:, :1]
     shares[:, _PLACES] = np.fmax(shares[:, _PLACES], ratios[:, len(PIPES) :] * parts[:, 1:])
-    known = ~np.isnan(shares)
+    return shares
+
+
+class LaunchShares:
+    """Takes counters launch by launch and reads them in batches, which is several times as fast."""
+
+    def __init__(self) -> None:
+        self._cells: list[str] = []
+        self._batches: list[Shares] = []
+        self._count = 0
+
+    def add(self, counters: Sequence[str]) -> int:
+        """Gives the launch's row in the table."""
+        self._cells += counters
+        self._count += 1
+        if self._count % _LAUNCHES_A_BATCH == 0:
+            self._read()
+        return self._count - 1
+
+    def _read(self) -> None:
+        self._batches.append(launch_shares(self._cells).astype(np.float32))
+        self._cells = []
+
+    def table(self) -> Shares:
+        self._read()
+        return np.concatenate(self._batches)
+
+
+def busy_shares(durations_us: Sequence[float], shares: Shares) -> dict[str, float]:
+    """By column, over the launches for which it is known, weighted by their times."""
+    if len(shares) != len(durations_us):
+        return {}
+    weights, known = np.asarray(durations_us), ~np.isnan(shares)
     busy, counted = weights @ np.where(known, shares, 0), weights @ known
     triples = zip(PIPES, busy.tolist(), counted.tolist(), strict=True)
     return {column: round(min(busy_us / us, 1.0), 4) for column, busy_us, us in triples if us}

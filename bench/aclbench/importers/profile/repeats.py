@@ -15,8 +15,8 @@ _ROUNDING_US = 0.001
 
 
 def may_be_one(first: Manifest, second: Manifest) -> bool:
-    """By the manifests alone. op_statistic.csv has no date."""
-    undated = "statistic" in (first.import_note("form"), second.import_note("form"))
+    """By the manifests alone. A file without start times, such as op_statistic.csv, may be of any day."""
+    undated = first.import_note("dated") is False or second.import_note("dated") is False
     together = undated or abs(first.time - second.time) < timedelta(seconds=1)
     return together and first.source == second.source == "profile" and first.soc == second.soc
 

@@ -63,12 +63,12 @@ def _device_figures(groups: Sequence[Launches]) -> Row:
         least = min((s.least_us for s in stated if s.least_us is not None), default=None)
         usual_us, busy = round(total_us / calls, 7), {}
     else:
-        times, counters = array("d"), array("f")
+        times, shares = array("d"), [group.shares for group in groups if group.shares is not None]
         for group in groups:
             times.extend(group.durations_us)
-            counters.extend(group.counters)
         calls, total_us, least = len(times), round(math.fsum(times), 6), min(times)
-        usual_us, busy = round(float(np.median(times)), 7), busy_shares(times, counters)
+        usual_us = round(float(np.median(times)), 7)
+        busy = busy_shares(times, np.concatenate(shares)) if shares else {}
     return {"calls": calls, "total_us": total_us, "device_us": usual_us, "device_min_us": least, **busy}
 
 
@@ -182,6 +182,7 @@ def profile_run(profile: Profile, soc: str | None) -> ImportedRun:
                 "communication_rows": profile.communication_rows,
                 "communication_us": round(profile.communication_us, 3),
                 "form": profile.capture.form,
+                "dated": profile.began is not None,
                 "steps": profile.steps,
             },
         }
