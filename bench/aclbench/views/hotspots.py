@@ -69,7 +69,8 @@ def _name(row: Row) -> str:
 def _why(row: Row) -> str:
     """One cell of several lines, since a kernel's name needs the width, and has several lines too."""
     share, roof = share_of_roof(row), "comp" if row["bound"] == "compute" else "mem"
-    return "\n".join(filter(None, (share and f"{roof} roof {share:.0%}", busiest(row), *marks(row))))
+    near = f"{roof} roof {share:.0%}" if share else None
+    return "\n".join(filter(None, (near, busiest(row), *marks(row))))
 
 
 def _kernels_table(kernels: pd.DataFrame, most: int) -> Table:

@@ -15,7 +15,7 @@ from aclbench.store.schema import PIPES
 
 Shares = npt.NDArray[np.floating[Any]]
 
-_LAUNCHES_A_BATCH = 2000
+_LAUNCHES_A_BATCH = 1000
 _VENDORS = {column: "vec" if column == "vector_share" else column.removesuffix("_share") for column in PIPES}
 _OF_VECTOR_CORES = ("vector_share", "scalar_share", "mte2_share", "mte3_share")
 _PLACES = [list(PIPES).index(column) for column in _OF_VECTOR_CORES]
@@ -64,11 +64,11 @@ def launch_shares(cells: Sequence[str]) -> Shares:
     table = _read_counters(cells).reshape(-1, len(COUNTERS))
     times, ratios = table[:, :2], table[:, 2:]
     sound = (ratios > 0).any(axis=1) & ~((ratios < 0) | (ratios > _MOST_RATIO)).any(axis=1)
-    ratios = np.where(sound[:, None], ratios, np.nan)
+    ratios = np.where(np.expand_dims(sound, 1), ratios, np.nan)
     with np.errstate(all="ignore"):
         parts = times / times.max(axis=1, keepdims=True)
     parts[~((parts >= 0) & (parts <= 1))] = 1
-    shares = ratios[:, : len(PIPES)] * parts[:, :1]
+    shares: Shares = ratios[:, : len(PIPES)] * parts[:, :1]
     shares[:, _PLACES] = np.fmax(shares[:, _PLACES], ratios[:, len(PIPES) :] * parts[:, 1:])
     return shares
 

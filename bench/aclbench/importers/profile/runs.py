@@ -67,7 +67,7 @@ def _device_figures(groups: Sequence[Launches]) -> Row:
         for group in groups:
             times.extend(group.durations_us)
         calls, total_us, least = len(times), round(math.fsum(times), 6), min(times)
-        usual_us = round(float(np.median(times)), 7)
+        usual_us = round(median(times), 7)
         busy = busy_shares(times, np.concatenate(shares)) if shares else {}
     return {"calls": calls, "total_us": total_us, "device_us": usual_us, "device_min_us": least, **busy}
 
@@ -84,13 +84,12 @@ def _own_host_times(calls: Collection[HostCall]) -> tuple[Row, str | None]:
     return figures, why if call_us > median(call.kernels_us for call in calls) else None
 
 
-def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes, with_formats: bool) -> Outcome:
-    columns = groups[0].signature.columns(with_formats)
+def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes, columns: Row) -> Outcome:
     by_api = grouped(groups, host.api_of)
     api = max(by_api, key=lambda name: (sum(group.total_us for group in by_api[name]), name or ""))
     figures = {**_NOT_KNOWN, **columns, "api": api, **_device_figures(groups)}
     figures.update(groups[0].signature.product_columns())
-    if len({group.signature.bytes for group in groups}) > 1:
+    if any(group.signature.bytes != columns["bytes"] for group in groups[1:]):
         figures["bytes"] = None
     cautions = {}
     if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > figures["total_us"]:
@@ -113,9 +112,12 @@ def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes, with_formats: 
 def _kernel_outcomes(profile: Profile) -> list[Outcome]:
     """Heaviest first. An id names formats only where nothing else tells two kernels apart."""
     host, outcomes = _HostTimes(profile), []
-    for alike in grouped(profile.launches, lambda group: group.signature.columns()["case_id"]).values():
-        by_formats = grouped(alike, lambda group: group.signature.formats)
-        outcomes += [_kernel_outcome(groups, host, len(by_formats) > 1) for groups in by_formats.values()]
+    described = ((group, group.signature.columns()) for group in profile.launches)
+    for alike in grouped(described, lambda pair: pair[1]["case_id"]).values():
+        by_formats = grouped((group for group, _ in alike), lambda group: group.signature.formats)
+        for groups in by_formats.values():
+            columns = groups[0].signature.columns(with_formats=True) if len(by_formats) > 1 else alike[0][1]
+            outcomes.append(_kernel_outcome(groups, host, columns))
     return sorted(outcomes, key=lambda outcome: (-outcome.figures["total_us"], outcome.figures["case_id"]))
 
 
