@@ -246,7 +246,7 @@ def why_no_match(pair: Pair) -> str | None:
     elif base & new:
         why = "neither run timed the cases that both have"
     elif (pair.base.manifest.source == "profile") != (pair.new.manifest.source == "profile"):
-        why = "a profile's rows are kernels and the other run's are calls; compare two profiles"
+        why = "a profile's rows are kernels and the other run's are calls; `aclbench compare` pairs them"
     elif {i.replace("/warm", "") for i in base} & {i.replace("/warm", "") for i in new}:
         why = "cold is never paired with warm; measure both with the same --cache"
     elif {i.replace("/graph", "") for i in base} & {i.replace("/graph", "") for i in new}:

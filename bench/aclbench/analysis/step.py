@@ -73,10 +73,7 @@ class Step:
 
 def coverage_of(run: Manifest) -> StepCoverage:
     if run.source == "profile":
-        imported = (run.model_extra or {}).get("imported")
-        return StepCoverage(
-            1, "time", imported.get("communication_us") if isinstance(imported, dict) else None
-        )
+        return StepCoverage(1, "time", run.communication_us)
     stated = run.sweep.get("step") or {}
     return StepCoverage(stated.get("share"), stated.get("of", "time"), stated.get("communication_us"))
 

@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 def cases(
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Profiler output, ATK JSON or TTK CSV; files or folders.")
+        list[str],
+        Argument(metavar="PATH...", help="Profiler output, TensorCast's tables, ATK JSON or TTK CSV."),
     ],
     sweep: Annotated[str, Option("--output", "-o", metavar="SWEEP.yaml", help="The sweep file to write.")],
     top: Annotated[int | None, Option("--top", metavar="N", help="Keep the N heaviest cases.")] = None,

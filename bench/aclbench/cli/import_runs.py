@@ -11,7 +11,9 @@ from aclbench.cli.shared import Encoding, Format, OutputFormat, Results, emit
 def import_runs(
     paths: Annotated[
         list[str],
-        Argument(metavar="PATH...", help="Timings tables (CSV, TSV, JSON), profiler output or run folders."),
+        Argument(
+            metavar="PATH...", help="Timings tables, profiler output, TensorCast's tables or run folders."
+        ),
     ],
     soc: Annotated[
         str | None, Option("--soc", metavar="NAME", help="The SoC, where the files do not name one.")

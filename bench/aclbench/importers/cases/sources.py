@@ -15,6 +15,7 @@ from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile.captures import Profile, read_profile
 from aclbench.importers.profile.discovery import Capture, capture_of, captures_under
 from aclbench.importers.profile.files import OnProgress
+from aclbench.importers.profile.otherfiles import refuse_other_folder
 from aclbench.importers.tensorcast import table_candidates, tables_at
 from aclbench.ops.catalogue import Catalogue
 
@@ -58,6 +59,7 @@ def read_candidates(
             vendors = [] if found or own else [path]
         found = [capture for capture in found if capture.kernel_files]
         if not found and not vendors and not own:
+            refuse_other_folder(path)
             raise InputError(f"{path}: holds no kernel and no test case; {EXPECTED}")
         captures |= {os.path.realpath(capture.path): capture for capture in found}
         files |= {os.path.realpath(file): file for file in vendors}
