@@ -90,3 +90,7 @@ def and_more(names: Sequence[str], most: int, separator: str = ", ") -> str:
 def tally(counts: Counter[str]) -> str:
     """`90 ok, 6 skipped`."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+
+
+def listed_with_and(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -11,10 +11,9 @@ from aclbench.analysis.compare import CHANGES, geomean, geomeans
 from aclbench.analysis.fit import POOR_MISFIT, SETTING
 from aclbench.analysis.sides import Pair, Side, cautions, why_no_match
 from aclbench.analysis.sizes import UNKNOWN_SIZE
-from aclbench.model import FAILURES
 from aclbench.render.blocks import Note, Statement
 from aclbench.store.schema import records
-from aclbench.units import format_bytes, plural, ratio_text, significant
+from aclbench.units import listed_with_and, plural, ratio_text, significant
 
 
 def wording(pair: Pair) -> dict[str, str]:
@@ -22,10 +21,6 @@ def wording(pair: Pair) -> dict[str, str]:
     words = {verdict: verdict for verdict in CHANGES}
     alike = pair.same_chip and not pair.of_impls
     return words if alike else words | {"regressed": "slower", "improved": "faster"}
-
-
-def _listed(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
 
 
 def _overall(pair: Pair, paired: pd.DataFrame) -> list[str]:
@@ -41,7 +36,7 @@ def _overall(pair: Pair, paired: pd.DataFrame) -> list[str]:
     return [
         f"{pair.new.name} takes {change} {pair.base.name}: the geometric mean ratio is {ratio_text(mean)} "
         f"over {plural(len(paired), 'case')}, {above} of them above 1.",
-        f"Case by case: {_listed(parts)}.",
+        f"Case by case: {listed_with_and(parts)}.",
     ]
 
 
@@ -61,7 +56,7 @@ def _on_what(pair: Pair, paired: pd.DataFrame) -> list[str]:
         for word, row, verdict in (("best", best, "improved"), ("worst", worst, "regressed"))
         if row["verdict"] == verdict
     ]
-    return told + ([f"I{_listed(extremes)[1:]}."] if extremes and len(paired) > 1 else [])
+    return told + ([f"I{listed_with_and(extremes)[1:]}."] if extremes and len(paired) > 1 else [])
 
 
 def _why(pair: Pair) -> list[str]:
@@ -77,13 +72,15 @@ def _why(pair: Pair) -> list[str]:
             of = f"mean of {len(known):,} series" if len(known) > 1 else "one series"
             parts.append(f"its {name} is {after} {unit} against {before} ({of})")
     rough = (both[["misfit_base", "misfit_new"]] > POOR_MISFIT).any(axis=None)
-    return [f"By a {'rough fit' if rough else 'fit'} to the sizes, {_listed(parts)}."] if parts else []
+    return (
+        [f"By a {'rough fit' if rough else 'fit'} to the sizes, {listed_with_and(parts)}."] if parts else []
+    )
 
 
 def _host(pair: Pair) -> list[str]:
     means = [row for row in records(geomeans(pair.rows)) if row["metric"] != "device_us"]
     parts = [f"{ratio_text(row['ratio'])} for the {row['metric'].removesuffix('_us')}" for row in means]
-    return [f"On the host the ratio is {_listed(parts)}."] if parts else []
+    return [f"On the host the ratio is {listed_with_and(parts)}."] if parts else []
 
 
 def _unpaired(pair: Pair) -> list[str]:
@@ -96,7 +93,7 @@ def _unpaired(pair: Pair) -> list[str]:
     parts = [
         f"{plural(int(rows.sum()), 'case')} timed {where}" for where, rows in groups.items() if rows.any()
     ]
-    return [f"Left out of the means: {_listed(parts)}."] if parts else []
+    return [f"Left out of the means: {listed_with_and(parts)}."] if parts else []
 
 
 def pair_findings(pairs: Sequence[Pair]) -> list[Statement]:
@@ -138,52 +135,8 @@ def _ranking(pairs: Sequence[Pair]) -> list[Statement]:
 
 def failures(sides: Sequence[Side]) -> list[Statement]:
     parts = [f"{len(side.failed):,} on {side.name}" for side in sides if len(side.failed)]
-    return [Statement(f"Failed cases: {_listed(parts)}.")] if parts else []
+    return [Statement(f"Failed cases: {listed_with_and(parts)}.")] if parts else []
 
 
 def caution_notes(sides: Sequence[Side], pairs: Sequence[Pair]) -> list[Note]:
     return [Note(f"Caution: {text}", "warning") for text in cautions(sides, pairs)]
-
-
-def _span(values: pd.Series[float], text: Callable[[float], str] = significant) -> str:
-    low, high = text(values.min()), text(values.max())
-    return low if low == high else f"{low} to {high}"
-
-
-def fit_findings(side: Side) -> list[str]:
-    """Each mode and implementation has sentences of its own."""
-    parts = side.parts.values() if any(side.parts) else [side]
-    return [sentence for part in parts for sentence in _fit_findings(part)]
-
-
-def _fit_findings(side: Side) -> list[str]:
-    cold = side.fits[side.fits["cache"] != "warm"]
-    fixed, gbps, share, host, gain = (
-        cold[name].dropna() for name in ("fixed_us", "gbps", "peak_share", "host_bytes", "inplace_speedup")
-    )
-    parts = []
-    if len(fixed):
-        parts.append(f"the fixed cost of a call is {_span(fixed)} us")
-    if len(gbps):
-        of_roof = f" ({_span(share, '{:.0%}'.format)} of the roof)" if len(share) else ""
-        parts.append(f"the sustained bandwidth is {_span(gbps)} GB/s{of_roof}")
-    told = [f"On {side.name} {_listed(parts)}."] if parts else []
-    if len(host) and host.median():
-        limit = format_bytes(float(host.median()))
-        told.append(f"Below about {limit} a call, the host limits throughput, not the device.")
-    if len(gain):
-        where = "" if told else f" on {side.name}"
-        told.append(f"In place runs {geomean(gain):.2f} times as fast as out of place{where}.")
-    return told
-
-
-def run_finding(side: Side) -> Statement:
-    """What became of the cases, and what they cost."""
-    rows = side.rows
-    counts = Counter("failed" if status in FAILURES else status for status in rows["status"])
-    timed = rows.loc[rows["status"] == "ok", "device_us"].dropna()
-    others = [f"{count:,} {status}" for status, count in counts.items() if status != "ok"]
-    first = f"{side.name} has {plural(len(timed), 'timed case')}"
-    if len(timed):
-        first += f", which {'takes' if len(timed) == 1 else 'take'} {_span(timed)} us on the device"
-    return Statement(first + (f"; {_listed(others)}." if others else "."), fit_findings(side))

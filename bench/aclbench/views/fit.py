@@ -12,7 +12,7 @@ from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.schema import records
 from aclbench.units import and_more, format_bytes, percent
 from aclbench.views.columns import GBPS, number
-from aclbench.views.findings import fit_findings
+from aclbench.views.series import fit_findings
 
 _MOST_NAMED = 3
 _LEGEND = {

@@ -32,11 +32,12 @@ from aclbench.views.columns import (
     number,
 )
 from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
-from aclbench.views.findings import caution_notes, failures, pair_findings, ranking, run_finding
+from aclbench.views.findings import caution_notes, failures, pair_findings, ranking
 from aclbench.views.fit import fit_view
 from aclbench.views.history import History, history_view, latest_change, points_table
 from aclbench.views.hotspots import heaviest_table, operators_table, profile_finding
 from aclbench.views.impls import impl_tables
+from aclbench.views.series import run_finding
 from aclbench.views.show import reason, roofs_note
 from aclbench.views.step import pair_steps, run_step
 from aclbench.views.wins import impl_findings
