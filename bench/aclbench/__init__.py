@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from aclbench.api.plot import plot
     from aclbench.api.profile import profile
     from aclbench.api.prune import prune
+    from aclbench.api.record import record
     from aclbench.api.report import write_report
     from aclbench.api.run import run
     from aclbench.api.runs import runs
@@ -59,6 +60,7 @@ __all__ = [
     "plot",
     "profile",
     "prune",
+    "record",
     "run",
     "runs",
     "write_report",

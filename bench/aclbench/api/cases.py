@@ -10,7 +10,7 @@ import pandas as pd
 from aclbench.api.import_runs import paths_of
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
-from aclbench.importers.cases.candidates import keep_top, merge
+from aclbench.importers.cases.candidates import Candidate, keep_top, merge
 from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.sweeptext import summary, sweep_text
 from aclbench.ops.custom import catalogue_of
@@ -58,6 +58,10 @@ def cases(
             sweep_text(candidates, list(map(str, sources)), beside).encode(errors="backslashreplace"),
             "-o",
         )
+    return frame_of(candidates, told)
+
+
+def frame_of(candidates: list[Candidate], told: list[str]) -> pd.DataFrame:
     frame = pd.DataFrame(
         [
             (c.case and c.case.id, c.case.op if c.case else c.name, c.count, c.total_us, c.remark)

@@ -1,4 +1,4 @@
-"""What becomes of each kernel or vendor's case on its way into a sweep."""
+"""What becomes of each kernel, recorded call or vendor's case on its way into a sweep."""
 
 from __future__ import annotations
 

@@ -20,27 +20,27 @@ def _time_us(candidates: Iterable[Candidate]) -> float:
     return sum(candidate.total_us or 0 for candidate in candidates)
 
 
-def _amount(group: Sequence[Candidate], whole_us: float) -> str:
-    """A share of the time for a profile's kernels, a count for the vendor's cases."""
+def _amount(group: Sequence[Candidate], whole_us: float, unit: str = "case") -> str:
+    """A share of the time for a profile's kernels, a count for the vendor's cases and for recorded calls."""
     parts = []
     if any(candidate.total_us is not None for candidate in group):
         share = _time_us(group) / whole_us if whole_us else 0
         parts.append(f"{share:.1%}" if share >= 0.0005 else "<0.1%")
     if untimed := sum(candidate.count for candidate in group if candidate.total_us is None):
-        parts.append(plural(untimed, "case"))
+        parts.append(plural(untimed, unit))
     return " and ".join(parts)
 
 
 def _by_remark(
-    candidates: Iterable[Candidate], whole_us: float, lead: str, most_named: int | None
+    candidates: Iterable[Candidate], whole_us: float, lead: str, most_named: int | None, unit: str = "case"
 ) -> list[str]:
     lines = []
     for remark, own in grouped((one for one in candidates if one.remark), lambda one: one.remark).items():
         ranked = sorted(grouped(own, lambda one: one.name).items(), key=lambda item: -_time_us(item[1]))
-        named = [f"{name} {_amount(group, whole_us)}" for name, group in ranked[:most_named]]
+        named = [f"{name} {_amount(group, whole_us, unit)}" for name, group in ranked[:most_named]]
         more = f" and {len(ranked) - len(named)} more" if len(ranked) > len(named) else ""
         names = ", ".join(named) if len(ranked) > 1 else ranked[0][0]
-        lines.append(f"{lead}, {_amount(own, whole_us)}: {remark} ({names}{more})")
+        lines.append(f"{lead}, {_amount(own, whole_us, unit)}: {remark} ({names}{more})")
     return lines
 
 
@@ -60,6 +60,27 @@ def summary(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAME
     left_out = [candidate for candidate in candidates if not candidate.case]
     lines += _by_remark(kept, whole_us, "Included", most_named)
     return lines + _by_remark(left_out, whole_us, "Left out", most_named)
+
+
+def recorded_share(candidates: Sequence[Candidate], calls: int) -> float:
+    """By those left out, since one call may make several cases."""
+    return 1 - sum(one.count for one in candidates if not one.case) / calls
+
+
+def recorded_summary(
+    candidates: Sequence[Candidate], calls: int, most_named: int | None = _MOST_NAMED
+) -> list[str]:
+    """As `summary`. The candidates are not yet merged, so that a remark counts only its own calls."""
+    if not calls:
+        return ["No call of torch did any work"]
+    kept = [one for one in candidates if one.case]
+    left_out = sorted((one for one in candidates if not one.case), key=lambda one: -one.count)
+    cases, share = plural(len({one.case for one in kept}), "case"), recorded_share(candidates, calls)
+    return [
+        f"{cases}, covering {share:.1%} of {plural(calls, 'call')} that did work",
+        *_by_remark(kept, 0, "Included", most_named, "call"),
+        *_by_remark(left_out, 0, "Left out", most_named, "call"),
+    ]
 
 
 def _comment(text: str) -> list[str]:
@@ -99,9 +120,11 @@ def sweep_text(
     sources: Sequence[str],
     operator_files: Sequence[str] = (),
     step: StepCoverage | None = None,
+    told: Sequence[str] = (),
 ) -> str:
+    """`told` opens the file, in place of the sources and their summary."""
     whole_us = _time_us(candidates)
-    told = [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
+    told = told or [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
     lines = [*(line for text in told for line in _comment(text))]
     if operator_files:
         lines.append(f"operators: {json.dumps(list(operator_files), ensure_ascii=False)}")

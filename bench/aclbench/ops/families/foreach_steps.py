@@ -22,7 +22,7 @@ from aclbench.ops.sizes import NamedSizes
 from aclbench.ops.tensors import Range, Same, Tensor, TensorSpec, tensor_spec
 
 _LISTS = ("x", "y", "z")
-_LONGEST = 50  # the API pages' limit. torch_npu cuts a longer list into several calls
+LONGEST_LIST = 50  # the API pages' limit. torch_npu cuts a longer list into several calls
 _LARGEST_FLOAT16 = 65504
 _ON_NPU = {"clamp_min": "maximum", "clamp_max": "minimum"}  # the names under which torch_npu fuses them
 # The weights and biases of two layers.
@@ -46,7 +46,7 @@ class Step:
     """The operator's `scale` and `gain`, from the size of the largest number."""
 
 
-def members(given: Given, longest: int = _LONGEST, **fields: Any) -> list[TensorSpec]:
+def members(given: Given, longest: int = LONGEST_LIST, **fields: Any) -> list[TensorSpec]:
     count: int = given.attrs["count"]
     require(
         0 < count * len(given.shapes) <= longest,

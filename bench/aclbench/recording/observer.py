@@ -1,0 +1,242 @@
+"""Counting the calls that do work while the user's torch runs.
+
+A dispatch mode sees each kernel's call, backward too. A function mode above it keeps whole the few functions
+that torch would first take apart in a different way on each device.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from aclbench.errors import first_line
+from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Inexpressible
+from aclbench.recording.torchcalls import TorchCall, View, views_in
+
+# They launch no kernel, though their schemas do not say so.
+_FREE = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "_local_scalar_dense", "record_stream"}
+_FREE |= {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_FREE |= {"empty_with_format", "resize_", "set_"}
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
+# Each function that is kept whole: its name, and its arguments with their defaults.
+_ATTENTION = {
+    "query": None,
+    "key": None,
+    "value": None,
+    "attn_mask": None,
+    "dropout_p": 0,
+    "is_causal": False,
+}
+_RMS_NORM = ("rms_norm", dict.fromkeys(("input", "normalized_shape", "weight", "eps")))
+_WHOLE: dict[object, tuple[str, Mapping[str, Any]]] = {
+    functional.scaled_dot_product_attention: ("scaled_dot_product_attention", _ATTENTION),
+    functional.dropout: ("dropout", {"input": None, "p": 0.5, "training": True}),
+    **{home.rms_norm: _RMS_NORM for home in (torch, functional) if hasattr(home, "rms_norm")},
+}
+# A function mode is off inside the function that it was called for, and these call the ones above.
+_OUTER = (
+    functional.multi_head_attention_forward,
+    Tensor.backward,
+    torch.autograd.backward,
+    torch.autograd.grad,
+)
+
+
+def _is_ordinary(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested and not tensor._python_dispatch  # type: ignore[attr-defined]
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, Tensor):
+        if not _is_ordinary(value):
+            raise Inexpressible("a sparse or nested tensor, or a subclass that makes its own calls")
+        dtype = str(value.dtype).removeprefix("torch.")
+        return View(dtype, tuple(value.shape), value.stride(), value.device.type)
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, torch.dtype):
+        return str(value)
+    return value if isinstance(value, int | float | str | None) else type(value).__name__
+
+
+def _described(name: str, defaults: Mapping[str, Any], given: Mapping[str, Any], result: object) -> TorchCall:
+    """Never raises, since it runs inside the user's model."""
+    try:
+        arguments = tuple((key, _plain(given.get(key, default))) for key, default in defaults.items())
+        at_default = frozenset(key for key, value in arguments if value == _plain(defaults[key]))
+        # In place, a list's operator returns nothing.
+        outputs = views_in(arguments[0][1] if result is None and arguments else _plain(result))
+        return TorchCall(name, arguments, tuple(outputs), at_default)
+    except Inexpressible as reason:
+        return TorchCall(name, unreadable=str(reason))
+    except Exception as error:
+        return TorchCall(name, unreadable=f"aclbench could not read it ({first_line(error)})")
+
+
+@cache
+def _signature(op: Any) -> tuple[str, dict[str, Any]] | None:
+    """The name and the defaults of an operator, or None if it does no work."""
+    schema, name = op._schema, op._schema.name.partition("::")[2]
+    gives_tensors = any("Tensor" in str(result.type) for result in schema.returns)
+    reads_values = torch.Tag.data_dependent_output in op.tags
+    is_metadata = op.namespace in ("aten", "prim", "profiler") and not (
+        gives_tensors or reads_values or schema.is_mutable
+    )
+    if name in _FREE or op.is_view or torch.Tag.inplace_view in op.tags or is_metadata:
+        return None
+    defaults = {argument.name: argument.default_value for argument in schema.arguments}
+    return name if op.namespace in ("aten", "npu") else schema.name, defaults
+
+
+@cache
+def _is_composite(op: Any, device: str) -> bool:
+    """Whether torch runs it as other operators. Autograd unfolds these, but not in inference mode."""
+    if not torch._C._dispatch_has_kernel(op.name()):
+        return False
+    has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    own = (torch._C._dispatch_key_for_device(device), "CompositeExplicitAutograd")
+    return has(_COMPOSITE) and not any(map(has, own))
+
+
+def _unfolds(op: Any, args: Sequence[Any]) -> bool:
+    flat = (item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg]))
+    tensors = [item for item in flat if isinstance(item, Tensor)]
+    device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
+    return all(map(_is_ordinary, tensors)) and _is_composite(op, device)
+
+
+def _tracking_views() -> Any:
+    """A dispatch mode turns this off, and matmul picks its kernel by whether a weight's view is tracked."""
+    return torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.ADInplaceOrView, False)
+
+
+class _Inside(threading.local):
+    """Where a thread is within a function that is kept whole."""
+
+    forward = False
+    node: tuple[int, bool] | None = None
+
+
+def _place(node: Any) -> tuple[int, bool]:
+    """The grad mode tells a node's own calls from those of a checkpoint that it has recomputed."""
+    return node._sequence_nr(), torch.is_grad_enabled()
+
+
+class _Tally:
+    def __init__(self, cleanup: ExitStack) -> None:
+        self.calls: Counter[TorchCall] = Counter()
+        self._cleanup, self._inside, self._lock = cleanup, _Inside(), threading.Lock()
+
+    def add(self, call: TorchCall) -> None:
+        if not call.outputs or any(output.numel for output in call.outputs):
+            with self._lock:  # each card has a thread for its backward pass
+                self.calls[call] += 1
+
+    @property
+    def is_inside(self) -> bool:
+        node = self._inside.node and torch._C._current_autograd_node()
+        return self._inside.forward or (node is not None and _place(node) == self._inside.node)
+
+    def whole(self, run: Callable[[], Tensor], describe: Callable[[Tensor], TorchCall]) -> Tensor:
+        """Count one call, and one for its gradient when that runs, in place of all their parts."""
+        first = torch._C._autograd._get_sequence_nr()  # type: ignore[attr-defined]
+        self._inside.forward = True
+        try:
+            result = run()
+        finally:
+            self._inside.forward = False
+        self.add(call := describe(result))
+        if (last := result.grad_fn) is not None:
+            gradient = replace(call, name=f"{call.name}_backward")
+            self._cleanup.callback(last.register_prehook(lambda _: self.add(gradient)).remove)
+            self._hide(last, range(first, last._sequence_nr() + 1))
+        return result
+
+    def _hide(self, last: Any, numbers: range) -> None:
+        """Autograd runs nodes from the highest number, and after each adds its gradients to earlier ones.
+
+        The first such sum for an input would be made after a fused kernel too, so it stays in the count.
+        """
+        waiting, fed = {numbers[-1]: last} if numbers else {}, set()
+        while waiting:
+            node = waiting.pop(number := max(waiting))
+            edges = [edge for edge in node.next_functions if edge[0] is not None]
+            waiting |= {child._sequence_nr(): child for child, _ in edges if child._sequence_nr() in numbers}
+            outer = {edge for edge in edges if edge[0]._sequence_nr() not in numbers}
+            self._cleanup.callback(node.register_prehook(partial(self._enter, number)).remove)
+            if outer - fed:
+                self._cleanup.callback(node.register_hook(self._leave).remove)
+            fed |= outer
+
+    def _enter(self, number: int, gradients: object) -> None:
+        self._inside.node = number, torch.is_grad_enabled()
+
+    def _leave(self, *gradients: object) -> None:
+        self._inside.node = None
+
+
+class _Kernels(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, tally: _Tally) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._tally = tally
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._tally.is_inside:
+            return func(*args, **kwargs)
+        if not isinstance(func, torch._ops.OpOverload):
+            self._tally.add(TorchCall(func.__name__, unreadable=NOT_IN_CATALOGUE))
+            return func(*args, **kwargs)
+        if _unfolds(func, args):
+            # Not `decompose`, which prefers versions in Python that may round otherwise.
+            with self, nullcontext() if func.is_view else _tracking_views():
+                return func._op_dk(_COMPOSITE, *args, **kwargs)
+        result = func(*args, **kwargs)
+        if signature := _signature(func):
+            name, defaults = signature
+            self._tally.add(
+                _described(name, defaults, dict(zip(defaults, args, strict=False)) | kwargs, result)
+            )
+        return result
+
+
+class _Functions(TorchFunctionMode):
+    def __init__(self, tally: _Tally) -> None:
+        super().__init__()
+        self._tally = tally
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        run = partial(func, *args, **(kwargs or {}))
+        if func in _OUTER and hasattr(torch.overrides, "redispatch_function") and set(types) <= {Tensor}:
+            with self:
+                return torch.overrides.redispatch_function(func, types, args, kwargs or {})
+        if func not in _WHOLE:
+            return run()
+        name, defaults = _WHOLE[func]
+        given = dict(zip(defaults, args, strict=False)) | (kwargs or {})
+        if name == "dropout" and not (given["training"] and 0 < given["p"] < 1):
+            return run()
+        return self._tally.whole(run, partial(_described, name, defaults, given))
+
+
+@contextmanager
+def observing() -> Iterator[Mapping[TorchCall, int]]:
+    """How often this thread, and autograd on its behalf, has made each call."""
+    with ExitStack() as cleanup:
+        tally = _Tally(cleanup)
+        with _Functions(tally), _Kernels(tally):
+            yield tally.calls
