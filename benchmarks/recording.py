@@ -19,6 +19,7 @@ import aclbench
 import harness
 from harness import report, run
 
+sys.modules["torch_npu"] = None  # transformers would import it, which fails without CANN
 try:
     import timm
     import transformers

@@ -1,6 +1,7 @@
 """`aclbench.record`, on small models."""
 
 import contextlib
+import json
 import logging
 import subprocess
 import sys
@@ -13,9 +14,14 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import aclbench
+import standin
+from aclbench.cann.headers import spell
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.signature import in_c
 from aclbench.recording import readers
 from aclbench.recording.fromcalls import recorded_candidates
 from aclbench.recording.torchcalls import TorchCall, View
+from forkserver import WITH_TORCH
 
 
 def counts(recording):
@@ -271,6 +277,57 @@ def test_a_recorded_sweep_runs_on_the_cpu(tmp_path, few_rounds):
     assert "FlashAttentionScore" in set(rows["op"])
     assert set(rows["status"]) == {"ok"}
     assert (rows["total_us"] > 0).all()
+
+
+ON_NPU = """
+import json, torch, aclbench
+from torch.nn import functional as F
+from aclbench.backends.npu import NpuBackend
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.options import Options
+
+NpuBackend(0, Options(), BUILT_IN)
+npu, shapes = torch.ops.npu, [(2, 8, 64), (64, 64), (64,), (2, 8, 4, 16)]
+x, weight, gamma, query = (torch.empty(s, dtype=torch.half, device="npu", requires_grad=True) for s in shapes)
+table = torch.empty(1, 8, 1, 16, dtype=torch.half, device="npu")
+with aclbench.record() as recording:
+    for result, inputs in [
+        (x @ weight, (x, weight)),
+        (npu.npu_rms_norm(x, gamma)[0], (x, gamma)),
+        (npu.npu_swiglu(x), x),
+        (npu.npu_rotary_mul(query, table, table), query),
+        (npu.npu_fusion_attention(x, x.detach(), x.detach(), 4, "BSH")[0], x),
+        (F.scaled_dot_product_attention(query, query.detach(), query.detach()), query),
+    ]:
+        torch.autograd.grad(result, inputs, torch.empty_like(result))
+rows = recording.cases
+names = rows["case_id"].fillna(rows["op"] + ": " + rows["reason"])
+print(json.dumps(dict(zip(names, rows["count"].tolist()))))
+"""
+
+
+def test_torch_npus_own_calls_become_cases(make_card):
+    names = ("Matmul", "RmsNorm", "SwiGlu", "RotaryPositionEmbedding", "FlashAttentionScore")
+    ops = [op for op in BUILT_IN.values() if op.name.removesuffix("Grad") in names]
+    entries = [entry for op in ops for entry in op.entry_points]
+    make_card().add_stubs([standin.Stub(e.api, spell(in_c(e.parameters)[:-2])[1:-1]) for e in entries])
+    command = [sys.executable, "-c", WITH_TORCH + ON_NPU]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    attention = (
+        "float16/B=2,S=8,Skv=8,N=4,Nkv=4,D=16/causal=0,input_layout=BSH",
+        "float16/B=2,S=4,Skv=4,N=8,Nkv=8,D=16/causal=0",
+    )
+    assert json.loads(done.stdout.splitlines()[-1]) == {
+        "Matmul/float16/2x8x64+64x64": 1,
+        "Matmul/float16/2x8x64+64x64/contiguous+transposed": 1,
+        "Matmul/float16/64x16+16x64/transposed+contiguous": 1,
+        **{f"RmsNorm{way}/float16/2x8x64+64": 1 for way in ("", "Grad")},
+        "Cast/float32/64": 1,  # the weight's gradient comes in float32
+        **{f"SwiGlu{way}/float16/2x8x64": 1 for way in ("", "Grad")},
+        **{f"RotaryPositionEmbedding{way}/float16/2x8x4x16+1x8x1x16": 1 for way in ("", "Grad")},
+        **{f"FlashAttentionScore{way}/{sizes}": 1 for way in ("", "Grad") for sizes in attention},
+    }
 
 
 def test_an_exception_arrives_as_it_was_and_the_old_file_stays(tmp_path):

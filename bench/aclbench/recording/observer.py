@@ -52,6 +52,7 @@ _OUTER = (
     torch.autograd.backward,
     torch.autograd.grad,
 )
+_REDISPATCH = getattr(torch.overrides, "redispatch_function", None)  # older versions of torch lack it
 
 
 def _is_ordinary(tensor: Tensor) -> bool:
@@ -96,7 +97,8 @@ def _signature(op: Any) -> tuple[str, dict[str, Any]] | None:
     )
     if name in _FREE or op.is_view or torch.Tag.inplace_view in op.tags or is_metadata:
         return None
-    defaults = {argument.name: argument.default_value for argument in schema.arguments}
+    renamed = {"input": "self"} if op.namespace == "npu" else {}  # torch_npu registers its `self` as `input`
+    defaults = {renamed.get(one.name, one.name): one.default_value for one in schema.arguments}
     return name if op.namespace in ("aten", "npu") else schema.name, defaults
 
 
@@ -151,7 +153,7 @@ class _Tally:
 
     def whole(self, run: Callable[[], Tensor], describe: Callable[[Tensor], TorchCall]) -> Tensor:
         """Count one call, and one for its gradient when that runs, in place of all their parts."""
-        first = torch._C._autograd._get_sequence_nr()  # type: ignore[attr-defined]
+        first = torch._C._autograd._get_sequence_nr()
         self._inside.forward = True
         try:
             result = run()
@@ -169,7 +171,8 @@ class _Tally:
 
         The first such sum for an input would be made after a fused kernel too, so it stays in the count.
         """
-        waiting, fed = {numbers[-1]: last} if numbers else {}, set()
+        waiting = {numbers[-1]: last} if numbers else {}
+        fed: set[object] = set()
         while waiting:
             node = waiting.pop(number := max(waiting))
             edges = [edge for edge in node.next_functions if edge[0] is not None]
@@ -221,9 +224,9 @@ class _Functions(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run = partial(func, *args, **(kwargs or {}))
-        if func in _OUTER and hasattr(torch.overrides, "redispatch_function") and set(types) <= {Tensor}:
+        if func in _OUTER and _REDISPATCH and set(types) <= {Tensor}:
             with self:
-                return torch.overrides.redispatch_function(func, types, args, kwargs or {})
+                return _REDISPATCH(func, types, args, kwargs or {})
         if func not in _WHOLE:
             return run()
         name, defaults = _WHOLE[func]
