@@ -47,8 +47,7 @@ class KernelSide(Side):
 
     @property
     def steps(self) -> int:
-        noted = self.manifest.import_note("steps")
-        return noted if isinstance(noted, int) and noted > 0 else 1
+        return self.manifest.steps
 
     @property
     def communication_us(self) -> float:

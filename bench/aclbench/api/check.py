@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from aclbench.analysis.filters import narrow
 from aclbench.analysis.step import with_step_delta
+from aclbench.api.load import manifest_of
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.gate.confirmation import is_suspect, seconds
 from aclbench.gate.outcome import Checked
 from aclbench.gate.timeline import SeriesKey, by_series, read_timeline
 from aclbench.gate.verdicts import GATES, verdicts_of
-from aclbench.model import NO_FILTERS, Filters, Names
+from aclbench.model import METHOD_VERSION, NO_FILTERS, Filters, Names
 from aclbench.store.accepted import Acceptance, read_acceptances
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store, StoredRun
-from aclbench.store.schema import to_frame
+from aclbench.store.schema import ROWS, to_frame
 from aclbench.store.writer import write_file
 from aclbench.units import number_or_nan
 
@@ -68,6 +72,29 @@ def _run_to_judge(reference: PathLike, store: Store) -> StoredRun:
             )
         log.warning("%s; check the clock of the host that made it", told)
     return run
+
+
+@dataclass(frozen=True)
+class _RunInFrame(StoredRun):
+    table: pa.Table | None = None
+
+    def rows(self, columns: Sequence[str] | None = None) -> pa.Table:
+        assert self.table is not None
+        return self.table.select(columns or ROWS.names)
+
+
+def _run_in(frame: pd.DataFrame, store: Store) -> StoredRun:
+    """Judged by the frame's own figures, which need not be stored."""
+    manifest = manifest_of(frame, store)
+    if manifest.source == "measured" and manifest.method_version is None:
+        manifest.method_version = METHOD_VERSION
+    try:
+        table = pa.Table.from_pandas(frame.reindex(columns=ROWS.names).astype(object), ROWS, False)
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(
+            f"a frame's values do not fit ({error}); give rows as `aclbench.load` does"
+        ) from None
+    return _RunInFrame(store.folder / manifest.run_id, manifest, table=table)
 
 
 def _acceptances(store: Store) -> list[Acceptance]:
@@ -129,7 +156,7 @@ def examine(
 
 
 def check(
-    run: PathLike = "latest",
+    run: PathLike | pd.DataFrame = "latest",
     *,
     results: PathLike | None = None,
     op: Names = None,
@@ -140,11 +167,15 @@ def check(
 ) -> pd.DataFrame:
     """A verdict for each case and metric of a run, against the earlier runs of its series.
 
+    `run` is a reference, or a frame of a run's rows, of which only the cases that it holds get a verdict.
     `threshold` is in percent. The column `fails` marks the rows that fail `gate`: device, host or all.
     """
-    checked = examine(run, results, threshold, gate, Filters(op, dtype, case))
+    judged = _run_in(run, Store(results)) if isinstance(run, pd.DataFrame) else run
+    checked = examine(judged, results, threshold, gate, Filters(op, dtype, case))
     if checked.shortfall:
         log.warning("%s", checked.shortfall)
+    if isinstance(run, pd.DataFrame):
+        return checked.rows[checked.rows["case_id"].isin(run["case_id"])].reset_index(drop=True)
     return checked.rows
 
 

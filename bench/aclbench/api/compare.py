@@ -6,7 +6,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -16,7 +15,7 @@ from aclbench.analysis.inmodel import KERNEL_COLUMNS, InModelPair, KernelSide, a
 from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
 from aclbench.analysis.sizes import require_size
 from aclbench.api.check import parse_threshold
-from aclbench.api.load import References, flatten, rows_of
+from aclbench.api.load import References, flatten, manifest_of, rows_of
 from aclbench.api.plot import write_figures
 from aclbench.errors import InputError, NothingToDo
 from aclbench.importers.cases.fromrows import case_rows
@@ -28,21 +27,8 @@ from aclbench.store.schema import ROWS, records, to_frame, to_table
 
 Run = PathLike | pd.DataFrame
 
-# A frame that was saved before a later column existed is still a run.
-_NEEDED = ROWS.names[: ROWS.names.index("host") + 1]
 
 log = logging.getLogger(__name__)
-
-
-def _of_frame(rows: pd.DataFrame, store: Store) -> Manifest:
-    """The stored manifest, or else what the rows say of their run."""
-    if lacking := [name for name in _NEEDED if name not in rows]:
-        raise InputError(f"a frame lacks the column {lacking[0]}; give rows as `aclbench.load` returns them")
-    if (count := rows["run_id"].nunique()) != 1:
-        raise InputError(f"a frame has the rows of {count} runs; give each run as an argument of its own")
-    known: Any = rows.iloc[0][["run_id", "time", "source", "backend", "soc", "peak_gbps", "peak_source"]]
-    stored = (run.manifest for run in store.runs if run.id == known["run_id"])
-    return next(stored, None) or Manifest(**known.dropna().to_dict(), complete=True)
 
 
 def _narrowed(sides: Sequence[Side], filters: Filters) -> list[Side]:
@@ -67,7 +53,7 @@ def load_sides(
     found: dict[object, tuple[Manifest, pd.DataFrame]] = {}
     for place, run in enumerate(given or ["latest"]):
         if isinstance(run, pd.DataFrame):
-            found[place] = _of_frame(run, store), run.reindex(columns=ROWS.names)
+            found[place] = manifest_of(run, store), run.reindex(columns=ROWS.names)
         else:
             stored = store.find(run)
             found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))

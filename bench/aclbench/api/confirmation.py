@@ -4,32 +4,17 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import Any
 
 from aclbench.api.check import suspects
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Plan, Request
 from aclbench.execution.resume import allowed_sweep
-from aclbench.model import Case
-from aclbench.ops.calls import make_case
-from aclbench.ops.catalogue import Catalogue
 from aclbench.runner.provenance import device_of
 from aclbench.store.reader import StoredRun
-from aclbench.sweep.values import parse_attrs, parse_shapes, parse_stored_sizes
+from aclbench.sweep.ids import case_of_row
 from aclbench.units import plural
 
 log = logging.getLogger(__name__)
-
-
-def _case_of(row: dict[str, Any], catalogue: Catalogue) -> Case:
-    given = parse_attrs(row["attrs"], catalogue) if row["attrs"] else {}
-    attrs, dtypes = {name: values[0] for name, values in given.items()}, row["dtype"].split("+")
-    sizes = parse_stored_sizes(row["sizes"]) if row["sizes"] else ()
-    shapes = () if row["shape"] == (row["sizes"] or "") else parse_shapes(row["shape"])
-    case = make_case(
-        row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue, sizes
-    )
-    return replace(case, mode=row["mode"] or case.mode, impl=row["impl"] or "", calls=row["calls"])
 
 
 def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str) -> None:
@@ -46,5 +31,5 @@ def confirm(run: StoredRun, request: Request, threshold: float | str, gate: str)
         labels={**manifest.labels, "confirms": run.id},
         plots=None,
     )
-    plan = replace(empty, cases=[_case_of(row, empty.catalogue) for row in rows])
+    plan = replace(empty, cases=[case_of_row(row, empty.catalogue) for row in rows])
     on_host(again, plan).require_all()

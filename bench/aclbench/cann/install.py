@@ -158,3 +158,10 @@ def compiler_remedy() -> str:
         f"packages {', '.join(COMPILER_PACKAGES)} (missing: {', '.join(missing) or 'none'}). Source CANN's "
         "set_env.sh, and run `pip install '.[cann8]'` in aclbench's folder"
     )
+
+
+def log_files(environment: Mapping[str, str], pid: int) -> str:
+    """A glob for a process's log, by the rule of plog_file_mgr.c in hicann/runtime."""
+    work = environment.get("ASCEND_WORK_PATH")
+    folder = environment.get("ASCEND_PROCESS_LOG_PATH") or (f"{work}/log" if work else "~/ascend/log")
+    return f"{folder.rstrip('/')}/*/plog/plog-{pid}_*.log"

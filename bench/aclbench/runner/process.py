@@ -88,6 +88,10 @@ class WorkerProcess:
                 if text := line.decode(errors="replace").strip():
                     self._lines.append(text)
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def send(self, message: object) -> None:
         with suppress(OSError):  # the next `receive` finds out why it died
             self._channel.send(message)

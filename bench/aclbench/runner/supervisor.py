@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from aclbench import messages
-from aclbench.cann.install import find_install, why_no_install
+from aclbench.cann.install import find_install, log_files, why_no_install
 from aclbench.errors import DeviceError
 from aclbench.interpreter import Interpreter
 from aclbench.model import Case, Finding, Health, Outcome
@@ -206,6 +206,11 @@ class Supervisor:
                 worker.send(messages.Proceed())
         self.health = answer.health
 
+    def _why(self, lost: WorkerLost) -> str:
+        if self.device.backend != "npu" or lost.status == "unsupported" or self._worker is None:
+            return str(lost)
+        return f"{lost}\nCANN's log is {log_files(self.interpreter.environment, self._worker.pid)}"
+
     def measure(
         self,
         cases: Sequence[Case],
@@ -232,9 +237,9 @@ class Supervisor:
                         losses = 0
                     yield outcomes
             except WorkerLost as lost:
-                self._worker = None
+                reason, self._worker = self._why(lost), None
                 case = None if lost.index == messages.Beacon.NO_CASE else asked[lost.index]
-                suspect = Outcome(case, lost.status, str(lost)) if case and case in pending else None
+                suspect = Outcome(case, lost.status, reason) if case and case in pending else None
                 if suspect is None and (losses := losses + 1) == _LOSSES_WITHOUT_A_CASE:
                     raise DeviceGone(f"the device fails even between cases: {lost}") from None
                 if suspect and time.monotonic() > deadline:

@@ -113,6 +113,12 @@ class Manifest(BaseModel):
         return notes.get(name) if isinstance(notes, dict) else None
 
     @property
+    def steps(self) -> int:
+        """Those of the model that a profile holds."""
+        noted = self.import_note("steps")
+        return noted if isinstance(noted, int) and noted > 0 else 1
+
+    @property
     def communication_us(self) -> float | None:
         """The time in collectives that a profile's rows leave out, over all its steps."""
         noted = self.import_note("communication_us")

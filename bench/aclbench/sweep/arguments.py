@@ -18,10 +18,12 @@ from aclbench.ops.own.trial import NamedFunction, benchmarks_in, require_loadabl
 from aclbench.sweep import values
 from aclbench.sweep.commas import Commas
 from aclbench.sweep.files import presets, read_sweep
-from aclbench.sweep.impls import functions_among, home_of, impl_of, parse_impls
+from aclbench.sweep.ids import is_id, parse_id
+from aclbench.sweep.impls import Impl, functions_among, home_of, impl_of, parse_impls
 from aclbench.sweep.opsfile import distinct, read_operators
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, Axes, Sweep, check_attr, read_axis
 from aclbench.sweep.texts import texts_of
+from aclbench.units import and_more
 
 Target = str | os.PathLike[str]
 Named = Target | Benchmark
@@ -86,6 +88,23 @@ def _named(names: Sequence[str], catalogue: Catalogue) -> Axes:
     return axes
 
 
+def _of_ids(sweep: Sweep, ids: Sequence[str], names: Sequence[str]) -> Sweep:
+    """A file beside them only defines the user's operators, benchmarks and functions."""
+    if names:
+        raise InputError(f"{quote(names[0])} is an operator and {quote(ids[0])} a case's id; give one kind")
+    known = [impl for axes in (sweep.axes, *sweep.cases) for impl in axes.impls]
+    cases = tuple(_with_known(parse_id(text, sweep.catalogue), known) for text in ids)
+    return Sweep(and_more(ids, 1), cases=cases, operators=sweep.operators, code=sweep.code)
+
+
+def _with_known(axes: Axes, known: Iterable[Impl]) -> Axes:
+    """An id has only a function's name."""
+    functions = {one.name: one for one in known if one.function}
+    return replace(
+        axes, impls=tuple(one if one.function else functions.get(one.name, one) for one in axes.impls)
+    )
+
+
 def _spelled(targets: Sequence[Named]) -> list[str]:
     """A benchmark from Python stands for its file and its name."""
     own = [one for one in targets if isinstance(one, Benchmark)]
@@ -116,7 +135,10 @@ def build_sweep(
     """`flags` has the axis flags of `run` and `ops_file` by name, None where not given."""
     operators = read_operator_files(flags.get("ops_file"))
     texts = _spelled(targets) or [USERS_GROUP if operators else "quick"]
-    sweep, names = _read_sweep(texts, operators, interpreter)
+    ids = list(filter(is_id, texts))
+    sweep, names = _read_sweep([text for text in texts if text not in ids], operators, interpreter)
+    if ids:
+        sweep = _of_ids(sweep, ids, names)
     axes = {key: flags[key] for key in flags if key != "ops_file"}
     return _with_functions(_with_flags(sweep, _named(names, sweep.catalogue), axes), interpreter)
 
@@ -162,4 +184,4 @@ def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
             raise InputError(
                 f'--inplace: "no" contradicts the in-place name given for {op}; drop one of them'
             )
-    return replace(sweep, flags=axes)
+    return replace(sweep, flags=axes, cases=tuple(_with_known(one, axes.impls) for one in sweep.cases))

@@ -98,7 +98,7 @@ def functions_among(impls: Iterable[Impl], ops: Sequence[Operator], place: str) 
         for one in impls:
             if not one.function:
                 if not any(impls_of(op, [one]) for op in ops):
-                    remedy = f"give {', '.join(own)}, or a function as module:function"
+                    remedy = f"give {', '.join(own)}, or a function as module:function in --impl"
                     raise unknown("implementation", one.name, own, remedy)
             elif one.name in own or functions.setdefault(one.name, one) != one:
                 raise InputError(

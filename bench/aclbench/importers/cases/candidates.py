@@ -1,9 +1,9 @@
-"""What becomes of each kernel or vendor's case on its way into a sweep."""
+"""What becomes of each kernel, recorded call or vendor's case on its way into a sweep."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from aclbench.model import Case
 
@@ -21,6 +21,7 @@ class Candidate:
     remark: str | None = None  # why it is left out, or how the case differs from it
     count: int = 1
     total_us: float | None = None  # of a profile's kernels
+    spelled: Mapping[str, str] = field(default_factory=dict)  # a `shape` with names, or an `impl` in full
 
 
 def merge(candidates: Iterable[Candidate]) -> list[Candidate]:

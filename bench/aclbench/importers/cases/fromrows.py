@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -59,13 +60,8 @@ def _case_row(parts: Sequence[_Mapped], manifest: Manifest, catalogue: Catalogue
     }
 
 
-def case_rows(
-    rows: Iterable[Row], manifest: Manifest, catalogue: Catalogue, measured: Container[str]
-) -> list[Row]:
-    """A row for each case, and for each kernel that has none, heaviest first.
-
-    Where an older row may stand for several cases, one whose id is among the `measured` is taken.
-    """
+def _mapped(rows: Iterable[Row], catalogue: Catalogue, measured: Container[str]) -> list[_Mapped]:
+    """Where an older row may stand for several cases, one whose id is among the `measured` is taken."""
     timed = (row for row in rows if row["status"] == "ok" and row["op"] and row["device_us"] is not None)
     origins = [(row, origin) for row in timed for origin in origins_of(row)]
     guesses = [guess for _, origin in origins for guess in origin.guesses]
@@ -73,7 +69,7 @@ def case_rows(
     for guess in (guess for guess in guesses if guess.api):
         kinds[guess.api].add(work_of(guess.signature.type))
     candidates = iter(kernel_candidates(guesses, catalogue))
-    mapped = [
+    return [
         _Mapped(
             row,
             origin,
@@ -82,5 +78,17 @@ def case_rows(
         )
         for row, origin in origins
     ]
+
+
+def profile_rows_candidates(rows: Iterable[Row], catalogue: Catalogue) -> list[Candidate]:
+    each = _mapped(rows, catalogue, ())
+    return [replace(one.candidate, count=one.origin.calls, total_us=one.origin.total_us) for one in each]
+
+
+def case_rows(
+    rows: Iterable[Row], manifest: Manifest, catalogue: Catalogue, measured: Container[str]
+) -> list[Row]:
+    """A row for each case, and for each kernel that has none, heaviest first."""
+    mapped = _mapped(rows, catalogue, measured)
     found = (_case_row(parts, manifest, catalogue) for parts in grouped(mapped, lambda one: one.id).values())
     return sorted(found, key=lambda row: -row["total_us"])

@@ -10,6 +10,7 @@ from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import NO_SHAPES, has_shapes
 from aclbench.importers.profile.captures import Profile
 from aclbench.model import StepCoverage
+from aclbench.store.manifest import Manifest
 from aclbench.units import plural, significant
 
 
@@ -38,6 +39,11 @@ class ProfiledSteps:
         else:
             self.shapeless += 1
         return profile
+
+    def add_stored(self, profile: Manifest) -> None:
+        self.captures += 1
+        self.count += profile.steps
+        self.communication_us += profile.communication_us or 0
 
     def _whole_calls(self, kernels: Sequence[Candidate]) -> dict[str, int]:
         """By case id. What rounding takes from one case it gives to the next of the same operator.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from aclbench.errors import legible
 from aclbench.importers.cases.candidates import Candidate
@@ -12,7 +12,7 @@ from aclbench.model import Case, StepCoverage
 from aclbench.store.grouped import grouped
 from aclbench.units import plural
 
-_MOST_NAMED = 8
+_MOST_NAMED = _MOST_REMARKS = 8
 _WIDTH = 108
 
 
@@ -20,27 +20,27 @@ def _time_us(candidates: Iterable[Candidate]) -> float:
     return sum(candidate.total_us or 0 for candidate in candidates)
 
 
-def _amount(group: Sequence[Candidate], whole_us: float) -> str:
-    """A share of the time for a profile's kernels, a count for the vendor's cases."""
+def _amount(group: Sequence[Candidate], whole_us: float, unit: str = "case") -> str:
+    """A share of the time for a profile's kernels, a count for the vendor's cases and for recorded calls."""
     parts = []
     if any(candidate.total_us is not None for candidate in group):
         share = _time_us(group) / whole_us if whole_us else 0
         parts.append(f"{share:.1%}" if share >= 0.0005 else "<0.1%")
     if untimed := sum(candidate.count for candidate in group if candidate.total_us is None):
-        parts.append(plural(untimed, "case"))
+        parts.append(plural(untimed, unit))
     return " and ".join(parts)
 
 
 def _by_remark(
-    candidates: Iterable[Candidate], whole_us: float, lead: str, most_named: int | None
+    candidates: Iterable[Candidate], whole_us: float, lead: str, most_named: int | None, unit: str = "case"
 ) -> list[str]:
-    lines = []
-    for remark, own in grouped((one for one in candidates if one.remark), lambda one: one.remark).items():
+    lines, groups = [], grouped((one for one in candidates if one.remark), lambda one: one.remark).items()
+    for remark, own in sorted(groups, key=lambda item: (-_time_us(item[1]), -sum(c.count for c in item[1]))):
         ranked = sorted(grouped(own, lambda one: one.name).items(), key=lambda item: -_time_us(item[1]))
-        named = [f"{name} {_amount(group, whole_us)}" for name, group in ranked[:most_named]]
+        named = [f"{name} {_amount(group, whole_us, unit)}" for name, group in ranked[:most_named]]
         more = f" and {len(ranked) - len(named)} more" if len(ranked) > len(named) else ""
         names = ", ".join(named) if len(ranked) > 1 else ranked[0][0]
-        lines.append(f"{lead}, {_amount(own, whole_us)}: {remark} ({names}{more})")
+        lines.append(f"{lead}, {_amount(own, whole_us, unit)}: {remark} ({names}{more})")
     return lines
 
 
@@ -57,9 +57,41 @@ def summary(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAME
     lines = [first]
     if whole_us and kept:
         lines.append("A profile does not record scalars, so attributes have their defaults")
-    left_out = [candidate for candidate in candidates if not candidate.case]
-    lines += _by_remark(kept, whole_us, "Included", most_named)
-    return lines + _by_remark(left_out, whole_us, "Left out", most_named)
+    return lines + remarks(candidates, most_named)
+
+
+def remarks(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAMED) -> list[str]:
+    """With `most_named`, which is for a terminal, only the first few of each kind."""
+    lines, whole_us = [], _time_us(candidates)
+    for lead, kept in (("Included", True), ("Left out", False)):
+        own = _by_remark((one for one in candidates if bool(one.case) == kept), whole_us, lead, most_named)
+        if most_named and len(own) > _MOST_REMARKS + 1:
+            own[_MOST_REMARKS:] = [
+                f"{lead}, for {len(own) - _MOST_REMARKS} more reasons, which the sweep lists"
+            ]
+        lines += own
+    return lines
+
+
+def recorded_share(candidates: Sequence[Candidate], calls: int) -> float:
+    """By those left out, since one call may make several cases."""
+    return 1 - sum(one.count for one in candidates if not one.case) / calls
+
+
+def recorded_summary(
+    candidates: Sequence[Candidate], calls: int, most_named: int | None = _MOST_NAMED
+) -> list[str]:
+    """As `summary`. The candidates are not yet merged, so that a remark counts only its own calls."""
+    if not calls:
+        return ["No call of torch did any work"]
+    kept = [one for one in candidates if one.case]
+    left_out = sorted((one for one in candidates if not one.case), key=lambda one: -one.count)
+    cases, share = plural(len({one.case for one in kept}), "case"), recorded_share(candidates, calls)
+    return [
+        f"{cases}, covering {share:.1%} of {plural(calls, 'call')} that did work",
+        *_by_remark(kept, 0, "Included", most_named, "call"),
+        *_by_remark(left_out, 0, "Left out", most_named, "call"),
+    ]
 
 
 def _comment(text: str) -> list[str]:
@@ -75,20 +107,29 @@ def _step(step: StepCoverage) -> str:
     return f"step: {{{', '.join(parts)}}}"
 
 
-def _entry(case: Case) -> str:
+def _entry(case: Case, spelled: Mapping[str, str]) -> str:
     shape = f'"{case.shape_text}"' if case.shape_text.startswith("0x") else case.shape_text  # not hexadecimal
     sizes = ", ".join(f"{name}: {value}" for name, value in case.sizes)
     parts = [
         f"op: {case.op}",
         f"dtype: {case.dtype_text}",
-        f"shape: {shape}" if case.shapes else f"sizes: {{{sizes}}}",
     ]
+    if case.shapes:
+        parts.append(f"shape: {spelled.get('shape', shape)}")
+    if not case.shapes or "shape" in spelled:
+        parts.append(f"sizes: {{{sizes}}}")
     if case.inplace:
         parts.append("inplace: yes")
     if case.layout != "contiguous":
         parts.append(f"layout: {case.layout}")
     if case.attrs:
         parts.append(f"attrs: {{{', '.join(f'{name}: {value}' for name, value in case.attrs)}}}")
+    if case.cache != "cold":
+        parts.append(f"cache: {case.cache}")
+    if case.mode != "eager":
+        parts.append(f"mode: {case.mode}")
+    if case.impl:
+        parts.append(f"impl: {json.dumps(spelled.get('impl', case.impl), ensure_ascii=False)}")
     if case.calls:
         parts.append(f"calls: {case.calls}")
     return f"  - {{{', '.join(parts)}}}"
@@ -96,14 +137,12 @@ def _entry(case: Case) -> str:
 
 def sweep_text(
     candidates: Sequence[Candidate],
-    sources: Sequence[str],
+    told: Sequence[str],
     operator_files: Sequence[str] = (),
     step: StepCoverage | None = None,
-    told: Sequence[str] = (),
 ) -> str:
-    """`told` opens the file, in place of the sources and their summary."""
+    """`told` opens the file as comments."""
     whole_us = _time_us(candidates)
-    told = told or [f"Made by `aclbench cases` from {', '.join(sources)}", *summary(candidates, None)]
     lines = [*(line for text in told for line in _comment(text))]
     if operator_files:
         lines.append(f"operators: {json.dumps(list(operator_files), ensure_ascii=False)}")
@@ -115,5 +154,5 @@ def sweep_text(
             timed = candidate.total_us is not None
             weight = f"{_amount([candidate], whole_us)}, {plural(candidate.count, 'kernel')}" if timed else ""
             notes = "; ".join(filter(None, (weight, candidate.remark and "see above")))
-            lines.append(_entry(candidate.case) + (f"  # {notes}" if notes else ""))
+            lines.append(_entry(candidate.case, candidate.spelled) + (f"  # {notes}" if notes else ""))
     return "\n".join(lines) + "\n"
