@@ -15,7 +15,7 @@ from aclbench.measure.protocol import CaseFailure, Visit
 from aclbench.measure.stoprule import is_steady
 from aclbench.measure.summary import summarise
 from aclbench.messages import Beacon
-from aclbench.model import Sample
+from aclbench.model import Case, Sample
 from aclbench.runner.plan import batches
 from stores import case
 
@@ -139,6 +139,7 @@ def test_a_sample_waits_for_a_quiet_core_only_while_there_is_patience():
     ("count", "sizes"), [(0, []), (1, [1]), (60, [60]), (101, [50, 51]), (192, [48] * 4)]
 )
 def test_batches_are_even_and_complete(count, sizes):
-    parts = list(batches(range(count)))
+    cases = [Case("Tanh", ("float16",), ((numel,),)) for numel in range(count)]
+    parts = list(batches(cases))
     assert [len(part) for part in parts] == sizes
-    assert [item for part in parts for item in part] == list(range(count))
+    assert [item for part in parts for item in part] == cases

@@ -416,7 +416,7 @@ def test_heavy_operators_get_tflops_a_roofline_and_survive_export(cli, tmp_path)
 def test_a_product_that_would_take_the_cpu_minutes_is_skipped(monkeypatch):
     from aclbench.backends import cpu
 
-    monkeypatch.setattr(cpu, "_time_us", lambda calls: 2 * 256**3 / 1000)  # 1 GFLOP/s
+    monkeypatch.setattr(cpu, "time_us", lambda calls: 2 * 256**3 / 1000)  # 1 GFLOP/s
     call = resolve(case_of("Mm", shape="4096x4096"))
 
     with pytest.raises(CaseFailure, match="about 137 s") as failure:
