@@ -301,7 +301,7 @@ with aclbench.record() as recording:
     ]:
         torch.autograd.grad(result, inputs, torch.empty_like(result))
 rows = recording.cases
-names = rows["case_id"].fillna(rows["op"] + ": " + rows["reason"])
+names = rows["case_id"].fillna(rows["op"])
 print(json.dumps(dict(zip(names, rows["count"].tolist()))))
 """
 
