@@ -52,7 +52,7 @@ def _browse(path):
         # Reading offsetHeight makes the browser lay the page out before the clock stops.
         filter_ms, sort_ms = page.evaluate(
             """() => {
-              const box = document.querySelector("#cases"), input = box.querySelector("input");
+              const box = document.querySelector("#cases"), input = box.querySelector(".tools input");
               const time = (act) => {
                 const began = performance.now();
                 act();
@@ -60,7 +60,7 @@ def _browse(path):
                 return performance.now() - began;
               };
               const type = (text) => { input.value = text; input.dispatchEvent(new Event("input")); };
-              const typed = ["o", "operator3", "operator3 float16", ""];
+              const typed = ["o", "operator3", "operator3 fp16", ""];
               return [
                 Math.max(...typed.map((text) => time(() => type(text)))),
                 Math.max(...[...box.querySelectorAll("th")].map((heading) => time(() => heading.click()))),
@@ -69,13 +69,17 @@ def _browse(path):
         )
         report("  slowest filter", f"{filter_ms:.0f} ms", "< 100 ms", filter_ms < 100)
         report("  slowest sort", f"{sort_ms:.0f} ms")
+        began = time.perf_counter()
+        with page.expect_download():
+            page.locator("#cases .download").first.click()
+        report("  download the cases", f"{time.perf_counter() - began:.1f} s")
 
 
 def _build(what, runs, results, target=True):
     path = harness.scratch() / "report.html"
     seconds = aclbench("report", *runs, "--results", results, "-o", path).seconds
     figure = f"{seconds:.1f} s, {path.stat().st_size / 1e6:.1f} MB"
-    report(what, figure, "< 20 s" * target, seconds < 20 or not target)
+    report(what, figure, "< 15 s" if target else "", seconds < 15 or not target)
     if shutil.which("chromium"):
         _browse(path)
     else:

@@ -24,17 +24,17 @@ _ENCODINGS = [
     "cp1252",
 ]
 # A spreadsheet runs a cell that begins so. Quotes already in front count too, so the guard can be undone.
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 log = logging.getLogger(__name__)
 
 
 def guard_cell(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 def unguard_cell(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
 def check_encoding(name: str | None) -> None:

@@ -20,8 +20,11 @@ class Column:
     numeric: bool = False  # set to the right, and sorted as numbers
     whole: bool = False  # never folded, as numbers never are
 
+    def value(self, row: Any) -> Any:
+        return self.key(row) if callable(self.key) else row[self.key]
+
     def cell(self, row: Any) -> str:
-        value = self.key(row) if callable(self.key) else row[self.key]
+        value = self.value(row)
         return "" if value is None else self.form(value)
 
 

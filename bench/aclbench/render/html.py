@@ -10,9 +10,12 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from aclbench.dtypes import DTYPES
 from aclbench.errors import printable
 from aclbench.render.blocks import Block, Table, shown
+from aclbench.render.htmltable import page_table
 from aclbench.store.manifest import now
+from aclbench.textfile import FORMULA
 from aclbench.version import __version__
 
 _ROWS_SHOWN = 25
@@ -49,8 +52,10 @@ def to_html(page: Page) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters.update(
         base64=_base64,
+        page_table=page_table,
         kind=lambda block: type(block).__name__,
         anchor=lambda title: title.lower().replace(" ", "-"),
     )
@@ -62,6 +67,8 @@ def to_html(page: Page) -> str:
         css=_asset("report.css"),
         script=_asset("report.js"),
         rows_shown=_ROWS_SHOWN,
+        dtypes={spelling: d.name for d in DTYPES.values() for spelling in (d.name, *d.aliases)},
+        formula=FORMULA.pattern,
         version=__version__,
         made=now(),
     )
