@@ -334,6 +334,7 @@ def test_a_phone_shows_the_key_columns_and_readable_pictures(visit, alike, scrip
         headings = [one for one in table(page, title).locator("th").all() if in_sight(one)]
         assert [heading.text_content().split()[0] for heading in headings] == wanted.split()
     paired = table(page, "Device time:")
+    assert paired.locator("td").first.locator("wbr").count() == (2 if scripts else 0)
     paired.get_by_label("All columns").check()
     assert paired.locator("th:visible").count() == paired.locator("th").count() > 3
     figure = page.locator("figure").first
@@ -343,6 +344,12 @@ def test_a_phone_shows_the_key_columns_and_readable_pictures(visit, alike, scrip
     (figure.locator(".picture") if scripts else figure.get_by_label("Enlarge")).click()
     assert image.bounding_box()["width"] > natural
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_a_phone_keeps_the_columns_that_tell_two_ratios_apart(visit):
+    columns = [Column("case", 0), *(number(name, 1) for name in ("a", "b", "ratio", "c", "ratio"))]
+    page = visit(page_of(Table(columns, [["Add/int8/8", 1]], "Three")), viewport=PHONE)
+    assert table(page, "Three").locator("th:visible").count() == len(columns)
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -43,6 +43,8 @@ def _key_columns(columns: Sequence[Column]) -> set[int]:
     found = {
         place for place, column in enumerate(columns) if column.heading.partition("\n")[0] in _KEY_HEADINGS
     }
+    if len({columns[place].heading for place in found}) < len(found):
+        return set()  # only their neighbours tell such columns apart
     names = len(list(takewhile(lambda column: not column.numeric, columns)))
     kept = found.union(range(names))
     return kept if found and len(columns) > max(len(kept), _COLUMNS_THAT_FIT) else set()

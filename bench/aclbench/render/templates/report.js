@@ -1,8 +1,6 @@
 "use strict";
 
-const UNITS = new Map(
-  Object.entries({ ms: 1e3, s: 1e6, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, TiB: 2 ** 40, PiB: 2 ** 50 }),
-);
+const UNITS = new Map(["KiB", "MiB", "GiB", "TiB", "PiB"].map((unit, place) => [unit, 1024 ** (place + 1)]));
 const DTYPES = new Map(Object.entries(JSON.parse(document.body.dataset.dtypes)));
 const FORMULA = new RegExp(`^(?:${document.body.dataset.formula})`);
 const PICKERS = ["operator", "dtype", "SoC", "verdict", "status"];
@@ -91,6 +89,16 @@ function pickersOf(facets) {
   });
 }
 
+// A narrow screen then folds a case id after a slash, and not in the middle of its size.
+function allowFolds(row) {
+  for (const cell of row.cells) {
+    const [first, ...rest] = cell.textContent.split("/");
+    if (!rest.length || cell.childElementCount) continue;
+    cell.replaceChildren(first, ...rest.flatMap((part) => ["/", document.createElement("wbr"), part]));
+  }
+  return row;
+}
+
 // Only the rows on show are in the document, which keeps thousands of them quick to filter and sort.
 function enliven(box, id) {
   box.id = id;
@@ -129,7 +137,7 @@ function enliven(box, id) {
     for (const { name, value } of pickers) if (value) tests.push((row) => row.facets[name]?.includes(value));
     kept = order.filter((row) => tests.every((test) => test(row)));
     const elements = document.createDocumentFragment();
-    kept.slice(0, shown).forEach((row) => elements.append(row.element));
+    kept.slice(0, shown).forEach((row) => elements.append(allowFolds(row.element)));
     body.replaceChildren(elements);
     more.hidden = kept.length <= shown;
     if (output) {
@@ -212,9 +220,12 @@ function readAddress() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   tables.forEach((table) => table.restore(parameters));
   updateLinks();
-  // After a reload or Back, the browser itself returns to where the reader was.
-  if (history.state) return;
-  goTo(parameters.keys().next().value);
+}
+
+// After a reload or Back, the browser itself returns to where the reader was, though Firefox may stay at the top.
+function arrive(event) {
+  if (history.state && (event.type === "hashchange" || scrollY > 0)) return;
+  goTo(location.hash.slice(1).split("&")[0]);
   history.replaceState("visited", "");
 }
 
@@ -229,6 +240,8 @@ function goTo(id) {
 // A link to the fragment that the address already has changes nothing, so no event would follow it.
 links.forEach(([link, place]) => link.addEventListener("click", () => link.hash === location.hash && goTo(place)));
 addEventListener("hashchange", readAddress);
+addEventListener("hashchange", arrive);
+addEventListener("load", arrive); // only then do the pictures have their heights
 
 for (const figure of document.querySelectorAll("figure")) {
   const [enlarge, frame, image] = ["input", ".picture", "img"].map((part) => figure.querySelector(part));
