@@ -16,11 +16,15 @@ import time
 from pathlib import Path
 
 TARGET_S, TARGET_GIB = 15, 1.5
+PIPES = [f"aic_{pipe}" for pipe in ("mac", "scalar", "mte1", "mte2", "fixpipe")]
+PIPES += [f"aiv_{pipe}" for pipe in ("vec", "scalar", "mte2", "mte3")]
+COUNTERS = [f"{pipe}_{figure}" for pipe in PIPES for figure in ("time(us)", "ratio")]
+COUNTERS += ["aicore_time(us)", "aic_total_cycles", "aic_icache_miss_rate", "cube_utilization(%)"]
+COUNTERS += ["aiv_time(us)", "aiv_total_cycles", "aiv_icache_miss_rate"]
 HEADER = (
     "Step Id,Device_id,Model ID,Task ID,Stream ID,Name,Type,OP State,Accelerator Core,Start Time(us),"
     "Duration(us),Wait Time(us),Block Dim,Mix Block Dim,HF32 Eligible,Input Shapes,Input Data Types,"
-    "Input Formats,Output Shapes,Output Data Types,Output Formats,Context ID,"
-    + ",".join(f"counter_{index}" for index in range(25))
+    "Input Formats,Output Shapes,Output Data Types,Output Formats,Context ID," + ",".join(COUNTERS)
 )
 TYPES = ("Add", "Mul", "Sub", "RealDiv", "Maximum")
 
@@ -28,7 +32,7 @@ TYPES = ("Add", "Mul", "Sub", "RealDiv", "Maximum")
 def write_profile(path: Path, rows: int) -> None:
     """10,000 distinct kernels, which is a hundred times what a training step with fixed shapes has."""
     rng = random.Random(0)
-    counters = ",".join(f"{rng.uniform(0, 999):.3f}" for _ in range(25))
+    counters = ",".join(f"{rng.uniform(0, 1 if 'ratio' in name else 999):.3f}" for name in COUNTERS)
     with path.open("w") as file:
         file.write(f"{HEADER}\n")
         for row in range(rows):
