@@ -106,7 +106,7 @@ def test_runs_that_are_compared_share_an_axis(cli):
     store_run("results", [timed(one, 4) for one in PRODUCTS[:2]], 1, soc="Ascend910B4")
     figures = {one.get_suptitle(): one for one in aclbench.plot("latest~1", "latest")}
     assert [axes.get_xlabel() for axes in figures["Latency compared"].axes] == ["M, at N=512", "M, at N=2048"]
-    (axes,) = figures["Speed-up of Ascend910B4 over Ascend910B3"].axes
+    (axes,) = figures["Time ratio of Ascend910B4 over Ascend910B3"].axes
     assert ticks(axes.yaxis) == ["Matmul bfloat16 by M, N=512", "Matmul bfloat16 by M, N=2048"]
 
 

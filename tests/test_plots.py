@@ -5,20 +5,23 @@ from __future__ import annotations
 import math
 import random
 import warnings
+from dataclasses import replace
 from datetime import datetime, timezone
 from itertools import combinations, product
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 
 from aclbench.dtypes import DTYPES, ORDINARY
 from aclbench.errors import InputError
 from aclbench.model import Outcome
 from aclbench.ops.calls import make_case
-from aclbench.plots import socs, style
+from aclbench.plots import fonts, roofline, socs, style
 from aclbench.store.manifest import Manifest
 from aclbench.store.rows import case_columns, make_row
 from aclbench.store.schema import to_frame, to_table
@@ -121,8 +124,8 @@ def quick():
 def test_the_default_sweep_has_a_panel_for_each_operator_and_phase(quick):
     _, figures = quick
     assert list(figures) == [LATENCY, BANDWIDTH]
-    assert list(panels(figures[LATENCY])) == [f"{op}: {p}" for op in sorted(CORE) for p in PHASES["npu"]]
-    assert list(panels(figures[BANDWIDTH])) == sorted(CORE)
+    assert list(panels(figures[LATENCY])) == [f"{op}: {p}" for op in CORE for p in PHASES["npu"]]
+    assert list(panels(figures[BANDWIDTH])) == list(CORE)
     for figure in figures.values():
         assert "(NPU): Ascend910B3" in words(figure)
         assert "Run run-1. Source: measured." in words(figure)
@@ -307,7 +310,7 @@ def test_an_empty_tensor_stands_apart_at_a_tick_of_0():
     assert "1 empty" in words(figures[BANDWIDTH])
     assert_readable(figures[LATENCY])
     (alone,) = draw(run(cases(shapes=[(0, 16)]))).values()
-    assert ticks(alone.axes[0].xaxis) == ["0"]
+    assert ticks(alone.axes[0].yaxis) == ["Tanh/float16/0x16"]
 
 
 def test_flagged_rows_have_a_halo():
@@ -374,6 +377,135 @@ def test_forty_operators_take_several_pages():
         f"{n}: device" for n in names
     ]
     assert "page 4 of 4" in words(figures[f"{LATENCY}-4"])
+
+
+def called(op, calls, shapes=SIZES[:2]):
+    return [replace(case, calls=calls) for case in cases([op], shapes=shapes)]
+
+
+def test_with_calls_the_most_total_time_comes_first():
+    planned = called("Abs", 1) + called("Tanh", 9) + called("Sinh", 5)
+    figures = draw(run(planned, backend="cpu", figures={"device_us": 4.0}))
+    assert list(panels(figures[BANDWIDTH])) == ["Tanh", "Sinh", "Abs"]
+
+
+@pytest.mark.parametrize(("calls", "ranking_page"), [(5000, LATENCY), (50, f"{LATENCY}-2")])
+def test_a_profile_ranks_its_lone_and_its_slight_kernels(calls, ranking_page):
+    planned = called("Slight", 1) + called("Heavy", 500) + called("Lone", calls, SIZES[:1])
+    figures = draw(run(planned, backend=None, source="profile", figures={"device_us": 4.0}))
+    assert list(figures) == ["Ascend910B3-time", LATENCY, f"{LATENCY}-2"]
+    (ranked,) = figures.pop(ranking_page).axes
+    assert [name.split("/")[0] for name in ticks(ranked.yaxis)] == ["Lone", "Slight", "Slight"]
+    assert notes(ranked)[0] == f"4.00 us, {calls:,} calls"
+    assert list(panels(list(figures.values())[1])) == ["Heavy: device"]
+
+
+def test_a_single_case_is_a_ranking_of_one():
+    (row,) = rows = run(cases(shapes=SIZES[-1:]))
+    figures = draw(rows)
+    assert list(figures) == [LATENCY, BANDWIDTH]
+    (times,), (rates,) = (figure.axes for figure in figures.values())
+    assert ticks(times.yaxis) == ticks(rates.yaxis) == [row["case_id"]]
+    assert {phase: list(line.get_xdata()) for phase, line in lines(times).items()} == {
+        phase: [row[f"{phase}_us"]] for phase in PHASES["npu"]
+    }
+    assert list(lines(rates)["case"].get_xdata()) == [row["gbps"]]
+    assert marks(rates, "_rule")[0].get_xdata()[0] == 1750
+    for figure in figures.values():
+        assert_readable(figure)
+
+
+def test_many_operators_of_one_dot_are_one_page_with_the_slowest():
+    planned = cases([f"Op{number}" for number in range(300)], shapes=SIZES[:1], forms=BOTH)
+    rows = run(planned, backend="cpu")
+    (figure,) = draw(rows).values()
+    slowest = sorted(rows, key=lambda row: -row["device_us"])[:40]
+    assert ticks(figure.axes[0].yaxis) == [row["case_id"] for row in slowest]
+    assert "the first 40 of 600 cases" in words(figure)
+    assert_readable(figure)
+
+
+def test_operators_of_one_dot_share_a_panel_of_the_roofline():
+    square = [[(size, size)] * 2 for size in (64, 128)]
+    planned = (
+        cases(["Mm"], shapes=square)
+        + cases(["Matmul"], shapes=square[:1])
+        + cases(["Softmax"], shapes=[SQUARE])
+    )
+    (figure,) = roofline.draw(frame(run(planned))).values()
+    assert list(panels(figure)) == ["Mm", "2 operators of one size"]
+    assert {"Matmul", "Softmax"} <= set(legend(figure))
+    assert len({line.get_marker() for line in marks(figure.axes[1], "float16")}) == 2
+
+
+def shows(axes, colour):
+    """Whether the picture has the colour inside the axes."""
+    canvas = FigureCanvasAgg(axes.figure)
+    canvas.draw()
+    (left, bottom), (right, top) = axes.bbox.get_points().astype(int)
+    pixels = np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3] / 255
+    return (np.abs(pixels - to_rgb(colour)).max(axis=2) < 0.1).sum() > (right - left) / 2
+
+
+def test_lines_that_coincide_all_show_where_they_are():
+    planned = cases(dtypes=FLOATS, forms=BOTH)
+    figures = draw(run(planned, backend="cpu", source="table", figures={"device_us": 4.0}))
+    (axes,) = figures[LATENCY].axes
+    assert all(shows(axes, style.dtype_colour(dtype)) for dtype in FLOATS)
+    assert {y for line in lines(axes).values() for y in line.get_ydata()} == {4}
+    forms = (lines(axes)[f"float32{form}, 1-D, cold"] for form in ("", ", in place"))
+    assert [line.get_markevery() for line in forms] == [[0, 2, 4, 6], [1, 3, 5, 7]]
+
+
+def test_lines_that_lie_apart_are_equally_wide():
+    rows = [
+        row
+        for us, dtype in enumerate(FLOATS, 1)
+        for row in run(cases(dtypes=[dtype]), backend="cpu", figures={"device_us": us})
+    ]
+    assert len({line.get_linewidth() for line in lines(draw(rows)[LATENCY].axes[0]).values()}) == 1
+
+
+@pytest.fixture
+def system_fonts(monkeypatch):
+    """The paths of the system's fonts, at first none."""
+    paths = []
+    monkeypatch.setattr(fonts.font_manager, "findSystemFonts", lambda: paths)
+    monkeypatch.setattr(fonts.fontManager, "ttflist", list(fonts.fontManager.ttflist))
+    caches = fonts._installed, fonts._register, fonts._family_of, fonts._warn_once
+    for cached in caches:
+        cached.cache_clear()
+    yield paths
+    for cached in caches:
+        cached.cache_clear()
+
+
+def test_labels_that_no_font_has_get_one_warning(system_fonts, caplog, tmp_path):
+    style.save(draw(run(cases(shapes=SIZES[:1]), soc="Größe")), tmp_path)
+    assert not caplog.messages
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        style.save(draw(run(cases(shapes=SIZES[:1]), soc="昇腾")), tmp_path)
+    (message,) = caplog.messages
+    assert "apt install fonts-noto-cjk" in message
+
+
+def test_a_font_that_matplotlib_has_not_listed_is_found(system_fonts, caplog, tmp_path):
+    """STIX comes with matplotlib, and has a hiragana letter that DejaVu lacks."""
+    (tmp_path / "damaged.ttf").write_text("no font")
+    listed = fonts.fontManager.ttflist
+    system_fonts += [
+        str(tmp_path / "damaged.ttf"),
+        *(one.fname for one in listed if one.name == "STIXGeneral"),
+    ]
+    listed[:] = [one for one in listed if one.name != "STIXGeneral"]
+    figure = draw(run(cases(shapes=SIZES[:1]), soc="Aの"))["A-latency"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        style.to_png(figure)
+        figure.texts[0].get_window_extent()  # outside a drawing, a missing glyph warns
+    assert figure.texts[0].get_fontfamily() == ["DejaVu Sans", "STIXGeneral"]
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize("format", style.FORMATS)

@@ -6,11 +6,26 @@ import pytest
 
 import aclbench
 from aclbench.model import Case
-from aclbench.plots import comparison, socs
+from aclbench.plots import comparison, impls, socs
 from aclbench.plots.series import sheets
 from comparisons import HOSTILE, store_profile, swept
 from stores import store_run, timed
-from test_plots import assert_readable, cases, frame, legend, lines, marks, notes, panels, run, ticks, words
+from test_plots import (
+    SIZES,
+    assert_readable,
+    called,
+    cases,
+    frame,
+    legend,
+    lines,
+    marks,
+    notes,
+    panels,
+    run,
+    shows,
+    ticks,
+    words,
+)
 
 SOCS = ("Ascend910B3", "Ascend310P3", "Ascend910_9391", "Ascend950PR_9589", "Ascend910B4", "Ascend950DT_9581")
 
@@ -42,7 +57,7 @@ def test_each_soc_has_its_line_and_its_own_roof():
     assert shares.get_xlim()[1] > 1.68
 
 
-def test_the_map_gives_base_over_new_for_the_cases_that_both_have():
+def test_the_map_gives_new_over_base_for_the_cases_that_both_have():
     small, large, both = (
         cases(shapes=[(256,)]),
         cases(shapes=[(4096,)]),
@@ -52,16 +67,61 @@ def test_the_map_gives_base_over_new_for_the_cases_that_both_have():
     figure = draw(base, flat("B", 16, small) + flat("B", 1, large) + flat("B", 4, both))["compare-speedup-B"]
     (axes,) = figure.axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["256", "4Ki"]
-    assert (ticks(axes.yaxis), notes(axes)) == (["Tanh float16"], ["0.50", "4.00"])
+    assert (ticks(axes.yaxis), notes(axes)) == (["Tanh float16"], ["2.000", "0.250"])
+    assert "on B over that on A, so below 1, B is faster" in words(figure)
+    colours = [key.get_facecolor() for key in figure.legends[0].legend_handles]
+    by_label = dict(zip(legend(figure), colours, strict=True))
+    slower, faster = map(tuple, axes.collections[0].get_array().reshape(2, 4))
+    assert (slower, faster) == (by_label["2 or more: slower"], by_label["0.5 or less: faster"])
     assert "8 cases that only one of them timed" in words(figure)
 
 
 def test_warm_is_kept_from_cold_and_from_the_share_of_the_roof():
-    planned = cases() + cases(cache="warm", shapes=[(2**24,)])
+    planned = cases() + cases(cache="warm", shapes=[(2**23,), (2**24,)])
     figures = draw(run(planned, soc="A"), run(planned, soc="B", source="table"))
-    assert list(panels(figures["compare-latency"])) == ["Tanh, float16", "Tanh, float16, warm"]
+    assert set(panels(figures["compare-latency"])) == {"Tanh, float16", "Tanh, float16, warm"}
     assert ticks(figures["compare-share"].axes[0].yaxis) == ["Tanh/float16/4194304"]
     assert all("Measured on NPU: A. Imported from a table: B." in words(one) for one in figures.values())
+
+
+def test_the_map_never_averages_cold_with_warm():
+    cold, warm = (cases(shapes=SIZES[:1], cache=cache) for cache in ("cold", "warm"))
+    figure = draw(flat("A", 8, cold + warm), flat("B", 10, cold) + flat("B", 4, warm))["compare-speedup-B"]
+    (axes,) = figure.axes
+    assert (ticks(axes.yaxis), notes(axes)) == (["Tanh float16, warm", "Tanh float16"], ["0.500", "1.250"])
+
+
+@pytest.mark.parametrize(("calls", "order"), [(None, ["Tanh", "Sinh", "Abs"]), (50, ["Sinh", "Tanh", "Abs"])])
+def test_the_largest_difference_comes_first(calls, order):
+    planned = {op: called(op, calls if op == "Sinh" else calls and 1) for op in ("Abs", "Sinh", "Tanh")}
+    new = [row for op, us in (("Abs", 10), ("Sinh", 12), ("Tanh", 5)) for row in flat("B", us, planned[op])]
+    figures = draw(flat("A", 10, [case for own in planned.values() for case in own]), new)
+    assert ticks(figures["compare-speedup-B"].axes[0].yaxis) == [f"{op} float16" for op in order]
+    assert list(panels(figures["compare-latency"])) == [f"{op}, float16" for op in order]
+
+
+def test_a_case_of_one_size_is_in_the_map_and_has_no_panel():
+    planned = cases() + cases(["Sinh"], shapes=SIZES[:1])
+    figures = draw(flat("A", 8, planned), flat("B", 8, planned))
+    assert "Sinh float16" in ticks(figures["compare-speedup-B"].axes[0].yaxis)
+    (axes,) = figures["compare-latency"].axes
+    assert "Left to the map of ratios: 2 rows" in words(axes.figure)
+    assert all(shows(axes, line.get_color()) for line in lines(axes).values())
+
+
+def test_implementations_of_lone_cases_are_ranked_by_their_difference():
+    def one(op, impl, us):
+        return flat("A", us, cases([op], shapes=SIZES[:1], impl=impl))
+
+    rows = (
+        one("Abs", "aclnn", 10) + one("Abs", "torch", 11) + one("Tanh", "aclnn", 10) + one("Tanh", "torch", 5)
+    )
+    figure = impls.draw(sheets(frame(rows)))["A-impls"]
+    (axes,) = figure.axes
+    assert ticks(axes.yaxis) == ["Tanh/float16/256", "Abs/float16/256"]
+    assert notes(axes) == ["over aclnn: torch 0.500", "over aclnn: torch 1.100"]
+    assert list(lines(axes)["torch"].get_xdata()) == [5, 11]
+    assert_readable(figure)
 
 
 def test_six_socs_and_forty_operators_stay_readable():

@@ -156,7 +156,7 @@ def test_users_text_stays_text(visit):
     assert f"{shown}={shown}" in page.text_content("#method")
     assert page.locator("script").count() == 1
     assert page.locator("img:not([src^='data:']), [onerror]").count() == 0
-    assert page.get_attribute("img", "alt").startswith("Speed-up of Ascend910B3 over")
+    assert page.get_attribute("img", "alt").startswith("Time ratio of Ascend910B3 over")
 
 
 def test_a_cpu_run_is_never_called_an_npus(cli):

@@ -21,6 +21,7 @@ _WIDTH, _MARGIN = 12.0, 0.25
 _TEXT_WIDTH = _WIDTH - 2 * _MARGIN
 _LEFT, _ABOVE, _BELOW = 1.0, 0.38, 0.52  # around each axes, for its labels
 _LINE, _SMALL = 0.215, 9
+_LABEL_WIDTH = 4.6
 _HANDLE = 0.65  # a legend entry's sample and spacing
 
 
@@ -112,6 +113,27 @@ def canvas(
         grid[-1].xaxis.set_label_coords(0.5, -0.26 / (size[1] * height))
         grid[-1].yaxis.set_label_coords(0, 0.5)
     return figure, grid
+
+
+def lined(
+    title: str,
+    subtitle: str,
+    keys: Sequence[Line2D | Patch],
+    notes: Sequence[str],
+    names: Sequence[str],
+    step: float,
+    striped: bool = False,
+) -> tuple[Figure, Axes]:
+    """Axes with the places 0, 1, 2... downwards, `step` inches apart."""
+    labels = [style.fit(name, _LABEL_WIDTH, 9) for name in names]
+    left = 0.3 + max(style.text_width(label, 9) for label in labels)
+    figure, (axes,) = canvas(title, subtitle, [keys], notes, 1, 1, step * len(labels), left)
+    axes.set_yticks(range(len(labels)), labels, **style.font(9))
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.yaxis.grid(False)
+    for place in range(0, len(labels), 2) if striped else ():
+        axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+    return figure, axes
 
 
 def width_of(axes: Axes) -> float:

@@ -47,6 +47,7 @@ class Chart:
     y_label: Callable[[float], str]
     notes: list[str]
     lacking: str  # why an `ok` row has no point
+    figure: str  # the column that a ranking sorts by and writes out
     roof: tuple[float, str] | None = None
     cache: tuple[float, str] | None = None
     zero: float | None = None  # where on the x axis empty tensors stand
@@ -111,6 +112,7 @@ def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
         y_label=style.time_label,
         notes=[f"Lower is better. {meanings}"],
         lacking="with no size or no time above 0",
+        figure="device_us",
         zero=zero,
     )
 
@@ -132,6 +134,7 @@ BANDWIDTH = Chart(
     y_label=style.rate_label,
     notes=["Bytes over device time; higher is better. Each input counts once, and each output once."],
     lacking="empty or with no known byte count",
+    figure="gbps",
 )
 
 

@@ -11,14 +11,14 @@ from aclbench.analysis.sides import Side
 from aclbench.plots.canvas import numbered
 from aclbench.plots.charts import BANDWIDTH, latency
 from aclbench.plots.overlays import overlay
-from aclbench.plots.rankings import shares, speedups
+from aclbench.plots.rankings import ratios, shares
 from aclbench.plots.series import Sheet, sheets_of_each
 from aclbench.plots.style import free_stem
 from aclbench.store.manifest import slug
 
 
 def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str, Figure]:
-    """Figures by file stem. The first sheet is the base of the speed-ups."""
+    """Figures by file stem. The first sheet is the base of the ratios."""
     placed = (replace(sheet, name=name, place=place) for place, (name, sheet) in enumerate(named.items()))
     timed = [sheet for sheet in placed if sheet.timed]
     if len(timed) < 2:
@@ -26,7 +26,7 @@ def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str,
     figures: dict[str, Figure] = {}
     for other in timed[1:]:
         stem = free_stem(f"compare-speedup-{slug(other.name)}", figures)
-        figures |= numbered(stem, speedups(timed[0], other), most_pages)
+        figures |= numbered(stem, ratios(timed[0], other), most_pages)
     times = latency([row for sheet in timed for row in sheet.timed.values()], ["device"])
     for chart in (
         replace(times, notes=["Device time; lower is better."], lacking="no known size"),

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from aclbench.plots import marks, style
+from aclbench.plots import dots, marks, style
 from aclbench.plots.canvas import canvas, name_panel, numbered, page_title
 from aclbench.plots.charts import Chart, Point, latency
+from aclbench.plots.coinciding import reveal
+from aclbench.plots.order import distance
 from aclbench.plots.series import ImplSeries, Sheet, impl_series, run_ids
-from aclbench.units import and_more, plural
+from aclbench.units import and_more, plural, ratio_text
 
 _SERIES_A_PAGE = 4
-_NOTE = "A ratio is a device time over the base's, so below 1 is faster. A gap is a case with no time."
+_NOTE = (
+    "A ratio is a device time over the base's, so below 1 is faster. The largest differences come first. "
+    "A gap is a case with no time."
+)
 
 
 def _draw(axes: Axes, points: Sequence[Point | None], impl: str, joined: bool, look: dict[str, Any]) -> None:
@@ -61,18 +65,36 @@ def _fill(panels: Sequence[Axes], chart: Chart, series: ImplSeries, looks: dict[
     style.log_axis(ratios.yaxis, style.padded(values, least=1.2), "{:g}".format)
     for axes in panels:
         chart.along(series.axis.title()).set_x_axis(axes, chart.xs(series.timed))
+        reveal(axes)
+
+
+def _widest(series: ImplSeries) -> float:
+    ratios = (case.ratio(impl) for case in series.cases for impl in series.impls[1:])
+    return max((distance(ratio.value) for ratio in ratios if ratio), default=0)
+
+
+def _entry(chart: Chart, series: ImplSeries) -> dots.Entry:
+    """Of a series of one case."""
+    (case,), (base, *others) = series.cases, series.impls
+    points = {impl: point for impl in series.impls for point in _times(chart, series, impl) if point}
+    ratios = (f"{impl} {ratio_text(ratio.value)}" for impl in others if (ratio := case.ratio(impl)))
+    text = ", ".join(ratios)
+    return dots.Entry(case.id, style.fit(f"over {base}: {text}", 3, 8.5) if text else "", points)
 
 
 def _figures(sheet: Sheet) -> Iterator[Figure]:
     found = [one for one in impl_series(sheet.rows) if one.timed and None not in one.xs]
     impls = dict.fromkeys(impl for one in found for impl in one.impls)
-    looks = {impl: marks.sheet_look(replace(sheet, place=place)) for place, impl in enumerate(impls)}
+    looks = {impl: marks.nth_look(place) for place, impl in enumerate(impls)}
     timed = [row for one in found for row in one.timed]
     chart, runs = latency(timed, ["device"]), run_ids(timed)
     subtitle = f"Run {runs[0]}." if len(runs) == 1 else f"{plural(len(runs), 'run')}: {and_more(runs, 3)}."
-    pages = math.ceil(len(found) / _SERIES_A_PAGE)
-    for page in range(pages):
-        shown = found[page * _SERIES_A_PAGE :][:_SERIES_A_PAGE]
+    found.sort(key=_widest, reverse=True)
+    curves, lone = ([one for one in found if (len(one.cases) > 1) == curve] for curve in (True, False))
+    full = math.ceil(len(curves) / _SERIES_A_PAGE)
+    pages = full + bool(lone)
+    for page in range(full):
+        shown = curves[page * _SERIES_A_PAGE :][:_SERIES_A_PAGE]
         points = chart.points([row for one in shown for row in one.timed])
         lines: list[Line2D] = [
             marks.key(impl, **looks[impl]) for impl in impls if any(impl in one.impls for one in shown)
@@ -83,6 +105,12 @@ def _figures(sheet: Sheet) -> Iterator[Figure]:
         for place, one in enumerate(shown):
             _fill(grid[2 * place :][:2], chart, one, looks)
         yield figure
+    if lone:
+        title, entries = (
+            page_title(sheet.title("implementations"), pages, pages),
+            [_entry(chart, one) for one in lone],
+        )
+        yield dots.ranking(title, subtitle, [_NOTE], entries, looks, dots.Scale("device time", chart.y_label))
 
 
 def draw(sheets: Sequence[Sheet], most_pages: int | None = None) -> dict[str, Figure]:

@@ -41,11 +41,14 @@ def flag_keys(points: Sequence[Point]) -> list[Line2D]:
     return [key(f"flagged: {', '.join(flags)}", **_HALO)] if flags else []
 
 
-def sheet_look(sheet: Sheet) -> dict[str, Any]:
-    colour, marker = (each[sheet.place % len(each)] for each in (_SHEET_COLOURS, style.MARKERS))
-    # The first lies lowest, and is larger so that it shows from under one that is just as fast.
-    size = (4.4 if sheet.place else 6.2) * (1 if marker in "osD" else 1.2)
+def nth_look(place: int) -> dict[str, Any]:
+    colour, marker = (each[place % len(each)] for each in (_SHEET_COLOURS, style.MARKERS))
+    size = 4.8 * (1 if marker in "osD" else 1.2)
     return {"color": colour, "marker": marker, "markersize": size, "linewidth": 1.4}
+
+
+def sheet_look(sheet: Sheet) -> dict[str, Any]:
+    return nth_look(sheet.place)
 
 
 def sheet_key(sheet: Sheet) -> Line2D:
@@ -61,7 +64,7 @@ def form_look(inplace: bool, joined: bool = True) -> dict[str, Any]:
 
 def _look(colour: str, inplace: bool, marker: str, joined: bool = True) -> dict[str, Any]:
     size = (4.4 if joined else 5.2) * {"o": 1, "s": 1, "D": 0.9, "*": 1.6}.get(marker, 1.25)
-    look = {"color": colour, "linewidth": 1.6, "marker": marker, "markersize": size, "markeredgewidth": 0.9}
+    look = {"color": colour, "linewidth": 1.4, "marker": marker, "markersize": size, "markeredgewidth": 0.9}
     return look | form_look(inplace, joined)
 
 
@@ -78,13 +81,10 @@ def interval_keys(points: Sequence[Point]) -> list[Line2D]:
     return [key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10)]
 
 
-def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str, over_float16: bool) -> None:
+def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str) -> None:
     colour = style.dtype_colour(series.dtype)
     draw_intervals(axes, points, colour)
     look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
-    if series.dtype == "bfloat16" and over_float16 and len(points) > 1:
-        # It often takes just as long as float16, which must show from under it.
-        look.update(linewidth=0.9, markersize=look["markersize"] * 0.65)
     form = ", in place" if series.inplace else ""
     draw_points(axes, points, f"{series.dtype}{form}, {series.variant.label}", **look)
     draw_flags(axes, points)

@@ -14,6 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from aclbench.plots import marks, style
 from aclbench.plots.canvas import canvas, name_panel, page_title
 from aclbench.plots.charts import Chart
+from aclbench.plots.coinciding import reveal
+from aclbench.plots.order import most_different_first
 from aclbench.plots.series import Sheet, origins, roof_of, series_of
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
@@ -38,16 +40,24 @@ def _panel(row: Row) -> tuple[str, str, str, str]:
     return op, ", ".join(filter(None, others)), dtype, axis.title(variant.shapes) if axis.name else ""
 
 
+def _has_curve(rows: Sequence[Row]) -> bool:
+    forms = grouped(rows, lambda row: row["inplace"]).values()
+    return any(len({row["x"] for row in own}) > 1 for own in forms)
+
+
 def _least_us(row: Row, peak_gbps: float) -> float:
     if row["bound"] == "compute" and row["roof_share"]:
         return float(row["roof_share"] * row["device_us"])
     return float(row["bytes"] / peak_gbps / 1000)
 
 
-def _draw_roof(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row]) -> None:
+def _draw_roof(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row], count: int) -> None:
     if not (roof := roof_of(sheet.rows)):
         return
-    look = marks.sheet_look(sheet) | _ROOF
+    # Each sheet's dots fall in the gaps of the others', since two runs on one SoC have the same roof.
+    look: dict[str, Any] = (
+        marks.sheet_look(sheet) | _ROOF | {"linestyle": (1.8 * sheet.place, (1, 1.8 * count - 1))}
+    )
     if chart.name == "bandwidth":
         axes.axhline(roof[0], label="_roof", **look)
     elif least := sorted({(row["x"], _least_us(row, roof[0])) for row in rows if row["x"] and row["bytes"]}):
@@ -89,11 +99,12 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
     drawn = [
         [row for row in one.timed.values() if row["x"] is not None and chart.points([row])] for one in sheets
     ]
-    everything = [row for rows in drawn for row in rows]
-    if not everything:
+    by_panel = grouped((row for rows in drawn for row in rows), _panel)
+    curves = {panel: own for panel, own in by_panel.items() if _has_curve(own)}
+    if not curves:
         return
-    by_sheet, by_panel = [grouped(rows, _panel) for rows in drawn], grouped(everything, _panel)
-    panels = sorted(by_panel, key=lambda p: (p[0].lower(), *p[:2], style.dtype_order(p[2]), len(p[3]), p[3]))
+    everything = [row for own in curves.values() for row in own]
+    by_sheet, panels = [grouped(rows, _panel) for rows in drawn], most_different_first(curves, sheets)
     by_axis = grouped(everything, lambda row: row["setting"].axis.name)
     xs, limits = {name: chart.xs(own) for name, own in by_axis.items()}, chart.y_limits(everything)
     # Warm panels have a scale of rates of their own, or a cache's bandwidth would flatten the others.
@@ -101,7 +112,11 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
     by_cache = grouped(everything, lambda row: row["cache"] == "warm")
     tops = {warm: max(roofs + [point.y for point in chart.points(own)]) for warm, own in by_cache.items()}
     notes = list(chart.notes)
-    if left_out := sum(len(sheet.rows) for sheet in sheets) - len(everything):
+    if len(panels) > 1:
+        notes.append("The panels with the largest differences come first.")
+    if lone := sum(map(len, drawn)) - len(everything):
+        notes.append(f"Left to the map of ratios: {plural(lone, 'row')} with no other size to make a curve.")
+    if left_out := sum(len(sheet.rows) for sheet in sheets) - sum(map(len, drawn)):
         notes.append(f"Not drawn: {plural(left_out, 'row')} with no time or {chart.lacking}.")
     pages = math.ceil(len(panels) / _PANELS)
     for page in range(pages):
@@ -119,6 +134,7 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
             chart.along(along).set_x_axis(axes, xs[by_panel[panel][0]["setting"].axis.name])
             for sheet, own in zip(sheets, by_sheet, strict=True):
                 if panel in own:
-                    _draw_roof(axes, chart, sheet, own[panel])
+                    _draw_roof(axes, chart, sheet, own[panel], len(sheets))
                     _draw_rows(axes, chart, sheet, own[panel])
+            reveal(axes)
         yield figure

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from aclbench.plots.along import Axis
+from aclbench.plots.order import heaviest_first, total_us
 from aclbench.plots.series import Series, Variant, rows_of
 from aclbench.plots.style import MARKERS, count_label
 from aclbench.store.grouped import grouped
+from aclbench.store.schema import Row
 
 # What one panel holds: lines, single points side by side, and single points on top of each other.
 _MOST_LINES, _MOST_POINTS, _MOST_STACKED = 12, 40, 6
+_LEAST_SHARE = 0.01  # of a profile's time, for a kernel type to have panels
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class Panel:
     @property
     def one_size(self) -> bool:
         return len({row["x"] for row in rows_of(self.series)}) == 1
+
+    @property
+    def one_dot(self) -> bool:
+        """One case, or the same one in place and out of place."""
+        return len(rows := rows_of(self.series)) == len({row["inplace"] for row in rows})
 
 
 def variants(series: Sequence[Series]) -> list[Variant]:
@@ -76,7 +84,29 @@ def _of_operator(op: str, series: list[Series]) -> Iterator[Panel]:
         yield from _pack(op, [one for one in cut if one.rows], [f"at {count_label(size)}"])
 
 
-def pages(series: list[Series], most: int) -> list[list[Panel]]:
+def choose(series: list[Series], rows: Sequence[Row]) -> tuple[list[Panel], list[Row]]:
+    """The panels that are worth drawing, in order, and the rows that are left for a ranking.
+
+    `rows` are all of the sheet's, in the sweep's order.
+    """
+    by_op, own = grouped(rows, lambda row: row["setting"].op), grouped(series, lambda one: one.op)
+    least_us = _LEAST_SHARE * total_us(row for row in rows if row["source"] == "profile")
+    panels: list[Panel] = []
+    left: list[Row] = []
+    for op in heaviest_first(by_op):
+        if total_us(by_op[op]) < least_us:
+            left += rows_of(own.get(op, ()))
+            continue
+        by_axis = grouped(own.get(op, ()), lambda one: one.axis)
+        for panel in (panel for axis in sorted(by_axis) for panel in _of_operator(op, by_axis[axis])):
+            if panel.one_dot:
+                left += rows_of(panel.series)
+            else:
+                panels.append(panel)
+    return panels, left
+
+
+def pages(chosen: list[Panel], most: int) -> list[list[Panel]]:
     """Pages of up to `most` panels, each with no more variants than there are markers."""
 
     def holds(panels: list[Panel]) -> bool:
@@ -84,9 +114,7 @@ def pages(series: list[Series], most: int) -> list[list[Panel]]:
         return len(panels) <= most and len(variants(shown)) <= len(MARKERS)
 
     found: list[list[Panel]] = []
-    for op, own in grouped(series, lambda one: one.op).items():
-        by_axis = grouped(own, lambda one: one.axis)
-        panels = [panel for axis in sorted(by_axis) for panel in _of_operator(op, by_axis[axis])]
+    for panels in grouped(chosen, lambda panel: panel.op).values():
         for block in [panels] if holds(panels) else [[panel] for panel in panels]:
             if found and holds(found[-1] + block):
                 found[-1] += block

@@ -1,4 +1,4 @@
-"""Plots with a line of text for each operator: share of the roof, speed-ups, and share of a profile."""
+"""Plots with a line of text for each operator: share of the roof, ratios, and share of a profile."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -19,56 +18,34 @@ from matplotlib.ticker import PercentFormatter
 
 from aclbench.analysis.impls import launch_label
 from aclbench.plots import style
-from aclbench.plots.canvas import canvas, name_axis, page_title
+from aclbench.plots.canvas import lined, name_axis, page_title
 from aclbench.plots.marks import key, sheet_key, sheet_look
+from aclbench.plots.order import most_different_first
 from aclbench.plots.series import X_TITLE, Sheet, origins
 from aclbench.store.grouped import grouped
 from aclbench.store.roofs import share_of_roof
 from aclbench.store.schema import Row
-from aclbench.units import plural, significant
+from aclbench.units import plural, ratio_text, significant
 
 T = TypeVar("T")
 
 _MOST_LINES, _MOST_COLUMNS, _MOST_TYPES = 48, 12, 20
-_LABEL_WIDTH = 4.6  # inches
 _HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": style.PAPER}
 # Purple against orange stays apart under each kind of colour blindness. The darkest ends are left unused.
 _SHADES = colormaps["PuOr"]
 _FULL_SHADE = 2.0  # the same in every map, so that a colour always means the same
 _SHADE_KEYS = {
-    0.5: "half as fast or less",
+    0.5: "0.5 or less: faster",
     0.8: "0.8",
-    1: "the same",
+    1: "1: the same",
     1.25: "1.25",
-    2: "twice as fast or more",
+    2: "2 or more: slower",
 }
 
 
 def _paged(lines: Sequence[T]) -> list[Sequence[T]]:
     pages = math.ceil(len(lines) / _MOST_LINES)
     return [lines[page * len(lines) // pages : (page + 1) * len(lines) // pages] for page in range(pages)]
-
-
-def _lined(
-    title: str,
-    subtitle: str,
-    keys: Sequence[Line2D | Patch],
-    notes: Sequence[str],
-    names: Sequence[str],
-    step: float,
-) -> tuple[Figure, Axes]:
-    """Axes with the places 0, 1, 2... downwards, `step` inches apart."""
-    labels = [style.fit(name, _LABEL_WIDTH, 9) for name in names]
-    left = 0.3 + max(style.text_width(label, 9) for label in labels)
-    figure, (axes,) = canvas(title, subtitle, [keys], notes, 1, 1, step * len(labels), left)
-    axes.set_yticks(range(len(labels)), labels, **style.font(9))
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.yaxis.grid(False)
-    return figure, axes
-
-
-def _order(row: Row) -> tuple[str, tuple[int, str], str]:
-    return row["setting"].op.lower(), style.dtype_order(row["setting"].dtype), launch_label(row)
 
 
 def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
@@ -82,8 +59,13 @@ def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
         size = row["bytes"] if row["setting"].axis.name else row["x"]
         return socs[row["case_id"]], plain, size or 0, not row["inplace"]
 
-    groups = grouped(rows, _order)
-    return [max(groups[kind], key=merit)["case_id"] for kind in sorted(groups)]
+    groups = grouped(rows, lambda row: (row["setting"].op, row["setting"].dtype, launch_label(row)))
+
+    def spread(case_id: str) -> float:
+        known = [share_of_roof(one.timed[case_id]) or 0 for one in sheets if case_id in one.timed]
+        return max(known) - min(known)
+
+    return sorted((max(own, key=merit)["case_id"] for own in groups.values()), key=spread, reverse=True)
 
 
 def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
@@ -105,9 +87,7 @@ def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
         keys.append(key("of the compute roof", marker="o", color=style.MUTED, **_HOLLOW))
     for number, ids in enumerate(book, 1):
         title = page_title("Share of the roof", number, len(book))
-        figure, axes = _lined(title, origins(sheets), keys, notes, ids, 0.2 + 0.02 * len(sheets))
-        for place in range(0, len(ids), 2):
-            axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+        figure, axes = lined(title, origins(sheets), keys, notes, ids, 0.2 + 0.02 * len(sheets), striped=True)
         for index, (one, own) in enumerate(zip(sheets, known, strict=True)):
             # Each SoC a little lower than the last, so that equal shares do not hide each other.
             shift = 0.7 * ((index + 0.5) / len(sheets) - 0.5)
@@ -141,12 +121,8 @@ def _columns(sizes: set[int | None]) -> dict[int | None, str]:
     return {size: heading for size, heading in headings.items() if size in sizes}
 
 
-def _shade(speedup: float) -> tuple[float, ...]:
-    return tuple(_SHADES(0.5 + 0.38 * max(-1, min(1, math.log(speedup, _FULL_SHADE)))))
-
-
-def _speedup_text(speedup: float) -> str:
-    return f"{speedup:.2f}" if 0.1 <= speedup < 10 else significant(speedup, 2)
+def _shade(ratio: float) -> tuple[float, ...]:
+    return tuple(_SHADES(0.5 - 0.38 * max(-1, min(1, math.log(ratio, _FULL_SHADE)))))
 
 
 def _line_name(row: Row, with_dtype: bool) -> str:
@@ -154,12 +130,17 @@ def _line_name(row: Row, with_dtype: bool) -> str:
     name = f"{op} {row['dtype']}" if with_dtype and row["dtype"] else op
     if label := launch_label(row):
         name += f" ({label})"
-    return ", ".join(filter(None, (f"{name} by {axis.name}", variant.shapes))) if axis.name else name
+    parts = (f"{name} by {axis.name}", variant.shapes) if axis.name else (name,)
+    return ", ".join(filter(None, (*parts, "warm" if variant.warm else "")))
 
 
-def _maps(rows: Sequence[Row]) -> Iterator[tuple[dict[str, dict[int, list[Row]]], list[str], str]]:
+def _maps(
+    rows: Sequence[Row], sheets: Sequence[Sheet]
+) -> Iterator[tuple[dict[str, dict[int, list[Row]]], list[str], str]]:
     """Each page's cells by line and column, its headings, and whether they count elements or named sizes."""
-    for named, own in sorted(grouped(rows, lambda row: bool(row["setting"].axis.name)).items()):
+    kinds = grouped(rows, lambda row: bool(row["setting"].axis.name))
+    for named in most_different_first(kinds, sheets):
+        own = kinds[named]
         lines = grouped(own, lambda row: _line_name(row, True))
         if len(lines) > _MOST_LINES // 2:
             lines = grouped(own, lambda row: _line_name(row, False))
@@ -170,39 +151,44 @@ def _maps(rows: Sequence[Row]) -> Iterator[tuple[dict[str, dict[int, list[Row]]]
             for row in line:
                 cells[name].setdefault(headings.index(columns[row["x"]]), []).append(row)
         counted = " or ".join(sorted({row["setting"].axis.name for row in own})) if named else X_TITLE
-        for names in _paged(list(lines)):
+        for names in _paged(most_different_first(lines, sheets)):
             yield {name: cells[name] for name in names}, headings, counted
 
 
-def speedups(base: Sheet, new: Sheet) -> Iterator[Figure]:
-    rows = sorted((row for case_id, row in base.timed.items() if case_id in new.timed), key=_order)
+def ratios(base: Sheet, new: Sheet) -> Iterator[Figure]:
+    rows = [row for case_id, row in base.timed.items() if case_id in new.timed]
     keys = [
-        Patch(color=_shade(speedup), label=label)  # type: ignore[arg-type]
-        for speedup, label in _SHADE_KEYS.items()
+        Patch(color=_shade(ratio), label=label)  # type: ignore[arg-type]
+        for ratio, label in _SHADE_KEYS.items()
     ]
     alone = len(base.timed.keys() ^ new.timed.keys())
     notes = [
-        f"Device time on {base.name} over that on {new.name}, so above 1, {new.name} is faster. "
-        "A cell is the geometric mean of its cases, and is blank if it has none."
+        f"Device time on {new.name} over that on {base.name}, so below 1, {new.name} is faster. "
+        "A cell is the geometric mean of its cases, and is blank if it has none. "
+        "The lines whose cases differ most come first."
         + (f" Not drawn: {plural(alone, 'case')} that only one of them timed." if alone else "")
     ]
-    book = list(_maps(rows))
+    book = list(_maps(rows, [base, new]))
     for number, (lines, headings, counted) in enumerate(book, 1):
         names = list(lines)
-        title = page_title(f"Speed-up of {new.name} over {base.name}", number, len(book))
-        figure, axes = _lined(
+        title = page_title(
+            f"Time ratio of {style.fit(new.name, 3.3, 14)} over {style.fit(base.name, 3.3, 14)}",
+            number,
+            len(book),
+        )
+        figure, axes = lined(
             title, origins([base, new]), keys, notes, names, 0.26 if len(names) > 12 else 0.4
         )
         colours = np.ones((len(names), len(headings), 4))
         for y, name in enumerate(names):
             for x, own in lines[name].items():
-                speedup = statistics.geometric_mean(
-                    row["device_us"] / new.timed[row["case_id"]]["device_us"] for row in own
+                ratio = statistics.geometric_mean(
+                    new.timed[row["case_id"]]["device_us"] / row["device_us"] for row in own
                 )
-                colours[y, x] = shade = _shade(speedup)
+                colours[y, x] = shade = _shade(ratio)
                 dark = np.dot(shade[:3], (0.3, 0.59, 0.11)) < 0.5
                 look = style.font(8.5, style.PAPER if dark else style.INK)
-                axes.text(x, y, _speedup_text(speedup), ha="center", va="center", **look)
+                axes.text(x, y, ratio_text(ratio), ha="center", va="center", **look)
         edges = (np.arange(count + 1) - 0.5 for count in (len(headings), len(names)))
         axes.pcolormesh(*edges, colours, edgecolors=style.PAPER, linewidth=1)
         axes.grid(False)
@@ -223,7 +209,7 @@ def time_shares(name: str, types: pd.DataFrame, communication_us: float | None =
     about = f"{kernels}, {significant(types['total_us'].sum() / 1000)} ms in all."
     if communication_us:
         about += f" The shares leave out {significant(communication_us / 1000)} ms of communication."
-    figure, axes = _lined(f"Share of kernel time (imported): {name}", about, [], [], names, 0.26)
+    figure, axes = lined(f"Share of kernel time (imported): {name}", about, [], [], names, 0.26)
     drawn = axes.barh(range(len(values)), values, height=0.7, color="#0072b2")
     axes.bar_label(drawn, [f"{value:.1%}" for value in values], padding=4, **style.font(8.5, style.MUTED))
     axes.set_xlim(0, 1.08 * max(values))

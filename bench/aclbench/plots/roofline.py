@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,23 +15,31 @@ from aclbench.analysis.sides import compute_roof_text
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, width_of
 from aclbench.plots.marks import key
+from aclbench.plots.order import heaviest_first
 from aclbench.plots.series import Sheet, roof_of, run_ids, sheets
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 
 _BEST = (0, (1, 2))
+_GREY = {"color": style.MUTED, "markerfacecolor": style.MUTED}
 
 
 def _intensity(row: Row) -> float:
     return float(row["flops"] / row["bytes"])
 
 
-def _look(dtype: str, warm: bool) -> dict[str, Any]:
+def _look(dtype: str, warm: bool, marker: str = "o") -> dict[str, Any]:
     colour = style.dtype_colour(dtype)
     # The half types often coincide, and the one drawn later must not hide the other.
     size = 4.2 if dtype == "bfloat16" else 6.2
     face = style.PAPER if warm else colour
-    return {"linestyle": "none", "marker": "o", "markersize": size, "color": colour, "markerfacecolor": face}
+    return {
+        "linestyle": "none",
+        "marker": marker,
+        "markersize": size,
+        "color": colour,
+        "markerfacecolor": face,
+    }
 
 
 def _compute_roofs(rows: Sequence[Row]) -> list[Row]:
@@ -45,7 +53,14 @@ def _roof_look(row: Row) -> dict[str, Any]:
     return {"color": style.dtype_colour(dtype), "linewidth": 1 if dtype == "bfloat16" else 2}
 
 
-def _panel(axes: Axes, rows: Sequence[Row], xs: style.Limits, ys: style.Limits, peak: float | None) -> None:
+def _panel(
+    axes: Axes,
+    rows: Sequence[Row],
+    xs: style.Limits,
+    ys: style.Limits,
+    peak: float | None,
+    markers: Mapping[str, str],
+) -> None:
     for axis, limits, name in ((axes.xaxis, xs, "flop per byte"), (axes.yaxis, ys, "TFLOP/s")):
         style.log_axis(axis, limits, lambda value: f"{value:g}", style.decimal_ticks(*limits, 6))
         name_axis(axis, name)
@@ -62,11 +77,30 @@ def _panel(axes: Axes, rows: Sequence[Row], xs: style.Limits, ys: style.Limits, 
         own = by_dtype[dtype]
         if best := max((row["tflops"] for row in own if not row["peak_tflops"]), default=None):
             axes.axhline(best, color=style.dtype_colour(dtype), linewidth=1, linestyle=_BEST, label="_best")
-        for warm, points in grouped(own, lambda row: row["cache"] == "warm").items():
+        kinds = grouped(own, lambda row: (row["cache"] == "warm", markers.get(op_label(row), "o")))
+        for (warm, marker), points in kinds.items():
             rates = [row["tflops"] for row in points]
             axes.add_line(
-                Line2D(list(map(_intensity, points)), rates, label=dtype, zorder=3, **_look(dtype, warm))
+                Line2D(
+                    list(map(_intensity, points)),
+                    rates,
+                    label=dtype,
+                    zorder=3 if marker == "o" else 4,
+                    **_look(dtype, warm, marker),
+                )
             )
+
+
+def _panels(rows: Sequence[Row]) -> tuple[dict[str, list[Row]], dict[str, str]]:
+    """Rows by panel, and by operator the markers in the one panel that those of a single dot share."""
+    by_op = grouped(rows, op_label)
+    ops = heaviest_first(by_op)
+    lone = [op for op in ops if len({(row["flops"], row["dtype"], row["cache"]) for row in by_op[op]}) == 1]
+    if len(lone) < 2:
+        return {op: by_op[op] for op in ops}, {}
+    panels = grouped(ops, lambda op: f"{len(lone)} operators of one size" if op in lone else op)
+    markers = dict(zip(lone, style.MARKERS[1:], strict=False))
+    return {name: [row for op in own for row in by_op[op]] for name, own in panels.items()}, markers
 
 
 def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
@@ -83,10 +117,13 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     ]
     if any(row["cache"] == "warm" for row in rows):
         marks.append(key("warm, so it may pass the roof", **_look("", True)))
-    keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks, levels]
+    by_op, markers = _panels(rows)
+    named = [key(op, **_look("", False, marker) | _GREY) for op, marker in markers.items()]
+    if len(markers) == len(style.MARKERS[1:]):
+        named.append(key("any other operator", **_look("", False) | _GREY))
+    keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks, levels, named]
     latest, *others = run_ids(rows)
     runs = f"Run {latest} and {len(others)} more." if others else f"Run {latest}."
-    by_op = grouped(rows, op_label)
     figure, grid = canvas(sheet.title("roofline"), runs, keys, [" ".join(notes)], len(by_op))
     # Panels share their scales, so that the roof lies alike in each, and is always in view.
     peaks = [row["peak_tflops"] for row in products]
@@ -96,7 +133,7 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     ys = style.padded([*(row["tflops"] for row in rows), *under_roof, *peaks], least=2)
     for axes, (op, own) in zip(grid, by_op.items(), strict=True):
         name_panel(axes, op)
-        _panel(axes, own, xs, ys, roof[0] if roof else None)
+        _panel(axes, own, xs, ys, roof[0] if roof else None, markers)
     return figure
 
 

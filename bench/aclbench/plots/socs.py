@@ -13,14 +13,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aclbench.analysis.hotspots import hotspots
-from aclbench.plots import comparison, impls, rankings, style
+from aclbench.plots import comparison, dots, impls, rankings, style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, numbered, page_title, width_of
 from aclbench.plots.charts import TICK_WIDTH, Chart, bandwidth, latency
-from aclbench.plots.marks import draw_series, legends
-from aclbench.plots.panels import Panel, pages, variants
+from aclbench.plots.coinciding import reveal
+from aclbench.plots.marks import draw_series, legends, nth_look
+from aclbench.plots.order import total_us
+from aclbench.plots.panels import Panel, choose, pages, variants
 from aclbench.plots.series import Series, Sheet, Variant, rows_of, run_ids, series_of, sheets
 from aclbench.store.grouped import grouped
-from aclbench.units import plural
+from aclbench.store.schema import Row
+from aclbench.units import plural, significant
 
 _SOURCES = {
     "measured": "measured",
@@ -102,9 +105,9 @@ def _fill(
         _side_by_side(axes, chart, xs)
     else:
         chart.set_x_axis(axes, xs)
-    over_float16 = any(one.dtype == "float16" for one, _ in drawn)
     for one, points in drawn:
-        draw_series(axes, one, points, markers[one.variant], over_float16)
+        draw_series(axes, one, points, markers[one.variant])
+    reveal(axes)
     if chart.roof:
         _mark_roof(axes, *chart.roof)
     if cache:
@@ -118,13 +121,46 @@ def _columns(panels: Sequence[Panel], measures: int) -> int:
     return 3 if len(panels) > 4 and not paired else min(2, len(panels))
 
 
+def _entry(chart: Chart, row: Row) -> dots.Entry:
+    points = {name: point for name, measure in chart.measures.items() if (point := measure(row))}
+    value, unit = row[chart.figure], "GB/s" if chart.figure == "gbps" else "us"
+    calls = f", {plural(row['calls'], 'call')}" if row["calls"] else ""
+    return dots.Entry(row["case_id"], f"{significant(value)} {unit}{calls}" if value else "", points)
+
+
+def _ranking(title: str, sheet: Sheet, chart: Chart, rows: Sequence[Row], notes: Sequence[str]) -> Figure:
+    rates = chart.figure == "gbps"
+    worst = sorted(rows, key=lambda row: row[chart.figure] or 0, reverse=not rates)
+    entries = [_entry(chart, row) for row in sorted(worst, key=lambda row: -total_us([row]))]
+    first = "most total time" if total_us(rows) else "lowest bandwidth" if rates else "longest device time"
+    order = f"Cases that have no panel, with the {first} first."
+    if not rates and len(chart.measures) > 1:
+        order += " The figure at the right is the device time."
+    looks = {name: nth_look(len(chart.measures) - place) for place, name in enumerate(chart.measures, 1)}
+    roof = chart.roof and (chart.roof[0], f"roof {chart.roof[1]}")
+    scale = dots.Scale("bandwidth" if rates else "time of one call", chart.y_label, roof)
+    return dots.ranking(title, _subtitle(sheet), [order, *notes], entries, looks, scale)
+
+
+def _ranking_page(book: Sequence[Sequence[Panel]], ranked: Sequence[Row], rows: Sequence[Row]) -> int:
+    """Its place: before the first page whose operators all take less time than its heaviest case."""
+    by_op, heaviest = grouped(rows, lambda row: row["setting"].op), max(total_us([row]) for row in ranked)
+    return sum(total_us(by_op[panels[0].op]) >= heaviest for panels in book)
+
+
 def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[Figure]:
     cut = (replace(one, rows=tuple(row for row in one.rows if chart.points([row]))) for one in everything)
     series = [one for one in cut if one.rows]
     if not series:
         return
     notes = chart.notes + _left_out(sheet, chart, len(rows_of(series)))
-    book = pages(series, 12 if len(chart.measures) == 1 else 6)
+    chosen, ranked = choose(series, sheet.rows)
+    book = pages(chosen, 12 if len(chart.measures) == 1 else 6)
+    if ranked:
+        book.insert(_ranking_page(book, ranked, sheet.rows), [])  # a page with no panels
+    about = "Where lines coincide, the lower one is drawn wider."
+    if total_us(sheet.rows):
+        about += " The operators with the most total time come first."
     # Panels share their scales, across pages too, so that any two can be compared by eye. Those of one size
     # have a scale to themselves: one that spans every size would flatten their differences.
     kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
@@ -133,15 +169,18 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
     by_axis = grouped(rows.get(False, []), lambda row: row["setting"].axis.name)
     xs = {name: chart.xs(own) for name, own in by_axis.items()}
     for number, panels in enumerate(book, 1):
+        title = page_title(sheet.title(chart.name), number, len(book))
+        if not panels:
+            yield _ranking(title, sheet, chart, ranked, notes)
+            continue
         shown = [one for panel in panels for one in panel.series]
         # A variant keeps its marker from figure to figure, unless there are too few to go round.
         marked = everything if len(variants(everything)) <= len(style.MARKERS) else shown
         markers = dict(zip(variants(marked), style.MARKERS, strict=False))
-        title = page_title(sheet.title(chart.name), number, len(book))
         keys = legends(shown, chart.points(rows_of(shown)), markers)
         cells = [(panel, measure) for panel in panels for measure in chart.measures]
         columns = _columns(panels, len(chart.measures))
-        figure, grid = canvas(title, _subtitle(sheet), keys, notes, len(cells), columns)
+        figure, grid = canvas(title, _subtitle(sheet), keys, [about, *notes], len(cells), columns)
         for axes, (panel, measure) in zip(grid, cells, strict=True):
             style.log_axis(axes.yaxis, limits[panel.one_size], chart.y_label)
             _fill(axes, chart.along(panel.axis.title()), panel, measure, xs.get(panel.axis.name, []), markers)
@@ -193,8 +232,8 @@ def draw(
     """Each SoC's own figures, then those that compare several, whose base is the frame's first SoC."""
     found = sheets(frame, x)
     return (
-        draw_each(found, l2_bytes)
+        dict(_profiles(found, communication_us or {}))
+        | draw_each(found, l2_bytes)
         | impls.draw(found)
-        | dict(_profiles(found, communication_us or {}))
         | comparison.draw(_compared(found, frame["soc"].unique() if found else ()))
     )

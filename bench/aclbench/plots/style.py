@@ -19,10 +19,11 @@ from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from aclbench.errors import InputError, unknown
+from aclbench.plots import fonts
 from aclbench.store.writer import replacing, require_writable
 
 Limits = tuple[float, float]
@@ -52,16 +53,6 @@ _COLOURS = {
     "float32+bfloat16": "#ee3355",
     "float16+bfloat16": "#225522",
 }
-_CJK_FONTS = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "Source Han Sans SC",
-    "WenQuanYi Micro Hei",
-    "WenQuanYi Zen Hei",
-    "Microsoft YaHei",
-    "PingFang SC",
-    "Droid Sans Fallback",
-)
 
 
 @cache
@@ -81,16 +72,10 @@ def dtype_order(dtype: str) -> tuple[int, str]:
     return list(_COLOURS).index(dtype) if dtype in _COLOURS else len(_COLOURS), dtype
 
 
-@cache
-def _families() -> list[str]:
-    installed = {entry.name for entry in fontManager.ttflist}
-    return ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
-
-
 def font(size: float, colour: str = INK, weight: str = "normal") -> dict[str, Any]:
     """Properties for any text. Names come from users, so `$` must start neither mathtext nor TeX."""
     plain = {"parse_math": False, "usetex": False}
-    return {"fontfamily": _families(), "fontsize": size, "fontweight": weight, "color": colour, **plain}
+    return {"fontfamily": fonts.FAMILY, "fontsize": size, "fontweight": weight, "color": colour, **plain}
 
 
 def text_width(text: str, size: float) -> float:
@@ -190,13 +175,15 @@ def _quiet_glyphs() -> Iterator[None]:
 
 
 class Picture(Figure):
-    """A figure that shows a character no font has as a box, without a warning for each, wherever drawn."""
+    """A figure that finds fonts for its text, with no warning for each character, wherever it is drawn."""
 
     def draw(self, renderer: RendererBase) -> None:
+        fonts.choose(self.findobj(Text))
         with _quiet_glyphs():
             super().draw(renderer)
 
     def get_tightbbox(self, *args: Any, **options: Any) -> Any:
+        fonts.choose(self.findobj(Text))
         with _quiet_glyphs():
             return super().get_tightbbox(*args, **options)
 

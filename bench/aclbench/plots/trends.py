@@ -105,7 +105,7 @@ def _operators(axis: _TimeAxis) -> Figure | None:
         [left_out] if len(by_op) > len(widest) else [],
         len(widest),
     )
-    for axes, op in zip(grid, sorted(widest), strict=True):
+    for axes, op in zip(grid, widest, strict=True):
         ran = count(by_op[op].T) > 0
         low, mid, high = np.nanpercentile(by_op[op][ran], [5, 50, 95], axis=1)
         axes.fill_between(axis.days[ran], low, high, color=_LINE, alpha=0.2, linewidth=0)
