@@ -75,7 +75,7 @@ def run(
     output: OutputFormat = Format.table,
     **flags: Any,
 ) -> None:
-    """Measure a sweep, store it, print it and draw it."""
+    """Measure a sweep, store it, sum it up and draw it."""
     from aclbench.api.run import carry_out, draw_runs, planned_rows, require_x
     from aclbench.execution.request import make_request
 
@@ -120,12 +120,12 @@ def present(stored: StoredRun, output: Format | None, threshold: str, x: str | N
     from aclbench.api.check import parse_threshold
     from aclbench.model import FAILURES
     from aclbench.store.schema import to_frame
-    from aclbench.views.show import run_view
     from aclbench.views.step import run_step
+    from aclbench.views.summary import summary_view
 
     rows = to_frame(stored.rows())
     if output is not None:
-        view = run_view(rows, stored.manifest, 100 * parse_threshold(threshold), x)
+        view = summary_view(rows, stored.manifest, 100 * parse_threshold(threshold), x)
         emit(rows, output, view, lead=run_step(rows, stored.manifest))
     log.info("Stored %s", stored.folder)
     if rows["status"].isin(FAILURES).any():

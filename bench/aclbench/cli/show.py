@@ -16,7 +16,7 @@ def show(
     results: Results = None,
     output: OutputFormat = Format.table,
 ) -> None:
-    """Print one run's rows."""
+    """Print every row of one run."""
     from aclbench.analysis.filters import narrow
     from aclbench.api.load import find_runs, rows_of
     from aclbench.views.hotspots import hotspots_view

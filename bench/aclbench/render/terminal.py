@@ -70,6 +70,9 @@ def _grid(table: Table, room: int) -> Iterator[Line]:
         return pad + text if columns[i].numeric else text + pad
 
     def lines(row: Sequence[str], style: str = "") -> Iterator[Line]:
+        if widths[0] < cell_len(row[0]) <= room and "/" in row[0] and any(row[1:]):
+            yield row[0], style  # an id is easier to read and to copy above its row than folded in it
+            row = ["", *row[1:]]
         for parts in zip_longest(*map(_fold, row, widths), fillvalue=""):
             yield _GAP.join(padded(part, i) for i, part in enumerate(parts)).rstrip(), style
 

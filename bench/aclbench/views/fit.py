@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from aclbench.analysis.fit import FIGURES, POOR_MISFIT
-from aclbench.analysis.impls import impl_in_id
 from aclbench.analysis.sides import Side
-from aclbench.gate.groups import Row, split
+from aclbench.gate.groups import split
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
-from aclbench.store.schema import records
 from aclbench.units import and_more, format_bytes, percent
-from aclbench.views.columns import GBPS, number
-from aclbench.views.series import fit_findings
+from aclbench.views.columns import GBPS, HOST, HOST_BELOW, INPLACE_GAIN, number
+from aclbench.views.series import fit_findings, named_fits
 
 _MOST_NAMED = 3
 _LEGEND = {
@@ -24,41 +22,21 @@ _LEGEND = {
 }
 
 
-def _series_name(fit: Row, named: Collection[str]) -> str:
-    """A case id without the shape. `named` has the implementations that ids name."""
-    parts = (
-        (fit["op"] or "unknown") + ("_" if fit["inplace"] else ""),
-        fit["dtype"],
-        fit["broadcast"] and "broadcast",
-        fit["layout"] != "contiguous" and fit["layout"],
-        fit["attrs"],
-        fit["cache"] == "warm" and "warm",
-        fit["mode"] == "graph" and "graph",
-        f"impl={fit['impl']}" if fit["impl"] in named else "",
-    )
-    return "/".join(filter(None, parts))
-
-
-def _size(count: int) -> str:
-    return format_bytes(count) if count else "never"
-
-
 _COLUMNS = [
     Column("series", lambda fit: fit["series"] + (" (rough)" if (fit["misfit"] or 0) > POOR_MISFIT else "")),
     number("fixed\nus", "fixed_us"),
     GBPS,
     number("roof\n%", "peak_share", percent),
-    number("half\nat", "half_bytes", _size),
-    number("host\nus", "host_us"),
-    number("host\nbelow", "host_bytes", _size),
-    number("in-place\ngain", "inplace_speedup", "{:.2f}".format),
+    number("half\nat", "half_bytes", format_bytes),
+    HOST,
+    HOST_BELOW,
+    INPLACE_GAIN,
 ]
 
 
 def _table(side: Side) -> Table:
     """Its note has a line for each reason why a figure is absent or rough."""
-    named = set(map(impl_in_id, records(side.rows[["case_id", "impl"]])))
-    fits = [fit | {"series": _series_name(fit, named)} for fit in records(side.fits)]
+    fits = named_fits(side)
     known = [fit for fit in fits if any(fit[name] is not None for name in FIGURES if name != "host_us")]
     noted = (
         {"series": fit["series"], "note": note}

@@ -3,47 +3,113 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 
-import pandas as pd
-
-from aclbench.analysis.compare import geomean
+from aclbench.analysis.impls import impl_in_id
 from aclbench.analysis.sides import Side
 from aclbench.model import FAILURES
+from aclbench.ops.catalogue import BUILT_IN
 from aclbench.render.blocks import Statement
+from aclbench.store.grouped import grouped
+from aclbench.store.roofs import is_product
+from aclbench.store.schema import Row, records
 from aclbench.units import format_bytes, listed_with_and, plural, significant
 
 
-def _span(values: pd.Series[float], text: Callable[[float], str] = significant) -> str:
-    low, high = text(values.min()), text(values.max())
-    return low if low == high else f"{low} to {high}"
+def _form(row: Row) -> str:
+    return (row["op"] or "unknown") + ("_" if row["inplace"] else "")
+
+
+def _broadcasts(op: str | None) -> bool:
+    """Otherwise inputs of several shapes are the operator's nature."""
+    return not is_product(op) and not (op and op in BUILT_IN and BUILT_IN[op].arguments)
+
+
+def series_name(row: Row, broadcast: bool, impl: str) -> str:
+    """A case id without the shape. `impl` is empty where ids do not name it."""
+    parts = (
+        _form(row),
+        row["dtype"],
+        broadcast and _broadcasts(row["op"]) and "broadcast",
+        row["layout"] != "contiguous" and row["layout"],
+        row["attrs"],
+        row["cache"] == "warm" and "warm",
+        row["mode"] == "graph" and "graph",
+        impl and f"impl={impl}",
+    )
+    return "/".join(filter(None, parts))
+
+
+def named_fits(side: Side) -> list[Row]:
+    """Each has its name under `series`."""
+    named = set(map(impl_in_id, records(side.rows[["case_id", "impl"]])))
+    return [
+        fit | {"series": series_name(fit, fit["broadcast"], fit["impl"] if fit["impl"] in named else "")}
+        for fit in records(side.fits)
+    ]
+
+
+def span(values: Iterable[float], text: Callable[[float], str] = significant, word: str = " to ") -> str:
+    """From the least to the greatest, and empty if there are none."""
+    ordered = sorted(values)
+    return word.join(dict.fromkeys(map(text, ordered[:1] + ordered[-1:])))
+
+
+def _known(fits: Sequence[Row], figure: str) -> list[float]:
+    return [fit[figure] for fit in fits if fit[figure] is not None]
+
+
+def _ends(fits: Sequence[Row], figure: str, text: Callable[[float], str] = significant, unit: str = "") -> str:
+    """The least and the greatest, each with its operator where those differ. A mean would be nobody's."""
+    known = [fit for fit in fits if fit[figure] is not None]
+    if not known:
+        return ""
+    low, high = min(known, key=itemgetter(figure)), max(known, key=itemgetter(figure))
+    if _form(low) == _form(high) or text(low[figure]) == text(high[figure]):
+        return span(_known(fits, figure), text) + unit
+    return " to ".join(f"{text(end[figure])}{unit} ({_form(end)})" for end in (low, high))
+
+
+def _host_limit(fits: Sequence[Row]) -> Iterator[str]:
+    if limited := [fit for fit in fits if fit["host_bytes"]]:
+        known = len(_known(fits, "host_bytes"))
+        some = f" in {len(limited):,} of {known:,} series" if len(limited) < known else ""
+        yield f"the host limits throughput{some} below {_ends(limited, 'host_bytes', format_bytes)} a call"
+
+
+def _costs(fits: Sequence[Row], bandwidth: str) -> Iterator[str]:
+    """Sentences that lack their capital and their full stop."""
+    parts = []
+    if fixed := _ends(fits, "fixed_us", unit=" us"):
+        parts.append(f"the fixed cost of a call is {fixed}")
+    if gbps := span(_known(fits, "gbps")):
+        share = span(_known(fits, "peak_share"), "{:.0%}".format)
+        parts.append(f"the {bandwidth} bandwidth is {gbps} GB/s" + (f" ({share} of the roof)" if share else ""))
+    if parts:
+        yield listed_with_and(parts)
+    yield from _host_limit(fits)
+    if gain := _ends(fits, "inplace_speedup", "{:.2f}".format):
+        yield f"in place runs {gain} times as fast as out of place"
+
+
+def cost_findings(fits: Sequence[Row], where: str, bandwidth: str = "sustained") -> list[str]:
+    """Cold and warm series have sentences of their own. `where` begins the first of each, and may be empty."""
+    told = []
+    by_cache = grouped(fits, lambda fit: fit["cache"] == "warm")
+    for warm, own in sorted(by_cache.items()):
+        cache = "with a warm cache," if warm else "with a cold cache," if len(by_cache) > 1 else ""
+        for place, text in enumerate(_costs(own, bandwidth)):
+            opening = [f"{where}," if where and cache else where, cache] if place == 0 else []
+            sentence = " ".join(filter(None, (*opening, text)))
+            told.append(f"{sentence[0].upper()}{sentence[1:]}.")
+    return told
 
 
 def fit_findings(side: Side) -> list[str]:
     """Each mode and implementation has sentences of its own."""
     parts = side.parts.values() if any(side.parts) else [side]
-    return [sentence for part in parts for sentence in _fit_findings(part)]
-
-
-def _fit_findings(side: Side) -> list[str]:
-    cold = side.fits[side.fits["cache"] != "warm"]
-    fixed, gbps, share, host, gain = (
-        cold[name].dropna() for name in ("fixed_us", "gbps", "peak_share", "host_bytes", "inplace_speedup")
-    )
-    parts = []
-    if len(fixed):
-        parts.append(f"the fixed cost of a call is {_span(fixed)} us")
-    if len(gbps):
-        of_roof = f" ({_span(share, '{:.0%}'.format)} of the roof)" if len(share) else ""
-        parts.append(f"the sustained bandwidth is {_span(gbps)} GB/s{of_roof}")
-    told = [f"On {side.name} {listed_with_and(parts)}."] if parts else []
-    if len(host) and host.median():
-        limit = format_bytes(float(host.median()))
-        told.append(f"Below about {limit} a call, the host limits throughput, not the device.")
-    if len(gain):
-        where = "" if told else f" on {side.name}"
-        told.append(f"In place runs {geomean(gain):.2f} times as fast as out of place{where}.")
-    return told
+    return [text for part in parts for text in cost_findings(list(records(part.fits)), f"on {part.name}")]
 
 
 def run_finding(side: Side) -> Statement:
@@ -54,5 +120,5 @@ def run_finding(side: Side) -> Statement:
     others = [f"{count:,} {status}" for status, count in counts.items() if status != "ok"]
     first = f"{side.name} has {plural(len(timed), 'timed case')}"
     if len(timed):
-        first += f", which {'takes' if len(timed) == 1 else 'take'} {_span(timed)} us on the device"
+        first += f", which {'takes' if len(timed) == 1 else 'take'} {span(timed)} us on the device"
     return Statement(first + (f"; {listed_with_and(others)}." if others else "."), fit_findings(side))

@@ -1,4 +1,4 @@
-"""`show` and `run`: a run's rows, what the units are, and what needs attention."""
+"""`show`, and `run` of a few cases: the rows, what the units are, and what needs attention."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Tab
 from aclbench.store import roofs
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import records
-from aclbench.units import and_more, plural, significant, tally
+from aclbench.units import MIB, and_more, format_bytes, plural, significant, tally
 from aclbench.views.columns import (
     BOUND,
     BYTES,
@@ -28,16 +28,20 @@ from aclbench.views.columns import (
     ROOF,
     STATUS,
     TFLOPS,
+    WORKSPACE,
     share,
 )
 from aclbench.views.impls import impl_tables
 from aclbench.views.step import run_step
 
 _MOST_REASONS = 20
+# A workspace is worth a word from this size on, if it is this many times what the call reads and writes.
+_LARGE_WORKSPACE, _WORKSPACE_TIMES = MIB, 2
 _SHOWN = (
     *("case_id", "status", "reason", "flags", "query_us", "launch_us"),
     *("device_us", "device_lo_us", "device_hi_us", "gbps", "peak_share", "tflops"),
     *("op", "checked_share", *roofs.COLUMNS, "run_id", "source", "mode", "impl"),
+    *("bytes", "workspace_bytes", "inplace", "dtype", "shape", "layout", "attrs", "cache", "sizes"),
 )
 _MARKS = {"host_bound": "host", "above_roof": ">roof", "ai_cpu": "AI CPU"}
 _BACKENDS = {"npu": "NPU", "cuda": "CUDA GPU", "cpu": "CPU"}
@@ -73,20 +77,19 @@ def heading(manifest: Manifest) -> Heading:
     return Heading(f"Run {manifest.run_id}: {kind} {manifest.soc}{software}")
 
 
-def reasons(rows: Sequence[Row]) -> Iterator[Note]:
+def reasons(rows: Sequence[Row], most: int = _MOST_REASONS) -> Iterator[Note]:
     """One note for each distinct reason, failures first."""
     untimed = (row for row in rows if row["status"] not in ("ok", "planned"))
     groups = split(untimed, lambda row: (row["status"], reason(row)))
     groups.sort(key=lambda group: group[0]["status"] not in FAILURES)
-    for group in groups[:_MOST_REASONS]:
+    for group in groups[:most]:
         status, cases = group[0]["status"], and_more([row["case_id"] for row in group], 1)
         yield Note(f"{status}: {cases}: {reason(group[0])}", "failure" if status in FAILURES else "plain")
-    if (more := len(groups) - _MOST_REASONS) > 0:
-        yield Note(f"... and {more:,} more reasons; `aclbench show --format csv` has them all")
+    if (more := len(groups) - most) > 0:
+        yield Note(f"... and {plural(more, 'more reason')}; `aclbench show --format csv` has them all")
 
 
-def _attention(rows: Sequence[Row]) -> Iterator[Block]:
-    yield from reasons(rows)
+def cautions(rows: Sequence[Row]) -> Iterator[Note]:
     flagged: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         for flag in _flags(row):
@@ -97,7 +100,7 @@ def _attention(rows: Sequence[Row]) -> Iterator[Block]:
         yield Note(f"{flag}{mark}: {plural(len(notes), 'case')}, such as {notes[0]}", "warning")
 
 
-def _count(rows: Sequence[Row]) -> Conclusion:
+def status_count(rows: Sequence[Row]) -> Conclusion:
     return Conclusion(f"{plural(len(rows), 'case')}: {tally(Counter(row['status'] for row in rows))}")
 
 
@@ -118,41 +121,76 @@ def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
 
 def _rows_view(rows: Sequence[Row], manifest: Manifest) -> Iterator[Block]:
     note = Column("note", lambda row: " ".join(marks(row)) if row["status"] == "ok" else row["status"])
-    yield Table([CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, note], rows)
+    yield Table([CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, WORKSPACE, note], rows)
     legend = "Times are microseconds a call."
     if any(row["device_lo_us"] is not None for row in rows):
         legend += " +- is half the 95% interval of the device time."
     yield Note(f"{legend} {roofs_note(rows, manifest)}".strip())
 
 
-def run_view(
-    frame: pd.DataFrame, manifest: Manifest, threshold: float = 5, x: str | None = None
-) -> Iterator[Block]:
-    """`threshold`, in percent, and the named size `x` are for the findings on implementations."""
-    rows = list(records(frame[list(_SHOWN)]))
-    several = alternatives(rows)
-    beside = {row["case_id"] for case in several for row in case.rows.values()}
-    yield heading(manifest)
-    if (alone := [row for row in rows if row["case_id"] not in beside]) or not several:
-        yield from _rows_view(alone, manifest)
-    yield from impl_tables(several)
-    if several or any(row["mode"] == "graph" for row in rows):
+def shown_rows(frame: pd.DataFrame) -> list[Row]:
+    return list(records(frame[list(_SHOWN)]))
+
+
+def workspace_finding(rows: Sequence[Row]) -> list[str]:
+    large = [
+        row
+        for row in rows
+        if row["bytes"]
+        and (row["workspace_bytes"] or 0) >= max(_LARGE_WORKSPACE, _WORKSPACE_TIMES * row["bytes"])
+    ]
+    if not large:
+        return []
+    most = max(large, key=lambda row: (row["workspace_bytes"], row["bytes"]))
+    others = list(dict.fromkeys(row["op"] for row in large if row["op"] != most["op"]))
+    also = f" Cases of {and_more(others, 3)} ask for {_WORKSPACE_TIMES} times or more too." if others else ""
+    return [
+        f"{most['case_id']} asks for {format_bytes(most['workspace_bytes'])} of workspace, "
+        f"{significant(most['workspace_bytes'] / most['bytes'], 2)} times the {format_bytes(most['bytes'])} "
+        f"that it reads and writes.{also}"
+    ]
+
+
+def launch_findings(frame: pd.DataFrame, rows: Sequence[Row], threshold: float, x: str | None) -> Iterator[Block]:
+    """On the implementations and the modes of a run that has several."""
+    if alternatives(rows) or any(row["mode"] == "graph" for row in rows):
         from aclbench.views.wins import impl_findings  # loads matplotlib, which a plain table does without
 
         yield from impl_findings(frame, threshold, x)
+
+
+def partly_checked(rows: Sequence[Row]) -> Iterator[Note]:
     if partly := [row for row in rows if 0 < (row["checked_share"] or 0) < 1]:
         least = min(partly, key=lambda row: row["checked_share"])
         yield Note(
             f"Checked in part, to save time: {plural(len(partly), 'case')}, down to "
             f"{significant(100 * least['checked_share'], 2)}% of the result of {least['case_id']}."
         )
-    yield from _attention(rows)
+
+
+def run_view(
+    frame: pd.DataFrame, manifest: Manifest, threshold: float = 5, x: str | None = None
+) -> Iterator[Block]:
+    """`threshold`, in percent, and the named size `x` are for the findings on implementations."""
+    rows = shown_rows(frame)
+    several = alternatives(rows)
+    beside = {row["case_id"] for case in several for row in case.rows.values()}
+    yield heading(manifest)
+    if (alone := [row for row in rows if row["case_id"] not in beside]) or not several:
+        yield from _rows_view(alone, manifest)
+    yield from impl_tables(several)
+    yield from launch_findings(frame, rows, threshold, x)
+    yield from map(Note, workspace_finding(rows))
+    yield from partly_checked(rows)
+    yield from reasons(rows)
+    yield from cautions(rows)
     yield from run_step(frame, manifest)
-    yield _count(rows)
+    yield status_count(rows)
 
 
 def plan_view(frame: pd.DataFrame) -> Iterator[Block]:
     rows = list(records(frame))
     yield Table([CASE, Column("out", "out_dtype"), BYTES, CALLS, STATUS], rows)
-    yield from _attention(rows)
-    yield _count(rows)
+    yield from reasons(rows)
+    yield from cautions(rows)
+    yield status_count(rows)
