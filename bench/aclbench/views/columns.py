@@ -30,7 +30,10 @@ QUERY, LAUNCH, DEVICE = (number(f"{name}\nus", f"{name}_us") for name in ("query
 BYTES, GBPS = number("bytes", "bytes", format_bytes), number("GB/s", "gbps")
 ROOF, TFLOPS = number("roof\n%", share_of_roof, percent), number("TFLOP/s", "tflops")
 WORKSPACE = number("work-\nspace", lambda row: row["workspace_bytes"] or None, format_bytes)
-HOST, INPLACE_GAIN = number("host\nus", "host_us"), number("in-place\ngain", "inplace_speedup", "{:.2f}".format)
+HOST, INPLACE_GAIN = (
+    number("host\nus", "host_us"),
+    number("in-place\ngain", "inplace_speedup", "{:.2f}".format),
+)
 HOST_BELOW = number("host\nbelow", "host_bytes", lambda size: format_bytes(size) if size else "never")
 # Only a product can have either roof, so a table without one needs no such column.
 BOUND = Column("of", lambda row: row["bound"] if is_product(row["op"]) else None, _short_bound, whole=True)

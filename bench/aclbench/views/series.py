@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import itemgetter
 
 from aclbench.analysis.impls import impl_in_id
 from aclbench.analysis.sides import Side
@@ -14,7 +13,7 @@ from aclbench.render.blocks import Statement
 from aclbench.store.grouped import grouped
 from aclbench.store.roofs import is_product
 from aclbench.store.schema import Row, records
-from aclbench.units import format_bytes, listed_with_and, plural, significant
+from aclbench.units import and_more, format_bytes, listed_with_and, plural, significant
 
 
 def _form(row: Row) -> str:
@@ -23,7 +22,9 @@ def _form(row: Row) -> str:
 
 def _broadcasts(op: str | None) -> bool:
     """Otherwise inputs of several shapes are the operator's nature."""
-    return not is_product(op) and not (op and op in BUILT_IN and BUILT_IN[op].arguments)
+    if op is None or op not in BUILT_IN:
+        return not is_product(op)
+    return not (BUILT_IN[op].arguments or {"matrix", "normalization"}.intersection(BUILT_IN[op].groups))
 
 
 def series_name(row: Row, broadcast: bool, impl: str) -> str:
@@ -60,15 +61,19 @@ def _known(fits: Sequence[Row], figure: str) -> list[float]:
     return [fit[figure] for fit in fits if fit[figure] is not None]
 
 
-def _ends(fits: Sequence[Row], figure: str, text: Callable[[float], str] = significant, unit: str = "") -> str:
-    """The least and the greatest, each with its operator where those differ. A mean would be nobody's."""
+def _ends(
+    fits: Sequence[Row], figure: str, text: Callable[[float], str] = significant, unit: str = ""
+) -> str:
+    """The least and the greatest, each with its operators where those differ. A mean would be nobody's."""
     known = [fit for fit in fits if fit[figure] is not None]
+    values = _known(known, figure)
     if not known:
         return ""
-    low, high = min(known, key=itemgetter(figure)), max(known, key=itemgetter(figure))
-    if _form(low) == _form(high) or text(low[figure]) == text(high[figure]):
-        return span(_known(fits, figure), text) + unit
-    return " to ".join(f"{text(end[figure])}{unit} ({_form(end)})" for end in (low, high))
+    ends = dict.fromkeys((text(min(values)), text(max(values))))
+    if len(ends) == 1 or len(set(map(_form, known))) == 1:
+        return " to ".join(ends) + unit
+    forms = {end: dict.fromkeys(_form(fit) for fit in known if text(fit[figure]) == end) for end in ends}
+    return " to ".join(f"{end}{unit} ({and_more(list(own), 1)})" for end, own in forms.items())
 
 
 def _host_limit(fits: Sequence[Row]) -> Iterator[str]:
@@ -85,7 +90,9 @@ def _costs(fits: Sequence[Row], bandwidth: str) -> Iterator[str]:
         parts.append(f"the fixed cost of a call is {fixed}")
     if gbps := span(_known(fits, "gbps")):
         share = span(_known(fits, "peak_share"), "{:.0%}".format)
-        parts.append(f"the {bandwidth} bandwidth is {gbps} GB/s" + (f" ({share} of the roof)" if share else ""))
+        parts.append(
+            f"the {bandwidth} bandwidth is {gbps} GB/s" + (f" ({share} of the roof)" if share else "")
+        )
     if parts:
         yield listed_with_and(parts)
     yield from _host_limit(fits)
@@ -94,7 +101,7 @@ def _costs(fits: Sequence[Row], bandwidth: str) -> Iterator[str]:
 
 
 def cost_findings(fits: Sequence[Row], where: str, bandwidth: str = "sustained") -> list[str]:
-    """Cold and warm series have sentences of their own. `where` begins the first of each, and may be empty."""
+    """Cold and warm series have sentences of their own. `where`, if any, begins the first of each."""
     told = []
     by_cache = grouped(fits, lambda fit: fit["cache"] == "warm")
     for warm, own in sorted(by_cache.items()):

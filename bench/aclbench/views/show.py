@@ -121,7 +121,10 @@ def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
 
 def _rows_view(rows: Sequence[Row], manifest: Manifest) -> Iterator[Block]:
     note = Column("note", lambda row: " ".join(marks(row)) if row["status"] == "ok" else row["status"])
-    yield Table([CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, WORKSPACE, note], rows)
+    yield Table(
+        [CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, WORKSPACE, note],
+        rows,
+    )
     legend = "Times are microseconds a call."
     if any(row["device_lo_us"] is not None for row in rows):
         legend += " +- is half the 95% interval of the device time."
@@ -151,7 +154,9 @@ def workspace_finding(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def launch_findings(frame: pd.DataFrame, rows: Sequence[Row], threshold: float, x: str | None) -> Iterator[Block]:
+def launch_findings(
+    frame: pd.DataFrame, rows: Sequence[Row], threshold: float, x: str | None
+) -> Iterator[Block]:
     """On the implementations and the modes of a run that has several."""
     if alternatives(rows) or any(row["mode"] == "graph" for row in rows):
         from aclbench.views.wins import impl_findings  # loads matplotlib, which a plain table does without

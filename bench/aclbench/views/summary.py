@@ -69,7 +69,7 @@ _PRODUCTS = _Kind(
         *(number("roof\n%", "shares", lambda shares: span(shares, percent, "-")), BOUND),
     ],
 )
-_OTHERS = _Kind("Series", [_CASES, _TIMES, _BEST, _BEST_SHARE])
+_OTHERS = _Kind("Operators", [_CASES, _TIMES, _BEST, _BEST_SHARE])
 
 
 def _share(row: Row) -> float | None:
@@ -90,7 +90,7 @@ def _line(name: str, rows: Sequence[Row]) -> Row:
 
 
 def _lines(rows: Sequence[Row], side: Side) -> Iterator[tuple[str, Row]]:
-    """With the title of its kind. A model's named sizes are told by their times, though a line may fit them."""
+    """Each with its kind's title. Named sizes are told by their times, though a line may fit them."""
     fitted = (fit for fit in named_fits(side) if fit["fixed_us"] or fit["gbps"])
     fits = grouped(fitted, lambda fit: fit["series"])
     timed = (row for row in rows if row["status"] == "ok" and row["device_us"] is not None)
@@ -130,13 +130,25 @@ def _legend(tables: Sequence[Table], rows: Sequence[Row], manifest: Manifest) ->
     return Note(" ".join([*parts, show.roofs_note(rows, manifest)]).strip() if tables else "")
 
 
+def _extremes(lines: Sequence[tuple[str, Row]], rows: Sequence[Row]) -> Iterator[str]:
+    """Of a run whose tables give ranges, which name no case."""
+    timed = [row for row in rows if row["status"] == "ok" and row["device_us"]]
+    if timed and any(title != _CURVES.title for title, _ in lines):
+        longest = max(timed, key=lambda row: row["device_us"])
+        yield f"The longest case is {longest['case_id']}, at {significant(longest['device_us'])} us."
+    if products := [row for row in timed if is_product(row["op"]) and row["tflops"]]:
+        best = max(products, key=lambda row: row["tflops"])
+        of_roof = f" ({share:.0%} of its roof)" if (share := _share(best)) else ""
+        yield f"The best product is {best['case_id']}, at {significant(best['tflops'])} TFLOP/s{of_roof}."
+
+
 def _findings(lines: Sequence[tuple[str, Row]], rows: Sequence[Row]) -> Iterator[Statement]:
     curves = grouped((line for title, line in lines if title == _CURVES.title), launch_label)
     told = []
     for label, own in curves.items():
         where = f"for {label or own[0]['impl']}" if len(curves) > 1 else ""
         told += cost_findings(own, where, bandwidth="best")
-    if told := told + show.workspace_finding(rows):
+    if told := [*told, *_extremes(lines, rows), *show.workspace_finding(rows)]:
         yield Statement(told[0], told[1:])
 
 
