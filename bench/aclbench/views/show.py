@@ -14,6 +14,7 @@ from aclbench.model import FAILURES
 from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Table
 from aclbench.store import roofs
 from aclbench.store.manifest import Manifest
+from aclbench.store.schema import Row as StoredRow
 from aclbench.store.schema import records
 from aclbench.units import MIB, and_more, format_bytes, plural, significant, tally
 from aclbench.views.columns import (
@@ -131,7 +132,7 @@ def _rows_view(rows: Sequence[Row], manifest: Manifest) -> Iterator[Block]:
     yield Note(f"{legend} {roofs_note(rows, manifest)}".strip())
 
 
-def shown_rows(frame: pd.DataFrame) -> list[Row]:
+def shown_rows(frame: pd.DataFrame) -> list[StoredRow]:
     return list(records(frame[list(_SHOWN)]))
 
 
@@ -155,7 +156,7 @@ def workspace_finding(rows: Sequence[Row]) -> list[str]:
 
 
 def launch_findings(
-    frame: pd.DataFrame, rows: Sequence[Row], threshold: float, x: str | None
+    frame: pd.DataFrame, rows: Sequence[StoredRow], threshold: float, x: str | None
 ) -> Iterator[Block]:
     """On the implementations and the modes of a run that has several."""
     if alternatives(rows) or any(row["mode"] == "graph" for row in rows):

@@ -40,7 +40,7 @@ _BEST, _BEST_SHARE = number("best\nGB/s", "gbps"), number("roof\n%", "peak_share
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _SeriesTable:
     """Series that are told alike. If there are too many, those that are least by `rank` stay."""
 
     title: str
@@ -56,20 +56,20 @@ class _Kind:
         return Table(columns, sorted(lines, key=self.rank)[:most], title)
 
 
-_CURVES = _Kind(
+_CURVES = _SeriesTable(
     "Size curves",
     [number("fixed\nus", _fixed, str), _BEST, _BEST_SHARE, HOST, HOST_BELOW, INPLACE_GAIN],
     lambda line: line["gbps"] or 0,
     "the least bandwidth",
 )
-_PRODUCTS = _Kind(
+_PRODUCTS = _SeriesTable(
     "Products",
     [
         *(_CASES, _TIMES, number("best\nTFLOP/s", "tflops")),
         *(number("roof\n%", "shares", lambda shares: span(shares, percent, "-")), BOUND),
     ],
 )
-_OTHERS = _Kind("Operators", [_CASES, _TIMES, _BEST, _BEST_SHARE])
+_OTHERS = _SeriesTable("Operators", [_CASES, _TIMES, _BEST, _BEST_SHARE])
 
 
 def _share(row: Row) -> float | None:
@@ -108,7 +108,8 @@ def _lines(rows: Sequence[Row], side: Side) -> Iterator[tuple[str, Row]]:
 def _tables(lines: Sequence[tuple[str, Row]]) -> list[Table]:
     """They share the room evenly, and a short one leaves its rest to the others."""
     by_kind = grouped(lines, lambda line: line[0])
-    room, left = {}, _MOST_LINES
+    room: dict[str, int] = {}
+    left = _MOST_LINES
     for title in sorted(by_kind, key=lambda title: len(by_kind[title])):
         room[title] = min(len(by_kind[title]), left // (len(by_kind) - len(room)))
         left -= room[title]
