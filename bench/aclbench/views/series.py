@@ -32,7 +32,7 @@ def series_name(row: Row, broadcast: bool, impl: str) -> str:
     parts = (
         _form(row),
         row["dtype"],
-        broadcast and _broadcasts(row["op"]) and "broadcast",
+        "broadcast" if broadcast and _broadcasts(row["op"]) else "",
         row["layout"] != "contiguous" and row["layout"],
         row["attrs"],
         row["cache"] == "warm" and "warm",
