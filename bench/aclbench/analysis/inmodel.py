@@ -136,7 +136,7 @@ class InModelPair(Pair):
         return [self]
 
     @cached_property
-    def weighed(self) -> list[Row]:
+    def in_model_terms(self) -> list[Row]:
         """The rows in the model's terms, whichever side is the base, heaviest first."""
         model, alone = self.roles
         found = []

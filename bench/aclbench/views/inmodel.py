@@ -47,7 +47,7 @@ def _cases_table(pair: InModelPair, rows: Sequence[Row], title: str = "", note: 
 
 
 def _paired_table(pair: InModelPair) -> Table:
-    rows = [row for row in pair.weighed if row["delta_us"] is not None]
+    rows = [row for row in pair.in_model_terms if row["delta_us"] is not None]
     note = (
         "In model is the mean of the profile's kernels. A ratio is alone over in model, and step is calls "
         "times their difference."
@@ -68,7 +68,7 @@ def _unmet_table(pair: InModelPair) -> Table:
     def names(rows: Sequence[Row]) -> str:
         return and_more(list(dict.fromkeys(row["op"] or "unknown" for row in rows)), _MOST_NAMED)
 
-    by_reason = grouped((row for row in pair.weighed if row["delta_us"] is None), _why_unmet)
+    by_reason = grouped((row for row in pair.in_model_terms if row["delta_us"] is None), _why_unmet)
     rows = [
         (why, len(own), None if own[0]["calls"] is None else _part(own, whole_us).rstrip("%"), names(own))
         for why, own in by_reason.items()
@@ -78,7 +78,9 @@ def _unmet_table(pair: InModelPair) -> Table:
 
 
 def _agreement(pair: InModelPair, variant: str) -> Statement:
-    rows = [r for r in pair.weighed if r["delta_us"] is not None and variant_of(r["case_id"]) == variant]
+    rows = [
+        r for r in pair.in_model_terms if r["delta_us"] is not None and variant_of(r["case_id"]) == variant
+    ]
     how = ", ".join(filter(None, variant.split("/")))
     lead = f"Alone on {pair.alone.name}{f' ({how})' if how else ''}"
     if not (model_us := sum(row["step_us"] for row in rows)):
@@ -114,7 +116,7 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
 
 
 def _notes(pair: InModelPair) -> Iterator[Note]:
-    met = {cause for row in pair.weighed for cause in (row["causes"] or "").split(",")}
+    met = {cause for row in pair.in_model_terms for cause in (row["causes"] or "").split(",")}
     yield from (Note(f"{cause}: {why}.") for cause, why in CAUSES.items() if cause in met)
     communication = f" ({_time(pair.model.communication_us)})" if pair.model.communication_us else ""
     yield Note(

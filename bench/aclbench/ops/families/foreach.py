@@ -11,7 +11,7 @@ from typing import Any
 from aclbench.ops.expected import Piece, Precision, parts
 from aclbench.ops.families.defaults import AROUND_ZERO, POSITIVE
 from aclbench.ops.families.foreach_steps import (
-    Step,
+    MemberStep,
     Stepwise,
     define_foreach,
     each_expected,
@@ -27,16 +27,16 @@ from aclbench.ops.operator import IN_PLACE, OUT_OF_PLACE, Call, Given, Operator
 from aclbench.ops.tensors import Range, tensor_spec
 
 
-def _unary(name: str, summary: str, formula: Callable[..., Any], values: Range = AROUND_ZERO) -> Step:
-    return Step(name, summary, formula, (values,))
+def _unary(name: str, summary: str, formula: Callable[..., Any], values: Range = AROUND_ZERO) -> MemberStep:
+    return MemberStep(name, summary, formula, (values,))
 
 
-def _on_lists(name: str, step: Step, attribute: str | None = None, one_each: bool = False) -> Operator:
+def _on_lists(name: str, step: MemberStep, attribute: str | None = None, one_each: bool = False) -> Operator:
     how = Stepwise(step, attribute, one_each)
     return how.operator(name, versions(name, how.signature()))
 
 
-def _two_versions(name: str, step: Step, attribute: str) -> Operator:
+def _two_versions(name: str, step: MemberStep, attribute: str) -> Operator:
     """The older takes its number as a tensor, of a dtype that torch_npu does not give beside bfloat16."""
     how = Stepwise(step, attribute, on_device=True)
     older = versions(
@@ -45,12 +45,12 @@ def _two_versions(name: str, step: Step, attribute: str) -> Operator:
     return how.operator(name, [*versions(f"{name}V2", how.signature()), *older])
 
 
-def _numbers_on_device(name: str, step: Step) -> Operator:
+def _numbers_on_device(name: str, step: MemberStep) -> Operator:
     how = Stepwise(step, one_each=True, on_device=True)
     return how.operator(name, versions(name, how.signature(on_device=True)))
 
 
-def _without_output(name: str, step: Step, attribute: str | None = None) -> Operator:
+def _without_output(name: str, step: MemberStep, attribute: str | None = None) -> Operator:
     """A 950 has these in-place entry points too. torch_npu does not call them."""
     how = Stepwise(step, attribute, on_device=bool(attribute))
     return how.operator(
@@ -94,16 +94,16 @@ _UNARY = (
 )
 
 # In float16, CANN rounds the number and each product, and a sum can cancel to less than their error.
-_sum = partial(Step, scale=lambda size: 1 + size)
-_sum_of_products = partial(Step, scale=lambda size: 1 + 4 * size)
+_sum = partial(MemberStep, scale=lambda size: 1 + size)
+_sum_of_products = partial(MemberStep, scale=lambda size: 1 + 4 * size)
 
 _ADD = _sum("add", "x + {}", lambda x, y: x + y, _TWO)
 _SUB = _sum("sub", "x - {}", lambda x, y: x - y, _TWO)
-_MUL = Step("mul", "x * {}", lambda x, y: x * y, _TWO)
-_DIV = Step("div", "x / {}", lambda x, y: x / y, (AROUND_ZERO, _DIVISORS))
-_MAXIMUM = Step("clamp_min", "the larger of x and {}", lambda x, y: x.where(x > y, y), _TWO)
-_MINIMUM = Step("clamp_max", "the smaller of x and {}", lambda x, y: x.where(x < y, y), _TWO)
-_POW = Step(
+_MUL = MemberStep("mul", "x * {}", lambda x, y: x * y, _TWO)
+_DIV = MemberStep("div", "x / {}", lambda x, y: x / y, (AROUND_ZERO, _DIVISORS))
+_MAXIMUM = MemberStep("clamp_min", "the larger of x and {}", lambda x, y: x.where(x > y, y), _TWO)
+_MINIMUM = MemberStep("clamp_max", "the smaller of x and {}", lambda x, y: x.where(x < y, y), _TWO)
+_POW = MemberStep(
     "pow", "x ^ {}", lambda x, y: (x.log() * y).exp(), (Range(0.5, 3), Range(0, 3)), gain=partial(max, 1)
 )
 _ADD_TIMES = _sum_of_products("add", "x + {} * y", lambda x, y, n: x + n * y, _TWO, "alpha")

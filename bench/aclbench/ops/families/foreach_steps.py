@@ -30,7 +30,7 @@ _SIZES = NamedSizes("MxN+N+MxN+N", {"M": 2048, "N": 1024}, {"M": 4, "N": 32}, {"
 
 
 @dataclass(frozen=True)
-class Step:
+class MemberStep:
     """What is done to each tensor."""
 
     torch: str
@@ -103,7 +103,7 @@ def define_foreach(name: str, entries: Sequence[EntryPoint], summary: str, **fie
 class Stepwise:
     """An operator that does `step`. It has one number for all its tensors, one for each, or none."""
 
-    step: Step
+    step: MemberStep
     attribute: str | None = None
     """The one number, such as `alpha=1.0`."""
     one_each: bool = False
