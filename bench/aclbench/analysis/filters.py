@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -58,6 +59,12 @@ def narrow(frame: pd.DataFrame, filters: Filters) -> pd.DataFrame:
         ids = [i for i in frame["case_id"].unique() if any(i == g or fnmatchcase(i, g) for g in globs)]
         keep &= frame["case_id"].isin(ids)
     return frame if keep.all() else frame[keep].reset_index(drop=True)
+
+
+def as_flags(filters: Filters) -> str:
+    """As a command line would give them. Empty if there are none."""
+    given = ((f"--{flag}", name) for flag, names in filters._asdict().items() for name in _given(names))
+    return shlex.join(word for pair in given for word in pair)
 
 
 def impl_names(frame: pd.DataFrame, given: Names) -> list[str]:

@@ -24,8 +24,20 @@ def kind_of(op: str) -> str:
     return next((kind for kind, pattern in patterns.items() if pattern.fullmatch(op)), other)
 
 
+def with_profile_time(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each row with the kernel time of its run, so that shares stay of the whole when rows are left out."""
+    if "total_us" not in rows or rows["total_us"].isna().all():
+        return rows
+    return rows.assign(profile_us=rows.groupby("run_id")["total_us"].transform("sum"))
+
+
+def profile_time(rows: pd.DataFrame) -> float:
+    """The kernel time of the profile that these rows are of."""
+    return float(rows["profile_us"].max() if "profile_us" in rows and len(rows) else rows["total_us"].sum())
+
+
 def kernel_costs(rows: pd.DataFrame) -> pd.DataFrame:
-    """A profile's timed rows, heaviest first, with their `share` of the time and what became of it.
+    """A profile's timed rows, heaviest first, with their `share` of `profile_time` and what became of it.
 
     `saveable_us` is the time above `roof_us`, which the kernels would take at their roof. Both are null
     where a roof that might bind, or the bytes or flops that it limits, are unknown.
@@ -40,7 +52,7 @@ def kernel_costs(rows: pd.DataFrame) -> pd.DataFrame:
     roof_us = pd.concat([memory_us, compute_us], axis=1).max(axis=1, skipna=False)
     return with_busiest(kernels).assign(
         kind=kind,
-        share=total / total.sum(),
+        share=total / profile_time(rows),
         moved_bytes=moved,
         roof_us=roof_us,
         saveable_us=(total - roof_us).clip(lower=0),

@@ -10,6 +10,7 @@ from functools import cached_property
 import pandas as pd
 
 from aclbench.analysis.compare import compare_rows, matches
+from aclbench.analysis.hotspots import profile_time
 from aclbench.analysis.sides import Pair, Side, side_cautions
 from aclbench.socs import canonical_soc
 from aclbench.store.schema import ROWS, Row, records
@@ -160,7 +161,7 @@ class InModelPair(Pair):
     @property
     def step_us(self) -> float:
         """The model's compute time, with or without cases."""
-        return float(self.model.rows["total_us"].sum()) / self.model.steps
+        return profile_time(self.model.rows) / self.model.steps
 
     def why_no_match(self) -> str | None:
         if matches(self.rows):

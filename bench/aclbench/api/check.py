@@ -70,7 +70,7 @@ def _run_to_judge(reference: PathLike, store: Store) -> StoredRun:
     return run
 
 
-def _acceptances(store: Store) -> list[Acceptance]:
+def acceptances_of(store: Store) -> list[Acceptance]:
     """One that names no filler was made when fillers shared a series, and belongs to that of its run."""
     found, runs = read_acceptances(store.folder), {run.id: run.manifest for run in store.runs}
     for acceptance in found:
@@ -118,7 +118,7 @@ def examine(
         and SeriesKey.of(other.manifest)._replace(series=key.series) == key
     ]
     again = dict(seconds(read_timeline(key, confirmations)))
-    rows = verdicts_of(timeline, share, gate, _acceptances(store), again)
+    rows = verdicts_of(timeline, share, gate, acceptances_of(store), again)
     before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
     others = max(before - (len(runs) - 1), 0)
     cases, own = narrow(timeline.cases, filters), to_frame(stored.rows())

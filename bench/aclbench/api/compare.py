@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis.filters import impl_names, narrow
+from aclbench.analysis.hotspots import with_profile_time
 from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.inmodel import KERNEL_COLUMNS, InModelPair, KernelSide, apart, pair_of, plain_id
 from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
@@ -45,7 +46,7 @@ def _of_frame(rows: pd.DataFrame, store: Store) -> Manifest:
     return next(stored, None) or Manifest(**known.dropna().to_dict(), complete=True)
 
 
-def _narrowed(sides: Sequence[Side], filters: Filters) -> list[Side]:
+def narrowed(sides: Sequence[Side], filters: Filters) -> list[Side]:
     """Together, so that an operator that only one run has is no unknown name to the others."""
     together = pd.concat([side.rows.assign(side=place) for place, side in enumerate(sides)])
     kept = narrow(together.reset_index(drop=True), filters)
@@ -71,10 +72,10 @@ def load_sides(
         else:
             stored = store.find(run)
             found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))
-    return _narrowed(sides_of(list(found.values())), filters)
+    return narrowed(sides_of(list(found.values())), filters)
 
 
-def _as_cases(sides: Sequence[Side]) -> list[Side]:
+def kernels_as_cases(sides: Sequence[Side]) -> list[Side]:
     """Where profiles meet other runs, their kernels stand as the cases that `cases` makes of them."""
     runs = [side for side in sides if side.manifest.source != "profile"]
     if len(runs) in (0, len(sides)):
@@ -88,7 +89,7 @@ def _as_cases(sides: Sequence[Side]) -> list[Side]:
         more = {name: [row.pop(name) for row in rows] for name in KERNEL_COLUMNS}
         frame = to_frame(to_table(rows)).join(pd.DataFrame(more, dtype=object))
         guessed = side.rows["launched_by"].isna() & side.rows["out_dtype"].notna()
-        return KernelSide(side.name, side.manifest, frame, guessed=bool(guessed.any()))
+        return KernelSide(side.name, side.manifest, with_profile_time(frame), guessed=bool(guessed.any()))
 
     return [side if side in runs else as_cases(side) for side in sides]
 
@@ -97,14 +98,14 @@ def sides_to_compare(
     runs: Sequence[References | pd.DataFrame], results: PathLike | None, filters: Filters, impl: Names
 ) -> list[Side]:
     """Several runs, each narrowed to `impl` if that is given, or else those implementations of one run."""
-    sides = _as_cases(load_sides(runs, results, each_once=False))
+    sides = kernels_as_cases(load_sides(runs, results, each_once=False))
     if not impl:
         if len(sides) < 2:
             raise InputError("give a second run to set against the first, or --impl A,B to compare within it")
-        return _narrowed(sides, filters)
+        return narrowed(sides, filters)
     # The names are looked up before the filters, which may leave an implementation no row.
     names = impl_names(pd.concat([side.rows for side in sides], ignore_index=True), impl)
-    sides = _narrowed(sides, filters)
+    sides = narrowed(sides, filters)
     if len(sides) == 1:
         if len(names) < 2:
             raise InputError(f"--impl: one run takes two names, as in {names[0]},OTHER; or give a second run")

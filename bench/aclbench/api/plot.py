@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from aclbench.analysis.filters import narrow
+from aclbench.analysis.hotspots import with_profile_time
 from aclbench.analysis.sizes import require_size
 from aclbench.api.load import References, find_runs, rows_of
 from aclbench.model import Filters, Names
@@ -61,7 +62,7 @@ def plot(
     if frames:
         ids = set(rows["run_id"].dropna())
         stored += [run for run in Store(results).runs if run.id in ids]
-    rows = narrow(rows, Filters(op, dtype, case))
+    rows = narrow(with_profile_time(rows), Filters(op, dtype, case))
     require_size(x, rows.get("sizes", ()))
     figures = draw(stored, rows, x)
     if plots is not None:

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.sides import Side
-from aclbench.api.check import parse_threshold
-from aclbench.api.compare import load_sides, pairs_of, require_x
-from aclbench.api.history import trends
-from aclbench.api.load import References
+from aclbench.analysis.filters import narrow
+from aclbench.analysis.hotspots import with_profile_time
+from aclbench.analysis.sides import Side, chip_name
+from aclbench.api.check import acceptances_of, examine, parse_threshold
+from aclbench.api.compare import kernels_as_cases, load_sides, narrowed, pairs_of, require_x
+from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
+from aclbench.gate.history import changes_of
 from aclbench.gate.timeline import by_series
+from aclbench.gate.verdicts import in_force
 from aclbench.model import Filters, Names
+from aclbench.render.blocks import Note
 from aclbench.render.html import to_html
-from aclbench.store.reader import PathLike, Store
+from aclbench.socs import canonical_soc
+from aclbench.store.grouped import grouped
+from aclbench.store.manifest import Manifest
+from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.writer import require_writable, write_file
-from aclbench.views.report import report_page
+from aclbench.units import listed_with_and
+from aclbench.views.past import Past
+from aclbench.views.report import Reported, report_page
+
+log = logging.getLogger(__name__)
 
 
 def _destination(output: PathLike) -> Path:
@@ -33,14 +47,41 @@ def _destination(output: PathLike) -> Path:
     return path
 
 
-def _with_a_past(sides: Sequence[Side], results: PathLike | None) -> Iterator[Path]:
+def _with_a_past(sides: Sequence[Side], store: Store) -> Iterator[StoredRun]:
     """Of each series, the last run on the page, if the store has an earlier one that is not on it."""
     # Profiles that name no SoC share a series without sharing a chip.
     shown = {side.manifest.run_id for side in sides if len(side.rows) and side.manifest.soc != "unknown"}
-    for runs in by_series(Store(results).runs).values():
+    for runs in by_series(store.runs).values():
         places = [place for place, run in enumerate(runs) if run.id in shown]
         if places and places[-1] >= len(places):
-            yield runs[places[-1]].folder
+            yield runs[places[-1]]
+
+
+def _past(run: StoredRun, store: Store, threshold: float | str, filters: Filters) -> Past:
+    """The check and the change points share one reading of the series."""
+    checked = examine(run, store.folder, threshold, "device", filters)
+    timeline = checked.timeline.only(narrow(checked.timeline.cases, filters)["case_id"])
+    accepted = in_force(timeline, acceptances_of(store))
+    return Past(checked, timeline, changes_of(timeline, checked.threshold), accepted)
+
+
+def _other_socs(shown: Manifest, store: Store) -> str:
+    """The store's other SoCs, and the command that sets the latest run of each against the one shown."""
+    named = (run.manifest for run in store.runs if not run.is_aside and run.manifest.soc != "unknown")
+    by_soc = grouped(named, lambda run: canonical_soc(run.soc))
+    own, names = by_soc.pop(canonical_soc(shown.soc), None), []
+    words = ["aclbench", "report", f"soc:{shown.soc}" if own else shown.run_id]
+    for runs in by_soc.values():
+        alike = [run for run in runs if (run.source == "profile") == (shown.source == "profile")]
+        run = (alike or runs)[-1]
+        names.append(chip_name(run))
+        words.append(f"soc:{run.soc}" if run is runs[-1] else run.run_id)
+    if not names:
+        return ""
+    return (
+        f"This is the latest run alone. The store also has {listed_with_and(names)}. "
+        f"To compare them: {shlex.join(words)}"
+    )
 
 
 def write_report(
@@ -56,15 +97,28 @@ def write_report(
 ) -> Path:
     """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
     filters = Filters(op, dtype, case)
-    sides = load_sides(runs, results, filters)
-    pairs = pairs_of(sides, threshold)
-    if all(side.rows.empty for side in sides):
+    whole = [replace(side, rows=with_profile_time(side.rows)) for side in load_sides(runs, results)]
+    # In one go, since a filter may name a kernel's type or the operator of its case.
+    both = narrowed([*whole, *kernels_as_cases(whole)], filters)
+    sides, compared = both[: len(whole)], both[len(whole) :]
+    pairs = pairs_of(compared, threshold)
+    if all(side.rows.empty for side in both):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
     require_x(sides, x)
     path = _destination(output)
-    histories = [
-        one for run in _with_a_past(sides, results) for one in trends(results, filters, threshold, run).series
-    ]
-    page = report_page(sides, pairs, histories, parse_threshold(threshold), title, x)
-    write_file(path, to_html(page).encode(), "--output")
+    store, pasts, notes = Store(results), [], []
+    for run in _with_a_past(sides, store):
+        try:
+            pasts.append(_past(run, store, threshold, filters))
+        except InputError as error:
+            told = f"run {run.id} is shown without its check and history"
+            log.warning("%s: %s", told, error)
+            notes.append(Note(f"Caution: {told}; `aclbench check {run.id}` says why.", "warning"))
+    bare = not any(isinstance(run, pd.DataFrame) or flatten([run]) for run in runs)
+    others = _other_socs(whole[0].manifest, store) if bare else ""
+    reported = Reported(whole, filters, sides, pairs, pasts, parse_threshold(threshold), x)
+    write_file(path, to_html(report_page(reported, title, [*notes, Note(others)])).encode(), "--output")
+    if others:
+        # The page may be sent on, so only the terminal has the folder.
+        log.info("%s%s", others, f" --results {shlex.quote(os.fspath(results))}" if results else "")
     return path

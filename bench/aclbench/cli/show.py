@@ -24,8 +24,12 @@ def show(
     from aclbench.views.step import run_step
 
     stored = find_runs([run], results)
-    frame = narrow(rows_of(stored), Filters(op, dtype, case))
+    whole, filters = rows_of(stored), Filters(op, dtype, case)
+    frame = narrow(whole, filters)
     if frame.empty and (op or dtype or case):
         log.warning("no row of run %s fits the filters", stored[0].id)
-    view = hotspots_view if stored[0].manifest.source == "profile" else run_view
-    emit(frame, output, view(frame, stored[0].manifest), lead=run_step(frame, stored[0].manifest))
+    manifest = stored[0].manifest
+    view = (
+        hotspots_view(whole, manifest, filters) if manifest.source == "profile" else run_view(frame, manifest)
+    )
+    emit(frame, output, view, lead=run_step(frame, manifest))

@@ -47,14 +47,18 @@ _TYPES = {
 Taken = tuple[int, int, Accepted]  # the run that it follows, and the case
 
 
+def in_force(timeline: Timeline, acceptances: Sequence[Acceptance]) -> list[Acceptance]:
+    """Those of the timeline's series that hold by its last run."""
+    series, last = timeline.key._asdict().items(), (timeline.runs[-1].manifest.time, timeline.runs[-1].id)
+    return [one for one in acceptances if one.series.items() <= series and (one.run_time, one.run_id) <= last]
+
+
 def _taken(timeline: Timeline, acceptances: Sequence[Acceptance]) -> Iterator[Taken]:
     columns = {case_id: case for case, case_id in enumerate(timeline.cases["case_id"].tolist())}
     places = [(run.manifest.time, run.id) for run in timeline.runs]
-    for acceptance in acceptances:
-        place = acceptance.run_time, acceptance.run_id
-        if acceptance.series.items() <= timeline.key._asdict().items() and place <= places[-1]:
-            run = bisect_right(places, place) - 1
-            yield from ((run, columns[f.case_id], f) for f in acceptance.findings if f.case_id in columns)
+    for acceptance in in_force(timeline, acceptances):
+        run = bisect_right(places, (acceptance.run_time, acceptance.run_id)) - 1
+        yield from ((run, columns[f.case_id], f) for f in acceptance.findings if f.case_id in columns)
 
 
 def _metric_rows(timeline: Timeline, metric: str, threshold: float, taken: Sequence[Taken]) -> pd.DataFrame:

@@ -221,6 +221,8 @@ def time_shares(name: str, types: pd.DataFrame, communication_us: float | None =
     names, values = zip(*bars, strict=True)
     kernels = plural(int(types["calls"].sum()), "kernel")
     about = f"{kernels}, {significant(types['total_us'].sum() / 1000)} ms in all."
+    if sum(values) < 0.9995:
+        about += f" These are the chosen kernels, {sum(values):.1%} of the profile's kernel time."
     if communication_us:
         about += f" The shares leave out {significant(communication_us / 1000)} ms of communication."
     figure, axes = _lined(f"Share of kernel time (imported): {name}", about, [], [], names, 0.26)

@@ -8,18 +8,18 @@ from operator import itemgetter
 from aclbench.analysis.compare import CHANGES, METRICS, geomeans
 from aclbench.analysis.sides import Pair, Side, differences
 from aclbench.analysis.sizes import SIZE_LEGEND
-from aclbench.gate.groups import Row, split
+from aclbench.gate.groups import split
 from aclbench.render.blocks import Block, Column, Table
 from aclbench.store.schema import records
 from aclbench.units import ratio_text
 from aclbench.views.columns import CASE, VERDICT, count, number
 from aclbench.views.findings import caution_notes, pair_findings, ranking, wording
 from aclbench.views.show import heading
+from aclbench.views.sidebyside import side_by_side, signed_ratio
 from aclbench.views.step import pair_steps
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
-_SIGNS = {"regressed": " +", "improved": " -", "unsure": " ?", "unchanged": " ="}
 _BASE, _NEW = number("base\nus", "base"), number("new\nus", "new")
 
 
@@ -34,17 +34,13 @@ def differences_table(sides: Sequence[Side]) -> Table:
     return facts_table("What differs between the runs", sides, differences(sides))
 
 
-def _host_ratio(row: Row | None) -> str:
-    return "" if row is None or row["ratio"] is None else ratio_text(row["ratio"]) + _SIGNS[row["verdict"]]
-
-
 def paired_table(pair: Pair) -> Table:
     words = wording(pair)
     rows = []
     for own in split(records(pair.rows), lambda row: row["case_id"]):
         device, query, launch = map({row["metric"]: row for row in own}.get, METRICS)
         if device and device["base"] is not None and device["new"] is not None:
-            rows.append({**device, "query": _host_ratio(query), "launch": _host_ratio(launch)})
+            rows.append({**device, "query": signed_ratio(query), "launch": signed_ratio(launch)})
     note = f"A ratio is new over base, so below 1 is faster. Within {pair.threshold:g}% is unchanged."
     if any(row["verdict"] == "unsure" for row in rows):
         note += " Unsure is beyond that, with 95% intervals that overlap."
@@ -100,9 +96,10 @@ def compare_view(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = 
     """The findings come last, where a long table leaves them on the screen."""
     if pairs[0].of_impls:  # the sides' names then do not say what device the figures are of
         yield heading(sides[0].manifest)
+    if not by:
+        yield side_by_side(pairs) if len(pairs) > 1 else paired_table(pairs[0])
     for pair in pairs:
         if not by:
-            yield paired_table(pair)
             yield unpaired_table(pair)
         yield from (means_table(part, by) for part in pair.parts)
     yield differences_table(sides)

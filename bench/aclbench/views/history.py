@@ -35,13 +35,6 @@ def _headline(timeline: Timeline, changes: pd.DataFrame, threshold: float) -> st
     return f"{timeline.key}: {found} of more than {threshold_text(threshold)} among {extent}"
 
 
-def latest_change(timeline: Timeline, changes: pd.DataFrame, threshold: float) -> Iterator[Statement]:
-    for last in records(changes[-1:]):
-        what = f" ({last['differences']})" if last["differences"] else ""
-        latest = f"The latest is on {last['time'][:10]}{what}."
-        yield Statement(f"{_headline(timeline, changes, threshold)}.", [latest])
-
-
 def points_table(timeline: Timeline, changes: pd.DataFrame) -> Table:
     """Case by case, the latest first."""
     return Table(_OF_POINTS, list(records(changes[::-1])), f"Change points: {timeline.key}")

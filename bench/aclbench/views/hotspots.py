@@ -9,8 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from aclbench.analysis.hotspots import hotspots, kernel_costs
+from aclbench.analysis.filters import as_flags, narrow
+from aclbench.analysis.hotspots import hotspots, kernel_costs, profile_time, with_profile_time
 from aclbench.analysis.pipes import pipe_shares
+from aclbench.model import NO_FILTERS, Filters
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
 from aclbench.store.manifest import Manifest
 from aclbench.store.roofs import share_of_roof
@@ -100,17 +102,17 @@ def _part(times: pd.Series[float], total_us: float) -> str:
     return f"{_time(largest.sum())}, {largest.sum() / total_us:.1%} ({named})"
 
 
-def _communication(manifest: Manifest, total_us: float) -> str:
+def _communication(manifest: Manifest, total_us: float, kernels: str) -> str:
     us, only_types = manifest.communication_us, manifest.import_note("form") == "statistic"
     if not us:
         return "not known from this file" if us is None or only_types else "none"
-    return f"{'at least ' if only_types else ''}{_time(us)}, beside the {_time(total_us)} of these kernels"
+    return f"{'at least ' if only_types else ''}{_time(us)}, beside the {_time(total_us)} of {kernels}"
 
 
 def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Statement:
     """What stands out in a profile, a sentence each. What the profile cannot show is said too."""
     operators = hotspots(frame).set_index("op")
-    total_us = operators["total_us"].sum()
+    total_us = profile_time(frame)
     has_shapes = frame["shape"].notna().any()
     if not has_shapes:
         only_types = manifest.import_note("form") == "statistic"
@@ -135,13 +137,19 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
         ai_cpu = "none marked; at Level0 only a kernel's name says"
     moves = operators["total_us"][operators["kind"].isin(["cast", "copy"])]
     top = ", ".join(f"{op} {share:.1%}" for op, share in operators["share"].dropna()[:3].items())
+    narrowed = len(frame) < manifest.cases and "profile_us" in frame
+    communication = _communication(manifest, total_us, "all kernels" if narrowed else "these kernels")
     details = [
-        f"Communication, which the shares leave out: {_communication(manifest, total_us)}.",
+        f"Communication, which the shares leave out: {communication}.",
         f"To save at the roof, at most: {saving}.",
         f"Host-bound: {host}.",
         f"On the AI CPU: {ai_cpu}.",
         f"Casts and copies: {_part(moves, total_us)}.",
     ]
+    if narrowed:
+        chosen = f"{operators['share'].sum():.1%} of the {_time(total_us)} of kernel time {where}"
+        scope = "What follows is about the chosen kernels alone, and every share is of the whole profile."
+        return Statement(f"The chosen kernels take {chosen}: {top or 'none'}.", [scope, *details])
     return Statement(f"The largest shares of kernel time {where}: {top or 'none'}.", details)
 
 
@@ -163,9 +171,16 @@ def _legend(frame: pd.DataFrame, manifest: Manifest) -> str:
     return " ".join(parts)
 
 
-def hotspots_view(frame: pd.DataFrame, manifest: Manifest) -> Iterator[Block]:
-    """Shares are of the rows given, which may have been narrowed."""
+def filter_note(filters: Filters, kept: int, of: int, noun: str) -> Note:
+    flags = as_flags(filters)
+    return Note(flags and f"Narrowed by {flags} to {kept:,} of {plural(of, noun)}.", "warning")
+
+
+def hotspots_view(whole: pd.DataFrame, manifest: Manifest, filters: Filters = NO_FILTERS) -> Iterator[Block]:
+    """Shares are of the whole profile, whatever the filters keep."""
+    frame = narrow(with_profile_time(whole), filters)
     yield heading(manifest)
+    yield filter_note(filters, len(frame), len(whole), "row")
     kernels = kernel_costs(frame)
     if kernels.empty:
         yield _kernels_table(frame.assign(share=None, busiest=None), len(frame))

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from matplotlib.figure import Figure
 
 from aclbench.analysis.hotspots import hotspots
 from aclbench.analysis.impls import alternatives
+from aclbench.analysis.inmodel import apart
 from aclbench.analysis.sides import Pair, Side, all_facts
-from aclbench.model import FAILURES
+from aclbench.model import FAILURES, Filters
 from aclbench.plots import comparison, impls, rankings, roofline, socs, style, trends
 from aclbench.plots.series import sheets
 from aclbench.render.blocks import Block, Column, Image, Note, Statement, Table
 from aclbench.render.html import Page
 from aclbench.store.schema import Row, records
+from aclbench.units import listed_with_and, plural
 from aclbench.views.columns import (
     BOUND,
     BYTES,
@@ -34,11 +38,14 @@ from aclbench.views.columns import (
 from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
 from aclbench.views.findings import caution_notes, failures, pair_findings, ranking
 from aclbench.views.fit import fit_view
-from aclbench.views.history import History, history_view, latest_change, points_table
-from aclbench.views.hotspots import heaviest_table, operators_table, profile_finding
+from aclbench.views.history import history_view, points_table
+from aclbench.views.hotspots import filter_note, heaviest_table, operators_table, profile_finding
 from aclbench.views.impls import impl_tables
+from aclbench.views.inmodel import in_model_view
+from aclbench.views.past import Past, past_findings, past_tables, verdict
 from aclbench.views.series import run_finding
 from aclbench.views.show import reason, roofs_note
+from aclbench.views.sidebyside import side_by_side
 from aclbench.views.step import pair_steps, run_step
 from aclbench.views.wins import impl_findings
 
@@ -52,6 +59,50 @@ _OF_TIMED = [
     *(BYTES, GBPS, ROOF, BOUND, TFLOPS, CALLS, TOTAL, Column("flags", "flags")),
 ]
 _OF_UNTIMED = [_SIDE, CASE, STATUS, Column("reason", reason)]
+
+
+@dataclass(frozen=True)
+class Reported:
+    """What a page is about. `sides` are the runs of `whole`, narrowed by `filters`."""
+
+    whole: Sequence[Side]
+    filters: Filters
+    sides: Sequence[Side]
+    pairs: Sequence[Pair]
+    pasts: Sequence[Past]
+    threshold: float  # a share
+    x: str | None
+
+    @property
+    def percent(self) -> float:
+        return round(100 * self.threshold, 9)
+
+    @property
+    def profiles(self) -> list[Side]:
+        return [s for s in self.sides if s.manifest.source == "profile" and s.rows["total_us"].sum()]
+
+    @property
+    def alike(self) -> list[Pair]:
+        """The pairs of two profiles, or of two other runs."""
+        return apart(self.pairs)[1]
+
+    @cached_property
+    def in_model(self) -> list[Block]:
+        """What `compare` says of each pair of a profile and a run."""
+        found: list[Block] = []
+        for pair in apart(self.pairs)[0]:
+            if why := pair.why_no_match():
+                found.append(Statement(f"N{why[1:]}."))
+            found += in_model_view(pair)
+        return found
+
+    @property
+    def failed_outside(self) -> str:
+        """A sentence on the failures that the filters hide, if there are any."""
+        each = zip(self.whole, self.sides, strict=True)
+        hidden = [(side.name, len(whole.failed) - len(side.failed)) for whole, side in each]
+        parts = [f"{plural(count, 'case')} failed on {name}" for name, count in hidden if count]
+        return f"Outside the filter, {listed_with_and(parts)}." if parts else ""
 
 
 def _images(figures: Iterable[Figure]) -> list[Image]:
@@ -88,9 +139,13 @@ def _hotspots(profiles: Sequence[Side]) -> Iterator[Block]:
 
 
 def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:
+    """The cases of several pairs have a section of their own."""
     yield differences_table(sides)
     for pair in pairs:
-        yield from (*map(means_table, pair.parts), paired_table(pair), unpaired_table(pair))
+        yield from map(means_table, pair.parts)
+        if len(pairs) == 1:
+            yield paired_table(pair)
+        yield unpaired_table(pair)
 
 
 def _implementations(sides: Sequence[Side], percent: float, x: str | None) -> Iterator[Block]:
@@ -105,16 +160,23 @@ def _implementations(sides: Sequence[Side], percent: float, x: str | None) -> It
             yield from impl_tables(cases)
 
 
-def _history(histories: Sequence[History], threshold: float) -> Iterator[Block]:
-    for history in histories:
-        yield from history_view([history], threshold)
+def _history(report: Reported) -> Iterator[Block]:
+    """A single run's findings are at the top of the page."""
+    for past in report.pasts:
+        history = past.timeline, past.changes
+        if report.pairs:
+            yield from past_findings(past)
         yield from _images(trends.draw([history]).values())
+        yield from history_view([history], report.threshold)
+        yield from past_tables(past)
         yield points_table(*history)
 
 
-def _failures(rows: Sequence[Row]) -> Iterator[Block]:
-    failed = [row for row in rows if row["status"] in FAILURES]
-    yield Table(_OF_UNTIMED, failed, "Failed cases") if failed else Note("No case failed.")
+def _failures(rows: Sequence[Row], outside: str) -> Iterator[Block]:
+    if failed := [row for row in rows if row["status"] in FAILURES]:
+        yield Table(_OF_UNTIMED, failed, "Failed cases", outside)
+    else:
+        yield Note(f"None of the chosen cases failed. {outside}" if outside else "No case failed.")
     others = [row for row in rows if row["status"] not in ("ok", *FAILURES)]
     yield Table(_OF_UNTIMED, others, "Unsupported and skipped cases")
 
@@ -132,26 +194,46 @@ def _origin(side: Side) -> str:
     return f"{side.name}: {how}."
 
 
-def report_page(
-    sides: Sequence[Side],
-    pairs: Sequence[Pair],
-    histories: Sequence[History],
-    threshold: float,
-    title: str | None,
-    x: str | None = None,
-) -> Page:
-    """`threshold` is a share."""
-    profiles = [side for side in sides if side.manifest.source == "profile" and side.rows["total_us"].sum()]
-    findings: list[Block] = []
-    percent = round(100 * threshold, 9)
-    if pairs:
-        findings += [*pair_steps(pairs), *ranking(pairs), *pair_findings(pairs), *failures(sides)]
-    elif not profiles:
-        findings += run_step(sides[0].rows, sides[0].manifest)
-        findings += [*impl_findings(sides[0].rows, percent, x), run_finding(sides[0])]
-    findings += (profile_finding(side.rows, side.manifest, f"on {side.name}") for side in profiles)
-    findings += (found for history in histories for found in latest_change(*history, threshold))
-    findings += caution_notes(sides, pairs)
+def _is_finding(block: Block) -> bool:
+    return isinstance(block, Statement) or (isinstance(block, Note) and block.tone != "plain")
+
+
+def _of_one_run(report: Reported) -> list[Block]:
+    side = report.sides[0]
+    found: list[Block] = [block for past in report.pasts for block in (*verdict(past), *past_findings(past))]
+    if not report.profiles:
+        # The check tells the step itself while it has no baseline for it.
+        told = {block.text for block in found if isinstance(block, Statement)}
+        found += (step for step in run_step(side.rows, side.manifest) if step.text not in told)
+        found += [*impl_findings(side.rows, report.percent, report.x), run_finding(side)]
+    return found
+
+
+def _of_several_runs(report: Reported) -> list[Block]:
+    found: list[Block] = [block for block in report.in_model if isinstance(block, Statement)]
+    if pairs := report.alike:
+        found += [*pair_steps(pairs), *ranking(pairs), *pair_findings(pairs)]
+    return [*found, *failures(report.sides), *(block for past in report.pasts for block in verdict(past))]
+
+
+def _findings(report: Reported, notes: Sequence[Note]) -> Iterator[Block]:
+    kept, of = (sum(len(side.rows) for side in sides) for sides in (report.sides, report.whole))
+    yield filter_note(report.filters, kept, of, "row")
+    yield Note(report.failed_outside, "failure")
+    yield from _of_several_runs(report) if report.pairs else _of_one_run(report)
+    yield from (profile_finding(side.rows, side.manifest, f"on {side.name}") for side in report.profiles)
+    yield from notes
+    cautions = [block for block in report.in_model if isinstance(block, Note) and _is_finding(block)]
+    told = {note.text for note in cautions}
+    yield from dict.fromkeys(cautions)
+    for note in caution_notes(report.sides, report.alike):
+        if note.text.removeprefix("Caution: ") not in told:
+            yield note
+
+
+def _sections(report: Reported) -> dict[str, Iterable[Block]]:
+    """Those that bear out the first findings come first."""
+    sides, pairs, alike = report.sides, report.pairs, report.alike
     rows = [row | {"side": side.name if pairs else None} for side in sides for row in records(side.rows)]
     calls = [side for side in sides if side.manifest.source != "profile"]
     roofs = " ".join(
@@ -159,20 +241,34 @@ def report_page(
         for side in sides
         if (told := roofs_note(list(records(side.rows)), side.manifest))
     )
+    drawn = [pairs[0].base, *(pair.new for pair in pairs)] if pairs else sides
     sections: dict[str, Iterable[Block]] = {
-        "Where the time goes": _hotspots(profiles),
-        "Implementations": _implementations(sides, percent, x),
-        "Plots": _plots(sides, x),
-        "Comparison": _comparison(sides, pairs),
+        "Side by side": [side_by_side(alike)] if len(alike) > 1 else [],
+        "In the model and alone": [block for block in report.in_model if not _is_finding(block)],
+        "Where the time goes": _hotspots(report.profiles),
+        "Implementations": _implementations(sides, report.percent, report.x),
+        "Plots": _plots(drawn, report.x),
+        "Comparison": _comparison(sides, alike),
         "Fixed cost and bandwidth": fit_view(calls, findings=bool(pairs)),
-        "History": _history(histories, threshold),
+        "History": _history(report),
         "Cases": [Table(_OF_TIMED, [row for row in rows if row["status"] == "ok"], "Timed cases", roofs)],
-        "Failures": _failures(rows),
+        "Failures": _failures(rows, report.failed_outside),
     }
+    if pairs:
+        return sections
+    moved = any(len(past.changes) or past.checked.rows["fails"].any() for past in report.pasts)
+    urgent = {"Failures": len(sides[0].failed), "History": moved}
+    return {title: sections[title] for title, first in urgent.items() if first} | sections
+
+
+def report_page(report: Reported, title: str | None, notes: Sequence[Note] = ()) -> Page:
+    """`notes` follow the findings."""
+    sides, pairs = report.sides, report.pairs
     method = {
         "sources": sorted({side.manifest.source for side in sides}),
         "backends": {side.manifest.backend for side in sides if side.manifest.source == "measured"},
         "threshold": f"{pairs[0].threshold:g}" if pairs else None,
     }
     subtitle, facts = " ".join(map(_origin, sides)), facts_table("The runs", sides, all_facts(sides))
+    findings, sections = list(_findings(report, notes)), _sections(report)
     return Page(title or _title(sides), subtitle, findings, len(pairs) > 1, sections, method, facts)
