@@ -28,7 +28,7 @@ def with_profile_time(rows: pd.DataFrame) -> pd.DataFrame:
     """Each row with the kernel time of its run, so that shares stay of the whole when rows are left out."""
     if "total_us" not in rows or rows["total_us"].isna().all():
         return rows
-    return rows.assign(profile_us=rows.groupby("run_id")["total_us"].transform("sum"))
+    return rows.assign(profile_us=rows.groupby("run_id", dropna=False)["total_us"].transform("sum"))
 
 
 def profile_time(rows: pd.DataFrame) -> float:

@@ -12,11 +12,11 @@ from pathlib import Path
 import pandas as pd
 
 from aclbench.analysis.filters import narrow
-from aclbench.analysis.hotspots import with_profile_time
+from aclbench.analysis.hotspots import profile_time
 from aclbench.analysis.sides import Side, chip_name
 from aclbench.api.check import acceptances_of, examine, parse_threshold
 from aclbench.api.compare import kernels_as_cases, load_sides, narrowed, pairs_of, require_x
-from aclbench.api.load import References, flatten
+from aclbench.api.load import References, flatten, rows_of
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.gate.history import changes_of
 from aclbench.gate.timeline import by_series
@@ -55,6 +55,12 @@ def _with_a_past(sides: Sequence[Side], store: Store) -> Iterator[StoredRun]:
         places = [place for place, run in enumerate(runs) if run.id in shown]
         if places and places[-1] >= len(places):
             yield runs[places[-1]]
+
+
+def _whole(side: Side, store: Store) -> Side:
+    """A frame may have only some of a stored run's rows."""
+    stored = [run for run in store.runs if run.id == side.manifest.run_id and run.manifest.complete]
+    return replace(side, rows=rows_of(stored)) if stored and len(side.rows) < side.manifest.cases else side
 
 
 def _past(run: StoredRun, store: Store, threshold: float | str, filters: Filters) -> Past:
@@ -97,16 +103,21 @@ def write_report(
 ) -> Path:
     """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
     filters = Filters(op, dtype, case)
-    whole = [replace(side, rows=with_profile_time(side.rows)) for side in load_sides(runs, results)]
+    store, given = Store(results), load_sides(runs, results)
+    whole = [_whole(side, store) for side in given]
+    given = [
+        replace(side, rows=side.rows.assign(profile_us=profile_time(run.rows)))
+        for side, run in zip(given, whole, strict=True)
+    ]
     # In one go, since a filter may name a kernel's type or the operator of its case.
-    both = narrowed([*whole, *kernels_as_cases(whole)], filters)
+    both = narrowed([*given, *kernels_as_cases(given)], filters)
     sides, compared = both[: len(whole)], both[len(whole) :]
     pairs = pairs_of(compared, threshold)
     if all(side.rows.empty for side in both):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
     require_x(sides, x)
     path = _destination(output)
-    store, pasts, notes = Store(results), [], []
+    pasts, notes = [], []
     for run in _with_a_past(sides, store):
         try:
             pasts.append(_past(run, store, threshold, filters))

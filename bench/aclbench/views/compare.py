@@ -15,7 +15,7 @@ from aclbench.units import ratio_text
 from aclbench.views.columns import CASE, VERDICT, count, number
 from aclbench.views.findings import caution_notes, pair_findings, ranking, wording
 from aclbench.views.show import heading
-from aclbench.views.sidebyside import side_by_side, signed_ratio
+from aclbench.views.sidebyside import fits_a_terminal, side_by_side, signed_ratio
 from aclbench.views.step import pair_steps
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
@@ -97,7 +97,7 @@ def compare_view(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = 
     if pairs[0].of_impls:  # the sides' names then do not say what device the figures are of
         yield heading(sides[0].manifest)
     if not by:
-        yield side_by_side(pairs) if len(pairs) > 1 else paired_table(pairs[0])
+        yield from [side_by_side(pairs)] if fits_a_terminal(pairs) else map(paired_table, pairs)
     for pair in pairs:
         if not by:
             yield unpaired_table(pair)

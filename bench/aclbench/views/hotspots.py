@@ -51,6 +51,10 @@ def _time(us: float) -> str:
     return f"{significant(us / 1000)} ms" if us >= 1000 else f"{significant(us)} us"
 
 
+def _share(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
 def operators_table(operators: pd.DataFrame, title: str = "", most: int | None = None) -> Table:
     """Those after the `most` heaviest are summed in one row."""
     rows = list(records(operators[:most]))
@@ -136,8 +140,8 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
     if ai_cpu == "none" and not has_shapes and manifest.import_note("form") != "statistic":
         ai_cpu = "none marked; at Level0 only a kernel's name says"
     moves = operators["total_us"][operators["kind"].isin(["cast", "copy"])]
-    top = ", ".join(f"{op} {share:.1%}" for op, share in operators["share"].dropna()[:3].items())
-    narrowed = len(frame) < manifest.cases and "profile_us" in frame
+    top = ", ".join(f"{op} {_share(share)}" for op, share in operators["share"].dropna()[:3].items())
+    narrowed = round(operators["share"].sum(), 9) < 1 and total_us > 0
     communication = _communication(manifest, total_us, "all kernels" if narrowed else "these kernels")
     details = [
         f"Communication, which the shares leave out: {communication}.",
@@ -147,7 +151,7 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
         f"Casts and copies: {_part(moves, total_us)}.",
     ]
     if narrowed:
-        chosen = f"{operators['share'].sum():.1%} of the {_time(total_us)} of kernel time {where}"
+        chosen = f"{_share(operators['share'].sum())} of the {_time(total_us)} of kernel time {where}"
         scope = "What follows is about the chosen kernels alone, and every share is of the whole profile."
         return Statement(f"The chosen kernels take {chosen}: {top or 'none'}.", [scope, *details])
     return Statement(f"The largest shares of kernel time {where}: {top or 'none'}.", details)

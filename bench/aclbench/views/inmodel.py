@@ -74,7 +74,9 @@ def _unmet_table(pair: InModelPair) -> Table:
         for why, own in by_reason.items()
     ]
     columns = [Column("why", 0), count("rows", 1), number("share\n%", 2, str), Column("operators", 3)]
-    return Table(columns, rows, "Not timed both in the model and alone", "--format csv lists each row.")
+    return Table(
+        columns, rows, "Not timed both in the model and alone", "`compare --format csv` lists each row."
+    )
 
 
 def _agreement(pair: InModelPair, variant: str) -> Statement:

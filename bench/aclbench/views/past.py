@@ -76,7 +76,7 @@ def _acceptance(rows: Sequence[Row]) -> str:
     counts = Counter(was for _, was in dict.fromkeys((row["case_id"], row["was"]) for row in rows))
     what = listed_with_and([f"{plural(count, 'case')} {was}" for was, count in counts.items()])
     ops = and_more(list(dict.fromkeys(row["op"] or "unknown" for row in rows)), _MOST_NAMED)
-    return f'Since {rows[0]["day"]}, {what} ({ops}): "{rows[0]["reason"]}"'
+    return f'The run of {rows[0]["day"]}, with {what} ({ops}): "{rows[0]["reason"]}"'
 
 
 def _acceptances(past: Past) -> Iterator[Statement]:

@@ -12,6 +12,7 @@ from aclbench.store.schema import Row, records
 from aclbench.units import ratio_text, significant
 from aclbench.views.columns import CASE, number
 
+_WIDEST = 62  # characters, of a terminal's 80
 _SIGNS = {"regressed": " +", "improved": " -", "unsure": " ?", "unchanged": " ="}
 
 
@@ -30,6 +31,12 @@ def _time(place: int, role: str, row: Row) -> str | None:
 
 def _ratio(place: int, row: Row) -> str:
     return signed_ratio(row["pairs"][place])
+
+
+def fits_a_terminal(pairs: Sequence[Pair]) -> bool:
+    """Whether there are several, and their figures leave the ids room. Names and figures are never folded."""
+    names = [pairs[0].base.name, *(pair.new.name for pair in pairs)]
+    return len(pairs) > 1 and sum(len(name) + 2 for name in names) + 9 * len(pairs) <= _WIDEST
 
 
 def side_by_side(pairs: Sequence[Pair]) -> Table:
