@@ -169,12 +169,13 @@ def _place(row: Row, spot: Spot | None) -> tuple[int | None, Setting]:
 
 def _records(frame: pd.DataFrame) -> list[Row]:
     """Rows in the order of their runs, with None for each of pandas' kinds of null, and no figure below 0."""
-    table = frame.reset_index(drop=True).reindex(columns=ROWS.names)
+    names = [*ROWS.names, *frame.columns.intersection(["profile_us"])]
+    table = frame.reset_index(drop=True).reindex(columns=names)
     figures = table[_FIGURES].astype(float)
     table[_FIGURES] = figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
     table = table.sort_values(["time", "run_id"], kind="stable", na_position="first").astype(object)
     cells = table.where(table.notna(), None).to_numpy().tolist()
-    return [dict(zip(ROWS.names, values, strict=True)) for values in cells]
+    return [dict(zip(names, values, strict=True)) for values in cells]
 
 
 def _latest(rows: list[Row]) -> list[Row]:

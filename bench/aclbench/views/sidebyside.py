@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from aclbench.analysis.sides import Pair
+from aclbench.gate.groups import Row
 from aclbench.gate.verdicts import VERDICTS
 from aclbench.render.blocks import Column, Table
-from aclbench.store.schema import Row, records
+from aclbench.store.schema import records
 from aclbench.units import ratio_text, significant
 from aclbench.views.columns import CASE, number
 
