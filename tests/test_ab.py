@@ -6,17 +6,20 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import aclbench
 import standin
 from aclbench.analysis.paired import confirm, judge
 from aclbench.model import Outcome
+from aclbench.render.terminal import to_text
 from aclbench.runner.environments import read_environment
 from aclbench.runner.pair import Alternation
 from aclbench.store.reader import Store
+from aclbench.views.ab import ab_view
 from standin import Fault
-from stores import case, store_run, timed
+from stores import case, manifest, store_run, timed
 
 SWEEP = ("--dtype", "float32", "--numel", "1024", "--inplace", "no")
 
@@ -196,3 +199,32 @@ def test_run_check_reports_only_what_repeats_and_keeps_both_measurements(make_ca
     }
     assert dict(zip(again["op"], again["status"], strict=True)) == {"Tanh": "ok", "Sinh": "ok"}
     assert Path("junit.xml").read_text().count("<failure") == 1
+
+
+@pytest.mark.parametrize(
+    ("slowed", "told"),
+    [
+        (lambda us: us + 0.5, "Device time: 4 regressed (+6.2% to +25%, a constant +0.50 us)."),
+        (lambda us: us * 1.2, "Device time: 4 regressed (+20%)."),
+    ],
+)
+def test_ab_tells_each_difference_once_and_the_range_of_the_changes(slowed, told):
+    def side(folder):
+        files = {"aclnnTanh": "libnn.so", "aclnnInplaceTanh": "libnn.so", "aclnnAdd": "libmath.so"}
+        return manifest(libraries={api: f"{folder}/{file}" for api, file in files.items()})
+
+    rows = pd.DataFrame(
+        {"case_id": f"Tanh/float16/{us}", "base": us, "new": slowed(us), "ratio": slowed(us) / us}
+        for us in (2, 3, 5, 8)
+    ).assign(
+        metric="device_us",
+        verdict="regressed",
+        calls=None,
+        op="Tanh",
+        cache="cold",
+        mode="eager",
+        impl="aclnn",
+    )
+    text = to_text(ab_view(rows, [side("/old/lib64"), side("/new/lib64")], "B is worse"), 200)
+    assert "From A to B: libraries' folder /old/lib64 -> /new/lib64.\n" in text
+    assert told in text

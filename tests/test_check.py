@@ -13,6 +13,7 @@ import pytest
 import aclbench
 from aclbench.api.check import suspects
 from aclbench.store import journal
+from aclbench.store.differences import likely_causes
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
 from histories import A, B, C, night, seeded, store_history, verdicts, week
@@ -305,6 +306,51 @@ def test_a_move_of_everything_is_told_once(cli):
     result = cli("check")
     assert result.text.count("Everything moved together (200 of 200 cases)") == 1
     assert "Tanh" not in result.out
+    assert re.search(r"device \+1\d% to \+2\d% 200", result.text)
+    assert "constant" not in result.out
+
+
+def noisy(levels, seed=0, nights=12):
+    return levels * np.exp(np.random.default_rng(seed).normal(0, 0.005, (nights, len(levels))))
+
+
+@pytest.mark.parametrize("command", [["check"], ["history", "--no-plots"]])
+def test_a_constant_is_told_with_its_range_and_apart_from_another_change(cli, command):
+    times = noisy(np.linspace(2, 8, 80))
+    times[-3:] += 0.5
+    times[-3:, 41] *= 2
+    store_history("results", times)
+    text = cli(*command).text
+    assert re.search(r"Everything moved together.* \+[56]\.\d% to \+2[456]% 79 a constant \+0\.50 us", text)
+    assert re.search(r"Sinh/float16/6144 device \+1\d\d% 1", text)
+
+
+def test_a_constant_that_leaves_long_cases_under_the_threshold_is_told_once(cli):
+    times = noisy(np.repeat([2, 3, 4, 6, 50, 100, 200, 400], 8))
+    times[-1] += 0.5
+    store_history("results", times)
+    text = cli("check").text
+    assert re.search(r"Every operator, sizes up to.* 32 a constant \+0\.50 us", text)
+    assert "Tanh" not in text
+
+
+def test_each_group_is_a_constant_or_a_ratio_of_its_own(cli):
+    times = noisy(np.linspace(2, 8, 80))
+    times[-1, 0::4] += 1
+    times[-1, 1::4] *= 1.2
+    store_history("results", times)
+    rows = {line.split(",")[0]: line for line in cli("check", "--format", "md").out.splitlines()}
+    assert re.search(r"a constant \+(1\.0|0\.99) us", rows["| Tanh"])
+    assert "constant" not in rows["| Sinh"]
+
+
+def test_edited_functions_are_not_counted_as_libraries():
+    def run(mark, functions):
+        libraries = {f"aclnn{op}": f"{op}{mark}.so" for op in ("Tanh", "Sinh", "Cosh")}
+        return manifest(code_digests=dict.fromkeys(functions, mark), libraries=libraries)
+
+    assert likely_causes(run("1", ""), run("2", "")).endswith("Sinh2.so; 1 more libraries")
+    assert likely_causes(run("1", "fgh"), run("2", "fgh")).endswith("1 -> 2; 3 more libraries; 1 more edit")
 
 
 def test_markdown_and_junit_keep_text_as_text(cli):

@@ -18,6 +18,9 @@ METRICS = ("device_us", "query_us", "launch_us")
 CHANGES = ("improved", "regressed", "unsure", "unchanged")
 RUN_NAMES = ("the base run", "the new run")  # as `reason` calls the sides
 
+# A constant must fit this many times more probably than a ratio, and leave at most this share to a ratio.
+_LEAST_ODDS, _MOST_RATIO_SHARE = 1000, 0.25
+
 _CASE = ["op", "api", "inplace", "dtype", "out_dtype", "shape", "numel", "layout", "attrs", "cache", "bytes"]
 _LAUNCH = ["mode", "base_impl", "new_impl"]
 COLUMNS = [
@@ -129,6 +132,36 @@ def matches(compared: pd.DataFrame) -> bool:
 def geomean(ratios: pd.Series[float]) -> float:
     """Of those that are not null; NaN if there are none."""
     return math.exp(ratios.dropna().astype(float).map(math.log).mean())
+
+
+def by_cache(compared: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The cold and the warm cases apart if both have ratios, or else all of them under an empty name."""
+    warm = compared["cache"].isin(["warm"])
+    if warm[compared["ratio"].notna()].nunique() < 2:
+        return {"": compared}
+    return {"cold": compared[~warm], "warm": compared[warm]}
+
+
+def constant_us(times: Sequence[tuple[float, float]]) -> float | None:
+    """The microseconds by which all these times, each before and after, moved; None if that is no constant.
+
+    Noise grows with a time, so both a constant and a ratio are fitted to the relative changes. Times that
+    are all alike fit both, and so are no evidence of a constant.
+    """
+    if len(times) < 3:
+        return None
+    before, after = np.array(times, dtype=float).T
+    if before.min() <= 0 or before.max() < 1.5 * before.min():
+        return None
+    change, inverse = after / before - 1, 1 / before
+    constant = float(inverse @ change / (inverse @ inverse))
+    off_constant, off_ratio = (
+        ((change - fitted) ** 2).sum() for fitted in (constant * inverse, change.mean())
+    )
+    if off_ratio <= off_constant * max(2, _LEAST_ODDS ** (2 / (len(times) - 1))):
+        return None
+    _, ratio_part = np.polyfit(inverse, change, 1)
+    return constant if abs(ratio_part) <= _MOST_RATIO_SHARE * abs(change.mean()) else None
 
 
 def geomeans(compared: pd.DataFrame, by: str | None = None) -> pd.DataFrame:

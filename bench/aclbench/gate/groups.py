@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from statistics import median
 from typing import Any, NamedTuple
 
+from aclbench.analysis.compare import constant_us
 from aclbench.analysis.sizes import named_sizes
 from aclbench.store.grouped import grouped
 
@@ -15,6 +16,8 @@ Row = Mapping[str, Any]
 _NEARLY_ALL = 0.8  # noise keeps a few cases of a real group under the threshold
 _EVERYTHING = 0.7
 _APART = 1.25  # a case whose ratio is this far from its group's has a story of its own
+# A case shares a constant if it is within this share of the constant plus this share of its own time.
+_OF_CONSTANT, _OF_TIME = 0.3, 0.04
 _MOST_LISTED = 3
 _FORMS: dict[str, Callable[[Any], str]] = {
     "dtype": str,
@@ -75,9 +78,9 @@ def _sizes(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, Sequence[Row
     return words, [row for row in peers if low <= row["numel"] <= high]
 
 
-def _describe(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, int]:
-    """The narrowest phrase that covers `rows` of one operator, and how many of its cases that covers."""
-    words = [str(rows[0]["op"])]
+def _describe(subject: str, rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, int]:
+    """The narrowest phrase that covers `rows`, and how many of the subject's cases, `peers`, that covers."""
+    words = [subject]
     for axis, form in _FORMS.items():
         values = dict.fromkeys(row.get(axis) for row in rows)
         inside = [row for row in peers if row.get(axis) in values]
@@ -88,11 +91,16 @@ def _describe(rows: Sequence[Row], peers: Sequence[Row]) -> tuple[str, int]:
     return ", ".join(filter(None, [*words, sizes])), len(peers)
 
 
+def _some_of(name: str, rows: Sequence[Row], covered: int) -> Group:
+    name = name.replace(", every size from", ", sizes from").replace(", every size up", ", sizes up")
+    return Group(f"{name.removesuffix(', every size')} ({len(rows):,} of {covered:,} cases)", rows)
+
+
 def _of_operator(rows: Sequence[Row], peers: Sequence[Row]) -> Iterator[Group]:
     if len(rows) == 1:
         yield Group(rows[0]["case_id"], rows)
         return
-    name, covered = _describe(rows, peers)
+    name, covered = _describe(str(rows[0]["op"]), rows, peers)
     by_dtype = split(rows, lambda row: row["dtype"])
     if len(rows) == covered:
         yield Group(name, rows)
@@ -102,28 +110,56 @@ def _of_operator(rows: Sequence[Row], peers: Sequence[Row]) -> Iterator[Group]:
         for part in by_dtype:
             yield from _of_operator(part, peers)
     else:
-        name = name.replace(", every size from", ", sizes from").replace(", every size up", ", sizes up")
-        yield Group(f"{name.removesuffix(', every size')} ({len(rows):,} of {covered:,} cases)", rows)
+        yield _some_of(name, rows, covered)
 
 
-def _alike(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
-    """Those that moved about as far as most, and the others."""
+def constant_of(rows: Sequence[Row]) -> float | None:
+    """The microseconds by which they all moved, if they did. A row's `times` are those before and after."""
+    times = [row["times"] for row in rows if row.get("times")]
+    return constant_us(times) if len(times) == len(rows) else None
+
+
+def _by_a_constant(rows: Sequence[Row]) -> list[Row]:
+    """Those that moved by the same microseconds, if most did."""
+    if not all(row.get("times") for row in rows):
+        return []
+    deltas = [row["times"][1] - row["times"][0] for row in rows]
+    usual = median(deltas)
+    same = [
+        row
+        for row, delta in zip(rows, deltas, strict=True)
+        if abs(delta - usual) <= _OF_CONSTANT * abs(usual) + _OF_TIME * row["times"][0]
+    ]
+    return same if len(same) >= _EVERYTHING * len(rows) and constant_of(same) else []
+
+
+def _by_a_ratio(rows: Sequence[Row]) -> list[Row]:
+    """Those that moved about as far as most."""
     moves = [math.log1p(max(row["change"] or 0, -0.999)) for row in rows]
     usual = median(moves)
-    near = [abs(move - usual) < math.log(_APART) for move in moves]
-    same = [row for row, close in zip(rows, near, strict=True) if close]
-    return same, [row for row, close in zip(rows, near, strict=True) if not close]
+    return [row for row, move in zip(rows, moves, strict=True) if abs(move - usual) < math.log(_APART)]
+
+
+def _across_operators(rows: Sequence[Row], peers: Sequence[Row]) -> Group | None:
+    constant = _by_a_constant(rows)
+    same = constant or _by_a_ratio(rows)
+    ops = {row["op"] for row in same}
+    if len(same) <= _MOST_LISTED or len(ops) < max(2, len({row["op"] for row in peers})):
+        return None
+    if len(same) >= _EVERYTHING * len(peers):
+        return Group(f"Everything moved together ({len(same):,} of {len(peers):,} cases)", same)
+    # A constant takes only the shorter cases past the threshold.
+    name, covered = _describe("Every operator", same, peers)
+    return _some_of(name, same, covered) if constant else None
 
 
 def name_groups(rows: Sequence[Row], peers: Sequence[Row]) -> list[Group]:
     """`rows` began in one run and moved one way; `peers` are all the cases that could have."""
     groups = []
-    same, others = _alike(rows)
-    if len(same) > _MOST_LISTED and len(same) >= _EVERYTHING * len(peers):
-        ops = {row["op"] for row in same}
-        if len(ops) > 1 and len(ops) == len({row["op"] for row in peers}):
-            groups.append(Group(f"Everything moved together ({len(same):,} of {len(peers):,} cases)", same))
-            rows = others
+    if common := _across_operators(rows, peers):
+        groups.append(common)
+        taken = set(map(id, common.rows))
+        rows = [row for row in rows if id(row) not in taken]
     by_op = grouped(peers, lambda row: row["op"])
     for op, part in grouped(rows, lambda row: row["op"]).items():
         groups += _of_operator(part, by_op[op])

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.own.definition import MEASURED_PARTS
 from aclbench.store.manifest import Manifest
+from aclbench.units import plural
 
 VERSIONS = {"cann": "CANN", "driver": "driver", "torch_npu": "torch_npu", "torch": "torch", "cuda": "CUDA"}
 SETTINGS = ("threads", "filler")
 _CLOCK_SLACK = 0.02  # a CPU's clock is never read twice alike
-_MOST_LIBRARIES = 2
+_MOST_OF_CODE = 2
 
 
 class Difference(NamedTuple):
@@ -123,9 +124,12 @@ def _clock(run: Manifest) -> float | None:
 def likely_causes(old: Manifest, new: Manifest, op: str | None = None, impl: str | None = None) -> str:
     """The column `differences`, the likeliest first. Only the code behind `op` and `impl` counts."""
     code = code_changes(old, new, op, impl)
-    found: list[object] = [*_real(_versions(old, new)), *code[:_MOST_LIBRARIES]]
-    if len(code) > _MOST_LIBRARIES:
-        found.append(f"{len(code) - _MOST_LIBRARIES} more libraries")
+    found: list[object] = [*_real(_versions(old, new)), *code[:_MOST_OF_CODE]]
+    rest = code[_MOST_OF_CODE:]
+    if libraries := sum(difference.name.startswith(("library", "build of ")) for difference in rest):
+        found.append(f"{libraries} more libraries")
+    if len(rest) > libraries:
+        found.append(plural(len(rest) - libraries, "more edit"))
     then, now = _clock(old), _clock(new)
     if then and now and abs(now / then - 1) > _CLOCK_SLACK:
         found.append(f"clock {then:.0f} -> {now:.0f} MHz")

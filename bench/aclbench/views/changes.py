@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import median
 
-from aclbench.gate.groups import Group, Row, name_groups, split
-from aclbench.gate.wording import METRIC_NAMES, amount, percent
+from aclbench.gate.groups import Group, Row, constant_of, name_groups, split
+from aclbench.gate.timeline import WORKSPACE
+from aclbench.gate.wording import METRIC_NAMES, amount, constant_text, percent_range
 from aclbench.render.blocks import Column, Table
 from aclbench.units import and_more, plural
 from aclbench.views.columns import count, number
@@ -35,9 +35,11 @@ def _line(group: Group, old: str, new: str) -> tuple[object, ...]:
     metric = first["metric"]
     if len({(row[old], row[new]) for row in rows}) == 1 and not note:
         note = f"{amount(first[old], metric)} -> {amount(first[new], metric)}"
+    if constant := constant_of(rows):
+        note = ", ".join(filter(None, (constant_text(constant), note)))
     if all(row.get("confirmed") for row in rows):
         note = ", ".join(filter(None, (note, "repeated")))
-    return group.name, METRIC_NAMES[metric], percent(median(changes) if changes else None), len(rows), note
+    return group.name, METRIC_NAMES[metric], percent_range(changes), len(rows), note
 
 
 def changes_table(rows: Sequence[Row], peers: Mapping[str, Sequence[Row]], old: str, new: str) -> Table:
@@ -48,6 +50,12 @@ def changes_table(rows: Sequence[Row], peers: Mapping[str, Sequence[Row]], old: 
             return row["metric"], (row.get("note") or "").partition(":")[0]
         return row["metric"], (row["change"] or 1) > 0, row.get("slow_card")
 
+    rows = [
+        {**row, "times": (row[old], row[new])}
+        if row[old] and row[new] and row["metric"] != WORKSPACE
+        else row
+        for row in rows
+    ]
     groups = [group for part in split(rows, course) for group in name_groups(part, peers[part[0]["metric"]])]
     order = list(METRIC_NAMES)
     groups.sort(
