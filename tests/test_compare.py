@@ -311,7 +311,8 @@ def test_the_vendors_figures_for_two_generations(cli, shared):
     assert [row["verdict"] for row in done.rows].count("regressed") == 3
     assert round(done.by_case["Sigmoid/float16/8192x8192"]["base_gbps"]) == 1888
     text = cli(*command).text
-    assert "0.940 over 20 cases, 6 of them above 1" in text
+    assert "8% to 20% less device time than Ascend910B2 in 11 of 17 cases up to 16Mi elements, and" in text
+    assert "8% to 18% more time from about 47Mi elements (bandwidth)." in text
     assert "3 slower" in text
     assert "regressed" not in text
     assert "above its roof of 1,750 GB/s (table peak): Sigmoid/float16/8192x8192 at 1,888 GB/s" in text

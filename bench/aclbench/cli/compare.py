@@ -78,7 +78,7 @@ def compare(
     column = None if by in (None, Grouping.all) else by.value
     in_model, others = apart(pairs)
     view = chain(
-        compare_view(api.sides_in(others), others, by and by.value) if others else (),
+        compare_view(api.sides_in(others), others, by and by.value, output is Format.md) if others else (),
         *(in_model_view(pair, by and by.value) for pair in in_model),
     )
     emit(geomeans(frame, column) if by else frame, output, view, md_is_view=True)

@@ -1,17 +1,20 @@
-"""`compare`: what differs between the runs, each case, the unpaired ones, and the means."""
+"""`compare`: the cases, the means, what differs between the runs, and the findings."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import itemgetter
 
-from aclbench.analysis.compare import CHANGES, METRICS, geomeans
+import pandas as pd
+
+from aclbench.analysis.compare import CHANGES, METRICS, by_cache, geomeans
 from aclbench.analysis.sides import Pair, Side, differences
 from aclbench.analysis.sizes import SIZE_LEGEND
 from aclbench.gate.groups import Row, split
-from aclbench.render.blocks import Block, Column, Table
+from aclbench.render.blocks import Block, Column, Note, Table
 from aclbench.store.schema import records
-from aclbench.units import ratio_text
+from aclbench.units import plural, ratio_text
 from aclbench.views.columns import CASE, VERDICT, count, number
 from aclbench.views.findings import caution_notes, pair_findings, ranking, wording
 from aclbench.views.show import heading
@@ -19,6 +22,8 @@ from aclbench.views.step import pair_steps
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
+# A terminal shows a comparison of more cases than this only in part, with about this many of each table.
+_MOST_WHOLE, _MOST_MOVED, _MOST_UNPAIRED, _MOST_FACTS = 12, 8, 4, 8
 _SIGNS = {"regressed": " +", "improved": " -", "unsure": " ?", "unchanged": " ="}
 _BASE, _NEW = number("base\nus", "base"), number("new\nus", "new")
 
@@ -38,6 +43,16 @@ def _host_ratio(row: Row | None) -> str:
     return "" if row is None or row["ratio"] is None else ratio_text(row["ratio"]) + _SIGNS[row["verdict"]]
 
 
+def _legend(pair: Pair, rows: Sequence[Row]) -> str:
+    words = wording(pair)
+    note = f"A ratio is new over base, so below 1 is faster. Within {pair.threshold:g}% is unchanged."
+    if any(row["verdict"] == "unsure" for row in rows):
+        note += " Unsure is beyond that, with 95% intervals that overlap."
+    if any(row["query"] or row["launch"] for row in rows):
+        note += f" Query and launch: + {words['regressed']}, - {words['improved']}, = unchanged, ? unsure."
+    return note
+
+
 def paired_table(pair: Pair) -> Table:
     words = wording(pair)
     rows = []
@@ -45,50 +60,69 @@ def paired_table(pair: Pair) -> Table:
         device, query, launch = map({row["metric"]: row for row in own}.get, METRICS)
         if device and device["base"] is not None and device["new"] is not None:
             rows.append({**device, "query": _host_ratio(query), "launch": _host_ratio(launch)})
-    note = f"A ratio is new over base, so below 1 is faster. Within {pair.threshold:g}% is unchanged."
-    if any(row["verdict"] == "unsure" for row in rows):
-        note += " Unsure is beyond that, with 95% intervals that overlap."
-    if any(row["query"] or row["launch"] for row in rows):
-        note += f" Query and launch: + {words['regressed']}, - {words['improved']}, = unchanged, ? unsure."
     columns = [
         *(CASE, _BASE, _NEW, number("ratio", "ratio", ratio_text)),
         Column("verdict", lambda row: words[row["verdict"]]),
         *(number(f"{name}\nratio", name, str) for name in ("query", "launch")),
     ]
-    return Table(columns, rows, f"Device time: {pair.new.name} (new) against {pair.base.name} (base)", note)
+    title = f"Device time: {pair.new.name} (new) against {pair.base.name} (base)"
+    return Table(columns, rows, title, _legend(pair, rows))
 
 
-def unpaired_table(pair: Pair) -> Table:
+def _furthest(rows: Sequence[Row], verdict: str) -> list[Row]:
+    """Each operator's furthest case before any second one, so that no operator fills the table."""
+    own = sorted(
+        (r for r in rows if r["verdict"] == verdict), key=itemgetter("ratio"), reverse=verdict == "regressed"
+    )
+    ranked = [(rank, row) for of_op in split(own, itemgetter("op")) for rank, row in enumerate(of_op)]
+    return [row for _, row in sorted(ranked, key=itemgetter(0))]
+
+
+def _moved_table(pair: Pair, most: int) -> Table:
+    """Half for each direction, unless one has fewer."""
+    table = paired_table(pair)
+    slower, faster = (_furthest(table.rows, verdict) for verdict in ("regressed", "improved"))
+    slower = slower[: max(most // 2, most - len(faster))]
+    rows = sorted([*slower, *faster[: most - len(slower)]], key=lambda row: -row["ratio"])
+    title = f"Moved most: {pair.new.name} (new) against {pair.base.name} (base)"
+    return replace(table, rows=rows, title=title, note=_legend(pair, rows))
+
+
+def unpaired_table(pair: Pair, most: int | None = None) -> Table:
     alone = pair.device[pair.device["base"].isna() | pair.device["new"].isna()]
     rows, keys = [], dict[str, str]()
-    for row in sorted(records(alone), key=lambda row: row["verdict"] != "broken"):
+    for row in sorted(records(alone), key=lambda row: row["verdict"] != "broken")[:most]:
         # A whole operator often shares one long reason, which is then told once, under the table.
         why = row["reason"] or "no time"
         if len(why) > _LONGEST_WHY:
             why = f"{why.partition(':')[0]} {keys.setdefault(why, f'({len(keys) + 1})')}"
         rows.append({**row, "why": why})
+    notes = [f"... and {len(alone) - len(rows):,} more"] if len(alone) > len(rows) else []
     return Table(
         [CASE, _BASE, _NEW, VERDICT, Column("why", "why")],
         rows,
         f"Not timed on both {pair.base.name} (base) and {pair.new.name} (new)",
-        "\n".join(f"{key} {why}" for why, key in keys.items()),
+        "\n".join([*notes, *(f"{key} {why}" for why, key in keys.items())]),
     )
 
 
-def means_table(pair: Pair, only: str | None = None) -> Table:
-    """Over all cases, then by the column `only`, or else by each column that parts them."""
-    rows = []
+def _means(compared: pd.DataFrame, only: str | None, cache: str) -> Iterator[Row]:
     for column, name in _GROUPS.items():
-        groups = split(records(geomeans(pair.rows, column)), itemgetter(column) if column else lambda _: None)
+        groups = split(records(geomeans(compared, column)), itemgetter(column) if column else lambda _: None)
         if column not in (None, only) and (only or len(groups) == 1):
             continue
         for own in groups:
             if device := next((row for row in own if row["metric"] == "device_us"), None):
                 label = f"{name} {device[column] or 'unknown'}" if column else "all"
                 ratios = dict.fromkeys(METRICS) | {row["metric"]: row["ratio"] for row in own}
-                rows.append({**device, **ratios, "label": label})
+                yield {**device, **ratios, "label": label, "cache": cache}
+
+
+def means_table(pair: Pair, only: str | None = None) -> Table:
+    """Over all cases, then by the column `only`, or else by each column that parts them; cold, then warm."""
+    rows = [row for cache, own in by_cache(pair.rows).items() for row in _means(own, only, cache)]
     columns = [
-        *(Column("", "label"), count("cases", "cases")),
+        *(Column("", "label"), Column("cache", "cache"), count("cases", "cases")),
         *(count(wording(pair)[verdict], verdict) for verdict in CHANGES[:2]),
         *(number(metric.removesuffix("_us"), metric, ratio_text) for metric in METRICS),
     ]
@@ -96,17 +130,38 @@ def means_table(pair: Pair, only: str | None = None) -> Table:
     return Table(columns, rows, f"Geometric mean ratios: {pair.new.name} over {pair.base.name}", note)
 
 
-def compare_view(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = None) -> Iterator[Block]:
-    """The findings come last, where a long table leaves them on the screen."""
-    if pairs[0].of_impls:  # the sides' names then do not say what device the figures are of
-        yield heading(sides[0].manifest)
+def _in_short(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:
+    for pair in pairs:
+        yield _moved_table(pair, max(_MOST_MOVED // len(pairs), 2))
+        yield unpaired_table(pair, _MOST_UNPAIRED)
+    facts = differences_table(sides)
+    if (more := len(facts.rows) - _MOST_FACTS) > 0:
+        facts = replace(facts, rows=facts.rows[:_MOST_FACTS], note=f"... and {more:,} more\n{facts.note}")
+    yield facts
+    cases = plural(len({case_id for pair in pairs for case_id in pair.device["case_id"]}), "case")
+    yield Note(f"--format md or csv has all {cases}, and --by op has means.")
+
+
+def _in_full(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None) -> Iterator[Block]:
     for pair in pairs:
         if not by:
             yield paired_table(pair)
             yield unpaired_table(pair)
         yield from (means_table(part, by) for part in pair.parts)
     yield differences_table(sides)
-    yield from pair_findings(pairs)
-    yield from ranking(pairs)
-    yield from pair_steps(pairs)
+
+
+def compare_view(
+    sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = None, whole: bool = False
+) -> Iterator[Block]:
+    """The findings come last, beside a terminal's prompt, and Markdown moves them to the top."""
+    if pairs[0].of_impls:  # the sides' names then do not say what device the figures are of
+        yield heading(sides[0].manifest)
+    if whole or by or sum(len(pair.device) for pair in pairs) <= _MOST_WHOLE:
+        yield from _in_full(sides, pairs, by)
+    else:
+        yield from _in_short(sides, pairs)
     yield from caution_notes(sides, pairs)
+    yield from pair_steps(pairs)
+    yield from ranking(pairs)
+    yield from pair_findings(pairs)
