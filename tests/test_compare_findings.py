@@ -80,6 +80,14 @@ def test_a_change_in_one_dtype_is_not_laid_on_the_operator(compare):
     assert "For Tanh in float16, New takes 20.0% more device time than Old at every size" in text
 
 
+def test_stray_cases_do_not_displace_the_finding(compare):
+    strays = {"Sinh/float16/1024": 0.93, "Sinh/float32/1048576": 0.93}
+    new = scaled(sweep(), lambda one: 1.2 if one.op == "Tanh" else strays.get(one.id, 1))
+    text = compare(sweep(), new).text
+    assert "For Tanh, New takes 20.0% more device time than Old at every size" in text
+    assert "Sinh: 7.0% less time in 2 of 20 cases." in text
+
+
 def test_a_product_differs_in_compute_along_its_named_size(compare):
     def products(tflops):
         shapes = {m: [(m, 4096), (4096, 4096)] for m in (1, 4, 16, 1024, 4096, 16384)}

@@ -121,8 +121,10 @@ def _no_difference(pair: Pair, paired: pd.DataFrame) -> str:
 
 
 def _way(course: Course) -> str:
-    way = _WAYS.get(tuple(one.verdict for one in course.stretches), "partly slower and partly faster")
-    return f"in some cases {way}" if all(one.place == "scattered" for one in course.stretches) else way
+    way = _WAYS.get(tuple(one.verdict for one in course.stretches))
+    if way is None:
+        return "partly slower and partly faster"
+    return f"in some cases {way}" if course.stretches[0].place == "scattered" else way
 
 
 def _which_way(pair: Pair, courses: Sequence[Course]) -> str:
@@ -138,8 +140,9 @@ def _shape(pair: Pair, paired: pd.DataFrame) -> list[str]:
     if not moved:
         return [_no_difference(pair, paired)]
     main, courses = moved[0], [course for group in moved for course in group]
-    ways = {one.verdict for course in courses for one in course.stretches}
-    if moved_cases(main) >= _NEARLY_ALL * moved_cases(courses) and len(ways) == len(main[0].stretches):
+    ways = {one.verdict for course in courses for one in course.stretches if one.place != "scattered"}
+    opposed = ways - {one.verdict for one in main[0].stretches}
+    if moved_cases(main) >= _NEARLY_ALL * moved_cases(courses) and not opposed:
         text = f"{pair.new.name} takes {_difference(main, pair.base.name)}."
         told, rest = [f"For {_names(main)}, {text}" if len(groups) > 1 else text], moved[1:]
     else:
