@@ -13,7 +13,7 @@ from aclbench.store.schema import records
 from aclbench.units import ratio_text, significant
 from aclbench.views.columns import CASE, number
 
-_WIDEST = 62  # characters, of a terminal's 80
+_WIDEST = 74  # characters, of a terminal's 80; a long id stands above its figures
 _SIGNS = {"regressed": " +", "improved": " -", "unsure": " ?", "unchanged": " ="}
 
 
@@ -37,7 +37,7 @@ def _ratio(place: int, row: Row) -> str:
 def fits_a_terminal(pairs: Sequence[Pair]) -> bool:
     """Whether there are several, and their figures leave the ids room. Names and figures are never folded."""
     names = [pairs[0].base.name, *(pair.new.name for pair in pairs)]
-    return len(pairs) > 1 and sum(len(name) + 2 for name in names) + 9 * len(pairs) <= _WIDEST
+    return len(pairs) > 1 and sum(max(len(name), 7) + 2 for name in (*names, *names[1:])) <= _WIDEST
 
 
 def side_by_side(pairs: Sequence[Pair]) -> Table:
@@ -53,10 +53,10 @@ def side_by_side(pairs: Sequence[Pair]) -> Table:
     for place, pair in enumerate(pairs):
         columns += [
             number(f"{pair.new.name}\nus", partial(_time, place, "new"), str),
-            number("ratio\nto base", partial(_ratio, place), str),
+            number(f"ratio\n{pair.new.name}", partial(_ratio, place), str),
         ]
     note = (
-        "A ratio is the time on its left over the base's, so below 1 is faster: + slower, - faster, "
+        "A ratio is a run's time over the base's, so below 1 is faster: + slower, - faster, "
         f"= within {pairs[0].threshold:g}%, ? beyond that, with 95% intervals that overlap."
     )
     return Table(columns, rows, f"Device time: {len(pairs)} runs against {base} (base)", note)
