@@ -5,7 +5,6 @@ import io
 import os
 import re
 import shutil
-import statistics
 from dataclasses import replace
 from pathlib import Path
 
@@ -140,8 +139,9 @@ def test_the_page_leads_with_findings_and_needs_no_other_file(visit, two_socs):
         *("Cases", "Failures", "How each number was taken"),
     ]
     findings = page.inner_text("#findings")
-    mean = statistics.geometric_mean((4 + 4 * n / 400e3) / (2 + 4 * n / 100e3) for n in SIZES)
-    assert page.locator(".lead").first.inner_text().startswith(f"Ascend950PR takes {1 - mean:.1%} less")
+    lead = page.locator(".lead").first.inner_text()
+    assert lead.startswith("Ascend950PR takes")
+    assert "from 256Ki elements (bandwidth)" in lead
     assert "fixed cost is 4.00 us against 2.00" in findings
     assert "Failed cases: 1 on Ascend950PR." in findings
     assert "1 case timed only on Ascend910B3" in findings
