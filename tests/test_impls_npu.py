@@ -72,6 +72,22 @@ def test_a_function_of_two_kernels_has_their_true_time(make_card):
 
 
 @pytest.mark.usefixtures("few_rounds")
+def test_a_buffer_of_the_functions_own_is_cold_too(make_card):
+    card = make_card(**SLOW)
+    source = """
+        import torch
+        kept = []
+        def into_its_own(x):
+            kept[:] = kept or [torch.empty_like(x)]
+            return torch.tanh(x, out=kept[0])
+    """
+    write("mine.py", source)
+    assert_true(
+        card, aclbench.run("Tanh", impl="mine:into_its_own", mode="both", dtype="float32", numel=2**16)
+    )
+
+
+@pytest.mark.usefixtures("few_rounds")
 def test_what_is_wrong_waits_or_cannot_be_captured_says_so(make_card):
     card = make_card(l2_bytes=2**28, hbm_gbps=100)
     write("mine.py", MINE)

@@ -111,11 +111,10 @@ class GraphBench(StreamBench):
         self._capture()
         return self._checked(self._graph.replay)
 
-    def tune(self, spare_bytes: int) -> float:
-        launch_us = super().tune(spare_bytes)
-        if self.launches > 1:
+    def _take(self, launches: int) -> None:
+        if launches != self.launches:
+            self.launches = launches
             self._capture()
-        return launch_us
 
     def sample(self, round_index: int, launches: int, between: Callable[[], object] | None = None) -> Sample:
         bare_us, host_us = self._graphs.bare_us(self._cold), []

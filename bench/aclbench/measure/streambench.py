@@ -29,6 +29,7 @@ _SYNCHRONIZES = (
     "the call waits for the device, as `.item()`, `.cpu()` and `synchronize()` do, so device_us includes "
     "host time; take that out of it, or time the parts before and after it apart"
 )
+_WARMED, _WARMED_US = 0.02, 0.5  # a launch in a row is faster than one alone by less than either
 _IDLE_ROUNDS = 5  # the rounds that also time each phase on an idle stream
 
 
@@ -160,11 +161,8 @@ class StreamBench:
     def tune(self, spare_bytes: int) -> float:
         first = self.sample(0, 1)
         if first.host_bound and self._waits():
-            self._synchronizes, self._pace.misses, self.cautions = (
-                True,
-                HOPELESS,
-                {"host_bound": _SYNCHRONIZES},
-            )
+            self._synchronizes, self._pace.misses = True, HOPELESS
+            self.cautions = {"host_bound": _SYNCHRONIZES}
         launch_us = first.device_us
         # A temporary would be in L2 for every launch but the first.
         alone = self._synchronizes or (self._cold and self._subject.has_temporaries)
@@ -178,11 +176,21 @@ class StreamBench:
                 )
             while len(self._slots) < launches:
                 self._add_slot()
-        self.launches = launches
+        alone_us = self._usual_us() if launches > 1 and self._cold and self._call.code else None
+        self._take(launches)
         self._samples = 2 if launch_us < _TWO_SAMPLES_BELOW_US else 1
         self._pace.lead_us *= (launches + 1) / 2
+        # A function's own weights or buffers are in L2 too after one launch, and only its time tells.
+        if alone_us and alone_us - self._usual_us() > max(_WARMED * alone_us, _WARMED_US):
+            self._take(1)
         self._line.synchronize()
         return launch_us
+
+    def _take(self, launches: int) -> None:
+        self.launches = launches
+
+    def _usual_us(self) -> float:
+        return statistics.median(self.sample(0, self.launches).device_us for _ in range(3))
 
     def _add_slot(self) -> None:
         slot = list(self._slots[0])
