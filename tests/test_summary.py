@@ -157,3 +157,8 @@ def test_a_long_id_stands_whole_above_its_figures(cli):
     lines = cli("show").out.splitlines()
     place = lines.index("Matmul/bfloat16/1x4096+4096x6144/contiguous+transposed")
     assert lines[place + 1].split()[:3] == ["5.00", "8.00", "52.4"]
+
+
+def test_a_dry_run_does_not_send_the_reader_to_a_stored_run_for_its_other_reasons(cli):
+    text = " ".join(cli("run", "all", "--dry-run", "--soc", "310P3").out.split())
+    assert "more reasons; `--dry-run --format csv` has them all" in text

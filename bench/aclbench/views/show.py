@@ -78,7 +78,7 @@ def heading(manifest: Manifest) -> Heading:
     return Heading(f"Run {manifest.run_id}: {kind} {manifest.soc}{software}")
 
 
-def reasons(rows: Sequence[Row], most: int = _MOST_REASONS) -> Iterator[Note]:
+def reasons(rows: Sequence[Row], most: int = _MOST_REASONS, command: str = "aclbench show") -> Iterator[Note]:
     """One note for each distinct reason, failures first."""
     untimed = (row for row in rows if row["status"] not in ("ok", "planned"))
     groups = split(untimed, lambda row: (row["status"], reason(row)))
@@ -87,7 +87,7 @@ def reasons(rows: Sequence[Row], most: int = _MOST_REASONS) -> Iterator[Note]:
         status, cases = group[0]["status"], and_more([row["case_id"] for row in group], 1)
         yield Note(f"{status}: {cases}: {reason(group[0])}", "failure" if status in FAILURES else "plain")
     if (more := len(groups) - most) > 0:
-        yield Note(f"... and {plural(more, 'more reason')}; `aclbench show --format csv` has them all")
+        yield Note(f"... and {plural(more, 'more reason')}; `{command} --format csv` has them all")
 
 
 def cautions(rows: Sequence[Row]) -> Iterator[Note]:
@@ -197,6 +197,6 @@ def run_view(
 def plan_view(frame: pd.DataFrame) -> Iterator[Block]:
     rows = list(records(frame))
     yield Table([CASE, Column("out", "out_dtype"), BYTES, CALLS, STATUS], rows)
-    yield from reasons(rows)
+    yield from reasons(rows, command="--dry-run")
     yield from cautions(rows)
     yield status_count(rows)
