@@ -213,14 +213,36 @@ def test_each_case_is_dealt_once_and_a_budget_is_spent_evenly(scripted, count, c
 
 
 @pytest.fixture
-def visit(scripted, monkeypatch):
+def ungreeted(scripted, monkeypatch):
     """The survey of a node with two cards, on a clock that the test moves."""
     scripted.clock = 0
     monkeypatch.setattr("time.monotonic", lambda: scripted.clock)
     record = {"NodeID": "a", "NodeManagerHostname": "a", "Resources": {"NPU": 2}}
-    visit = scripted.survey.NodeSurvey(record, Options(), UserFiles.pack(()), ())
-    visit.take(0, (aclbench.__version__, {}))
-    return visit
+    return scripted.survey.NodeSurvey(record, Options(), UserFiles.pack(()), ())
+
+
+@pytest.fixture
+def visit(ungreeted):
+    ungreeted.take(0, (aclbench.__version__, {}))
+    return ungreeted
+
+
+def test_a_node_that_is_slow_to_start_tasks_is_not_called_busy(scripted, ungreeted):
+    scripted.clock = 30
+    ungreeted.watch(alive=True)
+    ungreeted.take(0, (aclbench.__version__, {}))
+    scripted.clock = 90
+    ungreeted.watch(alive=True)
+    assert (len(scripted.submitted) - 1, ungreeted.problem) == (1, None)
+    scripted.clock = 111
+    ungreeted.watch(alive=True)
+    assert ungreeted.problem == "other jobs kept its cards for 20 s"
+
+
+def test_a_silent_node_is_left_out(scripted, ungreeted):
+    scripted.clock = 121
+    ungreeted.watch(alive=True)
+    assert ungreeted.problem == "it did not answer in 120 s"
 
 
 def test_a_busy_node_is_tried_on_its_other_cards_and_then_left_out(scripted, visit):

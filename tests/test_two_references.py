@@ -28,7 +28,7 @@ def computed(*case, **axes):
 
 def status(call, inputs, outputs):
     try:
-        return next(iter(judge(call, inputs, outputs).cautions), "clean")
+        return next(iter(judge(call, inputs, tuple(outputs)).cautions), "clean")
     except WrongResult:
         return "wrong"
 
@@ -102,7 +102,7 @@ def test_a_quantised_value_may_be_one_step_off_but_not_two(op, out):
         assert status(call, inputs, [(codes + step * inner.to(torch.int8)).view(y.dtype), scale]) == "clean"
         moved = codes.clone()
         moved[last] += 2 * step
-        assert mismatch(call, inputs, [moved.view(y.dtype), scale]).startswith("1 of 256 elements of y")
+        assert mismatch(call, inputs, (moved.view(y.dtype), scale)).startswith("1 of 256 elements of y")
 
 
 @pytest.mark.parametrize("out", ["float8_e4m3fn", "float8_e5m2"])
@@ -126,8 +126,8 @@ def test_a_scale_has_no_step_to_spare_and_must_be_its_own_rows(op):
     nudged = scale * 1.002 if op == "DynamicQuant" else (scale.view(torch.uint8) + 1).view(scale.dtype)
     shifted = scale.view(torch.uint8).view(len(y), -1).roll(1, 0).view(scale.dtype).view(scale.shape)
 
-    assert "of scale" in mismatch(call, inputs, [y, nudged])
-    assert "of scale" in mismatch(call, inputs, [y, shifted])
+    assert "of scale" in mismatch(call, inputs, (y, nudged))
+    assert "of scale" in mismatch(call, inputs, (y, shifted))
 
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([1, 0.5, 0.03, 1e-9]))

@@ -107,7 +107,7 @@ class Beacon:
     STAGES = ("starting", "preparing", "checking", "timing", "releasing", "warming up", "profiling")
     NO_CASE = -1
     _LAYOUT = struct.Struct("qqq")
-    SIZE = 2**16
+    SIZE = 2**15
     STACK_SIGNAL = signal.SIGUSR1
 
     def __init__(self, descriptor: int) -> None:

@@ -20,21 +20,26 @@ from aclbench.version import __version__
 
 _OTHER_CARDS_S = 5  # a run outside Ray may hold the card that Ray gave us
 _BUSY_S = 20
+_SILENT_S = 120
+_STARTS = 2  # a task with a card starts as slowly as the greeting did, and beside others more slowly
 _TYPE = "accelerator_type:"
 
 log = logging.getLogger(__name__)
 
 
-def _greeting() -> Callable[[str], Iterator[object]]:
+def _greeting() -> Callable[[str, str], Iterator[object]]:
     """Nested, so that Ray sends the code itself, which then runs whatever the node has installed."""
 
-    def greet(variable: str) -> Iterator[object]:
+    def greet(variable: str, wanted: str) -> Iterator[object]:
+        import importlib
         import os
 
         try:
             from aclbench.version import __version__ as version
         except ImportError:
             version = ""
+        if version == wanted:  # so that the greeting shows how long the node takes to start a task
+            importlib.import_module("aclbench.cluster.tasks")
         yield version, {name: os.environ[name] for name in [variable] if os.environ.get(name)}
 
     return greet
@@ -49,10 +54,11 @@ class NodeSurvey:
         self.id, self.name = record["NodeID"], record["NodeManagerHostname"]
         self.node: Node | None = None
         self.problem: str | None = None
-        self.streams = {streams.submit(_greeting(), [self.id], 0, VISIBLE)}
+        self.streams = {streams.submit(_greeting(), [self.id], 0, VISIBLE, __version__)}
         self._count, self._arguments = int(record["Resources"][NPU]), (options, files, products)
         self._cards: Sequence[int] = ()
         self._asked, self._began = 0, time.monotonic()
+        self._start_s = 0.0
         self._holding: set[Stream] = set()
         self._failed: dict[Stream, str] = {}
 
@@ -72,7 +78,7 @@ class NodeSurvey:
             self.problem = f"it has {has}; install aclbench {__version__} in the Python that runs its Ray"
             return
         self._cards = (visible_devices(environment) or range(self._count))[: self._count]
-        self._began = time.monotonic()
+        self._start_s, self._began = _STARTS * (time.monotonic() - self._began), time.monotonic()
         self._ask(1)
 
     def take(self, stream: Stream, message: Any) -> None:
@@ -95,13 +101,17 @@ class NodeSurvey:
 
     def watch(self, alive: bool) -> None:
         """Once a card is held, the supervisor's own limits bound the wait."""
-        waited_s = 0 if self._holding - self._failed.keys() else time.monotonic() - self._began
+        holding = self._holding - self._failed.keys()
+        waited_s = 0 if holding else time.monotonic() - self._began - self._start_s
         if not alive:
             self.problem = "it died"
+        elif not self._asked:
+            if waited_s > _SILENT_S:
+                self.problem = f"it did not answer in {_SILENT_S} s"
         elif waited_s > _BUSY_S:
-            busy = f"other jobs kept its cards for {_BUSY_S} s" if self._asked else "it does not answer"
+            busy = f"other jobs kept its cards for {_BUSY_S} s"
             self.problem = "; ".join([busy, *set(self._failed.values())])
-        elif waited_s > _OTHER_CARDS_S and self._asked:
+        elif waited_s > _OTHER_CARDS_S:
             self._ask(self._count)
 
 

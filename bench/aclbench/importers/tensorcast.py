@@ -22,6 +22,7 @@ from aclbench.importers.cells import is_blank
 from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile.captures import Launches
 from aclbench.importers.profile.files import ProfileCsv
+from aclbench.importers.profile.readonly import is_database
 from aclbench.importers.profile.runs import UNKNOWN_SOC
 from aclbench.importers.profile.tensors import Signature
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
@@ -97,6 +98,8 @@ def tables_at(path: Path, encoding: str | None = None) -> list[list[Path]]:
     """The operator tables in a file or under a folder, in the groups that each make a run."""
     if os.path.isdir(path):
         return list(_tables_under(path, encoding))
+    if not os.path.isfile(path) or is_database(path):
+        return []
     _refuse_pointer(path)
     return [[path]] if _open(path, encoding) else []
 

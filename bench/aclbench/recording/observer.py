@@ -136,7 +136,7 @@ def _place(node: Any) -> tuple[int, bool]:
     return node._sequence_nr(), torch.is_grad_enabled()
 
 
-class _Tally:
+class _CallCounter:
     def __init__(self, cleanup: ExitStack) -> None:
         self.calls: Counter[TorchCall] = Counter()
         self._cleanup, self._inside, self._lock = cleanup, _Inside(), threading.Lock()
@@ -193,16 +193,16 @@ class _Tally:
 class _Kernels(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, tally: _Tally) -> None:
+    def __init__(self, counter: _CallCounter) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._tally = tally
+        self._counter = counter
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self._tally.is_inside:
+        if self._counter.is_inside:
             return func(*args, **kwargs)
         if not isinstance(func, torch._ops.OpOverload):
-            self._tally.add(TorchCall(func.__name__, unreadable=NOT_IN_CATALOGUE))
+            self._counter.add(TorchCall(func.__name__, unreadable=NOT_IN_CATALOGUE))
             return func(*args, **kwargs)
         if _unfolds(func, args):
             # Not `decompose`, which prefers versions in Python that may round otherwise.
@@ -211,16 +211,16 @@ class _Kernels(TorchDispatchMode):
         result = func(*args, **kwargs)
         if signature := _signature(func):
             name, defaults = signature
-            self._tally.add(
+            self._counter.add(
                 _described(name, defaults, dict(zip(defaults, args, strict=False)) | kwargs, result)
             )
         return result
 
 
 class _Functions(TorchFunctionMode):
-    def __init__(self, tally: _Tally) -> None:
+    def __init__(self, counter: _CallCounter) -> None:
         super().__init__()
-        self._tally = tally
+        self._counter = counter
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run = partial(func, *args, **(kwargs or {}))
@@ -233,13 +233,13 @@ class _Functions(TorchFunctionMode):
         given = dict(zip(defaults, args, strict=False)) | (kwargs or {})
         if name == "dropout" and not (given["training"] and 0 < given["p"] < 1):
             return run()
-        return self._tally.whole(run, partial(_described, name, defaults, given))
+        return self._counter.whole(run, partial(_described, name, defaults, given))
 
 
 @contextmanager
 def observing() -> Iterator[Mapping[TorchCall, int]]:
     """How often this thread, and autograd on its behalf, has made each call."""
     with ExitStack() as cleanup:
-        tally = _Tally(cleanup)
-        with _Functions(tally), _Kernels(tally):
-            yield tally.calls
+        counter = _CallCounter(cleanup)
+        with _Functions(counter), _Kernels(counter):
+            yield counter.calls

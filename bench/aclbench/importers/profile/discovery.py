@@ -17,7 +17,7 @@ from aclbench.importers.profile import database
 from aclbench.importers.profile.hosttimes import open_api_file
 from aclbench.importers.profile.kernels import has_pipes, open_kernel_file, stream_kernels
 from aclbench.importers.profile.otherfiles import refuse_other_file
-from aclbench.importers.profile.readonly import is_sqlite
+from aclbench.importers.profile.readonly import is_database
 from aclbench.importers.profile.statistic import open_statistic_file
 from aclbench.store.grouped import grouped
 
@@ -132,7 +132,7 @@ def capture_of(path: Path, encoding: str | None = None) -> Capture | None:
     if not os.path.isfile(path):  # a pipe can be read only once
         return None
     folder = path.parent
-    if is_sqlite(path) or path.suffix.lower() == ".db":
+    if is_database(path):
         with database.open_database(path):  # one that is given by name is not passed over
             alone = Capture((path,), form="database")
         folder = folder / _MSPROF_OUTPUT if _kernel_files(folder / _MSPROF_OUTPUT) else folder

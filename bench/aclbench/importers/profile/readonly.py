@@ -19,8 +19,9 @@ _LOCKED = "is locked by another program; close that, or wait until the profiler 
 _COPY_AGAIN = "copy or export it again, or put it aside and give the profiler's CSV files"
 
 
-def is_sqlite(path: Path) -> bool:
-    return read_bytes(path, len(_MAGIC)) == _MAGIC
+def is_database(path: Path) -> bool:
+    """By its content or, if it is damaged, by its name."""
+    return read_bytes(path, len(_MAGIC)) == _MAGIC or path.suffix.lower() == ".db"
 
 
 def _is_locked(file: Path, start: int, length: int) -> bool:
