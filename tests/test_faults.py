@@ -55,9 +55,8 @@ def test_each_fault_is_the_row_of_its_case_and_the_others_lose_nothing(make_card
     statuses = {2: "crashed", 4: "timeout", 6: "error", 2**28: "oom", 1: "ok", 3: "ok", 5: "ok", 7: "ok"}
     assert {numel: row["status"] for numel, row in rows.items()} == statuses
     assert len(result.rows) == 8
-    cause, *stack_and_output = rows[2]["reason"].splitlines()
-    assert cause.endswith("SIGSEGV (while timing)")
-    assert (stack_and_output[0].split()[0], stack_and_output[-1][:2]) == ("File", "| ")
+    assert 'SIGSEGV (while timing)\n  File "' in rows[2]["reason"]
+    assert "\n| " in rows[2]["reason"]  # the worker's last output
     assert "15 s" in rows[4]["reason"]
     assert "507035" in rows[6]["reason"]
     assert [rows[numel]["device_us"] for numel in (1, 3, 5, 7)] == pytest.approx([2] * 4, abs=0.1)

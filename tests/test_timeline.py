@@ -88,9 +88,9 @@ def test_a_quiet_host_keeps_every_launch_and_soon_needs_one_attempt(open_line, l
     assert line.empty_pair_us == pytest.approx(EVENT_US)
     line.busy(Work(stream.kernels), pace, 16)
     stream.counts.clear()
-    attempts = [line.busy(Work(stream.kernels), pace, 16) for _ in range(5)]
+    readings = [line.busy(Work(stream.kernels), pace, 16) for _ in range(5)]
     assert stream.counts == [16] * 5
-    assert [(r.device_us, r.host_bound) for r in attempts] == [(pytest.approx(KERNEL_US), False)] * 5
+    assert [(r.device_us, r.host_bound) for r in readings] == [(pytest.approx(KERNEL_US), False)] * 5
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -99,8 +99,8 @@ def test_no_reading_that_is_called_clean_holds_host_time(open_line, seed, share,
     stream, pace = ScriptedStream(), Pace()
     stream.stalls_us = stalls(seed, share, stall_us)
     line = open_line(stream)
-    attempts = [line.busy(Work(stream.kernels), pace, 16) for _ in range(100)]
-    clean = [attempt.device_us for attempt in attempts if not attempt.host_bound]
+    readings = [line.busy(Work(stream.kernels), pace, 16) for _ in range(100)]
+    clean = [reading.device_us for reading in readings if not reading.host_bound]
     assert len(clean) >= (98 if share < 0.1 else 50)
     assert clean == pytest.approx([KERNEL_US] * len(clean))
 
@@ -110,8 +110,8 @@ def test_one_stall_anywhere_in_a_sample_costs_at_most_one_more_attempt(open_line
     stream = ScriptedStream()
     line = open_line(stream)
     stream.stalls_us = itertools.chain([0] * position, [3000], itertools.repeat(0))
-    attempt = line.busy(Work(stream.kernels), Pace(), 16)
-    assert (attempt.device_us, attempt.host_bound) == (pytest.approx(KERNEL_US), False)
+    reading = line.busy(Work(stream.kernels), Pace(), 16)
+    assert (reading.device_us, reading.host_bound) == (pytest.approx(KERNEL_US), False)
     assert stream.counts == ([16, 16] if position else [16])  # the first is the filler's own launch
 
 
@@ -124,9 +124,9 @@ def test_spoiled_attempts_bring_fewer_launches_and_a_longer_lead(open_line):
         stream.host_us += 100_000 if count > 2 else 0
 
     before = stream.passes
-    attempt = line.busy(Work(stalling, prime=lambda count: passes.append(stream.passes)), Pace(), 16)
+    reading = line.busy(Work(stalling, prime=lambda count: passes.append(stream.passes)), Pace(), 16)
     passes = [after - earlier for earlier, after in itertools.pairwise([before, *passes])]
-    assert (stream.counts, attempt.host_bound) == ([16, 16, 8, 4, 2], False)
+    assert (stream.counts, reading.host_bound) == ([16, 16, 8, 4, 2], False)
     assert passes[0] < passes[1] < passes[2] == passes[-1] == 128
 
 

@@ -226,7 +226,7 @@ def test_a_sweep_may_name_an_operator_file_and_presets_take_its_operators_in(ops
         (7, "  output: __import__('os').getpid()", "is not the size of an axis"),
         (7, "  output: {z: x}", 'unknown output "z"'),
         (8, "  reference: refs.good", "write it like my_ops:gelu"),
-        (8, "  reference: nowhere:f", "put the module beside this file"),
+        (8, "  reference: nowhere:f", "or on PYTHONPATH"),
         (8, "  reference: refs:god", "has no attribute 'god'"),
         (8, "  reference: refs:one", "takes (x); make it take (x, eps)"),
         (8, "  reference: refs:number", "is not a function"),
