@@ -135,9 +135,9 @@ class GraphBench(StreamBench):
             self._graph.replay()
             host_us.append((perf_counter_ns() - began) / 1000)
 
-        attempt = self._line.busy(Work(replay, prepare, prime), self._pace)
-        device_us = max(0.0, attempt.device_us - bare_us) / launches
-        return Sample(round_index, device_us, None, host_us[-1], attempt.host_bound)
+        reading = self._line.busy(Work(replay, prepare, prime), self._pace)
+        device_us = max(0.0, reading.device_us - bare_us) / launches
+        return Sample(round_index, device_us, None, host_us[-1], reading.host_bound)
 
     def _stalls(self) -> tuple[None, None]:
         return None, None

@@ -73,7 +73,7 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class StreamReading:
     device_us: float
     """Of one launch."""
     queue_us: float
@@ -82,10 +82,10 @@ class Attempt:
     """Whether the device may have waited for the host."""
 
 
-def clean_us(attempts: Sequence[Attempt]) -> float:
-    """The median of the clean attempts. If there is none, the shortest, since a wait only ever adds."""
-    clean = [attempt.device_us for attempt in attempts if not attempt.host_bound]
-    return statistics.median(clean) if clean else min(attempt.device_us for attempt in attempts)
+def clean_us(readings: Sequence[StreamReading]) -> float:
+    """The median of the clean readings. If there is none, the shortest, since a wait only ever adds."""
+    clean = [reading.device_us for reading in readings if not reading.host_bound]
+    return statistics.median(clean) if clean else min(reading.device_us for reading in readings)
 
 
 def _between_us(first: Any, second: Any) -> float:
@@ -104,7 +104,7 @@ class BusyStream:
             event.record(self.stream)
         self._size_filler(filler, max(2 * l2_bytes, 16 * MIB))
 
-    def _attempt(self, work: Work, launches: int, passes: int) -> Attempt:
+    def _attempt(self, work: Work, launches: int, passes: int) -> StreamReading:
         """The timed sequence, and the proof that it holds no host time.
 
         The device cannot pass the mark before `began`, so it reaches the start event no sooner than
@@ -124,24 +124,24 @@ class BusyStream:
         self.synchronize()
         lead_us = _between_us(self._mark, self._start)
         device_us = (_between_us(self._start, self._end) - self.empty_pair_us) / launches
-        return Attempt(device_us, (queued - filled) * 1e6, host_bound=(queued - began) * 1e6 >= lead_us)
+        return StreamReading(device_us, (queued - filled) * 1e6, host_bound=(queued - began) * 1e6 >= lead_us)
 
-    def busy(self, work: Work, pace: Pace, launches: int = 1) -> Attempt:
+    def busy(self, work: Work, pace: Pace, launches: int = 1) -> StreamReading:
         """The device's time for a launch, from the first attempt that is clean, or else from the last."""
         # Work that synchronizes is never helped, so after two such samples stop paying for the attempts.
         attempts, count = (_ATTEMPTS, launches) if pace.misses < HOPELESS else (1, 1)
         lead_us, quickest_us = pace.lead_us, math.inf
         for attempt in range(attempts):
-            attempt = self._attempt(work, count, self._passes(lead_us))
-            if not attempt.host_bound:
-                pace.lead_us, pace.misses = _SPARE * attempt.queue_us * launches / count, 0
-                return attempt
+            reading = self._attempt(work, count, self._passes(lead_us))
+            if not reading.host_bound:
+                pace.lead_us, pace.misses = _SPARE * reading.queue_us * launches / count, 0
+                return reading
             # One spoiled attempt is most likely a single stall. After more, give the host less to do.
-            lead_us, quickest_us = 2 * lead_us, min(quickest_us, attempt.queue_us)
+            lead_us, quickest_us = 2 * lead_us, min(quickest_us, reading.queue_us)
             if attempt:
                 count, lead_us = max(1, count // 2), max(lead_us, _SPARE * quickest_us)
         pace.misses += 1
-        return attempt
+        return reading
 
     def is_waited_for(self, work: Work) -> bool:
         """Whether the host waits for the device in this work: its call then lasts as long as the filler."""
@@ -176,7 +176,7 @@ class BusyStream:
             del self.filler
             self._api.empty_cache()
 
-    def _probe(self, passes: int) -> Attempt:
+    def _probe(self, passes: int) -> StreamReading:
         """Some passes of the filler, timed behind as many."""
         return self._attempt(Work(self.filler.queue), passes, passes)
 

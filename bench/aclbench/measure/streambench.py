@@ -234,10 +234,10 @@ class StreamBench:
                 if between:
                     between()
 
-        attempt = self._line.busy(Work(launch, prepare, prime), self._pace, launches)
-        device_us = max(0.0, attempt.device_us)  # a call may launch no kernel
+        reading = self._line.busy(Work(launch, prepare, prime), self._pace, launches)
+        device_us = max(0.0, reading.device_us)  # a call may launch no kernel
         return Sample(
-            round_index, device_us, median_of_known(query_us), median_of_known(launch_us), attempt.host_bound
+            round_index, device_us, median_of_known(query_us), median_of_known(launch_us), reading.host_bound
         )
 
     def _set_the_cache(self) -> None:
