@@ -27,6 +27,9 @@ LEAST_SIZES, LEAST_SPAN = 4, 16
 _LEAST_FIXED_SHARE = 0.2
 POOR_MISFIT = 0.15
 
+# A series is cut from arrays, since cutting it from a frame takes several times as long as fitting it.
+Columns = dict[str, NDArray[Any]]
+
 
 class Line(NamedTuple):
     fixed_us: float
@@ -53,8 +56,8 @@ def fit_line(sizes: NDArray[np.float64], times: NDArray[np.float64]) -> Line:
     return Line(float(fixed), float(slope / sizes.max()), float(misfit))
 
 
-def _why_too_few(rows: pd.DataFrame, sizes: NDArray[np.float64], l2_bytes: int | None) -> str | None:
-    if rows["bytes"].isna().all():
+def _why_too_few(rows: Columns, sizes: NDArray[np.float64], l2_bytes: int | None) -> str | None:
+    if np.isnan(rows["bytes"]).all():
         return "the bytes moved are unknown, since the catalogue lacks the operator or the shape is absent"
     count = len(np.unique(sizes))
     if count >= LEAST_SIZES and sizes.max() >= LEAST_SPAN * sizes.min():
@@ -66,23 +69,21 @@ def _why_too_few(rows: pd.DataFrame, sizes: NDArray[np.float64], l2_bytes: int |
         need += " and are not bound by compute"
     if l2_bytes and (rows["bytes"] > l2_bytes / 2).any():
         need += f" within {format_bytes(l2_bytes / 2)}, half the cache"
-    remedy = "give --size more values" if rows["sizes"].notna().any() else "try --numel 2^10..2^26"
+    remedy = "give --size more values" if pd.notna(rows["sizes"]).any() else "try --numel 2^10..2^26"
     return f"too few sizes to fit; it takes {need}: {remedy}"
 
 
-def _fit_series(rows: pd.DataFrame, l2_bytes: int | None) -> dict[str, Any]:
+def _fit_series(rows: Columns, l2_bytes: int | None) -> dict[str, Any]:
     """`l2_bytes` is given for a warm series, whose larger sizes do not stay in the cache."""
-    sizes, times, numel, hosts, peaks = (
-        rows[name].to_numpy() for name in ("bytes", "device_us", "numel", "host_us", "peak_gbps")
-    )
-    usable = (sizes > 0) & (numel != 0) & ~(rows["host_bound"] | rows["compute_bound"]).to_numpy()
+    sizes, times, numel, hosts = (rows[name] for name in ("bytes", "device_us", "numel", "host_us"))
+    usable = (sizes > 0) & (numel != 0) & ~(rows["host_bound"] | rows["compute_bound"])
     if l2_bytes:
         usable &= sizes <= l2_bytes / 2
     sizes, times, numel, hosts = sizes[usable], times[usable], numel[usable], hosts[~np.isnan(hosts)]
     found: dict[str, Any] = {
         "sizes": len(np.unique(sizes)),
         "host_us": float(np.median(hosts)) if len(hosts) else math.nan,
-        "peak_gbps": peaks[-1],
+        "peak_gbps": rows["peak_gbps"][-1],
     }
     if why := _why_too_few(rows, sizes, l2_bytes):
         return {**found, "note": why}
@@ -96,7 +97,7 @@ def _fit_series(rows: pd.DataFrame, l2_bytes: int | None) -> dict[str, Any]:
         notes.append("no size is large enough to show the bandwidth")
     else:
         found["gbps"] = 1e-3 / line.us_per_byte
-        if rows["cache"].iloc[0] != "warm":  # the roof is the memory's
+        if rows["cache"][0] != "warm":  # the roof is the memory's
             found["peak_share"] = found["gbps"] / found["peak_gbps"]
         for name, us in (
             ("half", found.get("fixed_us", math.nan)),
@@ -130,10 +131,13 @@ def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
         host_us=ok[["query_us", "launch_us"]].astype(float).sum(axis=1, min_count=1),
     )
     fits, keys = [], [*_KEYS, *IMPL_COLUMNS]
-    for key, series in _with_twins(timed).groupby(keys, sort=False, dropna=False):
-        setting = dict(zip(keys, key, strict=True))
+    timed = _with_twins(timed).reset_index(drop=True)
+    columns = {str(name): column.to_numpy() for name, column in timed.items()}
+    for key, group in timed[[]].groupby([timed[name] for name in keys], sort=False, dropna=False):
+        setting, places = dict(zip(keys, key, strict=True)), group.index.to_numpy()
+        series = {name: column[places] for name, column in columns.items()}
         figures = _fit_series(series, l2_bytes if setting["cache"] == "warm" else None)
-        speedup = geomean(series["speedup"]) if setting["inplace"] else math.nan
+        speedup = geomean(pd.Series(series["speedup"])) if setting["inplace"] else math.nan
         fits.append({**setting, **figures, "inplace_speedup": speedup})
     frame = pd.DataFrame(fits, columns=COLUMNS).astype(dict.fromkeys([*FIGURES, "misfit"], float))
     counts = ["half_bytes", "half_numel", "host_bytes", "host_numel"]

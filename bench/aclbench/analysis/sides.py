@@ -19,7 +19,7 @@ from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.differences import SETTINGS, VERSIONS, code_changes
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
-from aclbench.store.schema import records
+from aclbench.store.schema import Row, records
 from aclbench.units import and_more, plural, significant
 
 _ROOFS = {"user": "given with --peak-gbps", "measured": "measured copy", "table": "table peak"}
@@ -60,6 +60,10 @@ class Side:
     def l2_bytes(self) -> int | None:
         known = SOCS.get(canonical_soc(self.manifest.soc))
         return self.manifest.l2_bytes or (known.l2_bytes if known else None)
+
+    @cached_property
+    def records(self) -> list[Row]:
+        return list(records(self.rows))
 
     @cached_property
     def fits(self) -> pd.DataFrame:
@@ -275,7 +279,7 @@ def pair_cautions(pair: Pair) -> list[str]:
     if base.run_id == new.run_id and not pair.of_impls:
         found.append(f"Both sides are run {base.run_id}.")
     if pair.of_impls:
-        found += torch_cautions(row for side in (pair.base, pair.new) for row in records(side.rows))
+        found += torch_cautions(row for side in (pair.base, pair.new) for row in side.records)
     if base.source != new.source:
         first, second = (_SOURCES.get(run.source, run.source) for run in (base, new))
         found.append(

@@ -18,7 +18,7 @@ from aclbench.plots import comparison, impls, rankings, roofline, socs, style, t
 from aclbench.plots.series import sheets
 from aclbench.render.blocks import Block, Column, Image, Note, Statement, Table
 from aclbench.render.html import Page
-from aclbench.store.schema import Row, records
+from aclbench.store.schema import Row
 from aclbench.units import listed_with_and, plural
 from aclbench.views.columns import (
     BOUND,
@@ -44,7 +44,7 @@ from aclbench.views.impls import impl_tables
 from aclbench.views.inmodel import in_model_view
 from aclbench.views.past import Past, past_findings, past_tables, verdict
 from aclbench.views.series import run_finding
-from aclbench.views.show import reason, roofs_note
+from aclbench.views.show import launch_findings, reason, roofs_note
 from aclbench.views.sidebyside import side_by_side
 from aclbench.views.step import pair_steps, run_step
 from aclbench.views.wins import impl_findings
@@ -151,7 +151,7 @@ def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]
 def _implementations(sides: Sequence[Side], percent: float, x: str | None) -> Iterator[Block]:
     """A single run's findings are at the top of the page."""
     for side in sides:
-        if cases := alternatives(records(side.rows)):
+        if cases := alternatives(side.records):
             if len(sides) > 1:
                 yield Statement(f"On {side.name}")
                 yield from impl_findings(side.rows, percent, x)
@@ -205,7 +205,7 @@ def _of_one_run(report: Reported) -> list[Block]:
         # The check tells the step itself while it has no baseline for it.
         told = {block.text for block in found if isinstance(block, Statement)}
         found += (step for step in run_step(side.rows, side.manifest) if step.text not in told)
-        found += [*impl_findings(side.rows, report.percent, report.x), run_finding(side)]
+        found += [*launch_findings(side.rows, side.records, report.percent, report.x), run_finding(side)]
     return found
 
 
@@ -234,12 +234,10 @@ def _findings(report: Reported, notes: Sequence[Note]) -> Iterator[Block]:
 def _sections(report: Reported) -> dict[str, Iterable[Block]]:
     """Those that bear out the first findings come first."""
     sides, pairs, alike = report.sides, report.pairs, report.alike
-    rows = [row | {"side": side.name if pairs else None} for side in sides for row in records(side.rows)]
+    rows = [row | {"side": side.name if pairs else None} for side in sides for row in side.records]
     calls = [side for side in sides if side.manifest.source != "profile"]
     roofs = " ".join(
-        f"{side.name}: {told}"
-        for side in sides
-        if (told := roofs_note(list(records(side.rows)), side.manifest))
+        f"{side.name}: {told}" for side in sides if (told := roofs_note(side.records, side.manifest))
     )
     drawn = [pairs[0].base, *(pair.new for pair in pairs)] if pairs else sides
     sections: dict[str, Iterable[Block]] = {
