@@ -133,7 +133,7 @@ def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
     fits, keys = [], [*_KEYS, *IMPL_COLUMNS]
     timed = _with_twins(timed).reset_index(drop=True)
     columns = {str(name): column.to_numpy() for name, column in timed.items()}
-    for key, group in timed[[]].groupby([timed[name] for name in keys], sort=False, dropna=False):
+    for key, group in timed[keys].groupby(keys, sort=False, dropna=False):
         setting, places = dict(zip(keys, key, strict=True)), group.index.to_numpy()
         series = {name: column[places] for name, column in columns.items()}
         figures = _fit_series(series, l2_bytes if setting["cache"] == "warm" else None)

@@ -96,7 +96,7 @@ class InModelPair(Pair):
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        own, steps = list(records(self.model.rows)), self.model.steps
+        own, steps = self.model.records, self.model.steps
         kernels = {
             row["case_id"] + variant: row
             for row in own
@@ -109,7 +109,7 @@ class InModelPair(Pair):
         rows = compare_rows(base, new, self.threshold, ["device_us"], (first, second))
         for name, side in (("base", self.base), ("new", self.new)):
             rows[f"{name}_run"], rows[f"{name}_soc"] = side.manifest.run_id, side.manifest.soc
-        cases = {row["case_id"]: row for row in records(self.alone.rows)}
+        cases = {row["case_id"]: row for row in self.alone.records}
         added = []
         for row in records(rows):
             kernel = kernels.get(row["case_id"], {})

@@ -24,7 +24,7 @@ from aclbench.model import NO_FILTERS, Filters, Names, default_impl
 from aclbench.ops.custom import catalogue_of
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike, Store
-from aclbench.store.schema import ROWS, records, to_frame, to_table
+from aclbench.store.schema import ROWS, to_frame, to_table
 
 Run = PathLike | pd.DataFrame
 
@@ -71,7 +71,7 @@ def kernels_as_cases(sides: Sequence[Side]) -> list[Side]:
     measured = {plain_id(case_id) for side in runs for case_id in side.rows["case_id"]}
 
     def as_cases(side: Side) -> KernelSide:
-        rows = case_rows(records(side.rows), side.manifest, catalogue, measured)
+        rows = case_rows(side.records, side.manifest, catalogue, measured)
         more = {name: [row.pop(name) for row in rows] for name in KERNEL_COLUMNS}
         frame = to_frame(to_table(rows)).join(pd.DataFrame(more, dtype=object))
         guessed = side.rows["launched_by"].isna() & side.rows["out_dtype"].notna()
