@@ -58,7 +58,7 @@ def make_card(tmp_path, monkeypatch):
 
     def make(soc="Ascend910B3", **settings):
         card = standin.Card(tmp_path / f"cann{len(made)}", soc, **settings)
-        for name in made[-1].env() if made else ():
+        for name in made[-1].env().keys() - {"PATH"} if made else ():
             monkeypatch.delenv(name, raising=False)
         for name, value in card.env().items():
             monkeypatch.setenv(name, value)

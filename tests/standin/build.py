@@ -17,9 +17,9 @@ SOURCES = Path(__file__).parent / "src"
 CACHE = Path(__file__).parents[2] / "build" / "standin"
 
 _MODEL = ("arithmetic", "operators", "plan", "l2", "tensor", "settings")
-_STATE = ("executor", "capture", "device", "memory", "call", "report")
-_RUNTIME_API = ("api_device", "api_memory", "api_streams", "api_capture")
-_API = ("api_operators", "api_meta", *_RUNTIME_API, "api_options", "api_dcmi")
+_STATE = ("executor", "capture", "device", "memory", "call", "report", "profiler")
+_RUNTIME_API = ("api_device", "api_memory", "api_streams", "api_capture", "api_profiler")
+_API = ("api_operators", "api_meta", "api_torch", *_RUNTIME_API, "api_options", "api_dcmi")
 RUNTIME = (*_RUNTIME_API, "unmodelled")
 
 
@@ -60,7 +60,7 @@ def built() -> Path:
 def exports(*objects: str) -> frozenset[str]:
     """The C functions that the objects define."""
     names = _symbols("--defined-only", "--extern-only", *(built() / f"{name}.o" for name in objects))
-    return frozenset(name for name in names if re.match(r"acl|rt|Msprof|Hccl|dcmi", name))
+    return frozenset(name for name in names if re.match(r"acl|rt|dcmi|[A-Z][A-Za-z]+$", name))
 
 
 def library(name: str, objects: Sequence[str], symbols: Iterable[str], needs: Sequence[Path] = ()) -> Path:

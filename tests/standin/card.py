@@ -44,6 +44,7 @@ class Settings:
     aicpu_gbps: float = 20.0
     event_us: float = 0.5
     replay_us: float = 6.0
+    mix_us: float = 0.0
     jitter: float = 0.0
     seed: int = 0
     idle_mhz: float = 800.0
@@ -65,6 +66,8 @@ class Settings:
     missing: Sequence[str] = ()
     custom: str | None = None
     undocumented: str = "refuse"
+    torch_cache: bool = True
+    msprof: bool = False
     dcmi: bool = False
     temperature_c: int = 45
     other_processes: int = 0
@@ -126,6 +129,8 @@ class Card:
             "ASCEND_OPP_PATH": str(self.folder / "opp"),
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
         }
+        if self.settings.msprof:
+            env["PATH"] = os.pathsep.join([str((self.folder / tree.MSPROF).parent), os.environ["PATH"]])
         if self.settings.custom == "env":
             env["ASCEND_CUSTOM_OPP_PATH"] = str(tree.custom_package(self.folder, "env"))
         return env
@@ -200,7 +205,9 @@ class Card:
     def _check_symbols(self) -> None:
         """A misspelt fault would never fire, and its test would pass for the wrong reason."""
         named = {*self.settings.missing, *(fault.symbol for fault in self.settings.faults)}
-        known = build.exports(*build.RUNTIME, "api_meta", "api_operators", "api_options", "api_dcmi")
+        known = build.exports(
+            *build.RUNTIME, "api_meta", "api_torch", "api_operators", "api_options", "api_dcmi"
+        )
         if unknown := named - known:
             raise ValueError(f"the stand-in has no symbol {', '.join(sorted(unknown))}")
 

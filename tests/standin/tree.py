@@ -13,6 +13,19 @@ if TYPE_CHECKING:
     from .card import Settings
 
 CUSTOM_VENDOR = "customize"
+MSPROF = "tools/profiler/bin/msprof"
+
+# The library writes the table of kernels itself, so an export only puts it where torch_npu looks.
+_EXPORT = """#!/bin/sh
+for argument; do case $argument in --output=*) folder=${argument#--output=} ;; esac; done
+[ "$1" = --export=on ] || exit 0
+cd "$folder" && mkdir mindstudio_profiler_output && cd mindstudio_profiler_output || exit 1
+echo '[{"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "Ascend Hardware"}}]' >msprof_1.json
+cp ../device_0/data/kernels op_summary_1.csv
+# torch_npu gives up unless its watcher has seen that table by the time that the export ends.
+for try in $(seq 200); do grep -qs 'CANNTimelineParser finish' ../../logs/* && break; sleep 0.05; done
+sleep 0.05
+"""
 
 _RESULTS = "uint64_t* workspaceSize, aclOpExecutor** executor"
 _LAUNCH = "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream"
@@ -24,6 +37,16 @@ def lay_out(root: Path, settings: "Settings") -> None:
     _install_libraries(root, settings)
     _write_versions(root, settings.cann_version)
     _write_headers(root / "include" / "aclnnop", set(settings.missing))
+    if settings.msprof:
+        _install_msprof(root)
+
+
+def _install_msprof(root: Path) -> None:
+    """torch_npu also wants to see msprof's own script."""
+    for path in (root / MSPROF, root / "tools/profiler/profiler_tool/analysis/msprof/msprof.py"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o750)
+    (root / MSPROF).write_text(_EXPORT)
 
 
 def custom_package(root: Path, how: str) -> Path:
@@ -50,11 +73,11 @@ def _install_libraries(root: Path, settings: "Settings") -> None:
     # A copy, not a link: the library finds its card by its own path.
     shutil.copy(build.built() / "libstandin.so", root / "lib64")
     runtime = install("libascendcl.so", build.RUNTIME)
-    meta = install("libnnopbase.so", ["api_meta"], needs=[runtime])
+    meta = install("libnnopbase.so", ["api_meta", "api_torch"], needs=[runtime])
     install("libacl_op_compiler.so", ["api_options"], ["aclSetCompileopt"], [runtime])
     install("libhccl.so", ["api_options"], ["HcclSetConfig"])
-    for name in ("libge_runner.so", "libgraph.so", "libacl_tdt_channel.so"):
-        install(name, symbols=[])
+    for name in ("ge_runner", "graph", "acl_tdt_channel", "msprofiler", "ascend_hal"):
+        install(f"lib{name}.so", symbols=[])
     if settings.dcmi:
         install("libdcmi.so", ["api_dcmi"])
 

@@ -36,9 +36,13 @@ ACLNN(InplaceAddRelu, AddRelu, (Handle self, Handle other, Handle alpha), {self,
 
 static constexpr Scalar kZero{ACL_UINT8, {0}}, kOne{ACL_UINT8, {1}};
 
-ACLNN(InplaceCopy, Copy, (Handle self, Handle source), {source, self})
+ACLNN(InplaceCopy, Copy, (Handle self, Handle source), {source, self}, {}, nullptr, nullptr, {1, 0})
 ACLNN(Cast, Copy, (Handle self, aclDataType, Handle out), {self, out})
 ACLNN(InplaceFillScalar, Fill, (Handle self, Handle value), {self}, {value})
 ACLNN(InplaceZero, Fill, (Handle self), {self}, {}, nullptr, &kZero)
 ACLNN(InplaceOne, Fill, (Handle self), {self}, {}, nullptr, &kOne)
 ACLNN(ReduceSum, ReduceSum, (Handle self, Handle axes, bool, aclDataType, Handle out), {self, out}, {}, axes)
+ACLNN(QuantMatmulWeightNz, QuantMatmul,
+      (Handle x1, Handle x2, Handle x1_scale, Handle x2_scale, Handle, Handle, Handle, Handle, Handle, bool, bool,
+       int64_t, Handle out),
+      {x1, x2, x1_scale, x2_scale, out}, {}, nullptr, nullptr, {0, 1, 2, 3, 6})

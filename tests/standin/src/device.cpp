@@ -159,7 +159,7 @@ double Stream::next_start(double& host_us) {
 }
 
 double Stream::queue_kernel(double& host_us, double work_us, Range written, std::array<Range, 2> read) {
-    double start_us = next_start(host_us);
+    start_us = next_start(host_us);
     end_us = start_us + device->run(start_us, work_us * noise());
     pending.push_back({end_us, written, read});
     return end_us;

@@ -59,7 +59,7 @@ struct Stream {
     void fetch_until(double time_us) { fetched_us = std::max(fetched_us, time_us); }
 
     Device* device;
-    double end_us = 0, fetched_us = 0;
+    double start_us = 0, end_us = 0, fetched_us = 0;  // `start_us` is the last kernel's
     uint64_t tasks = 0;
     std::deque<Task> pending = {};
     void* capture = nullptr;  // the model that takes its tasks instead

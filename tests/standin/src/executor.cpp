@@ -1,11 +1,14 @@
 #include "executor.h"
 
+#include <algorithm>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "capture.h"
 #include "memory.h"
 #include "operators.h"
+#include "profiler.h"
 
 namespace standin {
 namespace {
@@ -19,6 +22,9 @@ struct Executor {
     std::vector<Handle> descriptors;
     std::string key;  // empty if there is nothing to add to the cache
     bool from_cache = false, repeatable = false;
+    uint64_t torch_hash = 0;     // under which its launch files it, in place of `key`
+    std::vector<size_t> places;  // of the plan's tensors among the call's
+    bool by_torch_hash = false;
 };
 
 Handles<Executor>& executors() {
@@ -45,7 +51,10 @@ public:
         order_.push_back(key);
     }
 
+    bool is_on() const { return limit_; }
+
     Handle last_made = nullptr;
+    std::unordered_map<uint64_t, Executor> by_torch_hash;
 
 private:
     static constexpr int kDroppedWhenFull = 30;
@@ -105,6 +114,14 @@ Arguments resolve(const Request& request, Executor& executor) {
     executor.descriptors = request.tensors;
     executor.descriptors.insert(executor.descriptors.end(), request.scalars);
     return arguments;
+}
+
+std::vector<size_t> places_of(const Request& request) {
+    if (request.places.size()) return request.places;
+    std::vector<size_t> places;
+    for (Handle handle : request.tensors)
+        places.push_back(std::find(request.tensors.begin(), request.tensors.end(), handle) - request.tensors.begin());
+    return places;
 }
 
 bool is_first_query(const Operator* op) {
@@ -176,6 +193,8 @@ void queue_kernels(const Executor& executor, Stream& stream, double& handed_over
         auto slow_card = settings().slowdown.find("card" + std::to_string(stream.device->physical));
         if (slow_card != settings().slowdown.end()) work_us *= slow_card->second;
         stream.queue_kernel(handed_over_us, work_us, executor.addresses.of(kernel.buffers.back()), read);
+        profile_kernel(executor.api->launch.name, kernel, plan.tensors.back().shape, stream.start_us,
+                       stream.end_us - stream.start_us);
     }
     kernels += plan.kernels.size();
 }
@@ -195,6 +214,7 @@ void capture(Model& model, const Executor& executor, Damage damage) {
 
 void run(Call& call, const Executor& executor, Stream& stream, Damage damage) {
     if (executor.plan->kernels.empty()) return;
+    if (executor.plan->overruns) reject(kRtVectorCoreFault, "bad_address", "a kernel passes the ends of its tensors");
     if (Model* model = capture_of(stream)) return capture(*model, executor, damage);
     write_result(executor, damage);
     call.return_us = std::max(call.return_us, now_us());
@@ -220,20 +240,25 @@ int query(const Api& api, const Request& request, uint64_t* workspace_size, void
         static int64_t &hits = counter("cache.hits"), &misses = counter("cache.misses");
         const Settings& card = settings();
         required(workspace_size, kNullPointer), required(made, kNullPointer);
+        TorchCall& torch = torch_call();
+        if ((torch.keyed || torch.in_arena) && std::exchange(torch.queried, true))
+            violation("torch_mode", api.query.name + std::string(" is called in the modes of a torch call that threw"));
         Executor executor{&api, nullptr, {}, {}, {}};
         Arguments arguments = resolve(request, executor);
         call.inject({arguments.out().numel(), arguments.self().dtype});
 
         std::string key = cache_key(api, request, arguments);
-        executor.plan = plan_cache().find(key);
+        if (!torch.keyed) executor.plan = plan_cache().find(key);
         executor.from_cache = executor.plan != nullptr;
         if (executor.from_cache) {
             ++hits;
             call.return_us += card.query_us;
         } else {
             executor.plan = std::make_shared<Plan>(make_plan(card, *api.op, arguments));
-            if (!executor.plan->uses(Engine::kAiCpu) && !executor.plan->uses(Engine::kCopy))
-                executor.key = std::move(key);
+            if (!executor.plan->uses(Engine::kAiCpu) && !executor.plan->uses(Engine::kCopy)) {
+                if (torch.keyed) executor.torch_hash = torch.hash, executor.places = places_of(request);
+                else executor.key = std::move(key);
+            }
             ++misses;
             call.return_us += is_first_query(api.op) ? card.first_query_us : card.query_miss_us;
         }
@@ -252,7 +277,9 @@ int launch(const Api& api, void* workspace, uint64_t workspace_size, Handle hand
         Executor executor = held.repeatable ? held : executors().take(handle, what);
         const Plan& plan = *executor.plan;
 
-        if (executor.api != &api)
+        if (executor.api != &api && executor.by_torch_hash)  // CANN runs the kernels that it has filed
+            violation("torch_mode", api.launch.name + std::string(" runs the kernels of ") + executor.api->launch.name);
+        else if (executor.api != &api)
             reject(kInner, "bad_executor",
                    api.launch.name + std::string(" got an executor that another operator or library made"));
         for (Handle descriptor : executor.descriptors)
@@ -265,7 +292,30 @@ int launch(const Api& api, void* workspace, uint64_t workspace_size, Handle hand
 
         run(call, executor, queue, call.inject({plan.tensors.back().numel(), plan.tensors.front().dtype}));
         if (!executor.key.empty() && !executor.repeatable) plan_cache().add(executor.key, executor.plan);
+        if (executor.torch_hash) plan_cache().by_torch_hash.emplace(executor.torch_hash, executor);
     });
+}
+
+TorchCall& torch_call() {
+    thread_local TorchCall* state = new TorchCall;
+    return *state;
+}
+
+bool caches_plans() { return plan_cache().is_on(); }
+
+void* executor_by_torch_hash(uint64_t hash, uint64_t* workspace_size) {
+    auto found = plan_cache().by_torch_hash.find(hash);
+    if (found == plan_cache().by_torch_hash.end()) return nullptr;
+    const Executor& filed = found->second;
+    Executor executor{filed.api, filed.plan, {}, {}, {}};
+    executor.from_cache = executor.by_torch_hash = true;
+    const auto& storages = torch_call().storages;
+    for (size_t tensor = 0; tensor < filed.places.size(); ++tensor) {
+        uint64_t base = filed.places[tensor] < storages.size() ? storages[filed.places[tensor]] : 0;
+        executor.addresses.tensors.push_back(base + filed.plan->tensors[tensor].offset_bytes());
+    }
+    *workspace_size = filed.plan->workspace;
+    return executors().add(std::move(executor));
 }
 
 void make_repeatable(Handle handle) {

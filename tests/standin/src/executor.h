@@ -50,10 +50,24 @@ struct Request {
     std::initializer_list<Handle> scalars = {};
     Handle integers = nullptr;
     const Scalar* implied = nullptr;  // a scalar that the operator's name stands for
+    std::initializer_list<size_t> places = {};  // of `tensors` among the call's, where the order differs
 };
 
 int query(const Api& api, const Request& request, uint64_t* workspace_size, void** executor);
 int launch(const Api& api, void* workspace, uint64_t workspace_size, Handle executor, Handle stream);
+
+// What torch_npu tells CANN around each of its calls, to look plans up by a hash of its own arguments. A call
+// that throws leaves it all as it is. op_cache.cpp and huge_mem.cpp in hicann/opbase.
+struct TorchCall {
+    bool keyed = false, in_arena = false;
+    bool queried = false;  // a further query is not this call's
+    uint64_t hash = 0;
+    std::vector<uint64_t> storages;
+};
+
+TorchCall& torch_call();
+bool caches_plans();
+void* executor_by_torch_hash(uint64_t hash, uint64_t* workspace_size);
 
 void make_repeatable(Handle executor);
 void destroy_executor(Handle executor);

@@ -141,6 +141,49 @@ void build_add_relu(const Settings& card, const Arguments& args, Chain& chain) {
     chain.plan.arithmetic = add_relu(computed, args.scalars[0]);
 }
 
+// x1 @ x2 of int8, with x2 in NZ, times a scale for each row and one for each column.
+
+void check_quant_matmul(const Settings&, const Arguments& args) {
+    const Layout &x1 = args.self(), &x2 = *args.tensors[1];
+    if (x1.dtype != ACL_INT8 || x2.dtype != ACL_INT8 || x2.format != ACL_FORMAT_FRACTAL_NZ)
+        refuse("The factors should be int8, and x2 in FRACTAL_NZ.");
+    if (x1.shape.size() != 2 || x2.shape.size() != 2 || x1.shape[1] != x2.shape[0] || x2.storage.size() != 4)
+        refuse("The shapes of x1 and x2 do not fit.");
+    require_out_shape(args, {x1.shape[0], x2.shape[1]});
+}
+
+void build_quant_matmul(const Settings& card, const Arguments& args, Chain& chain) {
+    const Layout& x2 = *args.tensors[1];
+    int64_t depth = x2.shape[0], width = x2.shape[1];
+    bool n_by_k = x2.strides[0] == 1;
+    // A 310P has one kernel with a scale for each row, and nothing refuses the other layout. It takes N from the
+    // stored rows: quant_batch_matmul_v3_tiling_arch20.cpp in hicann/ops-nn.
+    if (card.family == k310P && !n_by_k) {
+        chain.plan.overruns = depth != width;
+        n_by_k = true;
+    }
+    chain.plan.kernels.push_back({"QuantBatchMatmulV3", Engine::kAiCore, {}});
+    for (int tensor : {0, 1, 4})
+        chain.plan.kernels.back().buffers.push_back({tensor, 0, args.tensors[tensor]->span_bytes()});
+    chain.plan.arithmetic = [=](const std::vector<Operand>& in, Operand out) {
+        const Dims& tiles = in[1].layout->storage;
+        auto stored = [&](int64_t row, int64_t column) {
+            return int8_t(in[1].first[(column / tiles[3] * tiles[1] * tiles[2] + row) * tiles[3] + column % tiles[3]]);
+        };
+        auto scale = [&](int tensor, int64_t at) { return reinterpret_cast<const float*>(in[tensor].first)[at]; };
+        std::vector<double> values;
+        for (int64_t m = 0; m < out.layout->shape[0]; ++m)
+            for (int64_t n = 0; n < width; ++n) {
+                int64_t sum = 0;
+                for (int64_t k = 0; k < depth; ++k)
+                    sum += int8_t(in[0].first[m * depth + k]) * (n_by_k ? stored(n, k) : stored(k, n));
+                values.push_back(double(sum) * scale(2, m) * scale(3, n));
+            }
+        Layout dense = Layout::dense(ACL_DOUBLE, out.layout->shape);
+        converting_copy(ACL_DOUBLE, out.layout->dtype)({{&dense, reinterpret_cast<uint8_t*>(values.data())}}, out);
+    };
+}
+
 // The rest serve torch's copy_, fill_ and sum. Each is one kernel, whatever the layout.
 
 void single_kernel(const Arguments& args, Chain& chain, const char* name) {
@@ -184,8 +227,9 @@ void check_sum(const Settings&, const Arguments& args) {
     if (product(summed_shape(args)) != args.out().numel()) refuse("Shape of out does not fit the summed axes.");
 }
 
-void build_sum(const Settings&, const Arguments& args, Chain& chain) {
+void build_sum(const Settings& card, const Arguments& args, Chain& chain) {
     single_kernel(args, chain, "ReduceSum");
+    chain.plan.kernels.back().outer_us = card.mix_us;
     chain.plan.arithmetic = sum_to(summed_shape(args));
 }
 
@@ -195,6 +239,8 @@ constexpr Operator kOperators[] = {
     {"Sinh", k310P | k910 | kA2 | kA3, kModelled, kInexact, check_unary, build_sinh},
     {"Sigmoid", kEveryFamily, kModelled, kInexact, check_unary, build_sigmoid},
     {"AddRelu", k910 | kA2 | kA3 | k950, kFloats | kInts, kModelled, check_add_relu, build_add_relu},
+    {"QuantMatmul", k310P | kA2 | kA3 | k950, bit(ACL_INT8) | bit(ACL_FLOAT), kHalves, check_quant_matmul,
+     build_quant_matmul},
     {"Copy", kEveryFamily, kModelled, kModelled, check_copy, build_copy},
     {"Fill", kEveryFamily, 0, kModelled, check_nothing, build_fill},
     {"ReduceSum", kEveryFamily, kModelled & ~kComplex, kModelled & ~kComplex, check_sum, build_sum},

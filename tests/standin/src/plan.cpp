@@ -77,7 +77,7 @@ double kernel_us(const Settings& card, const Kernel& kernel, const Addresses& ad
         bytes += range.size();
     }
     if (kernel.engine == Engine::kAiCpu) return card.aicpu_us + bytes / card.aicpu_gbps / 1e3;
-    return card.fixed_us + ((bytes - hits) / card.hbm_gbps + hits / card.l2_gbps) / 1e3;
+    return card.fixed_us + kernel.outer_us + ((bytes - hits) / card.hbm_gbps + hits / card.l2_gbps) / 1e3;
 }
 
 }  // namespace standin

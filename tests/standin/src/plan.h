@@ -33,6 +33,7 @@ struct Kernel {
     const char* name;
     Engine engine;
     std::vector<Buffer> buffers;  // inputs, then the output
+    double outer_us = 0;          // what the outer task of a MIX kernel adds
 };
 
 struct Plan {
@@ -42,6 +43,7 @@ struct Plan {
     double slowdown = 1;
     Arithmetic arithmetic;
     std::optional<Scalar> fills_with;  // set if the result is one repeated value
+    bool overruns = false;             // set if a kernel would pass the ends of its tensors
     bool copies_bytes = false;         // set if the result is the input, byte for byte
 
     bool uses(Engine engine) const;

@@ -62,13 +62,14 @@ Settings::Settings(const std::string& folder) : folder(folder) {
     driver_version = text.at("driver_version");
     family = families.at(text.at("family"));
     accept_undocumented = text.at("undocumented") == "accept";
+    torch_cache = text.at("torch_cache") == "True";
 #define READ(name) name = number(#name)
     READ(devices), READ(ai_cores), READ(vector_cores), READ(temperature_c), READ(other_processes);
     READ(memory_bytes), READ(l2_bytes), READ(seed), READ(max_events), READ(max_pending);
     READ(fixed_us), READ(hbm_gbps), READ(l2_gbps), READ(aicpu_us), READ(aicpu_gbps);
     READ(event_us), READ(tick_ns), READ(jitter);
     READ(query_us), READ(query_miss_us), READ(first_query_us), READ(launch_us);
-    READ(stall_ms), READ(stall_share), READ(replay_us), READ(replay_launch_us);
+    READ(stall_ms), READ(stall_share), READ(replay_us), READ(replay_launch_us), READ(mix_us);
     READ(idle_mhz), READ(busy_mhz), READ(ramp_ms), READ(cooldown_ms);
 #undef READ
 }

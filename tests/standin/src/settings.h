@@ -20,12 +20,12 @@ struct Settings {
 
     std::string folder, soc, cann_version, driver_version;
     Family family;
-    bool accept_undocumented;
+    bool accept_undocumented, torch_cache;
     int devices, ai_cores, vector_cores, temperature_c, other_processes;
     uint64_t memory_bytes, l2_bytes, seed, max_events, max_pending;
     double fixed_us, hbm_gbps, l2_gbps, aicpu_us, aicpu_gbps, event_us, tick_ns, jitter;
     double query_us, query_miss_us, first_query_us, launch_us, stall_ms, stall_share;
-    double replay_us, replay_launch_us;
+    double replay_us, replay_launch_us, mix_us;
     double idle_mhz, busy_mhz, ramp_ms, cooldown_ms;
     std::map<std::string, double> slowdown;
     std::vector<FaultRule> faults;

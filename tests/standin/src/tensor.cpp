@@ -91,6 +91,7 @@ Layout Layout::dense(Dtype dtype, const Dims& shape) {
 
 int64_t Layout::span() const {
     if (numel() == 0) return 0;
+    if (format == ACL_FORMAT_FRACTAL_NZ) return product(storage);
     int64_t last = 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) last += (shape[axis] - 1) * strides[axis];
     return last + 1;
