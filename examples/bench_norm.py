@@ -1,6 +1,6 @@
 """A residual sum and an RMS norm, as separate operators and with torch's own norm.
 
-Run it with `aclbench run examples/bench_norm.py`, on a CPU, a GPU or an NPU.
+Run it with `aclbench run examples/bench_norm.py`, on a CPU, a GPU or an NPU, with torch 2.4 or later.
 """
 
 import torch

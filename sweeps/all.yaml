@@ -3,3 +3,5 @@ ops: all
 dtypes: first
 shapes: small
 inplace: both
+cases:
+  - {op: QuantMatmulWeightNz, layout: contiguous+transposed}  # the only layout that a 310P has

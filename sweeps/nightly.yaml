@@ -13,6 +13,7 @@ cases:
   - {op: AddRelu, dtype: [float32+float16, float32+bfloat16], shape: 1024x1024}
   # The whole catalogue, launch-bound and at full rate, each operator in its own dtypes and shapes.
   - {op: all, dtype: usual, shapes: [small, large]}
+  - {op: QuantMatmulWeightNz, dtype: int8, shapes: [small, large], layout: contiguous+transposed}  # for a 310P
   - {op: [Matmul, Addmm], shape: 16x4096, inplace: no}
   - {op: Matmul, dtype: [float16, bfloat16], shape: 2048x2048, layout: transposed}
   - {op: Copy, shape: 1024x1024, layout: [transposed, strided]}

@@ -130,3 +130,30 @@ def test_a_function_meets_its_original_inputs_in_every_call(make_card):
 def test_a_family_without_graphs_plans_none():
     rows = aclbench.run("Tanh", mode="graph", dry_run=True, soc="Ascend910A", **ONE)
     assert list(rows["reason"]) == ["the family 910 has no graphs to capture"]
+
+
+REFUSED = """
+    import torch
+
+    def falls_back(x):
+        result = torch.tanh(x)
+        try:
+            torch.tanh(x.view(torch.float64))
+        except RuntimeError:
+            return result
+        raise AssertionError("CANN has run a Tanh in float64")
+
+    def takes_what_it_gets(x):
+        return torch.tanh(x.view(torch.float64)).view(torch.float32)
+"""
+
+
+@pytest.mark.usefixtures("few_rounds")
+@pytest.mark.parametrize(("name", "status"), [("takes_what_it_gets", "error"), ("falls_back", "ok")])
+def test_a_refused_torch_call_never_gets_our_kernel_from_the_executor_cache(make_card, name, status):
+    card = make_card(l2_bytes=2**24)
+    write("mine.py", REFUSED)
+    rows = aclbench.run("Tanh", impl=f"aclnn,mine:{name}", cache="both", **ONE)
+    assert list(rows["status"]) == ["ok", status] * 2
+    assert [violation for violation in card.violations() if violation.kind != "leak"] == []
+    assert (rows["query_us"].dropna() < card.settings.query_miss_us / 2).all()

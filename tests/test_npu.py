@@ -256,3 +256,20 @@ def test_the_worked_examples_come_out_of_both_forms(make_card):
     expected = [pytest.approx(example[3], abs=1e-4) for example in WORKED_EXAMPLES for _ in range(2)]
     assert json.loads(out.splitlines()[-1]) == expected
     assert card.violations() == []
+
+
+@pytest.mark.usefixtures("few_rounds")
+@pytest.mark.parametrize("soc", ["Ascend310P3", "Ascend910B3"])
+def test_a_310p_gets_a_tiled_int8_weight_only_in_the_layout_that_its_kernel_reads(make_card, soc):
+    card = make_card(soc, l2_bytes=2**24)
+    shapes, layouts = ["16x64+64x64", "16x64+64x32"], ["contiguous", "contiguous+transposed"]
+    rows = aclbench.run("QuantMatmulWeightNz", shape=shapes, layout=layouts)
+    assert list(rows["status"]) == [*["unsupported" if "310P" in soc else "ok"] * 2, "ok", "ok"]
+    assert ("--layout contiguous+transposed" in str(rows["reason"][0])) == ("310P" in soc)
+    assert card.violations() == []
+
+
+@pytest.mark.parametrize("preset", ["all", "nightly"])
+def test_a_preset_has_that_layout_for_a_310p(preset):
+    rows = aclbench.run(preset, dry_run=True, soc="310P3").query("op == 'QuantMatmulWeightNz'")
+    assert set(rows.query("status == 'planned'")["layout"]) == {"contiguous+transposed"}

@@ -235,3 +235,8 @@ def test_what_canns_refusal_becomes(make_card, cli):
     assert outcome("Square/float16/8x8") == ("unsupported", 561003, False)
     assert result.code == 1
     assert card.violations() == []
+
+
+@pytest.mark.parametrize(("op", "soc"), [("Gather", "950PR_9589"), ("ForeachCopy", "910_9391")])
+def test_a_preset_tries_an_operator_whose_kernel_is_built_though_its_page_omits_the_family(op, soc):
+    assert set(aclbench.run("all", dry_run=True, soc=soc).query("op == @op")["status"]) == {"planned"}

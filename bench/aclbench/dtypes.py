@@ -17,6 +17,8 @@ class DType:
     aliases: tuple[str, ...]
     held_as: str | None = None
     """torch's dtype for one element, where that has another name. A 4-bit element is held in a byte."""
+    since_torch: str | None = None
+    """The release that brought it, where the oldest that aclbench runs on lacks it."""
 
 
 DTYPES = {
@@ -41,13 +43,13 @@ ORDINARY = tuple(DTYPES)
 DTYPES |= {
     dtype.name: dtype
     for dtype in (
-        DType("uint16", 16, "int", 7, ("u16",)),
-        DType("uint32", 32, "int", 8, ("u32",)),
-        DType("uint64", 64, "int", 10, ("u64",)),
+        DType("uint16", 16, "int", 7, ("u16",), since_torch="2.3"),
+        DType("uint32", 32, "int", 8, ("u32",), since_torch="2.3"),
+        DType("uint64", 64, "int", 10, ("u64",), since_torch="2.3"),
         DType("int4", 4, "int", 29, ("i4",), "int8"),
         DType("float8_e5m2", 8, "float", 35, ("e5m2", "fp8_e5m2")),
         DType("float8_e4m3fn", 8, "float", 36, ("e4m3", "fp8_e4m3", "fp8_e4m3fn", "float8_e4m3")),
-        DType("float8_e8m0", 8, "float", 37, ("e8m0", "fp8_e8m0", "float8_e8m0fnu"), "float8_e8m0fnu"),
+        DType("float8_e8m0", 8, "float", 37, ("e8m0", "fp8_e8m0", "float8_e8m0fnu"), "float8_e8m0fnu", "2.7"),
         # torch has no arithmetic for these floats, so their elements are their codes.
         DType("hifloat8", 8, "int", 34, ("hif8",), "uint8"),
         DType("float4_e2m1", 4, "int", 40, ("fp4_e2m1",), "uint8"),

@@ -12,6 +12,7 @@ Sizes = tuple[tuple[str, int], ...]
 AttrValue = int | float | str
 
 LAYOUTS = ("contiguous", "transposed", "strided")
+TRANSPOSED_WEIGHT = "contiguous+transposed"
 CACHES = ("cold", "warm")
 MODES = ("eager", "graph")
 OWN_IMPLS = ("aclnn", "torch")
@@ -164,6 +165,11 @@ class Finding:
     level: str
     detail: str
     remedy: str | None = None
+    answered: bool = True
+
+    @classmethod
+    def unanswered(cls, check: str, why: str, remedy: str, level: str = "warning") -> Finding:
+        return cls(check, level, f"could not run: {why}", remedy, answered=False)
 
 
 Names = str | Iterable[str] | None

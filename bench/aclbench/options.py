@@ -209,7 +209,10 @@ def parse_options(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def taking_flags(declare: Callable[[Flag], Any], flags: Iterable[Flag]) -> Callable[[Function], Function]:
-    """Spell out a function's `**flags` in its signature, each with the annotation that `declare` gives."""
+    """Spell out a function's `**flags` in its signature, each with the annotation that `declare` gives.
+
+    typer before 0.30 takes that signature as it is, so a command's module must not postpone its annotations.
+    """
 
     def decorate(function: Function) -> Function:
         hints = function.__annotations__

@@ -35,6 +35,7 @@ INDEPENDENT = {
     "WeightQuantBatchMatmul": _weight_quant,
 }
 LACKING = {"A2 on 8.0": ["aclnnGroupedMatmulV5"]}
+UNREACHED = {"aclnnQuantMatmulV4": "torch_npu calls it only in its releases for CANN 8"}
 CASES = [
     case_of("MatmulWeightNz", "float16", "3x37+37x21"),
     case_of("MatmulWeightNz", "bfloat16", "3x37+37x21", **_TRANSPOSED),

@@ -161,7 +161,13 @@ COUNTS = [
         2 * (288 + 768 + 108),
         2 * 288 * 27,
     ),
-    (case_of("MaxPool2dWithMask", "float16", "1x2x7x7"), 2 * 98 + (2 + 4) * 18, None),
+    # ResNet's shortcut steps over three pixels in four.
+    (
+        case_of("Convolution", "float16", "8x256x56x56+512x256x1x1", "stride=2,with_bias=false"),
+        9_895_936,
+        2 * 8 * 512 * 28 * 28 * 256,
+    ),
+    (case_of("MaxPool2dWithMask", "float16", "1x2x7x7"), 2 * 2 * 6 * 6 + (2 + 4) * 18, None),
     (case_of("MaxPool2dWithMaskBackward", "float16", "1x2x7x7"), (2 + 4) * 18 + 2 * 98, None),
     (case_of("AdaptiveAvgPool2dBackward", "float32", "1x2x14x14"), 4 * (98 + 392), None),
     (case_of("BatchNorm", "float16", "4x3x5"), 2 * 2 * 60 + 4 * 3 * (4 + 4), None),

@@ -1,7 +1,5 @@
 """`ab`."""
 
-from __future__ import annotations
-
 import logging
 from typing import Annotated, Any
 

@@ -1,7 +1,5 @@
 """`run`."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -115,7 +113,7 @@ def run(
     raise Exit(FINDING if FINDING in codes else FINE)
 
 
-def present(stored: StoredRun, output: Format | None, threshold: str, x: str | None) -> int:
+def present(stored: "StoredRun", output: Format | None, threshold: str, x: str | None) -> int:
     """Print a run that was just stored, and return the exit code that its rows call for."""
     from aclbench.api.check import parse_threshold
     from aclbench.model import FAILURES
@@ -133,7 +131,7 @@ def present(stored: StoredRun, output: Format | None, threshold: str, x: str | N
     return FINE if (rows["status"] == "ok").any() else NOTHING
 
 
-def _compare(runs: Sequence[StoredRun], codes: Sequence[int], threshold: str, output: Format) -> None:
+def _compare(runs: Sequence["StoredRun"], codes: Sequence[int], threshold: str, output: Format) -> None:
     for one, code in zip(runs, codes, strict=True):
         if code == FINDING:
             log.warning("cases failed on %s; `aclbench show %s` says why", one.manifest.soc, one.id)

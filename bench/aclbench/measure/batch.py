@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from aclbench.dtypes import DTYPES
 from aclbench.measure.block import Block, Member
-from aclbench.measure.data import make_storages, padded_bytes, view
+from aclbench.measure.data import make_storages, padded_bytes, view, why_too_old
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
 from aclbench.measure.reference import working_bytes
@@ -68,6 +69,9 @@ class Measurer:
     def _prepare(
         self, index: int, call: Call, storages: list[Tensor] | None, room: int, spare: int
     ) -> Member:
+        for dtype in (spec.dtype for spec in call.tensors):
+            if why := why_too_old(f"a tensor of {dtype}", DTYPES[dtype].since_torch):
+                raise CaseFailure("unsupported", why)
         if (least := self._backend.least_bytes(call)) > room:
             raise NoRoom(least)
         on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_flatten
 
+from aclbench.cann.install import release
 from aclbench.dtypes import DTYPES, integer_range, parse_dtype
 from aclbench.ops.operator import Call, Results
 from aclbench.ops.tensors import NZ, Range, TensorSpec
@@ -22,6 +25,12 @@ POISON_BYTE = 0x7F
 # Drawing every element would cost more than timing the case. The lengths are distinct primes, so that no
 # tiling of a kernel lines up with the pattern and two inputs pair up differently all along.
 _PATTERN_LENGTHS = (65521, 65519, 65497, 65479)
+
+
+def why_too_old(what: str, since_torch: str | None) -> str | None:
+    if since_torch and release(torch.__version__) < release(since_torch):
+        return f"{what} needs torch {since_torch} or later, and this is {torch.__version__}"
+    return None
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -76,6 +85,11 @@ def store(values: Tensor, spec: TensorSpec) -> Tensor:
     if DTYPES[spec.dtype].bits == 4:
         elements = elements[::2] & 15 | elements[1::2] << 4
     return elements.view(torch.uint8)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """What nested lists, tuples and dicts hold, in order. torch has `tree_leaves` only from 2.2."""
+    return tree_flatten(tree)[0]
 
 
 def as_results(outputs: Sequence[Tensor | None]) -> Results:

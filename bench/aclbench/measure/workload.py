@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from aclbench import stacks
 from aclbench.dtypes import DTYPES, is_exact
 from aclbench.errors import InputError, is_out_of_memory
-from aclbench.measure.data import dtype_name, padded_bytes
+from aclbench.measure.data import dtype_name, leaves, padded_bytes
 from aclbench.measure.protocol import CaseFailure
 from aclbench.ops import references
 from aclbench.ops.expected import Piece, Precision
@@ -96,11 +96,11 @@ class Workload:
     def _arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
         """What the benchmark returned, with these in the place of its tensors."""
         left = iter(tensors)
-        leaves = [
+        given = [
             next(left).requires_grad_(leaf.requires_grad) if isinstance(leaf, Tensor) else leaf
             for leaf in self._leaves
         ]
-        return tuple(tree_unflatten(leaves, self._tree))
+        return tuple(tree_unflatten(given, self._tree))
 
     def _run(
         self, function: Callable[..., Any], copy: Callable[[Tensor], Tensor]
@@ -108,7 +108,7 @@ class Workload:
         """Its results, and its inputs afterwards."""
         tensors = list(map(copy, self._tensors))
         returned = function(*self._arguments(tensors))
-        results = (torch.as_tensor(one).detach().cpu() for one in tree_leaves(returned) if one is not None)
+        results = (torch.as_tensor(one).detach().cpu() for one in leaves(returned) if one is not None)
         return list(results), [tensor.detach() for tensor in tensors]
 
     def _with_reference(self, call: Call) -> Call:

@@ -81,6 +81,8 @@ class Operator:
     """(torch, call, inputs, *outputs): a function that computes into the outputs."""
     torch: str | None = None
     """The same operation in torch, such as `add(self, other, alpha=alpha)`."""
+    since_torch: str | None = None
+    """The release from which `eager` runs every case, where the oldest that aclbench runs on does not."""
     on_npu: Callable[[Any, Call, Any], Callable[[], Any]] | None = None
     """(torch, call, the inputs by name): a function that makes the call as a model does through torch_npu.
 
@@ -95,7 +97,7 @@ class Operator:
     documented: tuple[str, ...] = ()
     """The SoC families on which its dtypes are established from the vendor's source and API page."""
     families: tuple[str, ...] = FAMILIES
-    """Those that its API page lists. A preset does not try it on others."""
+    """Those that its API page lists, or that its kernel is built for. A preset tries it on no others."""
     out_dtypes: tuple[str, ...] = ORDINARY
     typed_scalars: tuple[str, ...] = ()
     """Scalars whose type counts, so that 1.0 is not 1 beside integer tensors."""

@@ -73,6 +73,8 @@ def hint(call: Call, family: str | None) -> str | None:
 
 def why_refused(call: Call, family: str | None) -> str | None:
     """Why the vendor's source refuses the call on the family, as a sentence, or None."""
+    if family is not None and family not in call.op.families:
+        return f"the vendor does not list {call.op.name} for {family}"
     if is_absent(call.op, family):
         return f"the vendor does not implement {call.op.name} on {family}"
     for spec in call.inputs:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from aclbench.dtypes import ORDINARY, can_cast, is_exact
-from aclbench.model import Case
+from aclbench.model import TRANSPOSED_WEIGHT, Case
 from aclbench.ops.calls import Malformed, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Call, Operator
@@ -70,7 +72,9 @@ def broken_rule(case: Case, family: str | None, catalogue: Catalogue = BUILT_IN)
 def _family_rule(call: Call, family: str | None) -> str | None:
     if family is None or call.code or call.entry_points(family):
         return None
-    return f"no version of {call.op.name} makes this call on {family}"
+    why = f"no version of {call.op.name} makes this call on {family}"
+    other = replace(call, case=replace(call.case, layout=TRANSPOSED_WEIGHT))
+    return f"{why}; give `--layout {TRANSPOSED_WEIGHT}`" if other.entry_points(family) else why
 
 
 def _layout_rule(call: Call) -> str | None:

@@ -28,6 +28,13 @@ from aclbench.recording.torchcalls import TorchCall, View, views_in
 _FREE = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "_local_scalar_dense", "record_stream"}
 _FREE |= {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FREE |= {"empty_with_format", "resize_", "set_"}
+_DISPATCH_KEYS = {
+    "cpu": "CPU",
+    "cuda": "CUDA",
+    "meta": "Meta",
+    "mps": "MPS",
+    "xpu": "XPU",
+}  # an NPU is private
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 # Each function that is kept whole: its name, and its arguments with their defaults.
@@ -108,7 +115,7 @@ def _is_composite(op: Any, device: str) -> bool:
     if not torch._C._dispatch_has_kernel(op.name()):
         return False
     has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
-    own = (torch._C._dispatch_key_for_device(device), "CompositeExplicitAutograd")
+    own = (_DISPATCH_KEYS.get(device, "PrivateUse1"), "CompositeExplicitAutograd")
     return has(_COMPOSITE) and not any(map(has, own))
 
 
@@ -119,9 +126,16 @@ def _unfolds(op: Any, args: Sequence[Any]) -> bool:
     return all(map(_is_ordinary, tensors)) and _is_composite(op, device)
 
 
-def _tracking_views() -> Any:
+@contextmanager
+def _tracking_views() -> Iterator[None]:
     """A dispatch mode turns this off, and matmul picks its kernel by whether a weight's view is tracked."""
-    return torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.ADInplaceOrView, False)
+    key = torch._C.DispatchKey.ADInplaceOrView
+    before = torch._C._dispatch_tls_is_dispatch_key_excluded(key)
+    torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
+    try:
+        yield
+    finally:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, before)
 
 
 class _Inside(threading.local):

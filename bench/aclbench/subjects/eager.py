@@ -3,16 +3,35 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from time import perf_counter_ns
 
 import torch
 from torch import Tensor
 
-from aclbench.measure.data import view
+from aclbench.errors import first_line
+from aclbench.measure.data import view, why_too_old
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.subject import Subject
 from aclbench.ops.operator import Call
+
+
+@contextmanager
+def _refusals(call: Call) -> Iterator[None]:
+    """torch may refuse a case as it is bound, or in its first call."""
+    try:
+        yield
+    except Exception as error:  # a user's reference can raise anything
+        text = " ".join(str(error).split())
+        if isinstance(error, MemoryError) or "memory" in text or "CUDA error" in text:
+            raise
+        if why := why_too_old(f"torch's form of {call.op.name}", call.op.since_torch):
+            raise CaseFailure("unsupported", f"{why}: {first_line(error)[:120]}") from None
+        # The catalogue vouches only for an operator's listed dtypes, unmixed, with its default attributes.
+        plain = not (call.unlisted_dtype or call.case.attrs or len(call.case.dtypes) > 1)
+        ours = (call.op.established or plain) and "not implemented for" not in text
+        raise CaseFailure("error" if ours else "unsupported", f"torch {torch.__version__}: {text}") from None
 
 
 def bind(call: Call, tensors: Sequence[Tensor]) -> Callable[[], object]:
@@ -20,21 +39,13 @@ def bind(call: Call, tensors: Sequence[Tensor]) -> Callable[[], object]:
     if call.op.eager is None:
         raise CaseFailure("unsupported", f"{call.op.name} has no reference, so only an NPU can run it")
     outputs = (tensors[position] for position in call.output_positions)
-    return call.op.eager(torch, call, tensors[: len(call.inputs)], *outputs)
+    with _refusals(call):
+        return call.op.eager(torch, call, tensors[: len(call.inputs)], *outputs)
 
 
 def try_once(call: Call, function: Callable[[], object]) -> None:
-    """The first call, in which torch may refuse the case."""
-    try:
+    with _refusals(call):
         function()
-    except Exception as error:  # a user's reference can raise anything
-        text = " ".join(str(error).split())
-        if isinstance(error, MemoryError) or "memory" in text or "CUDA error" in text:
-            raise
-        # The catalogue vouches only for an operator's listed dtypes, unmixed, with its default attributes.
-        plain = not (call.unlisted_dtype or call.case.attrs or len(call.case.dtypes) > 1)
-        ours = call.op.established or (plain and "not implemented for" not in text)
-        raise CaseFailure("error" if ours else "unsupported", f"torch: {text}") from None
 
 
 class EagerSubject(Subject):

@@ -9,12 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from aclbench import stacks
 from aclbench.dtypes import is_exact
 from aclbench.errors import first_line, is_out_of_memory
-from aclbench.measure.data import POISON_BYTE, as_results, torch_dtype
+from aclbench.measure.data import POISON_BYTE, as_results, leaves, torch_dtype
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.workload import figures_of
 from aclbench.model import Shape, format_shape
@@ -53,7 +52,7 @@ class Function:
             if self._call.code or self._call.op.definition:
                 raise CaseFailure("error", f"{self._name} raised {stacks.with_traceback(error)}") from None
             status = "error" if self._call.op.established and not self._call.case.attrs else "unsupported"
-            raise CaseFailure(status, f"torch: {first_line(error)}") from None
+            raise CaseFailure(status, f"torch {torch.__version__}: {first_line(error)}") from None
 
     def _users(self) -> Callable[..., Any]:
         if code := self._call.code:
@@ -79,7 +78,7 @@ class Function:
     def poison(returned: Any, inputs: Sequence[Tensor]) -> None:
         """The allocator will give this memory to the next call, which could pass without writing it."""
         theirs = {tensor.untyped_storage().data_ptr() for tensor in inputs}
-        for tensor in tree_leaves(returned):
+        for tensor in leaves(returned):
             dense = isinstance(tensor, Tensor) and not tensor.is_sparse and tensor.is_contiguous()
             if dense and tensor.numel() and tensor.untyped_storage().data_ptr() not in theirs:
                 with torch.inference_mode(tensor.is_inference()):
@@ -93,9 +92,9 @@ class Function:
         call = self._call
         if isinstance(returned, Mapping) and not call.op.benchmark:
             places = ((call.places.get(name, ()), given) for name, given in returned.items())
-            each = (zip(tree_leaves(place), tree_leaves(given), strict=False) for place, given in places)
+            each = (zip(leaves(place), leaves(given), strict=False) for place, given in places)
             return {position: one for pairs in each for position, one in pairs}
-        given, every = tree_leaves(returned), call.output_positions[: len(call.results)]
+        given, every = leaves(returned), call.output_positions[: len(call.results)]
         checked = [position for position in every if call.tensors[position].check != "none"]
         if not checked:
             return {}
@@ -128,7 +127,7 @@ class Function:
         """On the host. `written` gives an input as it now is, by its position."""
         call, given = self._call, self._by_position(returned)
         if call.op.benchmark:
-            self.figures = figures_of(call, [one for one in tree_leaves(returned) if isinstance(one, Tensor)])
+            self.figures = figures_of(call, [one for one in leaves(returned) if isinstance(one, Tensor)])
         outputs: list[Any] = []
         for number, (position, spec) in enumerate(zip(call.output_positions, call.outputs, strict=True)):
             if position in call.updated:

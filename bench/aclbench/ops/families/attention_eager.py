@@ -11,6 +11,8 @@ from aclbench.ops.operator import Call
 from aclbench.ops.tensors import Tensor
 from aclbench.ops.torchcall import copying
 
+GROUPED_HEADS_SINCE = "2.5"  # the release of torch that brought `enable_gqa`
+
 
 def _as_bnsd(a: Attention, tensor: Tensor) -> Tensor:
     """A view."""
@@ -32,7 +34,7 @@ def _attend(torch: Any, a: Attention, device: Any) -> Callable[..., Tensor]:
         torch.nn.functional.scaled_dot_product_attention,
         attn_mask=mask,
         is_causal=a.causal and a.queries == a.keys,
-        enable_gqa=a.group > 1,
+        **({"enable_gqa": True} if a.group > 1 else {}),
     )
 
 

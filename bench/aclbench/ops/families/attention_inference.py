@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from aclbench.ops.families.attention_eager import eager_output
+from aclbench.ops.families.attention_eager import GROUPED_HEADS_SINCE, eager_output
 from aclbench.ops.families.attention_layout import CAUSAL, SIZES, Attention, absent, mask_arguments
 from aclbench.ops.families.attention_npu import fused_on_npu, incremental_on_npu, prompt_on_npu
 from aclbench.ops.families.attention_reference import expected_output
@@ -190,6 +190,7 @@ _INCREMENTAL = version(
 _SHARED: dict[str, Any] = {
     "expected": expected_output,
     "eager": eager_output,
+    "since_torch": GROUPED_HEADS_SINCE,
     "dtypes": HALVES,
     "flops": lambda call: Attention.of_call(call).flops,
     "scale": lambda call: 1.0,

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from aclbench.ops.families.attention_eager import eager_gradients, eager_output
+from aclbench.ops.families.attention_eager import GROUPED_HEADS_SINCE, eager_gradients, eager_output
 from aclbench.ops.families.attention_layout import CAUSAL, SIZES, Attention, absent, mask_arguments
 from aclbench.ops.families.attention_npu import gradients_on_npu, training_on_npu
 from aclbench.ops.families.attention_reference import (
@@ -144,6 +144,7 @@ OPERATORS = (
         arguments=_forward_arguments,
         expected=expected_output,
         eager=eager_output,
+        since_torch=GROUPED_HEADS_SINCE,
         on_npu=training_on_npu,
         torch="scaled_dot_product_attention and a copy, without the statistics",
         dtypes=_DTYPES,
@@ -179,6 +180,7 @@ OPERATORS = (
         prepare=prepare_gradient,
         expected=expected_gradients,
         eager=eager_gradients,
+        since_torch=GROUPED_HEADS_SINCE,
         on_npu=gradients_on_npu,
         torch="the backward pass of scaled_dot_product_attention, and three copies",
         dtypes=_DTYPES,

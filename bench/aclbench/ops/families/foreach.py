@@ -272,6 +272,7 @@ OPERATORS = (
         arguments=_norm_arguments,
         expected=_norm_expected,
         eager=_norm_eager,
+        since_torch="2.4",
         on_npu=lambda torch, call, t: partial(torch._foreach_norm, t.x, call.scalars["p"]),
         torch="_foreach_norm(...), in float64 on a CPU, and a copy of the results",
     ),
@@ -284,7 +285,6 @@ OPERATORS = (
         eager=lambda torch, call, t: partial(torch._foreach_copy_, t.out, t.x),
         torch="_foreach_copy_(out, x)",
         on_npu=_copy_on_npu,
-        families=("A2", "950"),
     ),
     define_foreach(
         "ZeroInplace",
@@ -303,6 +303,7 @@ OPERATORS = (
         arguments=_unscale_arguments,
         expected=_unscale_expected,
         eager=_unscale,
+        since_torch="2.3",
         on_npu=_unscale,
         torch="_amp_foreach_non_finite_check_and_unscale_(...)",
         families=("310P", *FROM_A2),

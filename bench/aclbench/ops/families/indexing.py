@@ -19,7 +19,7 @@ from aclbench.ops.families.indexing_lanes import (
     reached,
     row_indices,
 )
-from aclbench.ops.families.stated import define_stated
+from aclbench.ops.families.stated import FROM_A2, define_stated
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Call, Given, Operator
 from aclbench.ops.tensors import placeholder, tensor_spec
@@ -152,7 +152,7 @@ OPERATORS = (
         torch="gather",
         on_npu=lambda torch, call, t: partial(torch.gather, t.self, call.scalars["dim"], t.index),
         dtypes=ORDERED,
-        families=("A2", "A3"),
+        families=FROM_A2,  # its page leaves out the 950, for which its kernel is built
     ),
     *indexing_writes.OPERATORS,
 )

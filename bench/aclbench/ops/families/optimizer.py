@@ -81,6 +81,7 @@ OPERATORS = (
         eager=lambda torch, call, t: _fused(torch, call, t, t.step[0].float() + 1),
         on_npu=lambda torch, call, t: _fused(torch, call, t, (t.step.cpu() + 1).to(t.step.device)),
         torch="_fused_adamw_(...)",
+        since_torch="2.4",
         dtypes=("float32", "float16", "bfloat16"),
         families=FROM_A2,
     ),

@@ -12,6 +12,7 @@ from aclbench.ops.families.products_grouped import GROUPED
 from aclbench.ops.families.products_npu import nz_on_npu, quant_on_npu, weight_quant_on_npu
 from aclbench.ops.families.products_tiles import Block, affordable_share, multiplied, sum_scale, tiles
 from aclbench.ops.families.products_weights import (
+    INT_MM_SINCE,
     LONGEST_AXIS,
     block_of,
     define_product,
@@ -32,6 +33,10 @@ from aclbench.ops.tensors import Range, Tensor, placeholder, tensor_spec
 _QUANT_MATMUL = (
     "input x1, input x2, input x1_scale, input x2_scale, absent y_scale, input x1_offset, absent x2_offset, "
     "input y_offset, absent bias, bool transpose_x1, bool transpose_x2, int64_t group_size, output out"
+)
+_QUANT_MATMUL_V4 = (
+    "input x1, input x2, input x2_scale, absent x2_offset, input x1_scale, absent bias, bool transpose_x1, "
+    "bool transpose_x2, output out"
 )
 _WEIGHT_QUANT = (
     "input x, input weight, input antiquant_scale, input antiquant_offset, absent quant_scale, "
@@ -94,6 +99,18 @@ def _quant_serves(call: Call, family: str | None) -> bool:
     if call.case.dtypes[0] != "int8":
         return family == "950"
     return family != "310P" or has_short_rows(call)
+
+
+def _older_quant_serves(call: Call, family: str | None) -> bool:
+    return call.case.dtypes[0] == "int8" and _quant_serves(call, family)
+
+
+def _tiled_quant_serves(call: Call, family: str | None) -> bool:
+    """A 310P accepts a weight stored K by N, but its one kernel reads it as N by K, and past its end.
+
+    hicann/ops-nn: matmul/quant_batch_matmul_v3/op_host/op_tiling/arch20
+    """
+    return _quant_serves(call, family) and (family != "310P" or is_transposed(call))
 
 
 def _weight_quant_arguments(given: Given) -> dict[str, Any]:
@@ -187,24 +204,29 @@ OPERATORS = (
     *GROUPED,
     define_product(
         "QuantMatmul",
-        (version("QuantMatmulV5", _QUANT_MATMUL, serves=_quant_serves),),
+        (
+            version("QuantMatmulV5", _QUANT_MATMUL, serves=_quant_serves),
+            version("QuantMatmulV4", _QUANT_MATMUL_V4, serves=_older_quant_serves),
+        ),
         "x1 @ x2 of 8-bit factors, times a scale for each row and one for each column",
         arguments=partial(_quant_arguments, False),
         on_npu=partial(quant_on_npu, False),
         expected=_quant_expected,
         eager=_quant_eager,
+        since_torch=INT_MM_SINCE,
         torch="_int_mm, or mm of copies in float32, then the scales",
         dtypes=("int8", "float8_e4m3fn"),
         families=FROM_A2,  # 310P takes the weight only in NZ
     ),
     define_product(
         "QuantMatmulWeightNz",
-        (version("QuantMatmulWeightNz", _QUANT_MATMUL, serves=_quant_serves),),
+        (version("QuantMatmulWeightNz", _QUANT_MATMUL, serves=_tiled_quant_serves),),
         "QuantMatmul with x2 in the tiled format NZ",
         arguments=partial(_quant_arguments, True),
         on_npu=partial(quant_on_npu, True),
         expected=_quant_expected,
         eager=_quant_eager,
+        since_torch=INT_MM_SINCE,
         torch="_int_mm on a plain weight, then the scales",
         dtypes=("int8",),
     ),

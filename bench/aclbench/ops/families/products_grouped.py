@@ -10,6 +10,7 @@ from aclbench.ops.expected import At, Piece, Precision
 from aclbench.ops.families.products_npu import grouped_on_npu
 from aclbench.ops.families.products_tiles import affordable_share, multiplied, tiles
 from aclbench.ops.families.products_weights import (
+    INT_MM_SINCE,
     block_of,
     define_product,
     factor,
@@ -123,6 +124,7 @@ def _grouped(name: str, versions: Sequence[EntryPoint], summary: str, in_tiles: 
         arguments=partial(_arguments, in_tiles),
         expected=_expected,
         eager=_eager,
+        since_torch=INT_MM_SINCE,
         on_npu=partial(grouped_on_npu, in_tiles),
         torch="mm for each group, or _int_mm and the scales" + (", on plain weights" if in_tiles else ""),
         dtypes=(*(HALVES if in_tiles else FLOATS), "int8"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from aclbench.model import Shape
+from aclbench.model import TRANSPOSED_WEIGHT, Shape
 from aclbench.ops.expected import Precision
 from aclbench.ops.families.products_tiles import Block, sum_scale
 from aclbench.ops.families.stated import FROM_A2, HALVES, define_stated
@@ -16,10 +16,10 @@ from aclbench.ops.tensors import NZ, Range, Tensor, TensorSpec, tensor_spec
 
 WITH_310P = ("310P", *FROM_A2)
 LONGEST_AXIS = 65535
+INT_MM_SINCE = "2.4"  # the release of torch that brought `_int_mm` to the CPU
 SIZES = NamedSizes(
     "MxK+KxN", {"M": 512, "N": 4096, "K": 4096}, {"M": 16, "N": 32, "K": 64}, {"M": [4**n for n in range(7)]}
 )
-_TRANSPOSED_WEIGHT = ("contiguous", "transposed")
 
 
 def sizes_of(given: Given, rank: int = 2) -> tuple[int, int, int]:
@@ -32,8 +32,8 @@ def sizes_of(given: Given, rank: int = 2) -> tuple[int, int, int]:
     )
     require(all((*left, *right)), "every size of this product must be 1 or more")
     require(
-        given.layouts in (("contiguous",), _TRANSPOSED_WEIGHT),
-        "only the weight may be transposed; give the layout contiguous or contiguous+transposed",
+        "+".join(given.layouts) in ("contiguous", TRANSPOSED_WEIGHT),
+        f"only the weight may be transposed; give the layout contiguous or {TRANSPOSED_WEIGHT}",
     )
     return left[0], left[1], right[-1]
 

@@ -63,8 +63,9 @@ def _shared_arguments(given: Given) -> tuple[dict[str, Any], Shape]:
         (attrs["cube_math_type"], given.dtype) != (_USE_FP16, "bfloat16"),
         "cube_math_type=2 does not take bfloat16",
     )
+    result = (images[0], weight[0], *window.positions(images[2:]))
     arguments = {
-        "input": tensor_spec(given.dtype, images),
+        "input": tensor_spec(given.dtype, images, read=window.numel_under(images, result)),
         "weight": tensor_spec(given.dtype, weight),
         "stride": window.stride,
         "padding": window.padding,
@@ -73,7 +74,7 @@ def _shared_arguments(given: Given) -> tuple[dict[str, Any], Shape]:
         "outputPadding": (0, 0),
         "groups": groups,
     }
-    return arguments, (images[0], weight[0], *window.positions(images[2:]))
+    return arguments, result
 
 
 def _forward_arguments(given: Given) -> dict[str, Any]:
@@ -97,7 +98,7 @@ def _backward_arguments(given: Given) -> dict[str, Any]:
         arguments[name] = _sum_spec(given.dtype, shape, count) if want else None
     return arguments | {
         "gradOutput": tensor_spec(given.dtype, result),
-        "input": tensor_spec(given.dtype, images, read=None if wanted[1] else 0),
+        "input": arguments["input"] if wanted[1] else tensor_spec(given.dtype, images, read=0),
         "weight": tensor_spec(given.dtype, weight, read=None if wanted[0] else 0),
         "biasSizes": weight[:1],
         "output_mask": wanted,

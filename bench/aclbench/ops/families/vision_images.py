@@ -32,6 +32,16 @@ def pair(attrs: Values, name: str, least: int = 1) -> Shape:
     return given[0], given[-1]
 
 
+def _distinct_places(starts: range, stride: int, count: int, size: int) -> int:
+    """How many places below `size` are reached from the starts, each in `count` strides."""
+    total, ends = 0, dict[int, int]()  # places a whole number of strides apart are counted once
+    for start in starts:
+        first = max(start, start % stride, ends.get(start % stride, 0))
+        total += len(range(first, min(start + count * stride, size), stride))
+        ends[start % stride] = start + count * stride
+    return total
+
+
 @dataclass(frozen=True)
 class Window:
     """Each field has the height's value and the width's."""
@@ -57,6 +67,15 @@ class Window:
             f"the window spans {format_shape(self.reach)}, which is more than the padded image",
         )
         return tuple(counts)
+
+    def numel_under(self, images: Shape, result: Shape) -> int:
+        """The elements of the images that lie under some window. A stride may step over the others."""
+        count = images[0] * images[1]
+        each = zip(images[2:], result[2:], self.kernel, self.stride, self.padding, self.dilation, strict=True)
+        for size, positions, side, stride, padding, dilation in each:
+            starts = range(-padding, side * dilation - padding, dilation)
+            count *= _distinct_places(starts, stride, positions, size)
+        return count
 
     def over(self, padded: Tensor) -> Tensor:
         """A view of every window in images that are padded already, as [B, C, Kh, Kw, rows, columns]."""

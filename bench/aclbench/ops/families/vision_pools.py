@@ -58,7 +58,9 @@ def _max_arguments(masked: bool, given: Given) -> dict[str, Any]:
     # What is used of the mask on A2 and A3: an int32 for each result.
     used = min(4 * math.prod(result), math.prod(mask))
     return {
-        "self": tensor_spec(given.dtype, shape, fill=partial(_untied, window.kernel)),
+        "self": tensor_spec(
+            given.dtype, shape, fill=partial(_untied, window.kernel), read=window.numel_under(shape, result)
+        ),
         "kernel_size": window.kernel,
         "stride": window.stride,
         "padding": window.padding,

@@ -80,13 +80,29 @@ class Acl:
         self._create_scalar = self._require("aclCreateScalar", c_void_p, c_void_p, c_int)
         self._function = cache(self._require)
         self._recent_error = self._require("aclGetRecentErrMsg", c_char_p)
+        self._leave_cache_mode = self._find("UnInitPTACacheThreadLocal", None)
+        self._leave_arena = self._find("UnInitHugeMemThreadLocal", None, c_void_p, ctypes.c_bool)
+
+    def _find(self, name: str, result: Any, *parameters: Any) -> Any:
+        found = self.libraries.find([name], ["libascendcl.so", "libnnopbase.so", *self._operator_libraries])
+        return found and declare(found[0], result, *parameters)
 
     def _require(self, name: str, result: Any, *parameters: Any) -> Any:
-        found = self.libraries.find([name], ["libascendcl.so", "libnnopbase.so", *self._operator_libraries])
-        if found is None:
+        if (function := self._find(name, result, *parameters)) is None:
             why = "; ".join(self.libraries.unloadable.values()) or "source the set_env.sh of CANN 8 or later"
             raise DeviceError(f"no CANN library has {name}; {why}")
-        return declare(found[0], result, *parameters)
+        return function
+
+    def leave_torch_modes(self) -> None:
+        """torch_npu throws without ending its cache mode and its arena (op_api_common.h in Ascend/op-plugin).
+
+        CANN would then file our next executor under torch's key, and run our kernel when torch calls again.
+        A CANN that lacks these functions lacks the modes.
+        """
+        if self._leave_cache_mode:
+            self._leave_cache_mode()
+        if self._leave_arena:
+            self._leave_arena(None, False)
 
     def destroy_executor(self, executor: c_void_p) -> None:
         """Looked up only when needed, which is rare, so that an early CANN without it can still measure."""

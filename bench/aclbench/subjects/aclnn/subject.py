@@ -92,6 +92,8 @@ class AclnnSubject(Subject):
         return len(self._planned)
 
     def query(self, slot: int, at_once: bool = False) -> float:
+        if not at_once:  # that one follows a call of ours. Any other may follow an error that a function hid
+            self._acl.leave_torch_modes()
         if slot not in self._staged:
             self.stage(slot)
         code, host_us = self._query(self._staged[slot].values + self._answers, corrected=not at_once)
