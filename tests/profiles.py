@@ -1,9 +1,12 @@
 """Profiler output with chosen kernels, written as CANN writes it."""
 
 import csv
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+
+from aclbench.messages import FENCE_NUMELS, LAUNCHES_FILE, TRACE_FILE
 
 HEADER = [
     *("Device_id", "Name", "Type", "Accelerator Core", "Start Time(us)", "Duration(us)", "Input Shapes"),
@@ -107,3 +110,25 @@ def write_database(path, kernels, calls=(), counters=(), steps=(), journal="wal"
             add("STEP_TIME", step, START_NS + 100_000 * task, None)
         db.executemany("INSERT INTO STRING_IDS VALUES (?, ?)", [(n, text) for text, n in ids.items()])
     return path
+
+
+def npu_capture(launches, ids, core="AI_VECTOR_CORE", counters=True):
+    """What the profiler would leave, with the filler and a restoring copy between the launches."""
+    rows = []
+    for kernels in launches:
+        rows += [("TensorMove", 64, 1.5), ("Fill", 10**8, 240), ("Fill", FENCE_NUMELS[0], 1)]
+        rows += [*((kind, 64, time) for kind, time in kernels), ("Fill", FENCE_NUMELS[1], 1)]
+    lines = [
+        f'aclnnX_{kind},{kind},{core},{n}\t,{us},"""{size}""",0.3,{0.9 if us == 90 else 0.1}'
+        for n, (kind, size, us) in enumerate(rows)
+    ]
+    output = Path("capture/host_ascend_pt/ASCEND_PROFILER_OUTPUT")
+    output.mkdir(parents=True)
+    header = (
+        "Name,Type,Accelerator Core,Start Time(us),Duration(us),Output Shapes,aiv_vec_ratio,aiv_mte2_ratio"
+    )
+    lines = [line if counters else line.rsplit(",", 2)[0] for line in (header, *reversed(lines))]
+    (output / "kernel_details.csv").write_text("\n".join([*lines, ""]))
+    (output / TRACE_FILE).write_text('[{"ph": "X", "name": "kernel"}]')
+    Path("capture", LAUNCHES_FILE).write_text(json.dumps(ids))
+    return Path("capture")

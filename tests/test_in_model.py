@@ -1,5 +1,7 @@
 """`compare PROFILE RUN`: a model's kernels beside the same cases alone."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ import aclbench
 from aclbench.model import Outcome
 from aclbench.sweep.expand import expand
 from aclbench.sweep.files import read_sweep
-from profiles import HEADER, communication, kernel, write_kernels
+from profiles import HEADER, communication, kernel, write_database, write_kernels
 from stores import case, store_run, timed
 
 TWO = "FLOAT;FLOAT"
@@ -183,3 +185,23 @@ def test_on_the_stand_in_a_profile_of_its_true_times_agrees_with_the_run(make_ca
     found = aclbench.compare(model, aclbench.run("s.yaml", device="npu")).set_index("op")
     assert found["ratio"].to_dict() == pytest.approx({"Tanh": 1, "Sigmoid": 2}, rel=0.03)
     assert found["verdict"].to_dict() == {"Tanh": "unchanged", "Sigmoid": "regressed"}
+
+
+def test_a_mix_kernel_has_its_outer_task_from_a_database_and_a_cause_without_one():
+    kernels = [[*row[:3], "MIX_AIV", *row[4:]] for row in (kernel("Tanh", 5, "8"), kernel("Tanh", 5, "8"))]
+    alone = run(timed(TANH, 7.2))
+    from_table = aclbench.compare(profile(kernels), alone)
+    assert list(from_table[["base", "verdict", "causes"]].iloc[0]) == [5, "regressed", "cold,mix"]
+
+    path = write_database("other/m.db", kernels)
+    with closing(sqlite3.connect(path)) as db, db:
+        for name, value in (("streamId", 2), ("taskId", 7), ("contextId", 0)):
+            db.execute(f"ALTER TABLE TASK ADD {name} DEFAULT {value}")
+        # The two kernels have one task id, and a task of another stream lies around both.
+        cells = "startNs - ?, endNs + ?, 0, 0, ?, ?, 7, 4294967295"
+        outer = f"INSERT INTO TASK SELECT {cells} FROM TASK WHERE rowid = ?"
+        db.executemany(outer, [(1000, 1000, 50, 2, 1), (1400, 1000, 51, 2, 2), (500, 10**6, 52, 3, 1)])
+    model = aclbench.import_runs(path, soc="Ascend910B2")["run_id"][0]
+    assert list(aclbench.load(model)[["device_us", "outer_us", "core"]].iloc[0]) == [5, 2.2, "MIX_AIV"]
+    from_database = aclbench.compare(model, alone)
+    assert list(from_database[["base", "verdict"]].iloc[0]) == [pytest.approx(7.2), "unchanged"]

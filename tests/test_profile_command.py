@@ -1,8 +1,6 @@
 """`aclbench profile`: whole on a CPU; elsewhere, the calls to the profiler and the reading of its files."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,10 +10,9 @@ from aclbench.analysis.kernels import kernel_rows
 from aclbench.errors import NothingToDo
 from aclbench.importers.profile.kernels import read_kernels
 from aclbench.importers.profile.launches import between_fences, read_capture, within_ranges
-from aclbench.messages import FENCE_NUMELS, LAUNCHES_FILE, TRACE_FILE
-from aclbench.render.blocks import Table
+from aclbench.render.blocks import Note, Table
 from aclbench.views.profile import profile_view
-from forkserver import WITH_TORCH
+from profiles import npu_capture
 from stores import case, store_run, timed
 
 CHAIN = ["Cast", "Cast", "Add", "Relu", "Cast"]
@@ -54,63 +51,20 @@ def test_without_msprof_it_exits_3(make_card, cli):
     assert (result.code, "msprof is not on PATH" in result.err, aclbench.runs().empty) == (3, True, True)
 
 
-# The stand-in has no profiler, so only starting and stopping it are replaced; the wheel checks the arguments.
-_CAPTURE = """
-import os, sys
-from functools import partial
-from unittest import mock
-from aclbench.backends.capture import capture
-from aclbench.backends.select import open_backend
-from aclbench.ops.catalogue import BUILT_IN
-from aclbench.options import Options
-from aclbench.measure.batch import Measurer
-from aclbench.messages import Beacon
-from aclbench.ops.calls import make_case
-
-backend, shared = open_backend("npu", 0, Options(), BUILT_IN), os.memfd_create("beacon")
-os.ftruncate(shared, Beacon.SIZE)
-beacon = Beacon(shared)
-from torch_npu import profiler
-
-cases = [make_case("AddRelu", ["float16"], [(64,)], True, cache=cache) for cache in ("cold", "warm")]
-then = partial(capture, backend, into=".", beacon=beacon)
-with mock.patch.object(profiler.profile, "start", autospec=True) as start:
-    with mock.patch.object(profiler.profile, "stop"):
-        list(Measurer(backend, beacon, Options()).measure(cases, 60, 1, then))
-used = start.call_args.args[0].prof_if
-assert used.activities == {profiler.ProfilerActivity.NPU}
-assert used.experimental_config._profiler_level == profiler.ProfilerLevel.Level1
-assert used.experimental_config._aic_metrics == profiler.AiCMetrics.PipeUtilization
-"""
-
-
-def test_the_npu_capture_fits_the_installed_torch_npu(make_card):
-    card = make_card()
-    subprocess.run([sys.executable, "-c", WITH_TORCH + _CAPTURE], check=True)
-    (listing,) = Path().glob(f"*/{LAUNCHES_FILE}")
-    assert json.loads(listing.read_text()) == ["AddRelu_/float16/64", "AddRelu_/float16/64/warm"] * 9
+@pytest.mark.usefixtures("few_rounds")
+def test_an_npu_profile_through_torch_npu_gives_each_case_its_kernels(make_card, cli):
+    card = make_card(msprof=True, l2_bytes=2**24)
+    rows = cli(
+        "profile", "AddRelu_", "--dtype", "f16", "--numel", 2**16, "--cache", "both", "--format", "json"
+    ).rows
+    assert [row["kernel"].rpartition("_")[2] for row in rows] == CHAIN * 2
+    for row in rows:
+        true_us = card.true_device_us(
+            "AddRelu", "float16", 2**16, "warm" if "warm" in row["case_id"] else "cold", True
+        )
+        assert row["kernels_us"] == pytest.approx(true_us, rel=0.01)
+        assert row["vector_share"] == 0.5
     assert card.violations() == []
-
-
-def npu_capture(launches, ids):
-    """What the profiler would leave, with the filler and a restoring copy between the launches."""
-    rows = []
-    for kernels in launches:
-        rows += [("TensorMove", 64, 1.5), ("Fill", 10**8, 240), ("Fill", FENCE_NUMELS[0], 1)]
-        rows += [*((kind, 64, time) for kind, time in kernels), ("Fill", FENCE_NUMELS[1], 1)]
-    lines = [
-        f'aclnnX_{kind},{kind},AI_VECTOR_CORE,{n}\t,{us},"""{size}""",0.3,{0.9 if us == 90 else 0.1}'
-        for n, (kind, size, us) in enumerate(rows)
-    ]
-    output = Path("capture/host_ascend_pt/ASCEND_PROFILER_OUTPUT")
-    output.mkdir(parents=True)
-    header = (
-        "Name,Type,Accelerator Core,Start Time(us),Duration(us),Output Shapes,aiv_vec_ratio,aiv_mte2_ratio"
-    )
-    (output / "kernel_details.csv").write_text("\n".join([header, *reversed(lines), ""]))
-    (output / TRACE_FILE).write_text('[{"ph": "X", "name": "kernel"}]')
-    Path("capture", LAUNCHES_FILE).write_text(json.dumps(ids))
-    return Path("capture")
 
 
 def test_npu_kernels_go_to_their_cases_whether_a_call_has_five_or_one_or_none():
@@ -125,6 +79,16 @@ def test_npu_kernels_go_to_their_cases_whether_a_call_has_five_or_one_or_none():
     assert list(rows["mte2_share"][:6]) == pytest.approx([(90 * 0.9 + 5 * 0.1) / 95] * 6, abs=1e-4)
     (table,) = (block for block in profile_view(rows) if isinstance(block, Table))
     assert [cells[-1] for cells in table.filled[1][:2]] == ["", "MTE2 86%"]
+
+
+@pytest.mark.parametrize("core", ["AI_VECTOR_CORE", "MIX_AIV"])
+def test_the_outer_task_is_named_beside_a_mix_kernel(core):
+    found, _ = read_capture(npu_capture([[("ReduceSum", 4.8)]], [case("Tanh").id], core), "npu")
+    store_run("results", [timed(case("Tanh"), 6.9)])
+    (note,) = (
+        block for block in profile_view(kernel_rows(aclbench.load(), found)) if isinstance(block, Note)
+    )
+    assert ("outer task of each MIX kernel" in note.text) == (core == "MIX_AIV")
 
 
 def test_a_capture_that_lost_a_launch_is_not_guessed_at():

@@ -291,5 +291,8 @@ def test_the_public_database_has_its_known_figures(shared):
     aclbench.import_runs(shared / "data/profiles/910b_db_ascend_pt")
     rows = aclbench.load()
     assert (rows["calls"].sum(), round(rows["total_us"].sum(), 3)) == (187, 8903.431)
+    mixed = rows[rows["core"].str.startswith("MIX")]
+    assert (mixed["calls"].sum(), round((mixed["calls"] * mixed["outer_us"]).sum(), 2)) == (13, 29.8)
+    assert rows["outer_us"].count() == len(mixed)
     assert set(rows["soc"]) == {"unknown"}
     assert rows.query("api == 'aclnnMaxPool2dWithMask' and op != 'TransData'")["query_us"].nunique() == 3

@@ -21,8 +21,7 @@ from aclbench.options import Options
 TRACE_FILE, LAUNCHES_FILE = "trace_view.json", "launches.json"
 # On an NPU, fills of these sizes stand before and after each profiled launch.
 FENCE_NUMELS = (1237, 1249)
-# The experiments of `doctor`. The first finds the operator that the others use. The read filler may raise
-# inside torch_npu, which leaves CANN's executor cache confused, so it comes last.
+# The experiments of `doctor`. The first finds the operator that the others use.
 SELF_TESTS = (
     *("operator", "event pair", "launch count", "host delay", "host stall"),
     *("cold cache", "steadiness", "filler"),
@@ -58,13 +57,20 @@ class Ready:
 
 
 @dataclass(frozen=True)
+class Profiling:
+    """Profile each block too, into a new folder under this one."""
+
+    folder: str
+    counters: bool = True  # of an NPU's pipes, which lengthen its kernels a little
+
+
+@dataclass(frozen=True)
 class Measure:
     cases: tuple[Case, ...]
     seconds: float  # these cases' share of the budget
     rounds: int | None = None
     """Take exactly this many, each ending in empty Results, and wait for Proceed after all Results."""
-    capture: str | None = None
-    """Profile each block too, into a new folder under this one."""
+    capture: Profiling | None = None
 
 
 @dataclass(frozen=True)

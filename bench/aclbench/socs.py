@@ -19,6 +19,8 @@ from aclbench.errors import unknown
 FAMILIES = ("310P", "910", "310B", "A2", "A3", "950")
 BFLOAT16_FAMILIES = ("A2", "A3", "950")
 GRAPH_FAMILIES = ("310P", "A2", "A3", "950")
+# What a MIX kernel's outer task adds: the median, least and most of 13 in a public profile of an A2.
+MIX_US, MIX_RANGE_US = 2.2, (1.7, 3.1)
 
 _FAMILY_PATTERNS = {
     "310P": r"310P\d*",
@@ -132,3 +134,11 @@ def is_one_of(soc: str, names: Sequence[str]) -> bool:
     """Whether `--soc`, with names of SoCs or families, takes this one. With none, it takes all."""
     own = {canonical_soc(soc).lower(), (family_of(soc) or "").lower()}
     return not names or any(name.lower() in own for name in names)
+
+
+def is_mix(core: str | None) -> bool:
+    """Whether a kernel on this kind of core lies inside an outer task, which holds the stream for longer.
+
+    Events see the outer task, and the profiler's duration is that of the kernel.
+    """
+    return (core or "").startswith("MIX")

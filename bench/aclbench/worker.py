@@ -57,7 +57,7 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
         if isinstance(request, messages.SelfTest):
             channel.send(messages.Findings(tuple(self_tests.run(request.check))))
             continue
-        profile = partial(capture, backend, into=request.capture, beacon=beacon) if request.capture else None
+        profile = partial(capture, backend, asked=request.capture, beacon=beacon) if request.capture else None
         for outcomes in measurer.measure(request.cases, request.seconds, request.rounds, profile):
             if outcomes or request.rounds:
                 channel.send(messages.Results(tuple(outcomes)))

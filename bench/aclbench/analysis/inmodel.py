@@ -12,17 +12,19 @@ import pandas as pd
 from aclbench.analysis.compare import compare_rows, matches
 from aclbench.analysis.hotspots import profile_time
 from aclbench.analysis.sides import Pair, Side, side_cautions
-from aclbench.socs import canonical_soc
+from aclbench.socs import MIX_US, canonical_soc
 from aclbench.store.schema import ROWS, Row, records
 
 # What the rows of a KernelSide have besides a run's columns. `remark` is what was assumed of a kernel's case,
 # or why it has none.
-KERNEL_COLUMNS = ["kernels", "has_case", "remark", "has_company"]
+KERNEL_COLUMNS = ["kernels", "has_case", "remark", "has_company", "lacks_outer"]
 CAUSES = {
     "cold": "the case starts with its data outside L2, and the model's kernel may find it inside",
     "warm": "the case finds its data in L2, and the model's kernel may not",
     "assumed": "the profile lacks a value or an attribute that sets the work, so the case assumes one",
     "several": "its API launches other kernels too, which a case's time includes and a kernel's does not",
+    "mix": f"a MIX kernel holds the stream about {MIX_US:.0f} us longer than a kernel file says, which a "
+    "case's time includes; the profiler's database has that time",
     "ai_cpu": "the model's kernel ran on the AI CPU",
     "host_bound": "the case's device time includes host time",
     "noisy": "the case's interval is wide",
@@ -92,6 +94,8 @@ class InModelPair(Pair):
             yield "assumed"
         if kernel["has_company"] and slower:
             yield "several"
+        if kernel["lacks_outer"] and slower:
+            yield "mix"
         yield from (flag for flag in f"{kernel['flags']},{case['flags']}".split(",") if flag in CAUSES)
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -10,11 +11,13 @@ import pandas as pd
 from aclbench.analysis.sides import compute_roofs_text
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, at, legible, quote
+from aclbench.importers.folders import archived_runs
 from aclbench.importers.sources import read_path
 from aclbench.importers.storage import ImportedRun, chip_facts, store_all
 from aclbench.options import Labels, parse_labels
 from aclbench.render.readbar import reading_progress
 from aclbench.socs import FAMILIES, canonical_soc
+from aclbench.store import archive
 from aclbench.store.reader import PathLike, Store
 from aclbench.textfile import check_encoding
 from aclbench.units import plural
@@ -84,7 +87,7 @@ def import_runs(
     progress: bool = True,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Store timings tables, profiler output and run folders as runs; on any error, none of them.
+    """Store timings tables, profiler output, run folders and `doctor`'s archives; on any error, none.
 
     The frame has a row for each run. `stored` is false where the store had it already.
     `encoding` is that of the text files, which is otherwise guessed.
@@ -93,15 +96,19 @@ def import_runs(
         name = None if soc is None else _soc_name(soc)
     more_labels = parse_labels(labels)
     check_encoding(encoding)
-    with reading_progress() as update:
-        on_progress = update if progress else None
-        found = [a for path in paths_of(paths) for a in read_path(path, name, on_progress, encoding)]
-    # Two files of one capture both lead to all of it.
-    runs = list({(run.path, run.manifest.run_id): run for run in found}.values())
-    for run in runs:
-        run.manifest.labels.update(more_labels)
-    store = Store(results)
-    fresh = store_all(runs, store)
+    store, found = Store(results), []
+    with ExitStack() as unpacked:
+        with reading_progress() as update:
+            for path in paths_of(paths):
+                if path.suffix.lower() == archive.SUFFIX and not path.is_dir():
+                    found += unpacked.enter_context(archived_runs(path))
+                else:
+                    found += read_path(path, name, update if progress else None, encoding)
+        # Two files of one capture both lead to all of it.
+        runs = list({(run.path, run.manifest.run_id): run for run in found}.values())
+        for run in runs:
+            run.manifest.labels.update(more_labels)
+        fresh = store_all(runs, store)
     _tell([run for run, stored in zip(runs, fresh, strict=True) if stored])
     before = {run.id: run.manifest for run in store.runs}
     rows = []
@@ -110,6 +117,6 @@ def import_runs(
         if not stored and not more_labels.items() <= manifest.labels.items():
             log.warning("run %s is already stored, and keeps the labels that it has", manifest.run_id)
         described = manifest.model_dump(include={"run_id", "time", "source", "soc"})
-        path = legible(str(run.path))
-        rows.append({**described, "rows": len(run.rows), "stored": stored, "path": path})
+        origin = legible(str(run.path))
+        rows.append({**described, "rows": len(run.rows), "stored": stored, "path": origin})
     return pd.DataFrame(rows)

@@ -15,9 +15,10 @@ import pandas as pd
 from aclbench.analysis.kernels import kernel_rows
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Request, make_request, with_flags
-from aclbench.importers.profile.launches import read_capture
-from aclbench.messages import LAUNCHES_FILE
+from aclbench.importers.profile.launches import captures_in, read_capture
+from aclbench.messages import Profiling
 from aclbench.options import Device
+from aclbench.runner.watch import Watch
 from aclbench.store.reader import PathLike
 from aclbench.store.schema import to_frame
 from aclbench.store.writer import write_file
@@ -38,9 +39,9 @@ def profile_request(request: Request) -> pd.DataFrame:
     )
     launches, events = [], []
     with tempfile.TemporaryDirectory(prefix="aclbench-profile-") as into:
-        (stored,) = on_host(request, request.plan(), capture=into).require_all()
-        for listing in sorted(Path(into).glob(f"*/{LAUNCHES_FILE}")):
-            more_launches, more_events = read_capture(listing.parent, stored.manifest.backend or "")
+        (stored,) = on_host(request, request.plan(), watch=Watch(Profiling(into))).require_all()
+        for folder in captures_in(Path(into)):
+            more_launches, more_events = read_capture(folder, stored.manifest.backend or "")
             launches += more_launches
             events += more_events
     log.info("Stored %s", stored.folder)

@@ -31,7 +31,7 @@ def _torch_profiler(folder: Path, backend: Backend) -> Iterator[Mark]:
 
 
 @contextmanager
-def _npu_profiler(folder: Path, backend: Backend) -> Iterator[Mark]:
+def _npu_profiler(folder: Path, counters: bool) -> Iterator[Mark]:
     """Direct aclnn calls have no torch range around them, so fills of two odd sizes fence each one in."""
     profiler = importlib.import_module("torch_npu.profiler")
     before, after = (torch.empty(numel, dtype=torch.float32, device="npu") for numel in messages.FENCE_NUMELS)
@@ -42,20 +42,26 @@ def _npu_profiler(folder: Path, backend: Backend) -> Iterator[Mark]:
         yield
         after.fill_(1.0)
 
+    # torch_npu 2.1 counts the pipes at Level1 whatever it is asked for, and at first had no name for none.
+    pipes = profiler.AiCMetrics.PipeUtilization
+    metrics = pipes if counters else getattr(profiler.AiCMetrics, "AiCoreNone", pipes)
     with profiler.profile(
         activities=[profiler.ProfilerActivity.NPU],
         on_trace_ready=profiler.tensorboard_trace_handler(str(folder)),
         experimental_config=profiler._ExperimentalConfig(
-            profiler_level=profiler.ProfilerLevel.Level1, aic_metrics=profiler.AiCMetrics.PipeUtilization
+            profiler_level=profiler.ProfilerLevel.Level1, aic_metrics=metrics
         ),
     ):
         yield fenced
 
 
-def capture(backend: Backend, members: Sequence[Member], into: str, beacon: messages.Beacon) -> None:
+def capture(
+    backend: Backend, members: Sequence[Member], asked: messages.Profiling, beacon: messages.Beacon
+) -> None:
     """Leave a new folder with the profiler's output and the case of each marked launch, in order."""
-    folder, launches = Path(tempfile.mkdtemp(dir=into)), []
-    with (_npu_profiler if backend.info.backend == "npu" else _torch_profiler)(folder, backend) as mark:
+    folder, launches = Path(tempfile.mkdtemp(dir=asked.folder)), []
+    on_npu = backend.info.backend == "npu"
+    with _npu_profiler(folder, asked.counters) if on_npu else _torch_profiler(folder, backend) as mark:
         for _ in range(_REPEATS):
             backend.begin_round(any(member.case.cache == "cold" for member in members))
             for member in members:

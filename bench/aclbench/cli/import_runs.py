@@ -12,7 +12,8 @@ def import_runs(
     paths: Annotated[
         list[str],
         Argument(
-            metavar="PATH...", help="Timings tables, profiler output, TensorCast's tables or run folders."
+            metavar="PATH...",
+            help="Timings tables, profiler output, TensorCast's tables, run folders or an archive of doctor.",
         ),
     ],
     soc: Annotated[

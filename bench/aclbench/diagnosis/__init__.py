@@ -1,1 +1,1 @@
-"""What `doctor` finds out: `checks` in the command's own process, `selftests` in the worker."""
+"""What `doctor` finds out. `selftests` runs in the worker, and the rest in the command's own process."""

@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 from aclbench.backends.streamdevice import StreamDevice
+from aclbench.diagnosis.agreement import AGREE, REPORT, agree
 from aclbench.errors import first_line
 from aclbench.measure.data import make_storages, view
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, NoRoom
@@ -24,12 +26,10 @@ from aclbench.stats import estimate
 from aclbench.units import format_bytes, plural
 
 _OPS = ("Hardtanh", "Tanh", "Sinh")  # single kernels; the first that this install can run is the probe
-_REPEATS = 21
+_REPEATS, _READINGS = 21, 200
 _HOST_DELAY_S = 200e-6
 _STALL_S, _STALL_SHARE = 3e-3, 0.05
-_AGREE, _AGREE_US = 0.05, 0.1
-_REPORT = "please report this output, with your card and CANN"
-_LEAK = f"host time leaks into device_us; unset any launch-blocking or dump switch, else {_REPORT}"
+_LEAK = f"host time leaks into device_us; unset any launch-blocking or dump switch, else {REPORT}"
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def _in_turn(*ways: Callable[[], float]) -> list[float]:
 def _agreement(
     check: str, times: Sequence[float], detail: str, remedy: str, level: str = "problem"
 ) -> Finding:
-    if max(times) - min(times) <= max(_AGREE * min(times), _AGREE_US):
+    if agree(*times):
         return Finding(check, "ok", detail)
     return Finding(check, level, detail, remedy)
 
@@ -80,6 +80,10 @@ def _rounds(backend: Backend, bench: Bench, count: int) -> list[float]:
 def _event_pair(device: StreamDevice, op: str) -> Finding:
     pair_us = device.line.empty_pair_us
     detail = f"an empty pair on a busy stream takes {pair_us:.2f} us, which is taken off each sample"
+    # Readings differ by whole ticks, and the host's own jitter makes those of an idle stream differ.
+    readings = sorted({round(device.line.idle(lambda: None), 3) for _ in range(_READINGS)})
+    if steps := [later - earlier for earlier, later in pairwise(readings)]:
+        detail += f"; events resolve {min(steps):.3f} us or less"
     if 0 <= pair_us <= 10:
         return Finding("event pair", "ok", detail)
     return Finding(
@@ -92,7 +96,7 @@ def _launch_count(device: StreamDevice, op: str) -> Finding:
     with _probe(device, op, 2**15, "warm") as bench:
         times = _in_turn(*(partial(_device_us, bench, count) for count in counts))
     told = ", ".join(f"{us:.2f} us at {count}" for us, count in zip(times, counts, strict=True))
-    remedy = f"each sample carries a cost that the empty pair does not explain; {_REPORT}"
+    remedy = f"each sample carries a cost that the empty pair does not explain; {REPORT}"
     return _agreement("launch count", times, f"a small {op} takes {told} launches a sample", remedy)
 
 
@@ -139,10 +143,8 @@ def _fillers(device: StreamDevice, op: str) -> Finding:
     try:
         read.queue(1)
     except RuntimeError as error:
-        detail = f"the fillers were not compared, since torch cannot sum on this device ({first_line(error)})"
-        return Finding(
-            "filler", "warning", detail, "install the whole kernels package, or keep --filler fill"
-        )
+        why = f"torch cannot sum on this device ({first_line(error)})"
+        return Finding.unanswered("filler", why, "install the whole kernels package, or keep --filler fill")
     bench: StreamBench
     with _probe(device, op, size, "cold") as bench:
 
@@ -177,7 +179,7 @@ def _under_the_roof(backend: Backend, op: str, roof_gbps: float | None) -> Findi
             "cold cache", "warning", f"{detail}; no roof was measured", "free memory on the device"
         )
     detail += f", {gbps / roof_gbps:.0%} of a large copy's {roof_gbps:,.1f}"
-    if gbps <= (1 + _AGREE) * roof_gbps:
+    if gbps <= (1 + AGREE) * roof_gbps:
         return Finding("cold cache", "ok", detail)
     remedy = (
         "some data comes from the cache or stays there, so trust cold bandwidth only at sizes well above it"
@@ -242,7 +244,7 @@ class SelfTests:
         try:
             yield from self._findings(check)
         except CaseFailure as failure:
-            yield Finding(check, "problem", f"could not run: {failure.reason}", _REPORT)
+            yield Finding.unanswered(check, failure.reason, REPORT, "problem")
         except NoRoom as lack:
-            detail = f"could not run: it needs {format_bytes(lack.needed_bytes)}, which is not free"
-            yield Finding(check, "warning", detail, "free memory on the device")
+            why = f"it needs {format_bytes(lack.needed_bytes)}, which is not free"
+            yield Finding.unanswered(check, why, "free memory on the device")

@@ -16,18 +16,24 @@ from aclbench.errors import DeviceError
 from aclbench.execution.request import Plan, Request, prepare_folders
 from aclbench.options import Device, Options
 from aclbench.runner.cards import Cards
+from aclbench.runner.watch import Watch
 
 if TYPE_CHECKING:
     from aclbench.execution.loop import Finished
     from aclbench.store.writer import RunWriter
 
 
+def why_no_profiler(backend: str) -> str | None:
+    lacking = backend == "npu" and not shutil.which("msprof")
+    return "msprof is not on PATH, and the NPU's profiler needs it" if lacking else None
+
+
 def on_host(
-    request: Request, plan: Plan, resumed: Sequence[RunWriter] = (), capture: str | None = None
+    request: Request, plan: Plan, resumed: Sequence[RunWriter] = (), watch: Watch | None = None
 ) -> Finished:
-    """Start a run, or finish the one in `resumed`. Each block is profiled into `capture`, if given."""
+    """Start a run, or finish the one in `resumed`."""
     began, device, options = time.monotonic(), request.device or Device(), Options(**request.options)
-    with Cards(device, options, plan.catalogue, capture) as cards, ExitStack() as stack:
+    with Cards(device, options, plan.catalogue, watch) as cards, ExitStack() as stack:
         prepare_folders(request)
 
         from aclbench.execution.loop import execute
@@ -37,10 +43,8 @@ def on_host(
 
         ready = cards.start()
         plan = plan.on(ready.info.backend)
-        if capture and ready.info.backend == "npu" and not shutil.which("msprof"):
-            raise DeviceError(
-                "msprof is not on PATH, and the NPU's profiler needs it; source CANN's set_env.sh"
-            )
+        if watch and watch.capture and (why := why_no_profiler(ready.info.backend)):
+            raise DeviceError(f"{why}; source CANN's set_env.sh")
         for writer in resumed:
             require_same(writer.manifest, describe(ready, options, os.environ))
             if device.several or ready.info.index != writer.manifest.device:

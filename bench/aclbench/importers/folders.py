@@ -6,11 +6,13 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from aclbench.errors import InputError, quote
 from aclbench.importers.storage import ImportedRun, is_safe_id
-from aclbench.store import drafts, journal
+from aclbench.store import archive, drafts, journal
 from aclbench.store.manifest import FILE_NAME, Damaged, NewerFormat, read_manifest
 from aclbench.store.reader import open_run
 from aclbench.store.writer import RESULTS_FILE, SAMPLES_FILE
@@ -74,6 +76,17 @@ def _why_passed_over(folder: Path) -> InputError | None:
     if not is_run_folder(folder):
         return InputError(f"{folder}: has a run's manifest but no {RESULTS_FILE}; copy the run again")
     return InputError(f"{folder}: is {'a link' if folder.is_symlink() else 'hidden'}; give it by name")
+
+
+@contextmanager
+def archived_runs(path: Path) -> Iterator[list[ImportedRun]]:
+    """Their files last as long as the `with` block."""
+    with archive.unpacked(path) as folder:
+        try:
+            runs = [read_run_folder(one) for one in sorted(folder.glob("runs/*"))]
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), str(path))) from None
+        yield [replace(run, path=path) for run in runs]
 
 
 def read_run_folders(top: Path) -> list[ImportedRun]:

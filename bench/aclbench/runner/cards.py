@@ -21,6 +21,7 @@ from aclbench.runner import probes
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.source import Deliveries, Ending
 from aclbench.runner.supervisor import DeviceGone, SecondChances, Supervisor
+from aclbench.runner.watch import Watch
 from aclbench.runner.workqueue import WorkQueue, out_of_time
 from aclbench.units import plural
 
@@ -45,10 +46,10 @@ class Cards:
     """Use it in a `with` block. The first worker starts loading torch on entry."""
 
     def __init__(
-        self, device: Device, options: Options, catalogue: Catalogue, capture: str | None = None
+        self, device: Device, options: Options, catalogue: Catalogue, watch: Watch | None = None
     ) -> None:
-        self._device, self._options, self._catalogue, self._capture = device, options, catalogue, capture
-        self._first = Supervisor(Device(device.backend, device.index), options, catalogue)
+        self._device, self._options, self._catalogue, self._watch = device, options, catalogue, watch
+        self._first = Supervisor(Device(device.backend, device.index), options, catalogue, watch=watch)
         self._members = [self._first]
         self._cards: dict[str, dict[str, Any]] = {}  # for the manifest, where there are several
         self._threads: list[threading.Thread] = []
@@ -82,7 +83,7 @@ class Cards:
             seen = plural(count, "card")
             raise DeviceError(f"there is no {backend}:{absent[0]}; this process sees {seen}, numbered from 0")
         for index in indexes[1:]:
-            other = Supervisor(Device(backend, index), self._options, self._catalogue)
+            other = Supervisor(Device(backend, index), self._options, self._catalogue, watch=self._watch)
             self._members.append(self._stack.enter_context(other))
         for member in self._members:  # in ascending order, so that two runs never wait for each other
             member.hold()
@@ -143,6 +144,7 @@ class Cards:
     def _serve(self, member: Supervisor, work: WorkQueue, news: SimpleQueue[_News]) -> None:
         """One card's thread. It outlives its workers, which Linux kills with the thread that started them."""
         unfinished: dict[Case, None] = {}
+        capture = self._watch.capture if self._watch else None
         try:
             if self._cards:
                 self._cards[str(member.device.index)]["probes_us"] = probes.times_of(
@@ -153,9 +155,7 @@ class Cards:
                     news.put(out_of_time(batch.cases))
                     continue
                 unfinished = dict.fromkeys(batch.cases)
-                for outcomes in member.measure(
-                    batch.cases, batch.seconds, None, self._capture, work.deadline
-                ):
+                for outcomes in member.measure(batch.cases, batch.seconds, None, capture, work.deadline):
                     for outcome in outcomes:
                         del unfinished[outcome.case]
                     news.put(_on_card(member, outcomes))

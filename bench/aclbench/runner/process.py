@@ -20,11 +20,14 @@ from typing import Any
 from aclbench import stacks
 from aclbench.interpreter import Interpreter
 from aclbench.messages import Beacon, Faulted
+from aclbench.runner.watch import Watch
 
 _POLL_S = 0.1
 _LAST_LINES = 6
 _EXIT_S = 20
 _STACK_S = 1
+
+Patience = Callable[[bool, float], tuple[float, str]]
 
 
 class WorkerLost(Exception):
@@ -53,7 +56,7 @@ def _shared_file() -> int:
 
 
 class WorkerProcess:
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Interpreter, watch: Watch | None = None) -> None:
         ours, theirs = socket.socketpair()
         self._channel = Connection(ours.detach())
         shared = _shared_file()
@@ -78,6 +81,7 @@ class WorkerProcess:
             os.close(shared)
         self._oom_kills = _oom_kills()
         self._lines: deque[str] = deque(maxlen=_LAST_LINES)
+        self._output = (watch or Watch()).output_of(self.pid)
         self._reader = threading.Thread(target=self._keep_last_lines, daemon=True)
         self._reader.start()
 
@@ -85,6 +89,7 @@ class WorkerProcess:
         assert self._process.stdout is not None
         with self._process.stdout as output:
             while line := output.readline(500):
+                self._output.append(line)
                 if text := line.decode(errors="replace").strip():
                     self._lines.append(text)
 
@@ -106,7 +111,7 @@ class WorkerProcess:
     def forget_output(self) -> None:
         self._lines.clear()
 
-    def receive(self, patience: Callable[[bool, float], tuple[float, str]]) -> Any:
+    def receive(self, patience: Patience) -> Any:
         """The next message. A step that outlasts its limit ends the worker.
 
         `patience` is told whether the step is at a case and when it began, and gives the limit and a remark.

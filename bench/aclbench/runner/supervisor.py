@@ -18,8 +18,9 @@ from aclbench.model import Case, Finding, Health, Outcome
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.options import EVERY_DTYPE, Device, Options
 from aclbench.runner.cardlock import hold_card
-from aclbench.runner.process import WorkerLost, WorkerProcess
+from aclbench.runner.process import Patience, WorkerLost, WorkerProcess
 from aclbench.runner.products import product_tflops
+from aclbench.runner.watch import Watch
 from aclbench.runner.workqueue import out_of_time
 
 _START_S = 300  # importing torch from a cold network drive, and CANN's start, can take minutes
@@ -67,9 +68,11 @@ class Supervisor:
         options: Options,
         catalogue: Catalogue = BUILT_IN,
         interpreter: Interpreter | None = None,
+        watch: Watch | None = None,
     ) -> None:
         self.device, self._options, self._catalogue = device, options, catalogue
         self.interpreter = interpreter or Interpreter()
+        self._watch, self._began = watch, time.monotonic()
         self.passed_over: dict[str, str] = {}  # why `auto` did not take a backend
         self.waited_s = 0.0
         self.count = 0  # of the backend's devices
@@ -85,7 +88,7 @@ class Supervisor:
             if self.device.backend == "npu":
                 raise DeviceError(f"cannot measure on {self.device}: {why_no_install(environment)}")
             self.passed_over["npu"] = why_no_install(environment)
-        self._worker = WorkerProcess(self.interpreter)
+        self._worker = WorkerProcess(self.interpreter, self._watch)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
@@ -95,13 +98,25 @@ class Supervisor:
             else:
                 self.close()
 
-    def _ask(self, message: object) -> Any:
-        worker = self._worker = self._worker or WorkerProcess(self.interpreter)
+    @property
+    def _end(self) -> float:
+        """When the watch ends the workers, on the monotonic clock."""
+        return self._began + self.waited_s + self._watch.seconds if self._watch else math.inf
+
+    def _receive(self, worker: WorkerProcess, patience: Patience) -> Any:
+        def bounded(at_case: bool, since: float) -> tuple[float, str]:
+            left_s = max(0, math.ceil(self._end - since)) if self._end < math.inf else math.inf
+            return min(patience(at_case, since), (left_s, ", which is all the time that was left"))
+
+        return worker.receive(bounded)
+
+    def _ask(self, message: object, limit_s: float = _START_S) -> Any:
+        worker = self._worker = self._worker or WorkerProcess(self.interpreter, self._watch)
         if self._cancelled:
             worker.strike()
         worker.send(message)
         try:
-            return worker.receive(lambda at_case, since: (_START_S, ""))
+            return self._receive(worker, lambda at_case, since: (limit_s, ""))
         except WorkerLost:
             self._worker = None
             raise
@@ -164,6 +179,8 @@ class Supervisor:
 
     def _replace_worker(self) -> None:
         first = self.ready
+        if time.monotonic() > self._end:
+            raise DeviceGone("its time was up")
         try:
             self.find()
             info = self.open().info
@@ -178,10 +195,11 @@ class Supervisor:
     def self_test(self) -> Iterator[Finding]:
         """Each experiment in turn. One that ends the worker is a finding, and the rest get a new worker."""
         for check in messages.SELF_TESTS:
+            limit_s = round(min(_START_S, (self._end - time.monotonic()) / 2), 1)
             try:
-                yield from self._ask(messages.SelfTest(check)).findings
+                yield from self._ask(messages.SelfTest(check), max(limit_s, _LEAST_PATIENCE_S)).findings
             except WorkerLost as lost:
-                yield Finding(check, "problem", f"could not run: {lost}", "please report this output")
+                yield Finding.unanswered(check, str(lost), "please report this output", "problem")
                 if check == messages.SELF_TESTS[0]:  # every other begins with it
                     return
                 self._replace_worker()
@@ -200,7 +218,7 @@ class Supervisor:
 
         worker.forget_output()
         worker.send(request)
-        while isinstance(answer := worker.receive(patience), messages.Results):
+        while isinstance(answer := self._receive(worker, patience), messages.Results):
             yield answer.outcomes
             if request.rounds:
                 worker.send(messages.Proceed())
@@ -216,7 +234,7 @@ class Supervisor:
         cases: Sequence[Case],
         seconds: float = math.inf,
         rounds: int | None = None,
-        capture: str | None = None,
+        capture: messages.Profiling | None = None,
         deadline: float = math.inf,
     ) -> Iterator[Sequence[Outcome]]:
         """An outcome for each case, in groups as they are settled, through as many workers as it takes.
@@ -238,6 +256,8 @@ class Supervisor:
                     yield outcomes
             except WorkerLost as lost:
                 reason, self._worker = self._why(lost), None
+                if time.monotonic() > self._end:
+                    raise DeviceGone(f"its time was up: {lost}") from None
                 case = None if lost.index == messages.Beacon.NO_CASE else asked[lost.index]
                 suspect = Outcome(case, lost.status, reason) if case and case in pending else None
                 if suspect is None and (losses := losses + 1) == _LOSSES_WITHOUT_A_CASE:

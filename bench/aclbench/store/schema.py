@@ -57,7 +57,8 @@ ROWS = pa.schema(
         *_fields(pa.float64(), "roof_share"),
         *_fields(pa.string(), "mode impl"),
         *_fields(pa.float64(), " ".join(PIPES)),
-        *_fields(pa.string(), "launched_by"),
+        *_fields(pa.string(), "launched_by core"),
+        *_fields(pa.float64(), "outer_us"),
     ]
 )
 

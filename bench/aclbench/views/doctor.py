@@ -1,21 +1,88 @@
-"""`doctor`: each check with its remedy."""
+"""`doctor`: each check with its remedy, and after `--full` the times and what it all comes to."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
-import pandas as pd
+from aclbench.diagnosis.profiled import Beside
+from aclbench.model import Finding
+from aclbench.render.blocks import Block, Column, Note, Statement, Table
+from aclbench.store.grouped import grouped
+from aclbench.units import plural, significant
+from aclbench.views.columns import number
 
-from aclbench.render.blocks import Block, Note, Statement
-from aclbench.store.schema import records
-from aclbench.units import plural
+_HEADINGS = {"cold": "cold", "read filler": "read", "warm": "warm", "graph": "graph"}
+_TIMES_NOTE = (
+    "Ours is device_us, and theirs the sum of the profiler's kernel times, both in us. Read is cold behind "
+    "the read filler. A graph is cold, and is set against the cold kernels. * marks a time that the kernels "
+    "do not explain."
+)
 
 
-def doctor_view(frame: pd.DataFrame) -> Iterator[Block]:
-    width = max(map(len, frame["check"]))
-    for row in records(frame):
-        remedy = f"\n-> {row['remedy']}" if row["remedy"] else ""
-        yield Note(row["detail"] + remedy, label=f"{row['level']:<8}{row['check']:<{width}}  ")
-    levels = Counter(frame["level"])
-    yield Statement(f"{plural(levels['problem'], 'problem')}, {plural(levels['warning'], 'warning')}")
+def _notes(findings: Sequence[Finding]) -> Iterator[Note]:
+    width = max(len(one.check) for one in findings)
+    for one in findings:
+        remedy = f"\n-> {one.remedy}" if one.remedy else ""
+        yield Note(one.detail + remedy, label=f"{one.level:<8}{one.check:<{width}}  ")
+
+
+def _counts(findings: Sequence[Finding]) -> str:
+    levels = Counter(one.level for one in findings)
+    return f"{plural(levels['problem'], 'problem')}, {plural(levels['warning'], 'warning')}"
+
+
+def doctor_view(findings: Sequence[Finding]) -> Iterator[Block]:
+    yield from _notes(findings)
+    yield Statement(_counts(findings))
+
+
+def _ours(one: Beside) -> str:
+    return ("*" if one.excess_us else "") + significant(one.device_us)
+
+
+def _times_table(times: Sequence[Beside]) -> Table:
+    def cells(ways: Mapping[str, Beside]) -> Iterator[object]:
+        for way in _HEADINGS:
+            yield ways.get(way)
+            yield ways[way].profiler_us if way in ways and way != "graph" else None
+
+    by_case = grouped(times, lambda one: one.case_id)
+    rows = [(case_id, *cells({one.way: one for one in own})) for case_id, own in by_case.items()]
+    columns = [Column("case", 0)]
+    for heading in _HEADINGS.values():
+        columns += [number(f"{heading}\nours", len(columns), _ours), number("\ntheirs", len(columns) + 1)]
+    return Table(columns, rows, f"{plural(len(rows), 'case')} timed", _TIMES_NOTE)
+
+
+def _closing(findings: Sequence[Finding], archive: Path | None) -> Statement:
+    """A check stands where its worst finding puts it."""
+    troubled = [one for one in findings if one.level in ("warning", "problem")]
+    apart = dict.fromkeys(one.check for one in troubled if one.answered)
+    unknown = dict.fromkeys(one.check for one in troubled if not one.answered)
+    agreed = dict.fromkeys(one.check for one in findings if one.level == "ok")
+    groups = {
+        "Agrees": [check for check in agreed if check not in apart | unknown],
+        "Does not agree": list(apart),
+        "Not established": list(unknown),
+    }
+    lines = [f"{what}: {'; '.join(checks) or 'nothing'}." for what, checks in groups.items()]
+    if any(one.level == "problem" for one in findings):
+        lines.append(
+            "Rely on no figure from this device until the problems are explained; see each `->` above."
+        )
+    elif troubled:
+        lines.append("Read the remedy under each warning before you rely on the figures that it concerns.")
+    if archive:
+        lines.append(
+            f"Please send {archive} to aclbench's maintainers. The host's name, your user name and your home "
+            "folder are left out of it."
+        )
+    return Statement(_counts(findings), lines)
+
+
+def full_view(findings: Sequence[Finding], times: Sequence[Beside], archive: Path | None) -> Iterator[Block]:
+    yield _times_table(times)
+    yield from _notes(findings)
+    yield _closing(findings, archive)

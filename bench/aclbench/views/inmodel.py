@@ -49,8 +49,8 @@ def _cases_table(pair: InModelPair, rows: Sequence[Row], title: str = "", note: 
 def _paired_table(pair: InModelPair) -> Table:
     rows = [row for row in pair.in_model_terms if row["delta_us"] is not None]
     note = (
-        "In model is the mean of the profile's kernels. A ratio is alone over in model, and step is calls "
-        "times their difference."
+        "In model is the mean of the profile's kernels, with a MIX kernel's outer task where the profile has "
+        "it. A ratio is alone over in model, and step is calls times their difference."
     )
     return _cases_table(pair, rows, "Each case in the model and alone", note)
 

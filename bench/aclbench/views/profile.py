@@ -8,6 +8,7 @@ import pandas as pd
 
 from aclbench.gate.groups import Row, split
 from aclbench.render.blocks import Block, Column, Heading, Note, Table
+from aclbench.socs import MIX_RANGE_US, is_mix
 from aclbench.store.schema import records
 from aclbench.units import plural
 from aclbench.views.columns import number
@@ -17,6 +18,10 @@ from aclbench.views.show import reasons
 _COLUMNS = [Column("case and kernels", 0), Column("", 1), number("profiler\nus", 2), number("device\nus", 3)]
 _COLUMNS.append(Column("busiest\npipe", 4, whole=True))
 _EVENTS = "Event time includes the gaps between a call's kernels, so it may exceed their sum."
+_MIX = (
+    f"It also includes the outer task of each MIX kernel, which on an A2 takes "
+    f"{MIX_RANGE_US[0]} to {MIX_RANGE_US[1]} us more than the profiler gives the kernel."
+)
 _CPU = "On a CPU the kernels are torch's operators, and the profiler adds its own time to each."
 
 
@@ -36,5 +41,7 @@ def profile_view(frame: pd.DataFrame) -> Iterator[Block]:
     yield Heading(f"Run {first['run_id']}: {first['backend'].upper()} {first['soc']}")
     yield Table(_COLUMNS, [line for rows in cases for line in _lines(rows)])
     clock = _CPU if first["backend"] == "cpu" else _EVENTS
+    if any(is_mix(row["core"]) for rows in cases for row in rows):
+        clock += f" {_MIX}"
     yield Note(f"The device time is measured as in `run`, with the profiler off. {clock}")
     yield from reasons([rows[0] for rows in cases])

@@ -12,6 +12,7 @@ from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import kernel_candidates, work_of
 from aclbench.importers.profile.origins import Origin, origins_of
 from aclbench.ops.catalogue import Catalogue
+from aclbench.socs import is_mix
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
 from aclbench.store.rows import case_columns, run_columns
@@ -36,13 +37,14 @@ def _likeliest(candidates: Sequence[Candidate], measured: Container[str]) -> Can
 
 
 def _case_row(parts: Sequence[_Mapped], manifest: Manifest, catalogue: Catalogue) -> Row:
-    """Its time is the kernels' mean, so that the rows add up to the profile's compute time."""
+    """Its time is the kernels' mean, with their outer tasks, so that the rows add up to the compute time."""
     first, case = parts[0], parts[0].candidate.case
     if case:
         row = case_columns(case, manifest.backend, catalogue, manifest.family)
     else:
         row = {name: first.row[name] for name in _OF_A_KERNEL}
-    calls, total_us = sum(p.origin.calls for p in parts), sum(p.origin.total_us for p in parts)
+    calls = sum(part.origin.calls for part in parts)
+    total_us = sum(p.origin.total_us + p.origin.calls * (p.row["outer_us"] or 0) for p in parts)
     return {
         **run_columns(manifest),
         **row,
@@ -57,6 +59,7 @@ def _case_row(parts: Sequence[_Mapped], manifest: Manifest, catalogue: Catalogue
         "has_case": case is not None,
         "remark": next(filter(None, (part.candidate.remark for part in parts)), None),
         "has_company": any(part.has_company for part in parts),
+        "lacks_outer": any(is_mix(part.row["core"]) and part.row["outer_us"] is None for part in parts),
     }
 
 

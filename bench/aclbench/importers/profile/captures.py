@@ -25,7 +25,8 @@ from aclbench.importers.profile.statistic import TypeTotal, read_type_totals
 from aclbench.importers.profile.tensors import Signature
 
 _YEARS_2015_TO_2100_US = (1.42e15, 4.1e15)
-_Tally = tuple["array[float]", "array[int]", list[HostCall]]  # durations, rows of pipes' shares, and calls
+# Durations, rows of pipes' shares, calls, and what outer tasks add.
+_Tally = tuple["array[float]", "array[int]", list[HostCall], "array[float]"]
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Launches:
     durations_us: Sequence[float]
     shares: Shares | None = None  # see pipes.launch_shares
     host_calls: Sequence[HostCall] = ()  # only a database has them
+    outer_us: Sequence[float] = ()  # likewise
     stated: TypeTotal | None = None  # by op_statistic.csv; every duration is then the mean
 
     @property
@@ -89,21 +91,25 @@ def _tally(kernels: Iterable[Kernel], profile: Profile) -> None:
         key = kernel.type, kernel.tensors, kernel.api, kernel.core
         group = groups.get(key)
         if group is None:
-            group = groups[key] = array("d"), array("I"), []
+            group = groups[key] = array("d"), array("I"), [], array("d")
             profile.began = profile.began or _began(kernel)
         group[0].append(kernel.duration_us)
         if kernel.counters:
             group[1].append(pipes.add(kernel.counters))
         if kernel.call:
             group[2].append(kernel.call)
+        if kernel.outer_us is not None:
+            group[3].append(kernel.outer_us)
         profile.devices.add(kernel.device)
         steps.add(kernel.step)
     profile.steps = len({step.strip() for step in steps if step.strip().isdecimal()}) or 1
     profile.communication_rows, profile.communication_us = communication.rows, communication.total_us
     shares = pipes.table()
     profile.launches = [
-        Launches(Signature.from_cells(kind, cells), api, core, times, shares[rows] if rows else None, calls)
-        for (kind, cells, api, core), (times, rows, calls) in groups.items()
+        Launches(
+            Signature.from_cells(kind, cells), api, core, times, shares[rows] if rows else None, calls, outer
+        )
+        for (kind, cells, api, core), (times, rows, calls, outer) in groups.items()
     ]
 
 

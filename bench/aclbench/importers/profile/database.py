@@ -8,6 +8,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 
 from aclbench.importers.delimited import column_key
@@ -16,6 +18,7 @@ from aclbench.importers.profile.kernels import Kernel, identify
 from aclbench.importers.profile.otherfiles import refuse_database
 from aclbench.importers.profile.pipes import COUNTERS, RATIOS
 from aclbench.importers.profile.readonly import open_read_only
+from aclbench.socs import is_mix
 from aclbench.units import plural
 
 NAMES = r"(ascend_(pytorch|mindspore)_profiler|msprof(?!_tx)).*\.db"
@@ -23,6 +26,7 @@ NAMES = r"(ascend_(pytorch|mindspore)_profiler|msprof(?!_tx)).*\.db"
 _TENSORS = "inputShapes inputDataTypes outputShapes outputDataTypes inputFormats outputFormats"
 _TIMES = "CAST(task.startNs AS INTEGER), CAST(task.endNs AS INTEGER)"
 _NO_TENSORS = ("N/A",) * 6
+_NO_CONTEXT = 2**32 - 1
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +43,10 @@ class Database:
         self._tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if not {"STRING_IDS", "TASK", "COMPUTE_TASK_INFO"} <= self._tables:
             refuse_database(path, self._tables)
+        self._has_task_ids = {"streamId", "taskId", "contextId"} <= self._columns("TASK")
+
+    def _columns(self, table: str) -> set[str]:
+        return {row[1] for row in self._db.execute(f"PRAGMA table_info({table})")}
 
     @property
     def chip(self) -> str | None:
@@ -65,7 +73,7 @@ class Database:
         return found if found.keys() & RATIOS else {}
 
     def _tasks(self) -> sqlite3.Cursor:
-        """Times, device, the thread and time of the launch, name, type, core, tensors, and any counters."""
+        """Times, ids, the thread and time of the launch, name, type, core, tensors, and any counters."""
         ids, columns, joins = self.counter_ids(), ["NULL, NULL"], []
         if "CANN_API" in self._tables:
             columns = ["launch.globalTid, CAST(launch.startNs AS INTEGER)"]
@@ -79,21 +87,42 @@ class Database:
                 "GROUP BY globalTaskId) pmu ON pmu.globalTaskId = task.globalTaskId"
             )
             columns += [f"ifnull(CAST(pmu.{n} AS TEXT), '')" if n in ids else "''" for n in COUNTERS]
+        task_ids = "task.streamId, task.taskId" if self._has_task_ids else "NULL, NULL"
         return self._db.execute(
-            f"SELECT {_TIMES}, task.deviceId, {', '.join(columns)} FROM TASK task "
+            f"SELECT {_TIMES}, task.deviceId, {task_ids}, {', '.join(columns)} FROM TASK task "
             f"JOIN COMPUTE_TASK_INFO info ON info.globalTaskId = task.globalTaskId {' '.join(joins)} "
             "ORDER BY task.startNs",
             ids,
         )
 
+    @cached_property
+    def _bare_tasks(self) -> dict[tuple[int, ...], list[tuple[int, int]]]:
+        """The times of the tasks that are no kernel, by device, stream and task id. Ids come round again."""
+        query = (
+            f"SELECT {_TIMES}, deviceId, streamId, taskId FROM TASK task WHERE contextId = {_NO_CONTEXT} "
+            "AND startNs NOT NULL AND endNs NOT NULL "
+            "AND globalTaskId NOT IN (SELECT globalTaskId FROM COMPUTE_TASK_INFO) ORDER BY 1"
+        )
+        found = defaultdict(list)
+        for start, end, *ids in self._db.execute(query) if self._has_task_ids else ():
+            found[tuple(ids)].append((start, end))
+        return found
+
+    def _outer_us(self, ids: tuple[int, ...], start: int, end: int) -> float | None:
+        """By how much the task that a MIX kernel lies inside outlasts it."""
+        tasks = self._bare_tasks.get(ids, [])
+        place = bisect_right(tasks, start, key=itemgetter(0))
+        if not place or tasks[place - 1][1] < end:
+            return None
+        return (tasks[place - 1][1] - tasks[place - 1][0] - (end - start)) / 1000
+
     def _collectives(self, texts: dict[int, str]) -> Iterator[Kernel]:
         queries = []
         if "COMMUNICATION_OP" in self._tables:
-            columns = {row[1] for row in self._db.execute("PRAGMA table_info(COMMUNICATION_OP)")}
             # Older ones leave the device to the collective's tasks.
             queries.append(
                 f"SELECT {_TIMES}, deviceId, opName FROM COMMUNICATION_OP task"
-                if "deviceId" in columns
+                if "deviceId" in self._columns("COMMUNICATION_OP")
                 else f"SELECT {_TIMES}, own.deviceId, opName FROM COMMUNICATION_OP task LEFT JOIN "
                 "(SELECT connectionId, min(deviceId) AS deviceId FROM TASK GROUP BY connectionId) own "
                 "USING (connectionId)"
@@ -119,7 +148,7 @@ class Database:
         strings = self._db.execute("SELECT id, CAST(value AS TEXT) FROM STRING_IDS WHERE value NOT NULL")
         texts: dict[int, str] = defaultdict(lambda: "N/A", strings)
         calls, steps, untimed = read_host_calls(self._db, self._tables), self._step_starts(), 0
-        for start, end, device, thread, launched, *cells in self._tasks():
+        for start, end, device, stream, task, thread, launched, *cells in self._tasks():
             if start is None or end is None or end < start:
                 untimed += 1
                 continue
@@ -134,6 +163,7 @@ class Database:
                 tensors=tuple(texts[cell] for cell in cells[3:9]),
                 counters=tuple(cells[9:]),
                 call=call,
+                outer_us=self._outer_us((device, stream, task), start, end) if is_mix(core) else None,
             )
         if untimed:
             log.warning("%s: left out %s with no duration", self._path, plural(untimed, "kernel"))

@@ -56,6 +56,7 @@ class Kernel(NamedTuple):
     tensors: tuple[str, ...]  # the cells that `Signature.from_cells` reads
     counters: tuple[str, ...] = ()  # those of `COUNTERS`, if the file has any pipe
     call: HostCall | None = None
+    outer_us: float | None = None  # only a database has it; see `socs.is_mix`
 
     @property
     def start_us(self) -> Decimal | None:
@@ -139,7 +140,7 @@ def stream_kernels(
             log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
         elif duration is not None:
             counters = tuple(map(str.__add__, cells[13:end], units)) if in_percent else cells[13:end]
-            own = cells[3], duration, cells[5], cells[6], cells[7:13], counters, None
+            own = cells[3], duration, cells[5], cells[6], cells[7:13], counters, None, None
             yield Kernel._make(identify(*cells[:3]) + own)
         elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
             first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"

@@ -15,6 +15,7 @@ from aclbench.importers.profile.pipes import busy_shares, launch_shares
 
 Event = dict[str, Any]
 
+KERNEL_FILE = "kernel_details.csv"
 _ON_A_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 
 
@@ -23,6 +24,9 @@ class Ran(NamedTuple):
     core: str | None
     duration_us: float
     busy: Mapping[str, float] = {}  # each pipe's share, by column
+
+
+Launch = tuple[str, list[Ran]]
 
 
 def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator[list[Ran]]:
@@ -74,16 +78,23 @@ def _only(folder: Path, name: str) -> Path:
     raise NothingToDo(f"the profiler wrote no {name}; check that msprof runs and belongs to this CANN")
 
 
-def read_capture(folder: Path, backend: str) -> tuple[list[tuple[str, list[Ran]]], list[Event]]:
+def _events(path: Path) -> list[Event]:
+    trace = json.loads(path.read_bytes())
+    return list(trace["traceEvents"] if isinstance(trace, dict) else trace)
+
+
+def read_capture(folder: Path, backend: str) -> tuple[list[Launch], list[Event]]:
     """Each launch's case id and kernels, and the events of the trace."""
     ids = json.loads((folder / messages.LAUNCHES_FILE).read_text())
-    trace = json.loads(_only(folder, messages.TRACE_FILE).read_bytes())
-    events = trace["traceEvents"] if isinstance(trace, dict) else trace
     if backend == "npu":
-        launches = list(
-            between_fences(read_kernels(_only(folder, "kernel_details.csv")), messages.FENCE_NUMELS)
-        )
+        kernels = read_kernels(_only(folder, KERNEL_FILE))
+        launches = list(between_fences(kernels, messages.FENCE_NUMELS))
+        events = [event for path in folder.rglob(messages.TRACE_FILE) for event in _events(path)]
     else:
+        events = _events(_only(folder, messages.TRACE_FILE))
+        marks = set(ids)
+        for event in events:  # a build of torch without Kineto sees only the CPU, and names no kinds
+            event.setdefault("cat", "user_annotation" if event.get("name") in marks else "cpu_op")
         launches = within_ranges(events, backend)
     if len(launches) != len(ids):
         raise NothingToDo(
@@ -91,3 +102,8 @@ def read_capture(folder: Path, backend: str) -> tuple[list[tuple[str, list[Ran]]
             "to cases; profile fewer cases at a time"
         )
     return list(zip(ids, launches, strict=True)), events
+
+
+def captures_in(folder: Path) -> list[Path]:
+    """Those that were finished, of which a worker leaves one for each block."""
+    return sorted(listing.parent for listing in folder.glob(f"*/{messages.LAUNCHES_FILE}"))

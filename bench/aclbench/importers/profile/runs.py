@@ -29,7 +29,7 @@ UNKNOWN_SOC = "unknown"
 _NO_CASE = Case("", (), ())
 _NOT_KNOWN: Row = dict.fromkeys(("inplace", "dtype", "shape", "layout", "cache")) | {"attrs": ""}
 # Columns that later releases work out stay out of the id, so that a profile is still stored only once.
-_NOT_IN_ID = ("flops", "product_dtype", "launched_by", *PIPES)
+_NOT_IN_ID = ("flops", "product_dtype", "launched_by", "core", "outer_us", *PIPES)
 
 
 class _HostTimes:
@@ -93,6 +93,9 @@ def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes, columns: Row) 
     if any(group.signature.bytes != columns["bytes"] for group in groups[1:]):
         figures["bytes"] = None
     figures["launched_by"] = origins_text(groups)
+    figures["core"] = max(groups, key=lambda group: group.total_us).core
+    if outer_us := [us for group in groups for us in group.outer_us]:
+        figures["outer_us"] = round(math.fsum(outer_us) / figures["calls"], 7)
     cautions = {}
     if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > figures["total_us"]:
         cautions["ai_cpu"] = "ran on the AI CPU; another dtype may have an AI Core kernel"
