@@ -9,7 +9,17 @@ from dataclasses import dataclass
 
 import pytest
 
+from aclbench import interpreter
 from aclbench.cli import main
+from forkserver import WITH_TORCH
+
+_IN_A_FORK = """
+import aclbench.cli, aclbench.interpreter, forkserver
+forkserver.serve_own_children()
+aclbench.interpreter._BOOT = {boot!r}
+{first}
+aclbench.cli.main()
+"""
 
 
 @dataclass
@@ -51,10 +61,20 @@ def call_main(arguments, capsys, monkeypatch):
     return Result(stop.value.code or 0, *capsys.readouterr())
 
 
-def start(*arguments, **options):
-    """`aclbench ARGS...` as a process of its own."""
-    command = [sys.executable, "-m", "aclbench", *map(str, arguments)]
+def _start(how, arguments, options):
+    command = [sys.executable, *how, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def start_afresh(*arguments, **options):
+    """`aclbench ARGS...` as a user starts it."""
+    return _start(["-m", "aclbench"], arguments, options)
+
+
+def start(*arguments, first="", **options):
+    """`aclbench ARGS...` as a process of its own, which like its workers is a fork. `first` is its set-up."""
+    program = WITH_TORCH + _IN_A_FORK.format(first=first, boot=interpreter._BOOT)
+    return _start(["-c", program], arguments, options)
 
 
 def finish(process, timeout=180):

@@ -1,12 +1,16 @@
+import functools
+import gc
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
 from hypothesis import settings
 
 import standin
+from aclbench import interpreter
 from forkserver import ForkServer
 
 # Seeded, so that a failure repeats; no deadline, since CI hosts are shared.
@@ -19,9 +23,25 @@ os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 _SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+def pytest_collection_finish():
+    """What has been imported lives for good, so no collection need look through it again."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # a second would only spin, on a core that another test needs
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_command_line():
+    """typer would build the commands anew for each call of `main`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _forked_workers():
-    """Workers start with torch loaded. Those of `commands.start`, cron and Ray are fresh processes."""
+    """Workers start with torch loaded. Those of `commands.start_afresh`, cron and Ray are fresh processes."""
     server = ForkServer()
     with pytest.MonkeyPatch.context() as patch:
         if sys.platform == "linux":
@@ -60,6 +80,8 @@ def make_card(tmp_path, monkeypatch):
         card = standin.Card(tmp_path / f"cann{len(made)}", soc, **settings)
         for name in made[-1].env().keys() - {"PATH"} if made else ():
             monkeypatch.delenv(name, raising=False)
+        if not card.settings.ramp_ms:  # its clock is up at once
+            _set_in_workers(monkeypatch, "measure.sequence", _FIRST_WARM_UP_S=0)
         for name, value in card.env().items():
             monkeypatch.setenv(name, value)
         made.append(card)
@@ -68,21 +90,16 @@ def make_card(tmp_path, monkeypatch):
     return make
 
 
+def _set_in_workers(monkeypatch, module, **values):
+    patch = f"import_module('unittest.mock').patch.multiple('aclbench.{module}', **{values}).start(); "
+    monkeypatch.setattr(interpreter, "_BOOT", interpreter._BOOT + patch)
+
+
 @pytest.fixture
 def few_rounds(monkeypatch):
-    """For tests of statuses, not of times: our own workers warm up briefly and take three rounds."""
-    from aclbench import interpreter
-
-    settings = {
-        "measure.stoprule": {"LOOKS": (3,)},
-        "measure.sequence": {"_FIRST_WARM_UP_S": 0},
-        "backends.cpu": {"_PATIENCE_S": 0},
-    }
-    patches = "".join(
-        f"import_module('unittest.mock').patch.multiple('aclbench.{module}', **{values}).start(); "
-        for module, values in settings.items()
-    )
-    monkeypatch.setattr(interpreter, "_BOOT", interpreter._BOOT + patches)
+    """For tests of statuses, not of times: our own workers take three rounds, and wait for no quiet core."""
+    _set_in_workers(monkeypatch, "measure.stoprule", LOOKS=(3,))
+    _set_in_workers(monkeypatch, "backends.cpu", _PATIENCE_S=0)
 
 
 @pytest.fixture

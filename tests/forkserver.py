@@ -1,7 +1,8 @@
 """Starts Python programs that need torch as forks of a process that has loaded it, to save seconds on each.
 
-The fork is a true child of the caller, with the caller's files, folder and variables, and it loads aclbench,
-torch_npu and CANN itself. Only the processes that pytest's own process starts are forked.
+The fork is a true child of the caller, with the caller's files, folder and variables, and it loads
+torch_npu and CANN itself. Only the processes that pytest's own process starts are forked, and those that such
+a process starts after it has called `serve_own_children`.
 """
 
 import atexit
@@ -10,6 +11,7 @@ import fcntl
 import gc
 import importlib
 import inspect
+import io
 import json
 import os
 import socket
@@ -26,15 +28,23 @@ WITH_TORCH = "import torch\n"
 _FORKED = (WITH_TORCH, "aclbench.worker", "aclbench.ops.own.trial")
 # Read as Python, the loader or torch starts, so that a fork cannot have other values than the server.
 _READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH_", "LC_")
-# torch, and the parts of it that torch_npu loads.
-_PRELOADED = [f"torch.distributed.{part}" for part in ("tensor", "fsdp", "checkpoint", "run")]
+# torch, the parts of it that torch_npu loads, and what a worker imports before it is told its device.
+_PRELOADED = [
+    *(f"torch.distributed.{part}" for part in ("tensor", "fsdp", "checkpoint", "run")),
+    *(
+        f"aclbench.{part}"
+        for part in ("backends.select", "measure.batch", "ops.custom", "diagnosis.selftests")
+    ),
+    "unittest.mock",
+]
 _PR_SET_CHILD_SUBREAPER = 36
 _ABOVE_THOSE_IN_USE = 900
 _execute_child = subprocess.Popen._execute_child
+_slot = None  # in a fork, the descriptor that stands for its CANN's libraries
 
 
 def _at_start(environment):
-    names = environment.keys() - {"LD_LIBRARY_PATH"}
+    names = environment.keys() - {"LD_LIBRARY_PATH", "PYTHONPATH"}
     return {name: environment[name] for name in names if name.startswith(_READ_AT_START)}
 
 
@@ -139,13 +149,34 @@ def _serve(channel):
             os.close(descriptor)
 
 
+def serve_own_children():
+    """In a fork: start a server that is a fork too, and so has nothing to load."""
+    server = ForkServer()
+    server._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    if not os.fork():
+        server._channel.close()
+        os.setsid()
+        for stream in range(3):  # or whoever reads the program's output would wait for the server too
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        _serve_and_run(theirs, _slot)
+    theirs.close()
+    server._process = True
+    subprocess.Popen._execute_child = lambda *call: server.execute_child(*call)
+
+
 def _main():
     gc.disable()
     for module in _PRELOADED:
         importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    channel, slot = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])
+    sys.modules["forkserver"] = sys.modules["__main__"]
+    _serve_and_run(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+
+
+def _serve_and_run(channel, slot):
+    global _slot
+    _slot = slot
     request, received = _serve(channel)
     deadline = time.monotonic() + 120
     while os.getppid() != request["parent"]:
@@ -164,11 +195,18 @@ def _main():
     for copy, number in zip(copies, [*request["numbers"], slot], strict=False):
         os.dup2(copy, number)
         os.close(copy)
+    for name, number in (("stdout", 1), ("stderr", 2)):  # the server's remember whether its files could seek
+        stream = io.TextIOWrapper(
+            io.FileIO(number, "w", closefd=False), errors="backslashreplace", write_through=True
+        )
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
     os.chdir(request["folder"])
     os.environ.clear()
     os.environ.update(request["environment"])
     program, *arguments = request["arguments"]
-    sys.argv, sys.path[0] = ["-c", *arguments], ""
+    sys.argv = ["-c", *arguments]
+    sys.path[:1] = ["", *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     exec(compile(program, "<string>", "exec"), {"__name__": "__main__"})
     # Python's and C's exit handlers run, but not the slow dismantling of torch's modules.
     atexit._run_exitfuncs()

@@ -314,9 +314,8 @@ def test_presets_try_what_is_not_established_and_record_canns_refusal(make_card,
 def test_all_runs_every_entry_point_once_on_the_cpu(cli):
     result = cli("run", "all", "--device", "cpu", "--no-plots", "--format", "json")
 
-    assert [
-        (row["op"], row["inplace"]) for row in sorted(result.rows, key=lambda r: (r["op"], r["inplace"]))
-    ] == sorted((op.name, inplace) for op, inplace in FORMS)
+    plain = [(row["op"], row["inplace"]) for row in result.rows if row["layout"] == "contiguous"]
+    assert sorted(plain) == sorted((op.name, inplace) for op, inplace in FORMS)
     assert {row["status"] for row in result.rows} == {"ok"}
     doubted = {row["op"] for row in result.rows if "unchecked" in row["flags"] or "imprecise" in row["flags"]}
     assert doubted == {op.name for op in BUILT_IN.values() if op.random}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import time
 from pathlib import Path
@@ -88,7 +87,9 @@ def test_a_device_that_is_gone_stops_the_run_and_another_card_is_not_mixed_in(ma
 @pytest.mark.usefixtures("few_rounds")
 def test_a_stopped_run_keeps_its_blocks_and_resumes_without_repeating_them(make_card, cli, number, code):
     card = make_card(faults=[Fault("aclnnTanh", "hang", numel=52, once=True)], l2_bytes=2**24)
-    process = start(*TANH, *HUNDRED, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = start(
+        *TANH, *HUNDRED, first="import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    )
     wait_until(lambda: has_hung(card))
     assert "still going" in cli("run", "--resume").err
     process.send_signal(number)
@@ -111,10 +112,8 @@ def test_a_stopped_run_keeps_its_blocks_and_resumes_without_repeating_them(make_
 
 @pytest.mark.usefixtures("few_rounds")
 def test_a_full_disk_costs_only_the_line_that_was_cut_off(cli):
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
-
-    stopped = finish(start(*TANH, *HUNDRED, "--device", "cpu", preexec_fn=little_room))
+    little_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))"
+    stopped = finish(start(*TANH, *HUNDRED, "--device", "cpu", first=little_room))
     assert stopped.code in (1, 3)
     assert "cannot write to" in stopped.err
     assert "--resume" in stopped.err
@@ -143,7 +142,7 @@ def test_a_second_run_waits_for_the_card_however_it_is_numbered_and_says_for_who
 
 
 def test_a_budget_gives_every_case_fewer_rounds_and_says_so(make_card):
-    make_card()
+    make_card(ramp_ms=1)  # the first warm-up takes all the time that there is
     rows = aclbench.run("Tanh", dtype="float32", numel="1,2,3", inplace="no", budget="1s")
     assert list(rows["status"]) == ["ok"] * 3
     assert list(rows["rounds"]) == [1] * 3

@@ -12,7 +12,7 @@ import pytest
 
 import aclbench
 import contract_sweep
-from commands import finish, start
+from commands import finish, start_afresh
 
 LABEL = "=cmd|[red]<b>\u9a8c"
 
@@ -34,7 +34,7 @@ def first_run(tmp_path_factory):
         "--label",
         f"{LABEL[1:]}={LABEL}",
     ]
-    return folder, finish(start(*arguments, "--results", "results", cwd=folder))
+    return folder, finish(start_afresh(*arguments, "--results", "results", cwd=folder))
 
 
 def test_one_command_gives_a_table_a_stored_run_and_two_plots(first_run):

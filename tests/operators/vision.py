@@ -167,7 +167,7 @@ COUNTS = [
         9_895_936,
         2 * 8 * 512 * 28 * 28 * 256,
     ),
-    (case_of("MaxPool2dWithMask", "float16", "1x2x7x7"), 2 * 2 * 6 * 6 + (2 + 4) * 18, None),
+    (case_of("MaxPool2dWithMask", "float16", "1x2x7x7"), 2 * 98 + (2 + 4) * 18, None),
     (case_of("MaxPool2dWithMaskBackward", "float16", "1x2x7x7"), (2 + 4) * 18 + 2 * 98, None),
     (case_of("AdaptiveAvgPool2dBackward", "float32", "1x2x14x14"), 4 * (98 + 392), None),
     (case_of("BatchNorm", "float16", "4x3x5"), 2 * 2 * 60 + 4 * 3 * (4 + 4), None),
