@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from aclbench.analysis.impls import with_defaults
+from aclbench.analysis.impls import may_do_less, with_defaults
 from aclbench.analysis.sizes import SIZE_CLASSES, UNKNOWN_SIZE, size_classes
 from aclbench.analysis.statuses import meaning, state_of
 from aclbench.analysis.step import STEP_COLUMNS, weights, with_step_delta
@@ -59,6 +59,7 @@ def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float)
         (~beyond, "unchanged"),
         ((after_lo <= before_hi) & (before_lo <= after_hi), "unsure"),
         (ratio > 1, "regressed"),
+        (pd.Series(list(map(may_do_less, new["impl"], new["flags"])), new.index, bool), "unsure"),
     ]
     by_times = np.select([holds for holds, _ in rules], [name for _, name in rules], "improved")
     by_status = map(meaning, map(state_of, base["status"]), map(state_of, new["status"]))

@@ -62,17 +62,26 @@ def is_host_bound(row: Row) -> bool:
     return "host_bound" in (row["flags"] or "").split(",")
 
 
+def may_do_less(impl: object, flags: object) -> bool:
+    """Whether a time is that of a user's function whose result is unchecked. It is never said to win."""
+    return impl not in ("aclnn", "torch") and isinstance(impl, str) and "unchecked" in str(flags).split(",")
+
+
 class Ratio(NamedTuple):
     """A device time over the base's. `apart` says that the two times' own intervals do not overlap."""
 
     value: float
     interval: tuple[float, float] | None
     apart: bool
+    unchecked: bool = False
+    """Whether the quicker of the two may do less."""
 
     def verdict(self, threshold: float) -> str:
         """By the rule of `compare`; `threshold` is in percent."""
         if round(100 * abs(self.value - 1), 9) <= threshold:
             return "same"
+        if self.unchecked:
+            return "unchecked"
         return "unsure" if not self.apart else "faster" if self.value < 1 else "slower"
 
 
@@ -96,7 +105,9 @@ def ratio_of(base: Row, new: Row) -> Ratio:
         down = math.hypot(math.log(after / after_lo), math.log(before_hi / before))
         up = math.hypot(math.log(after_hi / after), math.log(before / before_lo))
         interval = value / math.exp(down), value * math.exp(up)
-    return Ratio(value, interval, after_lo > before_hi or before_lo > after_hi)
+    quicker = new if value < 1 else base
+    apart = after_lo > before_hi or before_lo > after_hi
+    return Ratio(value, interval, apart, may_do_less(quicker["impl"], quicker["flags"]))
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ def benchmark(
     tolerance: float = 0,
     bytes: Function | None = None,
     flops: Function | None = None,
+    random: bool = False,
 ) -> Callable[[Function], Benchmark]: ...
 
 
@@ -79,11 +80,13 @@ def benchmark(
     tolerance: float = 0,
     bytes: Function | None = None,
     flops: Function | None = None,
+    random: bool = False,
 ) -> Benchmark | Callable[[Function], Benchmark]:
     """Make a benchmark of a function that takes the sizes and `dtype`, and returns the inputs on the CPU.
 
     Add implementations with `@NAME.impl`, and optionally `@NAME.reference`. `tolerance` is an absolute error
     that is allowed beyond the dtype's own. `bytes` and `flops` are functions of the sizes and `dtype`.
+    `random` says that results differ from call to call, so that only a `@NAME.compare` can judge them.
     """
     with at("sizes"):
         parsed = _sizes({} if sizes is None else sizes)
@@ -100,6 +103,6 @@ def benchmark(
         name = _name(function)
         needs_dtype = len(names) > 1 or takes(function, "dtype")
         _require_fit(name, function, [*parsed, "dtype"] if needs_dtype else list(parsed), each=True)
-        return Benchmark(name, function, parsed, names, float(tolerance), counts)
+        return Benchmark(name, function, parsed, names, float(tolerance), counts, bool(random))
 
     return make if inputs is None else make(inputs)

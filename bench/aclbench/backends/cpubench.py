@@ -10,7 +10,7 @@ import ctypes
 import mmap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from time import perf_counter_ns
 from typing import Any
 
@@ -18,7 +18,8 @@ import torch
 from torch import Tensor
 
 from aclbench.backends.quietcore import QuietCore
-from aclbench.measure.data import POISON_BYTE, as_results, padded_bytes, view
+from aclbench.measure.data import POISON_BYTE, as_outputs, as_results, padded_bytes, view
+from aclbench.measure.guards import GUARD_BYTES, INPUT_GUARD_BYTE, changed_inputs
 from aclbench.measure.protocol import Visit
 from aclbench.model import Sample, Shape
 from aclbench.ops.operator import Call, Results
@@ -57,23 +58,32 @@ def time_us(calls: Sequence[Callable[[], object]]) -> float:
 class CpuBench:
     """A slot is one set of the case's buffers. Each cold call has its own, untouched since the eviction."""
 
+    _gap = 0
+    """The guard bytes on each side of a buffer."""
+
     def __init__(self, call: Call, storages: Sequence[Tensor], core: QuietCore) -> None:
         self._call, self._core = call, core
-        self._starts = [0, *accumulate(map(padded_bytes, call.tensors))]
+        self._sizes = list(map(padded_bytes, call.tensors))
         self._originals = {position: storages[position] for position in call.updated}
         self.figures: Mapping[str, Any] = {}
         self.result_shapes: Mapping[int, Shape] = {}
         self.cautions: Mapping[str, str] = {}
         self.launches = self.stops = 1
-        self._slots = allocate(self._starts[-1]).view(1, -1)
-        for position, storage in enumerate(storages):
-            self._buffers(position).copy_(storage)
-        for position in range(len(storages), len(call.tensors)):
-            self._buffers(position).fill_(POISON_BYTE)
-        self._functions, self._order = [self._bind(0)], [0]
+        self._lay_out(storages)
         self._times: list[float] = []
         self._stops_made = self._quiet_samples = 0
         self._fits_a_lull = False
+
+    def _lay_out(self, storages: Sequence[Tensor]) -> None:
+        self._starts = list(accumulate((size + self._gap for size in self._sizes), initial=self._gap))
+        self._slots = allocate(self._starts[-1]).view(1, -1)
+        for position, start in enumerate(self._starts):
+            self._slots[0, start - self._gap : start] = INPUT_GUARD_BYTE
+            if position < len(storages):
+                self._buffers(position).copy_(storages[position])
+            elif position < len(self._sizes):
+                self._buffers(position).fill_(POISON_BYTE)
+        self._functions, self._order = [self._bind(0)], [0]
 
     @property
     def held_bytes(self) -> int:
@@ -81,7 +91,7 @@ class CpuBench:
 
     def _buffers(self, position: int) -> Tensor:
         """One tensor's bytes in every slot."""
-        return self._slots[:, self._starts[position] : self._starts[position + 1]]
+        return self._slots[:, self._starts[position] : self._starts[position] + self._sizes[position]]
 
     def _tensors(self, slot: int) -> list[Tensor]:
         return [view(self._buffers(position)[slot], spec) for position, spec in enumerate(self._call.tensors)]
@@ -93,8 +103,10 @@ class CpuBench:
         return time_us(self._functions[start : start + count])
 
     def _restore(self) -> None:
+        """Not the padding, where a write past the end must stay to be seen."""
         for position, original in self._originals.items():
-            self._buffers(position).copy_(original)
+            size = self._call.inputs[position].storage_bytes
+            self._buffers(position)[:, :size].copy_(original[:size])
 
     def result(self, room_bytes: int) -> Results:
         eager.try_once(self._call, self._functions[0])
@@ -182,11 +194,16 @@ def _keep_freed_memory() -> None:
 
 
 class CpuFunctionBench(CpuBench):
-    """A cold call's results stay allocated until its next turn, so no other call writes to that memory."""
+    """A cold call's results stay allocated until its next turn, so no other call writes to that memory.
+
+    The guards go before the timing, since they would move the buffers to other cache sets than torch's have.
+    """
 
     def __init__(self, call: Call, storages: Sequence[Tensor], core: QuietCore) -> None:
         self._function, self._storages = Function(call), list(storages)
         self._kept: dict[int, Any] = {}
+        self._returned: Any = None
+        self._gap, self.again_us = GUARD_BYTES, 0.0
         _keep_freed_memory()
         super().__init__(call, storages, core)
 
@@ -199,29 +216,72 @@ class CpuFunctionBench(CpuBench):
 
     def _inputs(self, slot: int) -> list[Tensor]:
         """Each in a storage of its own, or a compiler would take them for views of one another."""
-        buffers = (self._buffers(position)[slot].numpy() for position in range(len(self._call.inputs)))
+        buffers = (self._slots[slot, start:end].numpy() for start, end in pairwise(self._starts))
         return list(map(view, map(torch.from_numpy, buffers), self._call.inputs))
 
     def result(self, room_bytes: int) -> Results:
         with self._function.blamed():
             self._functions[0]()  # compiles and tunes
-            for position, storage in enumerate(self._storages):
-                if not torch.equal(self._buffers(position)[0], storage):
-                    self._originals[position] = storage
+            for position in self._call.scratch:
+                if not torch.equal(self._buffers(position)[0], self._storages[position]):
+                    self._originals[position] = self._storages[position]
             self._storages.clear()
             self._restore()
-            self._function.poison(self._functions[0](), inputs := self._inputs(0))
-            self._restore()
-            returned = self._functions[0]()
+            self._returned = self._functions[0]()
+        return self.again()
+
+    def _outputs(self, returned: Any, inputs: Sequence[Tensor]) -> Results:
         outputs = self._function.outputs(returned, inputs.__getitem__)
         self.figures, self.result_shapes = self._function.figures, self._function.result_shapes
         return outputs
+
+    def again(self) -> Results:
+        self._function.poison(self._returned, inputs := self._inputs(0))
+        self._returned = None
+        self._restore()
+        with self._function.blamed():
+            began = perf_counter_ns()
+            returned = self._functions[0]()
+            self.again_us = (perf_counter_ns() - began) / 1000
+        outputs = self._outputs(returned, inputs)
+        self._returned = returned if self._gap else None
+        if self._originals:  # a result may be one of them
+            outputs = as_results([one if one is None else one.clone() for one in as_outputs(outputs)])
+            self._restore()
+        return outputs
+
+    def timed_results(self, most: int) -> list[Results]:
+        """Warm calls drop their results, and those in place have been overwritten."""
+        kept: list[Any] = [] if self._originals else next(reversed(self._kept.values()), [])
+        return [self._outputs(returned, ()) for returned in kept[-most:]]
+
+    def load(self, storages: Sequence[Tensor]) -> None:
+        for position, storage in enumerate(storages):
+            self._buffers(position).copy_(storage)
+        self._originals = {position: storages[position] for position in self._originals}
+
+    def inputs(self) -> list[Tensor]:
+        return [self._originals.get(at, self._buffers(at)[0]) for at in range(len(self._call.inputs))]
+
+    def trespass(self, storages: Sequence[Tensor]) -> str | None:
+        call = self._call
+        for position, start in enumerate(self._starts[: len(storages) + 1] if self._gap and storages else ()):
+            if (self._slots[0, start - self._gap : start] != INPUT_GUARD_BYTE).any():
+                side = "past the end" if position else "before the start"
+                return f"it wrote {side} of {call.name_of(max(0, position - 1))}"
+        return next(changed_inputs(call, lambda at: self._buffers(at)[0], storages, False), None)
+
+    def tune(self, spare_bytes: int) -> float:
+        self._gap, self._returned = 0, None
+        self._lay_out(self.inputs())
+        return super().tune(spare_bytes)
 
     def _time(self, start: int, count: int = 1) -> float:
         with self._function.blamed():
             if self._call.case.cache == "warm":
                 return super()._time(start, count)
             calls, kept = self._functions[start : start + count], list[object]()
+            self._kept.pop(start, None)  # the latest comes last
             self._kept[start] = kept
             began = perf_counter_ns()
             for call in calls:

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 from torch import Tensor
 
 from aclbench.dtypes import DTYPES
 from aclbench.measure.block import Block, Member
-from aclbench.measure.data import make_storages, padded_bytes, view, why_too_old
+from aclbench.measure.check import Check, Curve, Source, passes_in_torch
+from aclbench.measure.data import changeable, make_storages, padded_bytes, view, why_too_old
+from aclbench.measure.draws import TIMED, Draw
 from aclbench.measure.hostmemory import available_bytes
-from aclbench.measure.protocol import Backend, CaseFailure, NoRoom
+from aclbench.measure.protocol import Backend, Bench, CaseFailure, Inspected, NoRoom
 from aclbench.measure.reference import working_bytes
-from aclbench.measure.verify import WrongResult, judge
+from aclbench.measure.settings import Settings, settings_of
+from aclbench.measure.verify import Accuracy, judge
 from aclbench.measure.workload import Workload
 from aclbench.messages import Beacon
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import Malformed, effort, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.ops.operator import Call
+from aclbench.ops.operator import Call, Results
+from aclbench.ops.own.definition import Definition, functions_of
 from aclbench.options import Options
 from aclbench.units import format_bytes
 
@@ -55,20 +62,72 @@ class Measurer:
         self.block = Block(backend, beacon, random.Random(options.seed))
         self._free_bytes = 0
         self._workloads: dict[object, Workload] = {}  # only the latest
+        self._curves: dict[object, Curve] = defaultdict(Curve)
+        self._own_references: set[Case] = set()
 
-    def _call(self, case: Case) -> tuple[Call, list[Tensor] | None]:
-        """As the case's implementation makes it, with a benchmark's inputs."""
+    def _call(self, case: Case) -> tuple[Call, Source]:
+        """As the case's implementation makes it, and where its inputs come from."""
         call = resolve(case, self._catalogue)
+        if definition := cast("Definition | None", call.op.definition):
+            for function in functions_of(
+                definition
+            ).values():  # or the reference's import would set them for all
+                settings_of(function, definition["folder"])
         if not call.op.benchmark:
-            return call if self._backend.info.backend == "npu" and not case.impl else call.plain(), None
+            call = call if self._backend.info.backend == "npu" and not case.impl else call.plain()
+            return call, partial(self._storages, call)
         if (key := (case.op, case.dtypes, case.sizes)) not in self._workloads:
-            self._workloads.clear()
+            if self._workloads:
+                self._workloads.popitem()[1].forget()
             self._workloads[key] = Workload(call, self._options.seed)
-        return replace(self._workloads[key].call, case=case, code=call.code), self._workloads[key].storages
+        workload = self._workloads[key]
+        if case.impl == workload.own_reference:
+            self._own_references.add(case)
+        return replace(workload.call, case=case, code=call.code), workload.storages
 
-    def _prepare(
-        self, index: int, call: Call, storages: list[Tensor] | None, room: int, spare: int
-    ) -> Member:
+    def _storages(self, call: Call, draw: Draw) -> list[Tensor] | None:
+        if draw.change and not changeable(call):
+            return None
+        try:
+            return make_storages(call, self._options.seed, draw)
+        except Malformed as error:  # from a user's own function for the inputs
+            if draw.change:
+                return None
+            raise CaseFailure("error", str(error)) from None
+
+    def _open(self, call: Call, storages: Sequence[Tensor]) -> Bench:
+        if not (call.code or call.op.definition):
+            return self._backend.open(call, storages)
+        settings = settings_of(call.code["function"], call.code["folder"]) if call.code else Settings()
+        with settings:
+            return settings.around(self._backend.open(call, storages))
+
+    def _second_kernel(self, case: Case, room: int) -> Results | None:
+        with suppress(CaseFailure, NoRoom):
+            call, source = self._call(replace(case, impl=""))
+            if self._backend.least_bytes(call) <= room and (storages := source(TIMED)) is not None:
+                with closing(self._backend.open(call, storages)) as bench:
+                    judge(call, list(map(view, storages, call.inputs)), results := bench.result(room))
+                    return results
+        return None
+
+    def _check(
+        self, index: int, call: Call, bench: Bench, source: Source, storages: list[Tensor], room: int
+    ) -> tuple[Accuracy, Check | None]:
+        """torch's own kernel is checked once. It is what shows which other values are fair."""
+        case, alive = call.case, partial(self._beacon.set, index, "checking")
+        alive()
+        if not call.code and (case.impl or self._backend.info.backend != "npu"):
+            inputs = list(map(view, storages, call.inputs))
+            return judge(call, inputs, bench.result(room), bench.result_shapes), None
+        curve = self._curves[replace(case, shapes=(), sizes=(), cache="")]
+        control = partial(passes_in_torch, call.plain(), self._options.seed)
+        check = Check(call, cast(Inspected, bench), source, control, curve)
+        return check.first(
+            storages, room, lambda: self._second_kernel(case, room - bench.held_bytes), alive
+        ), check
+
+    def _prepare(self, index: int, call: Call, source: Source, room: int, spare: int) -> Member:
         for dtype in (spec.dtype for spec in call.tensors):
             if why := why_too_old(f"a tensor of {dtype}", DTYPES[dtype].since_torch):
                 raise CaseFailure("unsupported", why)
@@ -77,22 +136,19 @@ class Measurer:
         on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
         if on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
+        storages = source(TIMED) or []
+        bench = self._open(call, storages)
         try:
-            storages = make_storages(call, self._options.seed) if storages is None else storages
-        except Malformed as error:  # from a user's own function for the inputs
-            raise CaseFailure("error", str(error)) from None
-        bench = self._backend.open(call, storages)
-        try:
-            self._beacon.set(index, "checking")
-            inputs = [view(storage, spec) for storage, spec in zip(storages, call.inputs, strict=True)]
-            accuracy = judge(call, inputs, bench.result(room), bench.result_shapes)
+            accuracy, check = self._check(index, call, bench, source, storages, room)
             self._beacon.set(index, "timing")
             launch_us = bench.tune(min(spare, room - bench.held_bytes))
         except (CaseFailure, NoRoom):
             bench.close()
             raise
         figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}
-        return Member(index, call.case, bench, launch_us, {**accuracy.cautions, **bench.cautions}, figures)
+        return Member(
+            index, call.case, bench, launch_us, {**accuracy.cautions, **bench.cautions}, figures, check
+        )
 
     def admit(self, index: int, case: Case, impls: int = 1) -> bool:
         """Add a case to the block, or return False if it must wait for an empty one.
@@ -106,7 +162,7 @@ class Measurer:
             self._free_bytes = self._backend.free_bytes()
         budget = min(self._backend.block_bytes, self._free_bytes // 2)
         spare = budget // _SPARE_SHARE
-        call, storages = self._call(case)
+        call, source = self._call(case)
         joins = alone or self.block.members[-1].case.work == case.work
         room = (int(_HEADROOM * self._free_bytes) if joins else budget) - self.block.held_bytes
         # Its whole spare share is kept for each case, so that its launches do not depend on its neighbours.
@@ -114,13 +170,24 @@ class Measurer:
         if not joins and (needed > room or self.block.least_seconds > _BLOCK_SECONDS):
             return False
         try:
-            self.block.members.append(self._prepare(index, call, storages, room, spare))
+            self.block.members.append(self._prepare(index, call, source, room, spare))
         except NoRoom as lack:
             if alone:
                 where = "host" if self._backend.info.backend == "cpu" else "device"
                 raise _no_room(lack.needed_bytes, self._free_bytes, where) from None
             return False
         return True
+
+    def _doubt_own_references(self, members: Sequence[Member]) -> None:
+        """A function that is its own reference is right only if another one agrees with it."""
+        agreed = {m.case.work for m in members if not m.failure and m.case not in self._own_references}
+        for member in members:
+            if member.case in self._own_references and member.case.work not in agreed:
+                member.cautions.setdefault(
+                    "unchecked",
+                    f"{member.case.impl} is its own reference, and no other implementation agrees with it; "
+                    f"write one after `@{member.case.op}.reference`",
+                )
 
     def measure(
         self,
@@ -141,8 +208,7 @@ class Measurer:
                 while index < len(cases) and self.admit(index, cases[index], impls[cases[index].work]):
                     index += 1
             except CaseFailure as failure:
-                figures = {"max_error": failure.max_error} if isinstance(failure, WrongResult) else {}
-                yield [Outcome(cases[index], failure.status, failure.reason, figures)]
+                yield [Outcome(cases[index], failure.status, failure.reason, failure.figures)]
                 index += 1
                 if index < len(cases):
                     continue
@@ -151,6 +217,7 @@ class Measurer:
                 share = sum(weights[:index]) / sum(weights)
                 deadline = began + seconds * share
                 yield from ([] for _ in self.block.sample(deadline, self._options.timeout_s, rounds))
+                self._doubt_own_references(members)
                 if then:
                     then([member for member in members if not member.failure])
                 yield self.block.close()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aclbench.measure import stoprule
+from aclbench.measure.check import Check
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Visit
 from aclbench.measure.summary import by_round, summarise, usable
 from aclbench.messages import Beacon
@@ -27,6 +28,7 @@ class Member:
     launch_us: float
     cautions: dict[str, str]
     figures: dict[str, Any] = field(default_factory=dict)  # those that the check gave
+    check: Check | None = None
     visits: list[Visit] = field(default_factory=list)
     seconds: float = 0.0
     rounds: int | None = None
@@ -49,7 +51,7 @@ class Member:
 
     def outcome(self) -> Outcome:
         if self.failure:
-            return Outcome(self.case, self.failure.status, self.failure.reason)
+            return Outcome(self.case, self.failure.status, self.failure.reason, self.failure.figures)
         figures, cautions = summarise(self.visits, self.cut_by)
         figures |= {"launches": self.bench.launches, **self.bench.figures, **self.figures}
         samples = tuple(sample for visit in self.visits for sample in visit.samples)
@@ -98,6 +100,8 @@ class Block:
                 try:
                     if visit := member.bench.visit(len(member.visits)):
                         member.visits.append(visit)
+                        if member.check:
+                            member.check.after_round()
                 except CaseFailure as failure:
                     member.failure = failure
                 member.seconds += time.monotonic() - began
@@ -124,6 +128,13 @@ class Block:
                 elif member.seconds * (1 + 1 / max(1, len(member.visits))) > case_seconds:
                     member.cut_by = "--timeout" if member.wants_more else None
             yield
+        for member in self.members:
+            if member.check and not member.failure:
+                self.beacon.set(member.index, "checking")
+                try:
+                    member.check.last()
+                except CaseFailure as failure:
+                    member.failure = failure
 
     def close(self) -> list[Outcome]:
         """The outcomes. The block is then empty, and its memory free."""

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 
 from aclbench.dtypes import DTYPES, integer_range, is_exact
-from aclbench.measure.data import POISON_BYTE, torch_dtype
+from aclbench.measure.data import POISON_BYTE, WIDE, torch_dtype
 from aclbench.ops.operator import Call
 from aclbench.ops.tensors import TensorSpec
-
-WIDE = {"bool": torch.int64, "int": torch.int64, "float": torch.float64, "complex": torch.complex128}
 
 
 class Bounds(NamedTuple):
@@ -60,14 +58,16 @@ class Gauge:
     def __init__(self, call: Call, spec: TensorSpec) -> None:
         self._dtype = dtype = spec.dtype
         self._in_steps = spec.check == "step"
+        self.is_relative = not (self._in_steps or is_exact(dtype))
         self.bounds = _EQUAL
         if self._in_steps:
             self.bounds = _ONE_STEP
         elif not is_exact(dtype):
             computed_in = call.result_dtype if DTYPES[call.result_dtype].bits > 8 else dtype
             self.bounds = max(BOUNDS[dtype], BOUNDS.get(computed_in, _EQUAL))  # the coarser
-            scale = call.op.scale(call) if spec.scale is None else spec.scale
-            self._scale = scale + torch.finfo(torch_dtype(dtype)).tiny
+            if call.code:  # that allowance is for the vendor's own kernels
+                self.bounds = self.bounds._replace(near_zero=0)
+            self._tiny = torch.finfo(torch_dtype(dtype)).tiny
             self._slack, self._gain = call.op.slack(call), call.op.gain(call)
 
     def _ranks(self, values: Tensor) -> Tensor:
@@ -81,11 +81,11 @@ class Gauge:
         ranks = torch.where(codes < 128, codes, 128 - codes) if dtype.is_signed else codes
         return ranks.masked_fill_(~values.float().isfinite(), math.inf)
 
-    def errors(self, got: Tensor, expected: Tensor) -> tuple[Tensor, float]:
+    def errors(self, got: Tensor, expected: Tensor, sizes: Tensor | None) -> tuple[Tensor, float]:
         """Each element's error, and the largest.
 
-        That is (|got - expected| - slack) / (gain * (|expected| + scale)), at least 0 and never NaN. Of
-        integers it is the plain difference, and of quantised values the number of steps between them.
+        That is (|got - expected| - slack) / (gain * sizes), at least 0 and never NaN. Of integers it is the
+        plain difference, and of quantised values the number of steps between them. Those need no `sizes`.
         """
         if self._in_steps:
             errors = (self._ranks(got) - self._ranks(expected)).abs_().nan_to_num_(math.inf, math.inf)
@@ -102,7 +102,8 @@ class Gauge:
         errors = self._differences(got, expected)
         if self._slack:
             errors.sub_(self._slack).clamp_(min=0)
-        errors.div_((expected if expected.is_complex() else expected.double()).abs().add_(self._scale))
+        assert sizes is not None
+        errors.div_(sizes + self._tiny)
         if self._gain != 1:
             errors.div_(self._gain)
         if not (largest := float(errors.max())) <= self.bounds.ours:
@@ -112,10 +113,15 @@ class Gauge:
             largest = float(errors.max())
         return errors, largest
 
+    def is_held(self, expected: Tensor) -> Tensor:
+        """Which elements are numbers that the dtype holds with room to spare."""
+        most = torch.finfo(torch_dtype(self._dtype)).max / 2 if self.is_relative else math.inf
+        return (expected if expected.is_complex() else expected.double()).abs() < most
+
     def refused(self, got: Tensor, expected: Tensor, errors: Tensor) -> Tensor:
         """Which elements are past the vendor's bound for the worst one."""
         past = errors > self.bounds.vendors_worst
-        if is_exact(self._dtype) or self._in_steps:
+        if not self.is_relative:
             return past
         small = expected.to(WIDE[DTYPES[self._dtype].kind]).abs() < self.bounds.near_zero
         return past & ~(small & (self._differences(got, expected) <= self.bounds.near_zero_difference))

@@ -13,10 +13,13 @@ from torch.utils._pytree import tree_flatten
 
 from aclbench.cann.install import release
 from aclbench.dtypes import DTYPES, integer_range, parse_dtype
+from aclbench.measure.draws import SHIFT, TIMED, Draw
+from aclbench.ops.families.defaults import AROUND_ZERO
 from aclbench.ops.operator import Call, Results
-from aclbench.ops.tensors import NZ, Range, TensorSpec
+from aclbench.ops.tensors import NZ, Fill, Range, TensorSpec
 
 ALIGNMENT = 512
+WIDE = {"bool": torch.int64, "int": torch.int64, "float": torch.float64, "complex": torch.complex128}
 
 # Outputs start as this byte. It reads as NaN or as a number near the limit in every dtype, so a kernel that
 # writes nothing cannot pass the check.
@@ -96,6 +99,10 @@ def as_results(outputs: Sequence[Tensor | None]) -> Results:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
+def as_outputs(results: Results) -> Sequence[Tensor | None]:
+    return results if isinstance(results, tuple) else [results]
+
+
 def _generator(position: int, seed: int) -> torch.Generator:
     return torch.Generator().manual_seed((seed * len(_PATTERN_LENGTHS) + position) % 2**63)
 
@@ -119,25 +126,59 @@ def _pattern(dtype: str, values: Range, position: int, seed: int) -> Tensor:
     return (torch.view_as_complex(parts) if kind == "complex" else parts[:, 0]).to(torch_dtype(dtype))
 
 
-def _drawn(spec: TensorSpec, values: Range, position: int, seed: int) -> Tensor:
-    plain = spec.plain()
-    storage = torch.empty(padded_bytes(plain), dtype=torch.uint8)
-    elements, pattern = storage.view(torch_dtype(spec.dtype)), _pattern(spec.dtype, values, position, seed)
+def _drawn(spec: TensorSpec, pattern: Tensor) -> Tensor:
+    """The bytes of a plain tensor."""
+    storage = torch.empty(padded_bytes(spec), dtype=torch.uint8)
+    elements = storage.view(torch_dtype(spec.dtype))
     whole, rest = divmod(elements.numel(), pattern.numel())
     elements[: whole * pattern.numel()].view(whole, pattern.numel()).copy_(pattern)
     elements[whole * pattern.numel() :].copy_(pattern[:rest])
-    return storage if spec.is_plain else store(view(storage, plain), spec)
+    return storage
 
 
-def make_storages(call: Call, seed: int) -> list[Tensor]:
+def _fills(call: Call) -> list[Fill]:
+    ranges = call.op.domain(call)
+    return [spec.fill or ranges[min(position, len(ranges) - 1)] for position, spec in enumerate(call.inputs)]
+
+
+def usual_values(call: Call, count: int) -> list[Tensor]:
+    """Widened values for each input of an elementwise operator."""
+    return [
+        _pattern(spec.dtype, fill, position, 0)[:count].to(WIDE[DTYPES[spec.dtype].kind], copy=True)
+        for position, (spec, fill) in enumerate(zip(call.inputs, _fills(call), strict=True))
+    ]
+
+
+def changeable(call: Call) -> dict[int, float | None]:
+    """The inputs that a draw may change, by position, with the reach of those that may leave their range.
+
+    A range on one side of zero is taken for the operator's domain, and so is any that the user gave.
+    """
+    return {
+        position: max(-fill.low, fill.high)
+        if fill.low < 0 < fill.high and (fill == AROUND_ZERO or not call.op.definition)
+        else None
+        for position, (spec, fill) in enumerate(zip(call.inputs, _fills(call), strict=True))
+        if isinstance(fill, Range) and not (fill.step or fill.non_finite) and spec.numel
+        if DTYPES[spec.dtype].kind == "float" and DTYPES[spec.dtype].bits > 8
+    }
+
+
+def make_storages(call: Call, seed: int, draw: Draw = TIMED) -> list[Tensor]:
     """The bytes of each input, with values that are valid for the operator."""
-    storages, ranges = [], call.op.domain(call)
-    for position, spec in enumerate(call.inputs):
-        fill = spec.fill or ranges[min(position, len(ranges) - 1)]
-        if isinstance(fill, Range):
-            storages.append(_drawn(spec, fill, position, seed))
-        else:
-            storages.append(store(fill(torch, _generator(position, seed), spec), spec))
+    storages, reaches = [], changeable(call) if draw.change else {}
+    for position, (spec, fill) in enumerate(zip(call.inputs, _fills(call), strict=True)):
+        if not isinstance(fill, Range):
+            storages.append(store(fill(torch, _generator(position, seed + draw.shift), spec), spec))
+            continue
+        pattern = _pattern(spec.dtype, fill, position, seed)
+        start = draw.shift * SHIFT % len(pattern)
+        storage = _drawn(spec.plain(), torch.cat([pattern[start:], pattern[:start]]) if start else pattern)
+        if position in reaches:
+            values = (whole := view(storage, spec.plain())).contiguous()
+            draw.apply(values, list(reaches).index(position), reaches[position])
+            whole.copy_(values)
+        storages.append(storage if spec.is_plain else store(view(storage, spec.plain()), spec))
     if call.op.prepare:
         tensors = list(map(view, storages, call.inputs))
         call.op.prepare(torch, call, call.named(tensors))

@@ -109,7 +109,10 @@ class GraphBench(StreamBench):
         if self._waits():
             raise CaseFailure("unsupported", f"{_CANNOT}, since it waits for the device, as `.item()` does")
         self._capture()
-        return self._checked(self._graph.replay)
+        return self.again()
+
+    def again(self) -> Results:
+        return self._checked(self._graph.replay, self.launches)
 
     def _take(self, launches: int) -> None:
         if launches != self.launches:
@@ -136,6 +139,7 @@ class GraphBench(StreamBench):
             host_us.append((perf_counter_ns() - began) / 1000)
 
         reading = self._line.busy(Work(replay, prepare, prime), self._pace)
+        self._timed = launches
         device_us = max(0.0, reading.device_us - bare_us) / launches
         return Sample(round_index, device_us, None, host_us[-1], reading.host_bound)
 

@@ -20,6 +20,7 @@ class CaseFailure(Exception):
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(reason)
         self.status, self.reason = status, reason
+        self.figures: dict[str, Any] = {}
 
 
 class Fault(Exception):
@@ -98,6 +99,28 @@ class Bench(Protocol):
         """Launch once, cold or warm as a sample would, with only the launch inside `mark`."""
 
     def close(self) -> None: ...
+
+
+class Inspected(Bench, Protocol):
+    """The bench of any kernel but torch's own, which is checked only once."""
+
+    again_us: float
+    """The wall time of the launch in the latest `again`."""
+
+    def again(self) -> Results:
+        """After `result`: run once more, into spoiled outputs."""
+
+    def timed_results(self, most: int) -> list[Results]:
+        """Right after a round: the outputs of its last launches, as far as they still exist."""
+
+    def load(self, storages: Sequence[Tensor]) -> None:
+        """Put other values into the inputs' buffers."""
+
+    def inputs(self) -> list[Tensor]:
+        """The bytes that each launch is given, on the host."""
+
+    def trespass(self, storages: Sequence[Tensor]) -> str | None:
+        """What the launches since these were loaded have written that they must not."""
 
 
 class Backend(Protocol):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,8 +13,7 @@ from torch import Tensor
 
 from aclbench.dtypes import DTYPES, is_exact
 from aclbench.errors import is_out_of_memory
-from aclbench.measure.bounds import WIDE
-from aclbench.measure.data import torch_dtype
+from aclbench.measure.data import WIDE, torch_dtype
 from aclbench.model import Shape
 from aclbench.ops.expected import At, Precision, spans, spread_out
 from aclbench.ops.geometry import Split
@@ -26,9 +26,10 @@ _MOST_NUMEL = 2**27  # of an elementwise result, which one core checks in about 
 Index = tuple[int | slice, ...]
 
 
-def _widen(tensor: Tensor, spec: TensorSpec) -> Tensor:
+def _widen(precision: Precision, tensor: Tensor, spec: TensorSpec) -> Tensor:
     """Always a copy, since a reference may write to its inputs."""
-    return tensor.to(WIDE[DTYPES[spec.dtype].kind], copy=True)
+    wide: Tensor = precision.shaken(tensor.to(WIDE[DTYPES[spec.dtype].kind], copy=True))
+    return wide
 
 
 def _pieces(shape: Shape) -> Iterator[Index]:
@@ -56,23 +57,26 @@ def _spans(call: Call, split: Split) -> list[slice]:
     return spans(length, max(spec.numel for spec in cut), call.flops or 0)
 
 
-def _parts(call: Call, inputs: Sequence[Tensor]) -> Iterator[tuple[list[Tensor], list[Index]]]:
+def _parts(
+    call: Call, inputs: Sequence[Tensor], precision: Precision
+) -> Iterator[tuple[list[Tensor], list[Index]]]:
     """Widened inputs, and where in each output their results belong."""
+    widen = partial(_widen, precision)
     if call.op.geometry.outputs is None:
         spread = [tensor.expand(call.output.shape) for tensor in inputs]
         pieces = list(_pieces(call.output.shape))
         for index in spread_out(pieces, _MOST_NUMEL / max(1, call.output.numel)):
-            yield [_widen(t[index], spec) for t, spec in zip(spread, call.inputs, strict=True)], [index]
+            yield [widen(t[index], spec) for t, spec in zip(spread, call.inputs, strict=True)], [index]
     elif not any(spec.numel for spec in call.outputs):
         return
     elif (split := _split(call)) is None:
-        yield list(map(_widen, inputs, call.inputs)), [()] * len(call.outputs)
+        yield list(map(widen, inputs, call.inputs)), [()] * len(call.outputs)
     else:
         given = list(zip(inputs, call.inputs, split.inputs, strict=True))
-        whole = [_widen(tensor, spec) if axis is None else tensor for tensor, spec, axis in given]
+        whole = [widen(tensor, spec) if axis is None else tensor for tensor, spec, axis in given]
         for span in _spans(call, split):
             wide = [
-                kept if axis is None else _widen(tensor[_along(spec, axis, span)], spec)
+                kept if axis is None else widen(tensor[_along(spec, axis, span)], spec)
                 for kept, (tensor, spec, axis) in zip(whole, given, strict=True)
             ]
             yield (
@@ -110,9 +114,9 @@ class Expectation(NamedTuple):
     operands: Sequence[Tensor] = ()  # element by element, where the operator works so
 
 
-def _of_reference(call: Call, inputs: Sequence[Tensor]) -> Iterator[Expectation]:
+def _of_reference(call: Call, inputs: Sequence[Tensor], precision: Precision) -> Iterator[Expectation]:
     assert call.op.reference is not None
-    for wide, indexes in _parts(call, inputs):
+    for wide, indexes in _parts(call, inputs, precision):
         results: Any = call.op.reference(call, *wide)
         expected = [
             torch.as_tensor(one) for one in (results if isinstance(results, tuple | list) else [results])
@@ -141,11 +145,17 @@ def _of_expected(call: Call, inputs: Sequence[Tensor], precision: Precision) -> 
                     yield Expectation(call.output_positions.index(position), index, values.detach())
 
 
-def expectations(call: Call, inputs: Sequence[Tensor], second: bool = False) -> Iterator[Expectation]:
-    """From the reference in float64, or from the `second`, which computes as a good kernel would."""
-    precision = Precision(torch, torch_dtype(call.case.dtypes[0]) if second else None)
+def expectations(
+    call: Call, inputs: Sequence[Tensor], second: bool = False, jitter: float = 0
+) -> Iterator[Expectation]:
+    """From the reference in float64, or from the `second`, which computes as a good kernel would.
+
+    Whatever the size of the `jitter`, the same inputs go up and the same go down.
+    """
+    held = torch_dtype(call.case.dtypes[0]) if second else None
+    precision = Precision(torch, held, jitter, torch.Generator().manual_seed(0) if jitter else None)
     try:
-        yield from _of_expected(call, inputs, precision) if call.op.expected else _of_reference(call, inputs)
+        yield from (_of_expected if call.op.expected else _of_reference)(call, inputs, precision)
     except Exception as error:  # it may be a user's code
         if isinstance(error, NoReference) or is_out_of_memory(error):
             raise

@@ -5,12 +5,15 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
+from time import perf_counter_ns
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from aclbench.measure.data import padded_bytes
+from aclbench.measure.guards import GUARD_BYTES, Guarded, changed_inputs, with_slack
 from aclbench.measure.protocol import NoRoom, Visit, clean_or_all
 from aclbench.measure.sequence import HOPELESS, BusyStream, Pace, Work
 from aclbench.measure.stoprule import is_steady
@@ -51,11 +54,25 @@ class StreamBench:
         self.cautions: Mapping[str, str] = {}
         self._synchronizes = False
 
-        self._slots = [[line.allocate(size) for size in self._sizes]]
+        self.again_us = 0.0
+        self._timed = 1  # the launches of the latest sample
+
+        self._guarded = [
+            self._guard(size, spec.storage_bytes, position)
+            for position, (size, spec) in enumerate(zip(self._sizes, subject.tensors, strict=True))
+        ]
+        self._guarded_workspace: Guarded | None = None
+        self._slots = [[one.buffer for one in self._guarded]]
         for buffer, storage in zip(self._slots[0], storages, strict=False):
             buffer.copy_(storage.view(torch.int32))
         self._storages = [storage.view(torch.int32) for storage in storages]  # until the first call is over
         self._originals: dict[int, Tensor] = {}
+
+    def _guard(self, size: int, used: int, position: int | None = None) -> Guarded:
+        is_input = position is not None and position < len(self._call.inputs)
+        may_write = not is_input or position in (*self._call.updated, *self._call.scratch)
+        lead = GUARD_BYTES if self._subject.takes_addresses else 0
+        return Guarded(self._line.allocate, size, with_slack(used) if may_write else size, lead, is_input)
 
     @property
     def _updated_bytes(self) -> int:
@@ -90,7 +107,10 @@ class StreamBench:
         if size and (len(self._workspaces) < count or 4 * self._workspaces[0].numel() < size):
             self._line.synchronize()
             self._workspaces.clear()
-            self._workspaces += [self._line.allocate(size) for _ in range(count)]
+            self._guarded_workspace = None  # frees it first
+            self._guarded_workspace = self._guard(size, size)
+            self._workspaces += [self._guarded_workspace.buffer]
+            self._workspaces += [self._line.allocate(size) for _ in range(1, count)]
             self._addresses = [workspace.data_ptr() for workspace in self._workspaces]
 
     def _workspace(self, launch: int) -> int | None:
@@ -112,11 +132,11 @@ class StreamBench:
         return times
 
     def _keep_originals(self) -> None:
-        """Of the inputs that the call is known to overwrite, and of those that a function turned out to."""
+        """Of the inputs that the call must overwrite, and of those that it may and turned out to."""
+        call = self._call
         for position, storage in enumerate(self._storages):
-            if position in self._call.updated or (
-                self._subject.may_change_inputs and not torch.equal(self._slots[0][position].cpu(), storage)
-            ):
+            may = position in call.scratch if call.code else self._subject.may_change_inputs
+            if position in call.updated or (may and not torch.equal(self._slots[0][position].cpu(), storage)):
                 self._originals[position] = self._line.allocate(self._sizes[position]).copy_(storage)
         self._storages.clear()
 
@@ -125,14 +145,51 @@ class StreamBench:
         self._query(1)
         self._subject.launch(self._workspace(0))
 
-    def _checked(self, launch: Callable[[], object]) -> Results:
-        self._restore(1)
-        self._subject.poison(self._slots[0])
-        launch()
-        self._line.synchronize()
-        outputs = self._subject.outputs(self._slots[0])
+    def _outputs(self, launches: int, back: int = 0) -> Results:
+        outputs = self._subject.outputs(self._slots[(launches - 1 - back) % len(self._slots)], back)
         self.result_shapes = self._subject.result_shapes()
         return outputs
+
+    def _checked(self, launch: Callable[[], object], launches: int) -> Results:
+        self._restore(launches)
+        self._subject.poison(self._slots[(launches - 1) % len(self._slots)])
+        began = perf_counter_ns()
+        launch()
+        self._line.synchronize()
+        self.again_us = (perf_counter_ns() - began) / 1000
+        return self._outputs(launches)
+
+    def again(self) -> Results:
+        return self._checked(self._launch_once, 1)
+
+    def timed_results(self, most: int) -> list[Results]:
+        # Warm launches share the outputs that are not inputs too, so only the last one's are whole.
+        apart = self._timed if self._cold else 1
+        return [
+            self._outputs(self._timed, back)
+            for back in range(int(min(most, apart, self._subject.results_held)))
+        ]
+
+    def load(self, storages: Sequence[Tensor]) -> None:
+        for position, storage in enumerate(storages):
+            first = self._slots[0][position].copy_(storage.view(torch.int32))
+            for other in (*(slot[position] for slot in self._slots), self._originals.get(position, first)):
+                if other is not first:
+                    other.copy_(first)
+        self._line.synchronize()
+
+    def inputs(self) -> list[Tensor]:
+        buffers = self._slots[0][: len(self._call.inputs)]
+        return [self._originals.get(at, buffer).cpu().view(torch.uint8) for at, buffer in enumerate(buffers)]
+
+    def trespass(self, storages: Sequence[Tensor]) -> str | None:
+        call, workspace = self._call, self._guarded_workspace
+        found = chain(
+            changed_inputs(call, lambda at: self._slots[0][at].cpu().view(torch.uint8), storages, slack=True),
+            *(one.breaches(call.name_of(at)) for at, one in enumerate(self._guarded)),
+            workspace.breaches("its workspace") if workspace else (),
+        )
+        return next(found, None)
 
     def _begin(self, room_bytes: int) -> None:
         self._subject.bind(self._slots[0])
@@ -149,7 +206,7 @@ class StreamBench:
 
     def result(self, room_bytes: int) -> Results:
         self._begin(room_bytes)
-        return self._checked(self._launch_once)
+        return self.again()
 
     def _waits(self) -> bool:
         def prepare(count: int) -> None:
@@ -235,6 +292,7 @@ class StreamBench:
                     between()
 
         reading = self._line.busy(Work(launch, prepare, prime), self._pace, launches)
+        self._timed = len(launch_us)
         device_us = max(0.0, reading.device_us)  # a call may launch no kernel
         return Sample(
             round_index, device_us, median_of_known(query_us), median_of_known(launch_us), reading.host_bound
@@ -281,6 +339,8 @@ class StreamBench:
         self._line.synchronize()
         self._subject.close()
         self._slots.clear()
+        self._guarded.clear()
+        self._guarded_workspace = None
         self._workspaces.clear()
         self._originals.clear()
         self._storages.clear()

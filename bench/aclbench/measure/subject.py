@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,6 +29,10 @@ class Subject(ABC):
     has_temporaries = False
     """Whether it frees some of that, which the allocator would then give to the next launch."""
     may_change_inputs = False
+    takes_addresses = False
+    """If so, a buffer may begin within an allocation. torch may copy a tensor that has such an offset."""
+    results_held: float = math.inf
+    """How many of the last launches still have their results, if each had buffers of its own."""
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -75,8 +80,8 @@ class Subject(ABC):
         for result in buffers[len(self.call.inputs) :]:
             result.fill_(POISON_BYTE * 0x01010101)
 
-    def outputs(self, buffers: Sequence[Tensor]) -> Results:
-        """On the host, once the last launch has ended."""
+    def outputs(self, buffers: Sequence[Tensor], back: int = 0) -> Results:
+        """On the host, of the launch that had these buffers and came so many before the last."""
         on_host = (buffers[position].cpu().view(torch.uint8) for position in self.call.output_positions)
         return as_results(list(map(view, on_host, self.call.outputs)))
 

@@ -12,15 +12,14 @@ import torch
 from torch import Tensor
 
 from aclbench.measure.bounds import Gauge
-from aclbench.measure.data import torch_dtype
+from aclbench.measure.data import as_outputs, torch_dtype
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.reference import Expectation, NoReference, expectations
+from aclbench.measure.scales import FEW, SHARE, Terms, magnitudes, typical, usual_size, with_terms
+from aclbench.measure.ties import differ_in_ties
 from aclbench.model import Shape, format_shape
 from aclbench.ops.operator import Call, Results
 from aclbench.ops.tensors import TensorSpec
-
-# The mean error of a few elements says no more than their worst, and would leave no room between the bounds.
-_FEWEST_FOR_MEAN = 32
 
 
 def _number(value: Tensor) -> str:
@@ -47,6 +46,20 @@ class _Ratios(NamedTuple):
 _USUAL_RATIOS, _LOOSEST_RATIOS = _Ratios(5, 1.5, 1.5), _Ratios(10, 2, 2)
 
 
+class Scrutiny(NamedTuple):
+    """How a result is judged."""
+
+    floors: Sequence[float] = ()
+    """Each output's typical size on the timed values, below which no kernel is held to account."""
+    most: float = math.inf
+    """The elements of each output after which the comparison may stop."""
+    extreme: bool = False
+    """Only the worst element counts, and none where the reference jumps or leaves the dtype."""
+
+
+WHOLE = Scrutiny()
+
+
 @dataclass
 class _Tally:
     """What has been seen of one output."""
@@ -54,6 +67,10 @@ class _Tally:
     gauge: Gauge
     label: str
     shape: Shape
+    scale: float | None
+    floor: float
+    extreme: bool
+    due: int
     checked: int = 0
     total: float = 0.0
     squares: float = 0.0
@@ -61,10 +78,25 @@ class _Tally:
     past_ours: int = 0
     past_vendors: int = 0
     worst: str = ""
+    typical: float = 0.0
+    varies: bool = False
 
-    def add(self, got: Tensor, expectation: Expectation) -> None:
+    def _sizes(self, expected: Tensor, terms: Terms | None) -> Tensor | None:
+        if not self.gauge.is_relative:
+            return None
+        sizes = magnitudes(expected)
+        own = max(typical(sizes), self.floor)
+        self.typical = self.typical or own
+        if self.scale is not None:
+            return sizes.add_(self.scale)
+        return sizes.add_(SHARE * (own + terms.sizes if terms else own))
+
+    def add(self, got: Tensor, expectation: Expectation, terms: Terms | None) -> None:
         _, index, expected, operands = expectation
-        errors, largest = self.gauge.errors(got, expected)
+        errors, largest = self.gauge.errors(got, expected, self._sizes(expected, terms))
+        if self.extreme and largest > self.gauge.bounds.ours:
+            open_ = ~self.gauge.is_held(expected)
+            largest = float(errors.masked_fill_(open_ | terms.jumps if terms else open_, 0).max())
         self.checked += got.numel()
         if largest:
             self.total += float(errors.sum())
@@ -96,7 +128,7 @@ class _Tally:
     def wrong(self) -> str | None:
         if self.past_vendors:
             return self._difference
-        if self.past_ours and self.checked >= _FEWEST_FOR_MEAN:
+        if self.past_ours and self.checked >= FEW and not self.extreme:
             mean, bound = self.total / self.checked, self.gauge.bounds.vendors_mean
             if mean > bound:
                 return f"{self._difference}; the mean error, {mean:.3g}, is past the vendor's {bound:.3g}"
@@ -125,19 +157,30 @@ class Accuracy:
     max_error: float | None = None
     cautions: dict[str, str] = field(default_factory=dict)
     checked_share: float | None = None
+    sizes: Sequence[float] = field(default=(), compare=False)
+    """The typical size of each output."""
 
 
 class WrongResult(CaseFailure):
     def __init__(self, reason: str, max_error: float) -> None:
         super().__init__("wrong", reason)
         self.max_error = max_error if math.isfinite(max_error) else None  # JSON has no infinity
+        self.figures = {"max_error": self.max_error}
 
 
-def _tallies(call: Call) -> list[_Tally]:
-    several = len(call.outputs) > 1
+def _tallies(call: Call, scrutiny: Scrutiny) -> list[_Tally]:
+    several, floors = len(call.outputs) > 1, scrutiny.floors or [0.0] * len(call.outputs)
     return [
-        _Tally(Gauge(call, spec), f" of {call.name_of(position)}" if several else "", spec.shape)
-        for position, spec in zip(call.output_positions, call.outputs, strict=True)
+        _Tally(
+            Gauge(call, spec),
+            f" of {call.name_of(position)}" if several else "",
+            spec.shape,
+            spec.scale,
+            floor,
+            scrutiny.extreme,
+            due=0 if spec.check == "none" else spec.numel_written,
+        )
+        for position, spec, floor in zip(call.output_positions, call.outputs, floors, strict=True)
     ]
 
 
@@ -157,57 +200,105 @@ def _part(output: Tensor, spec: TensorSpec, expectation: Expectation, reported: 
     return got
 
 
-def _second_tallies(call: Call, inputs: Sequence[Tensor]) -> list[_Tally]:
-    tallies = _tallies(call)
-    for first, second in zip(
-        expectations(call, inputs), expectations(call, inputs, second=True), strict=True
-    ):
-        if first.values.numel():
-            tallies[first.output].add(second.values.to(torch_dtype(call.outputs[first.output].dtype)), first)
-    return tallies
+def _varies(values: Tensor) -> bool:
+    """Whether they are more than one constant, which a function could give without a look at its inputs."""
+    flat = values.reshape(-1)
+    flat = (flat if flat.is_complex() else flat.double()).nan_to_num(0, 0, 0)
+    return bool((flat != flat[0]).any() if len(flat) > 1 else flat.any())
 
 
-def _compare(call: Call, inputs: Sequence[Tensor], output: Results, shapes: Mapping[int, Shape]) -> Accuracy:
+@dataclass
+class _Comparison:
+    call: Call
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor | None]
+    shapes: Mapping[int, Shape]
+    scrutiny: Scrutiny
+
+    def _add(self, tally: _Tally, output: Tensor, expectation: Expectation, terms: Terms | None) -> None:
+        call, spec = self.call, self.call.outputs[expectation.output]
+        got = _part(output, spec, expectation, self.shapes.get(expectation.output))
+        if spec.shrinks:
+            tally.due, tally.shape = got.numel(), got.shape
+        if not got.numel() or spec.check == "none":
+            return
+        if call.op.is_own:
+            tally.varies = tally.varies or _varies(expectation.values)
+            if differ_in_ties(got, expectation.values, self.inputs):
+                got = expectation.values.to(got.dtype)
+        tally.add(got, expectation, terms)
+
+    def tallies(self, careful: bool) -> tuple[list[_Tally], list[_Tally]]:
+        """The result's and the second reference's. Only the `careful` way pays for the terms and for that."""
+        call, inputs, scrutiny = self.call, self.inputs, self.scrutiny
+        if careful and (usual := usual_size(call)):
+            scrutiny = scrutiny._replace(floors=[max([usual, *scrutiny.floors])])
+        own, others = _tallies(call, scrutiny), _tallies(call, scrutiny)
+        for tally, output in zip(own, self.outputs, strict=True):
+            tally.due *= output is not None
+        pieces = with_terms(call, inputs) if careful else ((one, None) for one in expectations(call, inputs))
+        seconds = expectations(call, inputs, second=True) if careful and call.op.two_references else None
+        for expectation, terms in pieces:
+            number = expectation.output
+            if seconds and (second := next(seconds).values).numel():
+                others[number].add(second.to(torch_dtype(call.outputs[number].dtype)), expectation, terms)
+            if (output := self.outputs[number]) is not None:
+                self._add(own[number], output, expectation, terms)
+            if scrutiny.most < math.inf and all(one.checked >= min(one.due, scrutiny.most) for one in own):
+                break
+        return own, others
+
+    def accuracy(self) -> Accuracy:
+        call, extreme = self.call, self.scrutiny.extreme
+        tallies, seconds = self.tallies(careful=False)
+        if any(tally.past_vendors if extreme else tally.past_ours for tally in tallies):
+            tallies, seconds = self.tallies(careful=True)
+        if extreme and any(second.wrong for second in seconds):
+            raise NoReference("the second reference fails on these values too")
+        largest = max(tally.largest for tally in tallies)
+        doubtful = [
+            (one, one.is_within(_LOOSEST_RATIOS, second))
+            for one, second in zip(tallies, seconds, strict=True)
+            if one.past_ours and not one.is_within(_USUAL_RATIOS, second)
+        ]
+        if why := next((tally.wrong for tally, excused in doubtful if tally.wrong and not excused), None):
+            raise WrongResult(why, largest)
+        cautions = {"imprecise": why} if doubtful and (why := doubtful[0][0].imprecise) else {}
+        each = zip(call.output_positions, call.outputs, self.outputs, strict=True)
+        absent = [at for at, spec, one in each if one is None and spec.check != "none" and spec.numel_written]
+        due = sum(tally.due for tally in tallies)
+        if absent and call.code:
+            names = ", ".join(map(call.name_of, absent))
+            cautions["unchecked"] = (
+                f"{call.case.impl} does not return {names}, so it may do less than {call.op.name}"
+            )
+        elif due and call.op.is_own and not any(tally.varies for tally in tallies):
+            cautions["unchecked"] = (
+                "the reference's result is a constant, which proves nothing; give inputs on which it depends"
+            )
+        checked = sum(min(tally.checked, tally.due) for tally in tallies)
+        return Accuracy(largest, cautions, checked / due if due else 1.0, [one.typical for one in tallies])
+
+
+def _compare(
+    call: Call,
+    inputs: Sequence[Tensor],
+    output: Results,
+    shapes: Mapping[int, Shape],
+    scrutiny: Scrutiny = WHOLE,
+) -> Accuracy:
     """Raises WrongResult or NoReference."""
-    outputs, tallies = output if isinstance(output, tuple) else [output], _tallies(call)
+    outputs = as_outputs(output)
+    if call.op.compare:
+        if flaw := call.op.compare(call, inputs, outputs):
+            raise WrongResult(flaw, math.inf)
+        return Accuracy(checked_share=1.0)
     if call.op.random:
         whole = all(one is not None for one in outputs)
         if whole and (flaw := call.op.random(torch, call, call.named([*inputs, *outputs]))):
             raise WrongResult(flaw, math.inf)
         return _unchecked(f"{call.op.name} draws at random, so its result is only known to be plausible")
-    due = [0 if spec.check == "none" else spec.numel_written for spec in call.outputs]
-    absent = [number for number, one in enumerate(outputs) if one is None and due[number]]
-    due = [0 if number in absent else count for number, count in enumerate(due)]
-    for expectation in expectations(call, inputs):
-        number, spec = expectation.output, call.outputs[expectation.output]
-        if outputs[number] is None:
-            continue
-        got = _part(outputs[number], spec, expectation, shapes.get(number))
-        if spec.shrinks:
-            due[number], tallies[number].shape = got.numel(), got.shape
-        if got.numel() and spec.check != "none":
-            tallies[number].add(got, expectation)
-    largest = max(tally.largest for tally in tallies)
-    doubtful = [(tally, False) for tally in tallies if tally.past_ours]
-    if doubtful and call.op.two_references:
-        pairs = zip(tallies, _second_tallies(call, inputs), strict=True)
-        worse = [
-            (one, second)
-            for one, second in pairs
-            if one.past_ours and not one.is_within(_USUAL_RATIOS, second)
-        ]
-        doubtful = [(one, one.is_within(_LOOSEST_RATIOS, second)) for one, second in worse]
-    if why := next((tally.wrong for tally, excused in doubtful if tally.wrong and not excused), None):
-        raise WrongResult(why, largest)
-    why = doubtful[0][0].imprecise if doubtful else None
-    checked = sum(min(tally.checked, count) for tally, count in zip(tallies, due, strict=True))
-    cautions = {"imprecise": why} if why else {}
-    if absent and call.code:
-        names = ", ".join(call.name_of(call.output_positions[number]) for number in absent)
-        cautions["unchecked"] = (
-            f"{call.case.impl} does not return {names}, so it may do less than {call.op.name}"
-        )
-    return Accuracy(largest, cautions, checked / sum(due) if any(due) else 1.0)
+    return _Comparison(call, inputs, outputs, shapes, scrutiny).accuracy()
 
 
 def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | None:
@@ -220,7 +311,11 @@ def mismatch(call: Call, inputs: Sequence[Tensor], output: Results) -> str | Non
 
 
 def judge(
-    call: Call, inputs: Sequence[Tensor], output: Results, shapes: Mapping[int, Shape] | None = None
+    call: Call,
+    inputs: Sequence[Tensor],
+    output: Results,
+    shapes: Mapping[int, Shape] | None = None,
+    scrutiny: Scrutiny = WHOLE,
 ) -> Accuracy:
     """A result is clean, `imprecise` or `unchecked`. A wrong one ends the case.
 
@@ -236,10 +331,10 @@ def judge(
         and f"the catalogue does not know what {call.op.name} gives for {call.unlisted_dtype}"
     )
     try:
-        return _compare(call, inputs, output, shapes or {})
+        return _compare(call, inputs, output, shapes or {}, scrutiny)
     except NoReference as lack:
-        if unlisted:
-            return _unchecked(f"{unlisted}: {lack}")
+        if unlisted or scrutiny is not WHOLE:
+            return _unchecked(f"{unlisted or 'these values have no reference'}: {lack}")
         raise CaseFailure("error", str(lack)) from None
     except WrongResult as wrong:
         if why := unlisted or call.op.undefined(call):

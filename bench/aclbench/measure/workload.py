@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
 from aclbench import stacks
 from aclbench.dtypes import DTYPES, is_exact
 from aclbench.errors import InputError, is_out_of_memory
-from aclbench.measure.data import dtype_name, leaves, padded_bytes
+from aclbench.measure.data import as_results, dtype_name, leaves, padded_bytes, torch_dtype, view
+from aclbench.measure.draws import TIMED, Draw, Redrawn
 from aclbench.measure.protocol import CaseFailure
+from aclbench.measure.settings import Settings, settings_of
 from aclbench.ops import references
 from aclbench.ops.expected import Piece, Precision
-from aclbench.ops.operator import SMALLEST_SCALE, Call
+from aclbench.ops.operator import Call
 from aclbench.ops.own.benchmarks import Benchmark
 from aclbench.ops.tensors import TensorSpec, tensor_spec
+from aclbench.units import MIB
 
-# The size of fewer values than this says little of the terms that made them.
-_FEWEST_FOR_SCALE = 32
+_KEPT_BYTES = 256 * MIB  # of inputs and results, which the next implementation then need not wait for
+_FEWEST_LEVELS = 8
 
 
 def _laid_out(tensor: Tensor) -> tuple[TensorSpec, Tensor]:
@@ -47,82 +50,202 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.detach().to(wide or tensor.dtype, copy=True)
 
 
+def _is_quantised(values: Tensor, dtype: str) -> bool:
+    """Whether 8-bit results were rounded from floats. A mask or a class has few values, and is exact."""
+    if values.element_size() > 1 and not values.is_floating_point():
+        return False
+    return (
+        not is_exact(dtype)
+        and DTYPES[dtype].bits > 8
+        and len(np.unique(values.float().numpy())) > _FEWEST_LEVELS
+    )
+
+
 def _result_spec(wide: Tensor, native: Tensor | None, dtype: str) -> TensorSpec:
     if native is not None and native.dtype != torch.float64:
         own = dtype_name(native.dtype)
     else:
         own = dtype if wide.dtype == torch.float64 and not is_exact(dtype) else dtype_name(wide.dtype)
-    finite = (
-        wide[wide.isfinite()].abs() if not is_exact(own) and wide.element_size() > 1 else wide.new_empty(0)
-    )
-    scale = float(finite.double().median()) if len(finite) else 0
-    scale = scale if len(finite) >= _FEWEST_FOR_SCALE and scale else max(scale, SMALLEST_SCALE)
-    quantised = DTYPES[own].bits == 8 and own != "bool" and DTYPES[dtype].bits > 8 and not is_exact(dtype)
-    return tensor_spec(own, tuple(wide.shape), scale=scale, check="step" if quantised else "close")
+    quantised = DTYPES[own].bits == 8 and _is_quantised(wide, dtype)
+    return tensor_spec(own, tuple(wide.shape), check="step" if quantised else "close")
+
+
+def in_order_of(structure: Any, returned: Any) -> Any:
+    """With the keys of each dict in the order that the reference gave them. Other keys raise KeyError."""
+    if isinstance(structure, Mapping) and isinstance(returned, Mapping):
+        if structure.keys() != returned.keys():
+            raise KeyError(f"the keys {', '.join(map(str, returned))}, not {', '.join(map(str, structure))}")
+        return {key: in_order_of(inner, returned[key]) for key, inner in structure.items()}
+    if (
+        isinstance(structure, list | tuple)
+        and isinstance(returned, list | tuple)
+        and len(structure) == len(returned)
+    ):
+        return list(map(in_order_of, structure, returned))
+    return returned
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a tensor is among a benchmark's arguments."""
+
+    requires_grad: bool
+
+
+def _alike(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    """Other objects, such as modules, cannot be compared, and the first ones are kept."""
+    plain = (_Place, bool, int, float, str)
+    return all(one == other for one, other in zip(ours, theirs, strict=True) if isinstance(one, plain))
+
+
+class _Run(NamedTuple):
+    """Of the reference."""
+
+    results: list[Tensor]
+    inputs: list[Tensor]
+    """As it left them."""
+    structure: Any
+    """What it returned, with 0 for each result."""
 
 
 class Workload:
     """One benchmark at one size and dtype, which every implementation, cache state and mode shares."""
 
     def __init__(self, call: Call, seed: int) -> None:
-        code, case = call.op.benchmark, call.case
+        code, self._case, self._seed = call.op.benchmark, call.case, seed
         assert code
+        self._settings = settings_of(code["function"], code["folder"])
+        self._made: dict[Draw, list[Tensor] | None] = {}
+        self._runs: dict[object, _Run] = {}
         try:
             self._benchmark: Benchmark = references.load(code["function"], code["folder"])  # type: ignore[assignment]
-            for seeded in (torch.default_generator.manual_seed, np.random.seed, random.seed):
-                seeded(seed % 2**32)
-            made = self._benchmark.arguments(case.sizes, case.dtypes[0])
-            self._leaves, self._tree = tree_flatten(made)
-            self._tensors = [leaf.cpu() for leaf in self._leaves if isinstance(leaf, Tensor)]
-            laid_out = list(map(_laid_out, self._tensors))
-            count = partial(self._benchmark.given, sizes=case.sizes, dtype=case.dtypes[0])
+            made, redrawn = self._make(TIMED, seed)
+            self._leaves, self._tree, inputs, self._made[TIMED] = self._taken_apart(made)
+            count = partial(self._benchmark.given, sizes=call.case.sizes, dtype=call.case.dtypes[0])
             counts = {name: int(count(function)) for name, function in self._benchmark.counts.items()}
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
                 raise
             told = error if isinstance(error, InputError) else stacks.with_traceback(error)
-            raise CaseFailure("error", f"making the inputs of {case.op} raised {told}") from None
-        self.storages = [storage for _, storage in laid_out]
-        inputs = tuple(spec for spec, _ in laid_out)
+            raise CaseFailure("error", f"making the inputs of {call.case.op} raised {told}") from None
+        first, function = next(iter(self._benchmark.implementations.items()))
+        self.own_reference = None if self._benchmark.expected else first
+        self._reference, self._inputs = self._benchmark.expected or function, inputs
+        tensors = (leaf for leaf in leaves(made) if isinstance(leaf, Tensor))
+        self._room = _KEPT_BYTES // max(1, 10 * sum(spec.storage_bytes for spec in inputs))
         self.call = self._with_reference(
             replace(
                 call,
                 inputs=inputs,
                 places={"inputs": tuple(range(len(inputs))), "outputs": (len(inputs),)},
                 values={"arguments": self._arguments, "counts": counts},
+                scratch=tuple(place for place, tensor in enumerate(tensors) if redrawn.is_blank(tensor)),
             )
         )
+
+    def _make(self, draw: Draw, seed: int) -> tuple[Any, Redrawn]:
+        for seeded in (torch.default_generator.manual_seed, np.random.seed, random.seed):
+            seeded(seed % 2**32)
+        with Settings(self._settings), (redrawn := Redrawn(draw)):
+            return self._benchmark.arguments(self._case.sizes, self._case.dtypes[0]), redrawn
+
+    @staticmethod
+    def _taken_apart(made: Any) -> tuple[list[Any], Any, tuple[TensorSpec, ...], list[Tensor]]:
+        """The arguments with no data in their tensors, how they nest, and each tensor's layout and bytes."""
+        flat, tree = tree_flatten(made)
+        laid_out = [_laid_out(leaf.cpu()) for leaf in flat if isinstance(leaf, Tensor)]
+        flat = [_Place(leaf.requires_grad) if isinstance(leaf, Tensor) else leaf for leaf in flat]
+        return flat, tree, tuple(spec for spec, _ in laid_out), [storage for _, storage in laid_out]
+
+    def _redrawn(self, draw: Draw) -> list[Tensor] | None:
+        """Only values in the same buffers can be tried, beside the same other arguments."""
+        made, redrawn = self._make(draw, self._seed)
+        if draw.shift and not redrawn.count:  # its values are not from torch's generators
+            if draw.change:
+                return None
+            made, _ = self._make(TIMED, self._seed + draw.shift)
+        flat, tree, inputs, storages = self._taken_apart(made)
+        return (
+            storages if (inputs, tree) == (self._inputs, self._tree) and _alike(flat, self._leaves) else None
+        )
+
+    def storages(self, draw: Draw) -> list[Tensor] | None:
+        if draw in self._made:
+            return self._made[draw]
+        storages = None
+        with suppress(Exception):  # the benchmark cannot make its inputs from such values
+            storages = self._redrawn(draw)
+        if len(self._made) < self._room:
+            self._made[draw] = storages
+        return storages
+
+    def forget(self) -> None:
+        """No further case will need the timed values."""
+        self._room = 0
+        self._made.clear()
+        self._runs.clear()
 
     def _arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
         """What the benchmark returned, with these in the place of its tensors."""
         left = iter(tensors)
         given = [
-            next(left).requires_grad_(leaf.requires_grad) if isinstance(leaf, Tensor) else leaf
+            next(left).requires_grad_(leaf.requires_grad) if isinstance(leaf, _Place) else leaf
             for leaf in self._leaves
         ]
         return tuple(tree_unflatten(given, self._tree))
 
-    def _run(
-        self, function: Callable[..., Any], copy: Callable[[Tensor], Tensor]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """Its results, and its inputs afterwards."""
-        tensors = list(map(copy, self._tensors))
-        returned = function(*self._arguments(tensors))
-        results = (torch.as_tensor(one).detach().cpu() for one in leaves(returned) if one is not None)
-        return list(results), [tensor.detach() for tensor in tensors]
+    def _run(self, inputs: Sequence[Tensor], precision: Precision) -> _Run:
+        addresses = [tensor.data_ptr() for tensor in inputs]
+        if (key := (*addresses, precision.held, precision.jitter)) in self._runs:
+            return self._runs[key]
+        tensors = [t.detach().clone() if precision.held else precision.shaken(_widened(t)) for t in inputs]
+        with Settings(self._settings):
+            flat, tree = tree_flatten(self._reference(*self._arguments(tensors)))
+        run = _Run(
+            [torch.as_tensor(one).detach().cpu() for one in flat if one is not None],
+            [tensor.detach() for tensor in tensors],
+            tree_unflatten([one if one is None else 0 for one in flat], tree),
+        )
+        kept = ([storage.data_ptr() for storage in made] for made in self._made.values() if made)
+        if addresses in kept and not precision.jitter:
+            self._runs[key] = run
+        return run
+
+    def _compare(self, call: Call, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str | None:
+        assert self._benchmark.comparison
+        run = self._run(inputs, Precision(torch))
+
+        def nested(values: Sequence[Tensor]) -> Any:
+            if not call.results:
+                return as_results(values)
+            left = iter(values)
+            return tree_map(lambda one: one if one is None else next(left), run.structure)
+
+        expected = nested(run.results or [run.inputs[place] for place in call.updated])
+        try:
+            given = self._arguments([tensor.clone() for tensor in inputs])
+            verdict = self._benchmark.comparison(nested(outputs), expected, *given)
+            return None if verdict is None or bool(verdict) else "the benchmark's comparison returned False"
+        except AssertionError as error:
+            return (
+                f"the benchmark's comparison fails: {' '.join(str(error).split()) or stacks.summary(error)}"
+            )
+        except Exception as error:
+            raise CaseFailure("error", f"the comparison raised {stacks.with_traceback(error)}") from None
 
     def _with_reference(self, call: Call) -> Call:
-        benchmark = self._benchmark
-        first, function = next(iter(benchmark.implementations.items()))
-        function = benchmark.expected or function
+        benchmark, inputs = self._benchmark, list(map(view, self._made[TIMED] or (), call.inputs))
         try:
-            results, after = self._run(function, _widened)
-            changed = (
-                not torch.equal(_widened(a).nan_to_num(), b.nan_to_num())
-                for a, b in zip(self._tensors, after, strict=True)
+            state = torch.get_rng_state()
+            wide = self._run(inputs, Precision(torch))
+            is_random = benchmark.random or not torch.equal(state, torch.get_rng_state())
+            updated = tuple(
+                place
+                for place, (before, after) in enumerate(zip(inputs, wide.inputs, strict=True))
+                if not torch.equal(_widened(before).nan_to_num(), after.nan_to_num())
+                and not (wide.results and place in call.scratch)
             )
-            updated = () if results else tuple(place for place, holds in enumerate(changed) if holds)
-            if not (results or updated):
+            if not (wide.results or updated):
                 raise ValueError("it returns nothing and changes no input")
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
@@ -130,51 +253,61 @@ class Workload:
             if benchmark.expected:
                 raise CaseFailure("error", f"the reference raised {stacks.with_traceback(error)}") from None
             why = (
-                f"{first} cannot be the reference, on the CPU in float64 ({stacks.summary(error)}); "
-                f"write one after `@{benchmark.name}.reference`"
+                f"{self.own_reference} cannot be the reference, on the CPU in float64 "
+                f"({stacks.summary(error)}); write one after `@{benchmark.name}.reference`"
             )
-            return replace(call, op=replace(call.op, undefined=lambda call: why))
-        wide, native = results or [after[place] for place in updated], []
+            op = replace(call.op, undefined=lambda call: why)
+            return replace(call, op=op, scratch=tuple(range(len(inputs))))
+        native: list[Any] = []
         with suppress(Exception):  # the CPU may lack the dtype, and there is then no second reference
-            own, after = self._run(function, lambda tensor: tensor.detach().clone())
-            native = own or [after[place] for place in updated]
-        native = native if [one.shape for one in native] == [one.shape for one in wide] else []
+            native = self._run(inputs, Precision(torch, torch_dtype(call.case.dtypes[0]))).results or [None]
+        alike = bool(native) and [one.shape for one in native if one is not None] == [
+            one.shape for one in wide.results
+        ]
         floats = [
             spec.dtype for spec in call.inputs if not is_exact(spec.dtype) and DTYPES[spec.dtype].bits > 8
         ]
         dtype = min(floats, key=lambda name: (DTYPES[name].bits, name), default=call.case.dtypes[0])
-        specs = [_result_spec(one, native[at] if native else None, dtype) for at, one in enumerate(wide)]
-
-        def expected(call: Call, inputs: Any, precision: Precision) -> Piece:
-            values = native if precision.held else wide
-            by_place = dict(zip(updated, values, strict=False))
-            return {"inputs": list(map(by_place.get, range(len(after))))} if updated else {"outputs": values}
-
-        count = len(call.inputs)
-        judged = {
-            at: replace(call.inputs[at], scale=spec.scale) for at, spec in zip(updated, specs, strict=False)
+        specs = [
+            _result_spec(one, native[at] if alike else None, dtype) for at, one in enumerate(wide.results)
+        ]
+        written = {
+            place: replace(
+                call.inputs[place], check=_result_spec(wide.inputs[place], inputs[place], dtype).check
+            )
+            for place in updated
         }
+
+        def expected(call: Call, given: Any, precision: Precision) -> Piece:
+            run = self._run(given.inputs, precision)
+            changed = [one if place in updated else None for place, one in enumerate(run.inputs)]
+            return {"outputs": run.results, "inputs": changed}
+
+        count, addresses = len(call.inputs), {one.data_ptr() for one in wide.results}
+        returned = [place for place in updated if wide.inputs[place].data_ptr() in addresses]
         return replace(
             call,
             op=replace(
                 call.op,
                 expected=expected,
-                two_references=bool(native),
+                two_references=alike,
                 slack=lambda call: benchmark.tolerance,
+                compare=self._compare if benchmark.comparison else None,
+                random=(lambda torch, call, tensors: None) if is_random else None,
             ),
-            inputs=tuple(judged.get(place, spec) for place, spec in enumerate(call.inputs)),
-            results=() if updated else tuple(specs),
+            inputs=tuple(written.get(place, spec) for place, spec in enumerate(call.inputs)),
+            results=tuple(specs),
             updated=updated,
-            places={**call.places, "outputs": () if updated else tuple(range(count, count + len(specs)))},
+            places={**call.places, "outputs": tuple(range(count, count + len(specs)))},
+            values={**call.values, "structure": wide.structure, "returned": returned},
             result_dtype=dtype,
         )
 
 
 def figures_of(call: Call, returned: Sequence[Tensor]) -> dict[str, Any]:
     """The columns that an operator's definition gives beforehand, from what an implementation returned."""
-    written = [call.inputs[place] for place in call.updated] or [
-        tensor_spec(dtype_name(one.dtype), tuple(one.shape)) for one in returned
-    ]
+    own = [tensor_spec(dtype_name(one.dtype), tuple(one.shape)) for one in returned] if call.results else []
+    written = own + [call.inputs[place] for place in call.updated if place not in call.values["returned"]]
     if not written:
         return {}
     moved = replace(call, results=tuple(written), updated=()).bytes

@@ -36,10 +36,20 @@ class Precision:
     torch: Any
     held: Any = None
     """For the second reference, torch's dtype of the case."""
+    jitter: float = 0
+    """The share by which each input is moved up or down, to learn the size of a result's terms."""
+    generator: Any = None
 
     def wide(self, tensor: Tensor) -> Tensor:
         """A copy to compute with. Integers become floats too, so keep indices as they are."""
-        return tensor.to(self.torch.float32 if self.held else self.torch.float64, copy=True)
+        return self.shaken(tensor.to(self.torch.float32 if self.held else self.torch.float64, copy=True))
+
+    def shaken(self, copy: Tensor) -> Tensor:
+        """Every widened input passes through here."""
+        if not (self.jitter and (copy.is_floating_point() or copy.is_complex())):
+            return copy
+        ups = self.torch.randint(2, copy.shape, generator=self.generator, dtype=self.torch.float64)
+        return copy.mul_(ups.mul_(2 * self.jitter).add_(1 - self.jitter))
 
     def stored(self, tensor: Tensor) -> Tensor:
         """An intermediate result that a kernel keeps in the case's dtype."""

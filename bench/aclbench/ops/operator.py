@@ -23,8 +23,6 @@ Promotion = Callable[[Sequence[str], Values], str]
 
 FLOATS = ("float16", "bfloat16", "float32")
 OUT_OF_PLACE, IN_PLACE, BOTH_FORMS = (False,), (True,), (False, True)
-# Results nearer to zero than this are held to its absolute error, since kernels get them by subtraction.
-SMALLEST_SCALE = 0.25
 
 
 @dataclass(frozen=True)
@@ -106,8 +104,6 @@ class Operator:
     undefined: Callable[[Call], str | None] = lambda call: None
     """Why the vendor does not settle the result of this call, if so."""
 
-    scale: Callable[[Call], float] = lambda call: SMALLEST_SCALE
-    """The size of terms that can cancel, whose rounding error then remains in a small result."""
     slack: Callable[[Call], float] = lambda call: 0.0
     """An absolute error that is allowed in every dtype, where the kernel may approximate."""
     gain: Callable[[Call], float] = lambda call: 1.0
@@ -136,10 +132,22 @@ class Operator:
     """(torch, call, the inputs by name) overwrites those that depend on others, as a forward result does."""
     random: Callable[[Any, Call, Any], str | None] | None = None
     """In place of a reference: (torch, call, every tensor by name) says why no draw gives this result."""
+    checksums: Callable[[Call, Any, Callable[[Any], Any]], Any] | None = None
+    """(call, the inputs by name, fold) gives `fold` of the result, at a small part of the reference's cost.
+
+    `fold` widens a tensor and makes weighted sums of parts of its last axis.
+    """
+    compare: Callable[[Call, Sequence[Any], Sequence[Any]], str | None] | None = None
+    """In place of the bounds: (call, inputs, outputs) says what is wrong, by the user's own comparison."""
 
     @property
     def established(self) -> bool:
         return bool(self.documented)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the user defined it, in an operator file or as a benchmark."""
+        return bool(self.definition or self.benchmark)
 
     @cached_property
     def input_parameters(self) -> tuple[Parameter, ...]:
@@ -225,6 +233,8 @@ class Call:
     """What the operator stated beside the tensors."""
     code: Code | None = None
     """The user's function that makes the call, or the benchmark that has it."""
+    scratch: tuple[int, ...] = ()
+    """Inputs that it may overwrite with anything."""
 
     def entry_points(self, family: str | None) -> list[EntryPoint]:
         """Those that can make this call, the preferred first."""

@@ -53,7 +53,7 @@ class TensorSpec:
     check: Literal["close", "step", "none"] = "close"
     """`step` is for quantised values, which may round either way; `none` for what the vendor leaves open."""
     scale: float | None = None
-    """In place of the operator's, for this result."""
+    """The size of the terms that cancel in this result, in place of what the check finds from the data."""
     shrinks: bool = False
     """The data decide this result's shape. `shape` is the largest, and the result lies dense at its start."""
 

@@ -15,7 +15,7 @@ from aclbench.dtypes import is_exact
 from aclbench.errors import first_line, is_out_of_memory
 from aclbench.measure.data import POISON_BYTE, as_results, leaves, torch_dtype
 from aclbench.measure.protocol import CaseFailure
-from aclbench.measure.workload import figures_of
+from aclbench.measure.workload import figures_of, in_order_of
 from aclbench.model import Shape, format_shape
 from aclbench.ops import references
 from aclbench.ops.custom import passed_to_function
@@ -33,6 +33,17 @@ def _untyped(value: Any) -> Any:
 
 def _spelled(tensor: Tensor) -> str:
     return str(tensor.dtype).removeprefix("torch.")
+
+
+def _without_gradients(learning: Sequence[Tensor], function: Callable[[], Any]) -> Any:
+    """`backward` would add to those of the call before."""
+    for tensor in learning:
+        tensor.grad = None
+    return function()
+
+
+def _is_plain(tensor: object) -> bool:
+    return type(tensor) in (Tensor, torch.nn.Parameter)
 
 
 class Function:
@@ -69,7 +80,9 @@ class Function:
             if not (call.code or call.op.definition):
                 return intorch.bind(call, inputs)
             if call.op.benchmark:
-                return partial(self._users(), *call.values["arguments"](inputs))
+                function = partial(self._users(), *call.values["arguments"](inputs))
+                learning = [tensor for tensor in inputs if tensor.requires_grad]
+                return partial(_without_gradients, learning, function) if learning else function
             tensors = vars(call.named(inputs))
             names = passed_to_function(call.op) or ()
             return partial(self._users(), *(tensors.get(n, _untyped(call.value(n))) for n in names))
@@ -79,7 +92,7 @@ class Function:
         """The allocator will give this memory to the next call, which could pass without writing it."""
         theirs = {tensor.untyped_storage().data_ptr() for tensor in inputs}
         for tensor in leaves(returned):
-            dense = isinstance(tensor, Tensor) and not tensor.is_sparse and tensor.is_contiguous()
+            dense = _is_plain(tensor) and not tensor.is_sparse and tensor.is_contiguous()
             if dense and tensor.numel() and tensor.untyped_storage().data_ptr() not in theirs:
                 with torch.inference_mode(tensor.is_inference()):
                     tensor.data.as_strided([tensor.numel()], [1]).view(torch.uint8).fill_(POISON_BYTE)
@@ -103,7 +116,7 @@ class Function:
             raise self._wrong(f"{plural(len(given), 'result')}, not {len(every)}")
         return dict(zip(every if len(given) >= len(every) else checked, given, strict=False))
 
-    def _fitted(self, given: Any, spec: TensorSpec, name: str) -> Tensor:
+    def _fitted(self, given: Any, spec: TensorSpec, name: str, later: bool) -> Tensor:
         if not isinstance(given, Tensor) and not (self._call.op.benchmark and isinstance(given, int | float)):
             raise self._wrong(f"{type(given).__name__} for {name}, not a tensor")
         tensor, wanted = torch.as_tensor(given).detach().cpu(), torch_dtype(spec.dtype)
@@ -113,21 +126,29 @@ class Function:
             raise self._wrong(
                 f"the shape {format_shape(tensor.shape)} for {name}, not {format_shape(spec.shape)}"
             )
-        # Indices come in several widths, and a benchmark's reference need not cast its floats back.
+        # Indices and statistics come in several widths, and a benchmark need not cast its floats back.
         both_exact = is_exact(spec.dtype) and not (tensor.is_floating_point() or tensor.is_complex())
         both_floats = wanted.is_floating_point and tensor.is_floating_point()
         if both_exact and (tensor.to(wanted).to(tensor.dtype) == tensor).all():
             return tensor.to(wanted) if tensor.dtype != wanted else tensor
-        if tensor.dtype == wanted or (both_floats and self._call.op.benchmark):
+        is_statistic = spec.numel < self._call.output.numel or tensor.dtype == torch.float32
+        if tensor.dtype == wanted or (both_floats and (self._call.op.benchmark or (later and is_statistic))):
             return tensor
         told = f"{self._name} returned {_spelled(tensor)} for {name}, not {spec.dtype}"
         raise CaseFailure("wrong" if self._call.code else "unsupported", told)
 
     def outputs(self, returned: Any, written: Callable[[int], Tensor]) -> Results:
         """On the host. `written` gives an input as it now is, by its position."""
-        call, given = self._call, self._by_position(returned)
+        call = self._call
+        if odd := [one for one in leaves(returned) if isinstance(one, Tensor) and not _is_plain(one)]:
+            raise self._wrong(f"a {type(odd[0]).__name__}, which may put its work off; return a plain tensor")
         if call.op.benchmark:
+            try:
+                returned = in_order_of(call.values.get("structure"), returned)
+            except KeyError as error:
+                raise self._wrong(error.args[0]) from None
             self.figures = figures_of(call, [one for one in leaves(returned) if isinstance(one, Tensor)])
+        given = self._by_position(returned)
         outputs: list[Any] = []
         for number, (position, spec) in enumerate(zip(call.output_positions, call.outputs, strict=True)):
             if position in call.updated:
@@ -135,7 +156,7 @@ class Function:
             elif spec.check == "none" or (number and given.get(position) is None and not call.op.benchmark):
                 outputs.append(None)
             else:
-                outputs.append(self._fitted(given.get(position), spec, call.name_of(position)))
+                outputs.append(self._fitted(given.get(position), spec, call.name_of(position), number > 0))
                 if spec.shrinks:
                     self.result_shapes[number] = tuple(outputs[-1].shape)
         return as_results(outputs)

@@ -15,6 +15,7 @@ from aclbench.ops.operator import Call, Results
 from aclbench.ops.tensors import TensorSpec
 from aclbench.subjects.eager import EagerSubject
 from aclbench.subjects.function import Function
+from aclbench.subjects.sidestreams import SideStreams
 
 
 class FunctionSubject(EagerSubject):
@@ -29,6 +30,7 @@ class FunctionSubject(EagerSubject):
         super().__init__(call)
         self._function, self._api, self._cold = Function(call), api, call.case.cache == "cold"
         self._kept: list[Any] = []
+        self._sides = SideStreams(api)
 
     @property
     def tensors(self) -> Sequence[TensorSpec]:
@@ -43,7 +45,8 @@ class FunctionSubject(EagerSubject):
 
     def begin(self) -> int:
         with self._function.blamed():
-            self._slots[0]()
+            with self._sides.joined():
+                self._slots[0]()
             self._api.synchronize()
         return 0
 
@@ -65,21 +68,22 @@ class FunctionSubject(EagerSubject):
         function = self._planned.popleft()
         if not self._cold:
             self._kept.clear()
-        with self._function.blamed():
+        with self._function.blamed(), self._sides.joined():
             began = perf_counter_ns()
             returned = function()
             ended = perf_counter_ns()
         self._kept.append(returned)
+        self.results_held = len(self._kept)
         return (ended - began) / 1000
 
     def poison(self, buffers: Sequence[Tensor]) -> None:
         self._function.poison(self._kept, buffers)
 
-    def outputs(self, buffers: Sequence[Tensor]) -> Results:
+    def outputs(self, buffers: Sequence[Tensor], back: int = 0) -> Results:
         def written(position: int) -> Tensor:
             return view(buffers[position].cpu().view(torch.uint8), self.call.inputs[position])
 
-        return self._function.outputs(self._kept[-1], written)
+        return self._function.outputs(self._kept[-1 - back], written)
 
     def result_shapes(self) -> Mapping[int, Shape]:
         return self._function.result_shapes

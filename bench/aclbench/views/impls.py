@@ -27,6 +27,8 @@ def _ratio(impl: str, case: Alternatives) -> str | None:
     """The interval is rounded outwards, so that it never looks narrower than it is."""
     if (ratio := case.ratio(impl)) is None:
         return None
+    if ratio.unchecked:
+        return "unchecked"
     digits = len(significant(ratio.value, 3 if ratio.value >= 1 else 2).partition(".")[2])
     text, scale = f"{ratio.value:.{digits}f}", 10**digits
     if not ratio.interval:

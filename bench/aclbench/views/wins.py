@@ -19,7 +19,13 @@ from aclbench.store.schema import Row
 from aclbench.units import plural, ratio_text, significant
 
 _MOST_SERIES, _MOST_SPANS = 20, 3
-_COUNTED = {"faster": "faster in", "slower": "slower in", "same": "within {:g}% in", "unsure": "unsure in"}
+_COUNTED = {
+    "faster": "faster in",
+    "slower": "slower in",
+    "same": "within {:g}% in",
+    "unsure": "unsure in",
+    "unchecked": "undecided in",
+}
 
 
 def _verdict(case: Alternatives, impl: str, threshold: float) -> str | None:
@@ -55,6 +61,17 @@ def _sentence(series: ImplSeries, impl: str, threshold: float) -> str:
         most = max(max(ratio.value, 1 / ratio.value) for ratio in ratios if ratio)
         times = f"{'up to ' if sum(holds) > 1 else ''}{significant(most, 3 if most < 2 else 2)} times"
         parts.append(f"{impl if verdict == 'faster' else base} is faster{_where(series, holds)}, by {times}")
+    for name, quicker in ((impl, True), (base, False)):
+        ratios = (case.ratio(impl) for case in series.cases)
+        each = zip(verdicts, ratios, strict=True)
+        if any(
+            holds := [
+                bool(ratio and said == "unchecked" and (ratio.value < 1) == quicker) for said, ratio in each
+            ]
+        ):
+            parts.append(
+                f"{name} takes less time{_where(series, holds)}, but is unchecked, so it does not win"
+            )
     if not parts:
         parts.append("no difference" + (" beyond the intervals" if "unsure" in verdicts else ""))
     if None in verdicts:

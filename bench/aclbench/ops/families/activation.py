@@ -99,7 +99,7 @@ OPERATORS = (
     ),
     _activation("LogSigmoid", "log_sigmoid(self)", "ln(sigmoid(x))"),
     _activation("Hardsigmoid", "hardsigmoid(self)", "clamp(x / 6 + 1/2, 0, 1)", forms=BOTH_FORMS),
-    _activation("Hardswish", "hardswish(self)", "x * hardsigmoid(x)", forms=BOTH_FORMS, scale=lambda call: 1),
+    _activation("Hardswish", "hardswish(self)", "x * hardsigmoid(x)", forms=BOTH_FORMS),
     _activation(
         "Hardshrink",
         "hardshrink(self, lambd)",
@@ -114,6 +114,5 @@ OPERATORS = (
         "x moved toward 0 by lambd",
         "aclScalar lambd=0.5",
         rule=_not_negative,
-        scale=lambda call: 1,
     ),
 )

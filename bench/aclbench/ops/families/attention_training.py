@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -73,15 +72,12 @@ def _forward_arguments(given: Given) -> dict[str, Any]:
 
 
 def _gradient_arguments(given: Given) -> dict[str, Any]:
-    a, statistic, arguments = _shared_arguments(given)
-    # The gradients of a key add up over the queries that attend to it.
-    queries_for_a_key = a.group * max(1, a.queries / a.keys)
+    _, statistic, arguments = _shared_arguments(given)
     return arguments | {
-        **dict.fromkeys(("dy", "attention_in"), arguments["query"]),
+        **dict.fromkeys(("dy", "attention_in", "dq"), arguments["query"]),
         **dict.fromkeys(("softmax_max", "softmax_sum"), statistic),
         **dict.fromkeys(("softmax_in", "dpse"), placeholder(given.dtype)),
-        "dq": replace(arguments["query"], scale=4),
-        **dict.fromkeys(("dk", "dv"), replace(arguments["key"], scale=4 * math.sqrt(queries_for_a_key))),
+        **dict.fromkeys(("dk", "dv"), arguments["key"]),
         "dsink": placeholder("float32"),
     }
 
@@ -150,7 +146,6 @@ OPERATORS = (
         dtypes=_DTYPES,
         families=FROM_A2,
         flops=lambda call: Attention.of_call(call).flops,
-        scale=lambda call: 1.0,
         two_references=True,
     ),
     define_stated(

@@ -31,7 +31,6 @@ def _backward(
         _GRADIENTS,
         saved,
         forms=OUT_OF_PLACE,
-        scale=lambda call: 1,
         undefined=_mixed,
         **fields,
     )

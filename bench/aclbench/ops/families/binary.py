@@ -17,7 +17,7 @@ from aclbench.ops.families.defaults import (
     define,
     floating,
 )
-from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Operator
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Operator
 from aclbench.ops.tensors import Range
 
 _DIVISORS = Range(1, 4, 0.25)
@@ -36,7 +36,6 @@ def _scaled(name: str, summary: str, **fields: Any) -> Operator:
         f"{name.lower()}(self, other, alpha=alpha)",
         summary,
         typed_scalars=("alpha",),
-        scale=lambda call: SMALLEST_SCALE + abs(call.scalars["alpha"]),
         **{"dtypes": (*NUMBERS, *COMPLEX)} | fields,
     )
 
@@ -82,7 +81,6 @@ OPERATORS = (
         dtypes=FLOATS,
         promotion=floating,
         forms=OUT_OF_PLACE,
-        scale=lambda call: 1,
     ),
     _binary(
         "LogAddExp2",
@@ -91,7 +89,6 @@ OPERATORS = (
         dtypes=FLOATS,
         promotion=floating,
         forms=OUT_OF_PLACE,
-        scale=lambda call: 1,
     ),
     _binary(
         "XLogYTensor", "xlogy", "x * ln(other)", AROUND_ZERO, POSITIVE, dtypes=FLOATS, promotion=floating

@@ -13,7 +13,7 @@ from typing import Any
 from aclbench.dtypes import INTEGERS, integer_range, is_exact
 from aclbench.model import Number
 from aclbench.ops.families.defaults import COMPLEX, NUMBERS, REALS, define, floating, outside_integers
-from aclbench.ops.operator import FLOATS, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.operator import FLOATS, Call, Operator
 from aclbench.ops.tensors import Range, Tensor
 
 _INEXACT = (*REALS, *COMPLEX)
@@ -136,7 +136,6 @@ OPERATORS = (
         reference=_add_relu_reference,
         eager=_add_relu_eager,
         undefined=lambda call: outside_integers(call, call.result_dtype),
-        scale=lambda call: SMALLEST_SCALE + abs(call.scalars["alpha"]),
     ),
     _real_function(
         "Sigmoid",

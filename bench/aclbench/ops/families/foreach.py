@@ -93,12 +93,8 @@ _UNARY = (
     _unary("tanh", "tanh(x)", lambda x: 1 - 2 / ((2 * x).exp() + 1)),
 )
 
-# In float16, CANN rounds the number and each product, and a sum can cancel to less than their error.
-_sum = partial(MemberStep, scale=lambda size: 1 + size)
-_sum_of_products = partial(MemberStep, scale=lambda size: 1 + 4 * size)
-
-_ADD = _sum("add", "x + {}", lambda x, y: x + y, _TWO)
-_SUB = _sum("sub", "x - {}", lambda x, y: x - y, _TWO)
+_ADD = MemberStep("add", "x + {}", lambda x, y: x + y, _TWO)
+_SUB = MemberStep("sub", "x - {}", lambda x, y: x - y, _TWO)
 _MUL = MemberStep("mul", "x * {}", lambda x, y: x * y, _TWO)
 _DIV = MemberStep("div", "x / {}", lambda x, y: x / y, (AROUND_ZERO, _DIVISORS))
 _MAXIMUM = MemberStep("clamp_min", "the larger of x and {}", lambda x, y: x.where(x > y, y), _TWO)
@@ -106,11 +102,11 @@ _MINIMUM = MemberStep("clamp_max", "the smaller of x and {}", lambda x, y: x.whe
 _POW = MemberStep(
     "pow", "x ^ {}", lambda x, y: (x.log() * y).exp(), (Range(0.5, 3), Range(0, 3)), gain=partial(max, 1)
 )
-_ADD_TIMES = _sum_of_products("add", "x + {} * y", lambda x, y, n: x + n * y, _TWO, "alpha")
-_SUB_TIMES = _sum_of_products("sub", "x - {} * y", lambda x, y, n: x - n * y, _TWO, "alpha")
-_LERP = _sum_of_products("lerp", "x + {} * (y - x)", lambda x, y, n: x + n * (y - x), (*_TWO, Range(0, 1)))
-_ADDCMUL = _sum_of_products("addcmul", "x + {} * y * z", lambda x, y, z, n: x + n * y * z, _THREE, "value")
-_ADDCDIV = _sum_of_products(
+_ADD_TIMES = MemberStep("add", "x + {} * y", lambda x, y, n: x + n * y, _TWO, "alpha")
+_SUB_TIMES = MemberStep("sub", "x - {} * y", lambda x, y, n: x - n * y, _TWO, "alpha")
+_LERP = MemberStep("lerp", "x + {} * (y - x)", lambda x, y, n: x + n * (y - x), (*_TWO, Range(0, 1)))
+_ADDCMUL = MemberStep("addcmul", "x + {} * y * z", lambda x, y, z, n: x + n * y * z, _THREE, "value")
+_ADDCDIV = MemberStep(
     "addcdiv", "x + {} * y / z", lambda x, y, z, n: x + n * y / z, (*_TWO, _DIVISORS), "value"
 )
 _BINARY = {"Add": _ADD, "Sub": _SUB, "Mul": _MUL, "Div": _DIV, "Maximum": _MAXIMUM, "Minimum": _MINIMUM}
@@ -146,7 +142,7 @@ def _norm_arguments(given: Given) -> dict[str, Any]:
     require(given.attrs["p"] in (1, 2, math.inf), "p is 1, 2 or, on a 950, inf")
     # Small values, so that the sum of millions of them is within the range of float16.
     x = members(given, fill=Range(-(2**-8), 2**-8))
-    return {"x": x, "out": [tensor_spec(given.dtype, (), scale=0)] * len(x)}
+    return {"x": x, "out": [tensor_spec(given.dtype, ())] * len(x)}
 
 
 def _norm_expected(call: Call, t: Any, precision: Precision) -> Piece:

@@ -16,7 +16,7 @@ from aclbench.ops.families.defaults import AROUND_ZERO
 from aclbench.ops.families.stated import FROM_A2, define_stated, version
 from aclbench.ops.fills import exactly
 from aclbench.ops.geometry import require
-from aclbench.ops.operator import BOTH_FORMS, SMALLEST_SCALE, Call, EntryPoint, Given, Operator
+from aclbench.ops.operator import BOTH_FORMS, Call, EntryPoint, Given, Operator
 from aclbench.ops.signature import parse_parameter
 from aclbench.ops.sizes import NamedSizes
 from aclbench.ops.tensors import Range, Same, Tensor, TensorSpec, tensor_spec
@@ -41,9 +41,8 @@ class MemberStep:
     """One for each list."""
     keyword: str | None = None
     """torch's name for a number that comes after the lists. Without one, a number replaces the last list."""
-    scale: Callable[[float], float] = lambda size: SMALLEST_SCALE
     gain: Callable[[float], float] = lambda size: 1.0
-    """The operator's `scale` and `gain`, from the size of the largest number."""
+    """The operator's `gain`, from the size of the largest number."""
 
 
 def members(given: Given, longest: int = LONGEST_LIST, **fields: Any) -> list[TensorSpec]:
@@ -190,7 +189,6 @@ class Stepwise:
             "eager": self.eager,
             "on_npu": self.on_npu,
             "torch": f"_foreach_{step.torch}_(...) in place, and otherwise {step.torch} on each tensor",
-            "scale": lambda call: step.scale(largest(call)),
             "gain": lambda call: step.gain(largest(call)),
         }
         return define_foreach(name, entries, f"{step.summary.format(last)}, for each x", **shared | fields)

@@ -33,6 +33,11 @@ _NO_PADDING_ROW = 2**64 - 1  # torch's -1, which the vendor declares unsigned
 _FOR_TRAINING = ("910", *FROM_A2)
 
 
+def _assign(dense: Tensor, places: Tensor, values: Tensor, accumulate: bool) -> None:
+    """As `put_`, which torch refuses in its deterministic mode."""
+    dense.view(-1).index_put_((places.reshape(-1),), values.reshape(-1), accumulate)
+
+
 def _too_many_terms(call: Call) -> str | None:
     target, terms = call.output, call.inputs[0 if call.results else -1]
     if terms.numel <= target.numel * _MOST_TERMS.get(DTYPES[target.dtype].bits, math.inf):
@@ -51,7 +56,9 @@ def _written_rows(
         )
         for some in (hits[few] for few in spans(len(hits), len(hits) * part[0].numel())):
             local = (index[some] - span.start).view(-1, *[1] * (table.dim() - 1))
-            part.put_(offsets(precision.torch, part.shape, 0, local), precision.wide(rows[some]), accumulate)
+            _assign(
+                part, offsets(precision.torch, part.shape, 0, local), precision.wide(rows[some]), accumulate
+            )
         yield At(span, part)
 
 
@@ -121,7 +128,8 @@ def _scatter_expected(call: Call, t: Any, precision: Precision, accumulate: bool
     for where in parts(max(t.self.shape, t.src.shape), [axis], finer=1):
         part = precision.wide(t.self[where])
         places = offsets(precision.torch, part.shape, axis, t.index[where])
-        part.put_(places, precision.wide(t.src[where]), accumulate)
+        part = part.contiguous()
+        _assign(part, places, precision.wide(t.src[where]), accumulate)
         values = part.bool() if call.output.dtype == "bool" else part
         yield {"self" if call.case.inplace else "out": At(where, values)}
 

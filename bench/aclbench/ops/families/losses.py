@@ -103,7 +103,7 @@ def _entropy_grad_arguments(given: Given) -> dict[str, Any]:
             given.dtype, (rows,) if _per_row(given) else (), fill=Range(factor / 2, factor)
         ),
         "logProb": tensor_spec(given.dtype, (rows, classes)),
-        "out": tensor_spec(given.dtype, (rows, classes), scale=factor / divisor / classes),
+        "out": tensor_spec(given.dtype, (rows, classes)),
     }
 
 
@@ -165,7 +165,7 @@ def _likelihood_backward_arguments(given: Given) -> dict[str, Any]:
         "gradOutput": tensor_spec(given.dtype, (rows,) if _per_row(given) else (), fill=_NEAR_ONE),
         "self": tensor_spec(given.dtype, (rows, classes), read=0),
         "totalWeight": tensor_spec(given.dtype, (), read=int(is_mean)),
-        "out": tensor_spec(given.dtype, (rows, classes), scale=0),
+        "out": tensor_spec(given.dtype, (rows, classes)),
     }
 
 

@@ -10,16 +10,9 @@ from typing import Any
 
 from aclbench.model import Shape, format_shape
 from aclbench.ops import torchcall
-from aclbench.ops.expected import At, Piece, Precision
+from aclbench.ops.expected import At, Piece, Precision, spans
 from aclbench.ops.families.defaults import define
-from aclbench.ops.families.products_tiles import (
-    Block,
-    affordable_share,
-    batches,
-    multiplied,
-    sum_scale,
-    tiles,
-)
+from aclbench.ops.families.products_tiles import Block, affordable_share, batches, multiplied, tiles
 from aclbench.ops.geometry import Geometry, Malformed, Shapes, Values, broadcast, require
 from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator
 from aclbench.ops.sizes import NamedSizes
@@ -100,16 +93,27 @@ def _expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
         yield {"self" if call.case.inplace else "out": At(where, values)}
 
 
+def _checksums(call: Call, t: Any, fold: Callable[[Tensor], Tensor]) -> Tensor | None:
+    adds = "beta" in call.scalars
+    left, right = t.mat1 if adds else t.self, t.mat2
+    if min(left.dim(), right.dim()) < 2:
+        return None
+    folded = fold(right)
+    sums = folded.new_empty(*call.output.shape[:-1], folded.shape[-1])
+    for rows in spans(left.shape[-2], left.numel()):
+        sums[..., rows, :] = left[..., rows, :].double() @ folded
+    if adds:
+        return call.scalars["beta"] * fold(t.self.expand(call.output.shape)) + call.scalars["alpha"] * sums
+    return sums
+
+
 def _depth(call: Call) -> int:
     return call.inputs[-2].shape[-1]
 
 
-def _scale(call: Call) -> float:
-    return sum_scale(_depth(call), call.scalars.get("alpha", 1), call.scalars.get("beta", 0))
-
-
-def _slack(call: Call) -> float:
-    return 0.0 if call.scalars["cube_math_type"] == KEEP_DTYPE else _scale(call) / 2**7
+def cube_gain(call: Call) -> float:
+    """HF32, TF32 and float16 keep ten bits of each factor."""
+    return 2**6 if call.result_dtype == "float32" and call.scalars["cube_math_type"] != KEEP_DTYPE else 1
 
 
 def _on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
@@ -162,10 +166,10 @@ def _product(
         reference=None,
         expected=_expected,
         two_references=True,
+        checksums=_checksums,
         flops=lambda call: 2 * call.output.numel * _depth(call),
         unread=lambda values: ("self",) if values.get("beta") == 0 else (),
-        scale=_scale,
-        slack=_slack,
+        gain=cube_gain,
         on_npu=_on_npu,
         **fields,
     )

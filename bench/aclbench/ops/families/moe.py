@@ -48,7 +48,7 @@ def _routing_arguments(given: Given) -> dict[str, Any]:
     if mode == _DYNAMIC:
         require(given.dtype != "int8", "quant_mode=1 needs tokens of a floating dtype")
         stated["expandedX"] = tensor_spec("int8", (rows, width), check="step")
-        stated["expandedScale"] = tensor_spec("float32", (rows,), scale=0)
+        stated["expandedScale"] = tensor_spec("float32", (rows,))
     else:
         stated["expandedScale"] = tensor_spec("float32", (rows,), written=0, check="none")
     return stated | {

@@ -97,7 +97,7 @@ def _shared_arguments(given: Given) -> dict[str, Any]:
     return {
         "x": tensor_spec(given.dtype, (count, experts), fill=_logits),
         "k": k,
-        "y": tensor_spec(given.dtype, (count, k), scale=0),
+        "y": tensor_spec(given.dtype, (count, k)),
         "expertIdx": tensor_spec("int32", (count, k)),
     }
 

@@ -155,12 +155,10 @@ _LAYER_NORM = "native_layer_norm(self, normalized_shape, weight, bias, eps)"
 
 OPERATORS = (
     # A probability is about 1 / length, far below the absolute error that other operators are allowed.
-    _softmax(
-        "Softmax", "_softmax", "exp(x) / sum(exp(x)) along dim", scale=lambda call: 0.25 / _length(call)
-    ),
-    _softmax("LogSoftmax", "_log_softmax", "ln(softmax(x)) along dim", scale=lambda call: 1),
-    _softmax_backward("Softmax", "_softmax_backward_data", scale=lambda call: 1 / _length(call)),
-    _softmax_backward("LogSoftmax", "_log_softmax_backward_data", scale=lambda call: 1),
+    _softmax("Softmax", "_softmax", "exp(x) / sum(exp(x)) along dim"),
+    _softmax("LogSoftmax", "_log_softmax", "ln(softmax(x)) along dim"),
+    _softmax_backward("Softmax", "_softmax_backward_data"),
+    _softmax_backward("LogSoftmax", "_log_softmax_backward_data"),
     # The API page gives mean and rstd the input's dtype, but torch_npu passes float32, as models do.
     _normalization(
         "LayerNorm",
@@ -176,7 +174,6 @@ OPERATORS = (
         derived={"normalized_shape": lambda call: call.inputs[1].shape},
         eager=torchcall.eager_by_copy(_LAYER_NORM),
         rule=_nothing_to_normalize,
-        scale=lambda call: 1,
     ),
     _normalization(
         "RmsNorm",

@@ -10,7 +10,7 @@ from aclbench.ops.expected import At, Piece, Precision
 from aclbench.ops.families.matrix import KEEP_DTYPE
 from aclbench.ops.families.products_grouped import GROUPED
 from aclbench.ops.families.products_npu import nz_on_npu, quant_on_npu, weight_quant_on_npu
-from aclbench.ops.families.products_tiles import Block, affordable_share, multiplied, sum_scale, tiles
+from aclbench.ops.families.products_tiles import Block, affordable_share, multiplied, tiles
 from aclbench.ops.families.products_weights import (
     INT_MM_SINCE,
     LONGEST_AXIS,
@@ -44,6 +44,7 @@ _WEIGHT_QUANT = (
 )
 _IN_A_WORD = 8  # int4 values in an int32
 _WEIGHT_SCALES = {"int8": SCALES, "int4": Range(16 * SCALES.low, 16 * SCALES.high)}
+_WEIGHT_OFFSETS = {"int8": Range(-32, 32, 1), "int4": Range(-2, 2, 1)}  # a quarter of the weights' range
 
 
 def _tiles_of(call: Call, left: Block, right: Block) -> Iterator[At]:
@@ -129,7 +130,7 @@ def _weight_quant_arguments(given: Given) -> dict[str, Any]:
         "x": factor(given.dtype, (m, k)),
         "weight": weight,
         "antiquant_scale": beside_weight(fill=_WEIGHT_SCALES[kind]),
-        "antiquant_offset": beside_weight(fill=Range(-2, 2, 1)) if given.attrs["offset"] else None,
+        "antiquant_offset": beside_weight(fill=_WEIGHT_OFFSETS[kind]) if given.attrs["offset"] else None,
         "out": tensor_spec(given.dtype, (m, n)),
     }
 
@@ -241,6 +242,5 @@ OPERATORS = (
         on_npu=weight_quant_on_npu,
         torch="mm with a dequantised copy of the weight",
         dtypes=HALVES,
-        scale=lambda call: sum_scale(call.case.shapes[0][1], term=2),
     ),
 )

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from itertools import product
 
 from aclbench.ops.expected import MOST_FLOPS, spans
-from aclbench.ops.operator import SMALLEST_SCALE
 from aclbench.ops.tensors import Tensor
 
 Block = Callable[[slice, slice], Tensor]
@@ -16,11 +15,6 @@ Block = Callable[[slice, slice], Tensor]
 _SIDE, _DEPTH = 512, 2048
 # Widening a weight costs as much as this many rows of the product, and judging a result as this many terms.
 _LEAST_ROWS, _LEAST_DEPTH = 32, 512
-
-
-def sum_scale(depth: int, term: float = 1, addend: float = 0) -> float:
-    """Terms of random sign add up to about the root of their number."""
-    return SMALLEST_SCALE * (1 + math.sqrt(depth) * abs(term) + abs(addend))
 
 
 def affordable_share(heights: Iterable[int], depth: int, width: int, count: int = 1) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from aclbench.model import TRANSPOSED_WEIGHT, Shape
 from aclbench.ops.expected import Precision
-from aclbench.ops.families.products_tiles import Block, sum_scale
+from aclbench.ops.families.products_tiles import Block
 from aclbench.ops.families.stated import FROM_A2, HALVES, define_stated
 from aclbench.ops.geometry import Shapes, Values, require
 from aclbench.ops.operator import FLOATS, Call, EntryPoint, Given, Operator
@@ -104,7 +104,6 @@ def define_product(name: str, signature: str | Sequence[EntryPoint], summary: st
         "families": WITH_310P,
         "promotion": dequantised,
         "flops": lambda call: 2 * call.output.numel * call.case.shapes[0][1],
-        "scale": lambda call: sum_scale(call.case.shapes[0][1]),
         "two_references": True,
     }
     return define_stated("products", name, signature, summary, **defaults | fields)

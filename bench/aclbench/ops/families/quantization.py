@@ -58,7 +58,7 @@ def _dynamic_arguments(given: Given) -> dict[str, Any]:
         else None,
         "dst_type": DTYPES[out].acl_code,
         "y": tensor_spec(out, shape, check="step"),
-        "scale": tensor_spec("float32", shape[:-1], scale=0),
+        "scale": tensor_spec("float32", shape[:-1]),
     }
 
 
@@ -105,7 +105,7 @@ def _mx_arguments(given: Given) -> dict[str, Any]:
         "dst_type_max": 0.0,
         "max_low_bound": 0.0,
         "y": tensor_spec(out, shape, check="step"),
-        "scale": tensor_spec("float8_e8m0", (*shape[:-1], -(-shape[-1] // _PAIR), 2), scale=0),
+        "scale": tensor_spec("float8_e8m0", (*shape[:-1], -(-shape[-1] // _PAIR), 2)),
     }
 
 

@@ -9,7 +9,7 @@ from aclbench.model import Shape
 from aclbench.ops import torchcall
 from aclbench.ops.families.defaults import ORDERED, REALS, define, summed
 from aclbench.ops.geometry import ROW_SIZES, Geometry, Shapes, Split, Values, axes_of, longest_other_axis
-from aclbench.ops.operator import OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.operator import OUT_OF_PLACE, Call, Operator
 from aclbench.ops.tensors import Range
 
 _ALONG = "aclIntArray dim=-1, bool keepdim=false"
@@ -55,7 +55,6 @@ def _reduction(name: str, between: str, torch: str, summary: str, steps: int = 1
 
 
 OPERATORS = (
-    # Terms of random sign add up to about the root of their number.
     _reduction(
         "ReduceSum",
         f"{_ALONG}, aclDataType dtype",
@@ -64,15 +63,9 @@ OPERATORS = (
         dtypes=ORDERED,
         promotion=summed,
         rule=lambda call: None,
-        scale=lambda call: SMALLEST_SCALE * math.sqrt(1 + _count(call)),
     ),
     _reduction(
-        "Mean",
-        f"{_ALONG}, aclDataType dtype",
-        "mean(self, dim, keepdim)",
-        "the mean along dim",
-        dtypes=REALS,
-        scale=lambda call: SMALLEST_SCALE / math.sqrt(_count(call)),
+        "Mean", f"{_ALONG}, aclDataType dtype", "mean(self, dim, keepdim)", "the mean along dim", dtypes=REALS
     ),
     _reduction("Amax", _ALONG, "amax(self, dim, keepdim)", "the greatest along dim", dtypes=ORDERED),
     _reduction("Amin", _ALONG, "amin(self, dim, keepdim)", "the least along dim", dtypes=ORDERED),

@@ -16,7 +16,7 @@ from aclbench.ops.families.defaults import (
     floating,
     with_scalars,
 )
-from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, SMALLEST_SCALE, Call, Operator
+from aclbench.ops.operator import FLOATS, OUT_OF_PLACE, Call, Operator
 from aclbench.ops.tensors import Range
 
 _ARITHMETIC = (*NUMBERS, *COMPLEX)
@@ -34,10 +34,7 @@ def _scalar(name: str, function: str, scalars: str, summary: str, *ranges: Range
 
 
 def _shifted(name: str, function: str, summary: str, **fields: Any) -> Operator:
-    def scale(call: Call) -> float:
-        return float(SMALLEST_SCALE + max(1, abs(call.scalars["alpha"])) * max(1, abs(call.scalars["other"])))
-
-    return _scalar(name, function, "other=2 alpha=1", summary, dtypes=_ARITHMETIC, scale=scale, **fields)
+    return _scalar(name, function, "other=2 alpha=1", summary, dtypes=_ARITHMETIC, **fields)
 
 
 def _by_zero(call: Call) -> str | None:

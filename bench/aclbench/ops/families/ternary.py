@@ -20,7 +20,6 @@ def _accumulating(name: str, summary: str, *ranges: Range, **fields: Any) -> Ope
         summary,
         *ranges,
         typed_scalars=("value",),
-        scale=lambda call: 1 + 4 * abs(call.scalars["value"]),
         **fields,
     )
 
@@ -40,14 +39,12 @@ OPERATORS = (
         AROUND_ZERO,
         AROUND_ZERO,
         Range(0, 1),
-        scale=lambda call: 3,
     ),
     _ternary(
         "Lerps",
         "input self, input end, aclScalar weight=0.25, output out",
         "lerp(self, end, weight)",
         "x + weight * (end - x)",
-        scale=lambda call: 3 * max(1, abs(call.scalars["weight"])),
     ),
     _ternary(
         "ClampTensor",

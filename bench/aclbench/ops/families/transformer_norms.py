@@ -43,8 +43,8 @@ def _rms_arguments(given: Given) -> dict[str, Any]:
         "x": tensor_spec(given.dtype, shape, fill=Range(-2, 4)),
         "rstd": tensor_spec("float32", (*shape[:-rank], *[1] * rank)),
         "weight": tensor_spec(given.dtype, weight, fill=Range(0.5, 1.5)),
-        "dx": tensor_spec(given.dtype, shape, scale=0.5),
-        "dweight": tensor_spec("float32", weight, scale=math.sqrt(math.prod(shape[:-rank]))),
+        "dx": tensor_spec(given.dtype, shape),
+        "dweight": tensor_spec("float32", weight),
     }
 
 

@@ -22,7 +22,6 @@ from aclbench.ops.tensors import Range, Tensor, TensorSpec, tensor_spec
 _MODE_CODES = {"half": 0, "interleave": 1}
 _LAYOUT_CODES = {4: 1, 3: 4}  # by rank: BSND and TND
 _BUFFER_BYTES = {"310P": 256 * 2**10, "A2": 192 * 2**10, "A3": 192 * 2**10}  # of a vector core
-_SCALE = 2  # of the two products, which a kernel may round before it adds them
 _SMALL = {"B": 2, "S": 4, "N": 2, "D": 64}
 _USUAL = {"S": [4**n for n in range(7)]}
 
@@ -190,7 +189,6 @@ _SHARED: dict[str, Any] = {
     "spread": _with_table,
     "choices": "string mode=half",
     "torch": "mul, then addcmul on each half",
-    "scale": lambda call: _SCALE,
     "flops": lambda call: 3 * call.output.numel,
 }
 _FORWARD = "input x, input cos, input sin, int64_t mode_code"
@@ -259,7 +257,6 @@ OPERATORS = (
         eager=_apply_eager,
         on_npu=_apply_on_npu,
         torch="a copy, mul, then addcmul on each half",
-        scale=lambda call: _SCALE,
         flops=lambda call: 3 * (call.specs.query.numel + call.specs.key.numel),
         families=("310P", *FROM_A2),
     ),

@@ -80,7 +80,7 @@ OPERATORS = (
     _unary("Atanh", "atanh(x)", _INSIDE_ONE),
     # Before 950, CANN rounds pi and then pi x to the input's dtype. That moves the result by a share of
     # cos(pi x), which is 1 in size just where the result is 0.
-    _unary("Sinc", "sin(pi x) / (pi x)", scale=lambda call: 1),
+    _unary("Sinc", "sin(pi x) / (pi x)"),
     _unary("Erf", "erf(x)", dtypes=(*REALS, "int64", "bool")),
     _unary("Erfc", "1 - erf(x)", dtypes=(*REALS, "int64", "bool")),
     _unary("Erfinv", "the inverse of erf", _INSIDE_ONE, (*FLOATS, *INTEGERS, "bool")),

@@ -52,7 +52,7 @@ def _forward_arguments(given: Given) -> dict[str, Any]:
         "runningVar": per_channel(fill=_NEAR_ONE, **statistic),
         "momentum": _MOMENTUM,
         "eps": _EPS,
-        "output": tensor_spec(given.dtype, shape, scale=1),
+        "output": tensor_spec(given.dtype, shape),
         "saveMean": saved(**statistic),
         "saveInvstd": saved(**statistic | {"check": "none"}),
     }
@@ -119,9 +119,9 @@ def _backward_arguments(given: Given) -> dict[str, Any]:
         "training": True,
         "eps": _EPS,
         "outputMask": (True, True, True),
-        "gradInput": tensor_spec(given.dtype, shape, scale=1),
-        "gradWeight": per_channel(scale=math.sqrt(_count(shape))),
-        "gradBias": per_channel(scale=math.sqrt(_count(shape))),
+        "gradInput": tensor_spec(given.dtype, shape),
+        "gradWeight": per_channel(),
+        "gradBias": per_channel(),
     }
 
 

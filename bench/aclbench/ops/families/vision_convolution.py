@@ -10,12 +10,13 @@ from typing import Any
 
 from aclbench.model import Shape
 from aclbench.ops.expected import MOST_FLOPS, At, Piece, Precision, spans
+from aclbench.ops.families.matrix import cube_gain
 from aclbench.ops.families.stated import FROM_A2, by_name, define_stated
 from aclbench.ops.families.vision_images import Window, pair, require_images
 from aclbench.ops.geometry import Shapes, require
-from aclbench.ops.operator import SMALLEST_SCALE, Call, Given
+from aclbench.ops.operator import Call, Given
 from aclbench.ops.sizes import NamedSizes
-from aclbench.ops.tensors import Range, Tensor, TensorSpec, tensor_spec
+from aclbench.ops.tensors import Range, Tensor, tensor_spec
 
 _SIZES = NamedSizes(
     "BxCxHxW+CoutxCgxKhxKw",
@@ -36,11 +37,6 @@ _LONGEST_WINDOW, _LONGEST_AXIS, _MOST_GROUPS = 255, 1_000_000, 65535
 
 def _spread(shape: Shape) -> Shapes:
     return shape, (*shape[1:2], *shape[1:2], 3, 3)
-
-
-def _sum_spec(dtype: str, shape: Shape, terms: int, **fields: Any) -> TensorSpec:
-    """Terms of random sign add up to about the root of their number."""
-    return tensor_spec(dtype, shape, scale=SMALLEST_SCALE * (1 + math.sqrt(terms)), **fields)
 
 
 def _shared_arguments(given: Given) -> tuple[dict[str, Any], Shape]:
@@ -81,7 +77,7 @@ def _forward_arguments(given: Given) -> dict[str, Any]:
     (arguments, result), weight = _shared_arguments(given), given.shapes[1]
     return arguments | {
         "bias": tensor_spec(given.dtype, weight[:1]) if given.attrs["with_bias"] else None,
-        "output": _sum_spec(given.dtype, result, math.prod(weight[1:])),
+        "output": tensor_spec(given.dtype, result),
     }
 
 
@@ -92,10 +88,8 @@ def _backward_arguments(given: Given) -> dict[str, Any]:
         len(wanted) == len(_GRADIENTS) and any(wanted),
         "output_mask has a 0 or 1 for the input, the weight and the bias, as in 0+1+1, and at least one 1",
     )
-    pixels = math.prod(result) // weight[0]
-    terms = (weight[0] // arguments["groups"] * math.prod(weight[2:]), pixels, pixels)
-    for name, shape, count, want in zip(_GRADIENTS, (images, weight, weight[:1]), terms, wanted, strict=True):
-        arguments[name] = _sum_spec(given.dtype, shape, count) if want else None
+    for name, shape, want in zip(_GRADIENTS, (images, weight, weight[:1]), wanted, strict=True):
+        arguments[name] = tensor_spec(given.dtype, shape) if want else None
     return arguments | {
         "gradOutput": tensor_spec(given.dtype, result),
         "input": arguments["input"] if wanted[1] else tensor_spec(given.dtype, images, read=0),
@@ -243,16 +237,11 @@ def _backward_on_npu(torch: Any, call: Call, t: Any) -> Callable[[], Any]:
     return by_name([name if name in call.places else None for name in _GRADIENTS], backward)
 
 
-def _gain(call: Call) -> float:
-    """HF32, TF32 and float16 keep ten bits of each factor."""
-    return 2**6 if call.result_dtype == "float32" and call.scalars["cube_math_type"] != _KEEP_DTYPE else 1
-
-
 _FIELDS: dict[str, Any] = {
     "sizes": _SIZES,
     "spread": _spread,
     "domain": lambda call: (Range(-1, 1),),
-    "gain": _gain,
+    "gain": cube_gain,
     "two_references": True,
 }
 

@@ -230,7 +230,7 @@ def _average_backward_arguments(given: Given) -> dict[str, Any]:
     return {
         "gradOutput": tensor_spec(given.dtype, result, fill=_EIGHTHS),
         "self": tensor_spec(given.dtype, shape, read=0),
-        "out": tensor_spec(given.dtype, shape, scale=math.prod(result) / math.prod(shape)),
+        "out": tensor_spec(given.dtype, shape),
     }
 
 

@@ -26,8 +26,10 @@ class Benchmark:
     tolerance: float
     counts: Mapping[str, Callable[..., float]]
     """The functions for `bytes` and `flops`, where given."""
+    random: bool = False
     implementations: dict[str, Callable[..., Any]] = field(default_factory=dict)
     expected: Callable[..., Any] | None = None
+    comparison: Callable[..., Any] | None = None
 
     def impl(self, function: Function, name: str | None = None) -> Function:
         """Add an implementation, under the function's own name unless another is given."""
@@ -47,6 +49,13 @@ class Benchmark:
         if self.expected:
             raise InputError(f"{self.name} has two references; remove one")
         self.expected = function
+        return function
+
+    def compare(self, function: Function) -> Function:
+        """Judge with `function(got, expected, *inputs)`, which may return False or raise AssertionError."""
+        if self.comparison:
+            raise InputError(f"{self.name} has two comparisons; remove one")
+        self.comparison = function
         return function
 
     def given(self, function: Callable[..., Any], sizes: Sizes, dtype: str) -> Any:

@@ -67,9 +67,11 @@ class UserFunctions:
 
     def expected(self, call: Call, inputs: Any, precision: Precision) -> Piece:
         """The second reference is the function in the tensors' own dtypes, as a CPU or a GPU times it."""
-        results = self._bound(
-            "reference", call, inputs, (lambda t: t.clone()) if precision.held else _widened
-        )()
+
+        def copy(tensor: Tensor) -> Tensor:
+            return tensor.clone() if precision.held else precision.shaken(_widened(tensor))
+
+        results = self._bound("reference", call, inputs, copy)()
         piece = {}
         for name, given in self._by_name(results, self._description.returned(call.case.inplace), call):
             specs = getattr(call.specs, name)

@@ -29,6 +29,8 @@ class AclnnSubject(Subject):
     No header says which, so every operator that states its own arguments gets new descriptors for each query.
     """
 
+    takes_addresses = True
+
     def __init__(
         self,
         acl: Acl,
