@@ -17,7 +17,7 @@ TWO_KERNELS = """
 
     @Squash.impl
     def overwriting(x):
-        return x.tanh_().sigmoid_()
+        return x.tanh().sigmoid_()
 """
 
 
@@ -36,7 +36,7 @@ def true_us(card, row):
     if row["op"] != "Squash":
         return one(row["op"], row["cache"], row["inplace"])
     if row["impl"] == "overwriting":
-        return one("Tanh", row["cache"], True) + one("Sigmoid", "warm", True)
+        return one("Tanh", row["cache"], False) + one("Sigmoid", "warm", True)
     # The second kernel finds its input in L2, and its output as the case's cache has it.
     return (
         one("Tanh", row["cache"], False)

@@ -113,7 +113,8 @@ def test_inputs_and_results_of_every_kind_are_passed_and_checked():
     }
     assert list(rows.loc["Mixed/float32/T=8/impl=strided", ["bytes", "flops"]]) == [1008, 32]
     assert rows.loc["Step/float32/impl=add", "bytes"] == 3 * 400
-    assert list(rows.index[rows["flags"].str.contains("unchecked")]) == ["OnlyNarrow/float32/impl=picky"]
+    checked = rows[(rows["status"] == "ok") & ~rows["flags"].str.contains("unchecked")]
+    assert list(checked.index) == ["Gradient/float32/impl=autograd"]  # the others are their own references
     assert "write one after `@OnlyNarrow.reference`" in rows.loc["OnlyNarrow/float32/impl=picky", "reason"]
     assert "torch.ones(4 // (2 - N))" in rows.loc["Patchy/float32/N=2/impl=neg", "reason"]
 

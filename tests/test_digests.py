@@ -64,7 +64,7 @@ def test_a_digest_covers_what_the_function_uses_and_nothing_else(old, new, count
 @pytest.mark.parametrize(
     ("old", "new", "labels"),
     [
-        ("tanh_()", "sinh_()", {"Squash.overwriting"}),
+        ("sigmoid_()", "sinh_()", {"Squash.overwriting"}),
         ("torch.randn", "torch.rand", {"Squash()"}),
         ("2^20", "2^22", set()),
     ],

@@ -91,6 +91,7 @@ def test_a_stopped_run_keeps_its_blocks_and_resumes_without_repeating_them(make_
         *TANH, *HUNDRED, first="import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     )
     wait_until(lambda: has_hung(card))
+    wait_until(lambda: len(aclbench.load()) == 50)
     assert "still going" in cli("run", "--resume").err
     process.send_signal(number)
     stopped = finish(process)
@@ -153,9 +154,9 @@ def test_a_budget_gives_every_case_fewer_rounds_and_says_so(make_card):
 
 
 def test_quick_cases_are_stored_before_a_slow_one_is_sampled(make_card):
-    card = make_card(slowdown={"Sinh": 60_000}, faults=[Fault("aclnnSinh", "hang", nth=22)])
+    card = make_card(slowdown={"Sinh": 60_000}, faults=[Fault("aclnnSinh", "hang", nth=32)])
     process = start(*TANH, "Sinh", "--numel", "1")
-    wait_until(lambda: has_hung(card))
+    wait_until(lambda: has_hung(card) and len(aclbench.load()))
     process.kill()
     finish(process)
     assert list(aclbench.load()["case_id"]) == ["Tanh/float32/1"]

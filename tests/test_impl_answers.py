@@ -62,6 +62,8 @@ def row_of(rounds):
     level = estimate(rounds.tolist())
     return {
         "source": "measured",
+        "impl": "torch",
+        "flags": "",
         "device_us": level.value,
         "device_lo_us": level.lo,
         "device_hi_us": level.hi,

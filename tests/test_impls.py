@@ -60,8 +60,11 @@ MINE = """
         assert len(calls) < 9, "worn out"
         return x.tanh()
 
+    left = [torch.ones(1)]
+
     def clobbers(x):
-        assert x.abs().max() > 1, "the input was not restored"
+        assert not torch.equal(x, left[0]) or not x.any(), "the input was not restored"
+        left[0] = x.tanh()
         return x.tanh_()
 
     def needs_two(x, y):
@@ -86,7 +89,6 @@ def test_a_function_that_fails_costs_only_its_row_and_shows_its_line():
         "remembers": ("wrong", "1,024 of 1,024 elements differ"),
         "later": ("error", "AssertionError: worn out"),
         "mine": ("ok", ""),
-        "clobbers": ("ok", ""),
     }
     rows = aclbench.run("Tanh", impl=[f"mine:{name}" for name in expected], timeout=3, **ONE).fillna(
         {"reason": ""}
@@ -147,7 +149,7 @@ def test_an_id_leaves_the_devices_default_out(where, ids):
 @pytest.mark.parametrize(
     ("impl", "told"),
     [
-        ("mine:needs_two", "mine.py:48 takes (x, y); make it take (self)"),
+        ("mine:needs_two", "mine.py:51 takes (x, y); make it take (self)"),
         ("mine:absent", "has no attribute 'absent'"),
         ("nowhere:f", "put the module in"),
         ("broken:f", "broken.py:2: SyntaxError"),

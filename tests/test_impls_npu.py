@@ -123,8 +123,19 @@ def test_a_capture_that_the_runtime_refuses_costs_only_its_row(make_card):
 @pytest.mark.usefixtures("few_rounds")
 def test_a_function_meets_its_original_inputs_in_every_call(make_card):
     make_card(l2_bytes=2**24)
-    write("mine.py", "def clobbers(x):\n    assert x.cpu().abs().max() > 1\n    return x.tanh_()")
-    assert list(aclbench.run("Tanh", impl="mine:clobbers", cache="both", **ONE)["status"]) == ["ok", "ok"]
+    write(
+        "mine.py",
+        """
+        left = [0]
+
+        def clobbers(x):
+            assert not x.cpu().any() or not (x.cpu() == left[0]).all()
+            left[0] = x.tanh_().cpu()
+        """,
+    )
+    assert list(
+        aclbench.run("Tanh", impl="mine:clobbers", cache="both", **ONE | {"inplace": "yes"})["status"]
+    ) == ["ok", "ok"]
 
 
 def test_a_family_without_graphs_plans_none():

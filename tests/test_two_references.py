@@ -41,7 +41,7 @@ def status(call, inputs, outputs):
 def test_a_result_is_judged_by_how_many_times_the_second_references_error_it_has(dtype, times, alone, beside):
     call, (x, weight, scale), _ = computed("WeightQuantBatchMatmul", dtype, "32x256+256x64")
     # With so little room near zero, the rounding of the dequantised weight is past every fixed bound.
-    op = replace(call.op, scale=lambda call: 0.01)
+    call, op = replace(call, results=(replace(call.output, scale=0.01),)), call.op
     exact = x.double() @ (weight.double() * scale.double())
     good = (x.float() @ (weight.to(x.dtype) * scale).float()).to(x.dtype)
     result = [exact + times * (good - exact)]

@@ -47,7 +47,8 @@ def test_a_result_that_is_off_everywhere_is_clean_or_past_the_vendors_mean(dtype
 def negated(dtype, error, numel=70_000):
     """A result whose last element is off by `error`, and whose others are exact."""
     call, (x,) = tensors("Neg", dtype, (numel,))
-    x[-1] = -0.75  # with the scale, a size of 1
+    call = replace(call, results=(replace(call.output, scale=0.25),))
+    x[-1] = -0.75  # with that scale, a size of 1
     output = -x
     output[-1] += error
     return call, [x], output
@@ -135,7 +136,8 @@ def test_rows_have_the_flag_and_the_largest_error(tmp_path):
     (tmp_path / "off.py").write_text(
         "import torch\n"
         "def fill(x, by):\n"
-        "    y = torch.full_like(x, 0.75)\n"
+        "    y = torch.full_like(x, 0.8)\n"  # with a quarter of the typical result, a size of 1
+        "    y[1] = 0\n"
         "    y[0] += by * (x.dtype == torch.float32)\n"  # only what is timed, not the float64 reference
         "    return y\n"
     )
@@ -152,7 +154,7 @@ def test_rows_have_the_flag_and_the_largest_error(tmp_path):
         attr=["by=0", "by=0.001", "by=0.1"],
     ).sort_values("max_error")
 
-    assert list(rows["max_error"]) == pytest.approx([0, 0.001, 0.1], rel=1e-3)
+    assert list(rows["max_error"]) == pytest.approx([0, 0.001, 0.1], rel=1e-3, abs=1e-7)
     assert list(rows["status"]) == ["ok", "ok", "wrong"]
     assert ["imprecise" in flags for flags in rows["flags"]] == [False, True, False]
     assert rows["device_us"].iloc[1] > 0
@@ -179,3 +181,21 @@ def test_inputs_exercise_the_relu_and_follow_the_seed():
     assert not x.equal(y)
     assert x.equal(tensors("AddRelu", "float32", (1000,))[1][0])
     assert not x.equal(tensors("AddRelu", "float32", (1000,), seed=1)[1][0])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("numel", [3, 5000])
+@pytest.mark.parametrize("factor", [2**-12, 1, 2**12])
+def test_a_result_is_held_to_its_own_size_however_small_or_large(dtype, numel, factor):
+    call = resolve(make_case("Muls", [dtype], [(numel,)], attrs={"other": factor}))
+    (x,) = map(view, make_storages(call, 0), call.inputs)
+    assert judge(call, [x], x * factor).cautions == {}
+    assert mismatch(call, [x], x * factor * 0.6)
+
+
+def test_a_result_that_is_lost_in_the_rounding_of_its_terms_is_unchecked():
+    call, (x, _) = tensors("Sub", "bfloat16", (500,))
+    x = x.abs().add_(100)
+    y = x - torch.arange(500).remainder(3).to(x.dtype) / 2
+    assert judge(call, [x, y], x - y).cautions == {}
+    assert "zeros would pass too" in judge(call, [x, y], torch.zeros_like(x)).cautions["unchecked"]

@@ -11,6 +11,7 @@ _KINDS = {
     "status": (561103, "EZ9999: Planted failure."),
     "wrong": (0, ""),
     "nowrite": (0, ""),
+    "overrun": (0, ""),
     "crash": (0, "stand-in: planted crash"),
     "hang": (0, ""),
     "oom": (207001, "EL0004: Failed to allocate memory (planted)."),
@@ -45,7 +46,7 @@ class Fault:
         is_launch = is_operator and not self.symbol.endswith("GetWorkspaceSize")
         if self.kind not in _KINDS:
             raise ValueError(f"unknown fault {self.kind!r}: choose from {', '.join(_KINDS)}")
-        if self.kind in ("wrong", "nowrite") and not is_launch:
+        if self.kind in ("wrong", "nowrite", "overrun") and not is_launch:
             raise ValueError(f"a {self.kind!r} fault needs a second phase, not {self.symbol}")
         if (self.numel is not None or self.dtype is not None) and not is_operator:
             raise ValueError(f"numel and dtype select calls of operators, not of {self.symbol}")

@@ -15,9 +15,10 @@ from torch import Tensor
 from aclbench.dtypes import is_exact
 from aclbench.measure.cover import require_whole
 from aclbench.measure.data import as_outputs, as_results, make_storages, padded_bytes, view
-from aclbench.measure.draws import EXTREMES, Draw, other_values
+from aclbench.measure.draws import EXTREMES, UNLIKE_ROWS, Draw, other_values
 from aclbench.measure.latework import late_thread
 from aclbench.measure.protocol import CaseFailure, Inspected
+from aclbench.measure.scales import FEW
 from aclbench.measure.verify import WHOLE, Accuracy, Scrutiny, WrongResult, judge
 from aclbench.ops.operator import Call, Results
 from aclbench.units import MIB
@@ -29,6 +30,7 @@ _IN_A_ROW = 4
 _PART_NUMEL = 2**16  # of each output, in a draw that is not timed
 _EACH_ROUND_BYTES = 4 * MIB  # a larger case is looked at only before and after its rounds
 _ROUNDS_A_DRAW = 3
+_MOST_CONTROL_FLOPS = 2**30
 _TELLING_NUMEL = 2**10
 _TRIALS, _REMEMBERS, _REMEMBERS_US = 5, 2, 50
 
@@ -65,15 +67,22 @@ class _Values:
 def _told(when: str | Callable[[], str]) -> Iterator[None]:
     try:
         yield
-    except WrongResult as wrong:
-        told = when if isinstance(when, str) else when()
-        raise WrongResult(f"{told}: {wrong.reason}", wrong.max_error or math.inf) from None
+    except CaseFailure as failure:
+        failure.reason = f"{when if isinstance(when, str) else when()}: {failure.reason}"
+        raise
+
+
+def _decides(call: Call) -> bool:
+    """Whether a result hangs on ties and thresholds, which only the timed values are known to avoid."""
+    exact = any(is_exact(spec.dtype) and spec.check == "close" and spec.numel for spec in call.outputs)
+    return exact and bool(call.op.geometry.outputs or call.op.expected)
 
 
 def passes_in_torch(call: Call, seed: int, draw: Draw, scrutiny: Scrutiny) -> bool:
-    """Whether a draw is fair. Where there is a second reference, `judge` has asked that one already."""
-    if call.op.two_references or not call.op.eager:
-        return True
+    """Whether a draw is fair. Where the CPU is too slow, `judge` has asked the second reference instead."""
+    if not call.op.eager or (call.op.two_references and (call.flops or 0) > _MOST_CONTROL_FLOPS):
+        # That one takes rounded forward results as they are given, where a right kernel may compute its own.
+        return not call.op.prepare
     try:
         storages = make_storages(call, seed, draw)
         blank = (torch.zeros(padded_bytes(spec), dtype=torch.uint8) for spec in call.results)
@@ -105,7 +114,7 @@ class Check:
             curve,
         )
         self._is_users = bool(call.code or call.op.definition)
-        self._part = WHOLE
+        self._part, self._takes_extremes = WHOLE, False
         self._digest = self._rounds = 0
         self._in_turn: list[_Values] = []
         self._new_us: list[float] = []
@@ -142,9 +151,9 @@ class Check:
         if (storages := self._source(draw)) is None:
             return None
         self._bench.load(storages)
-        results = self._bench.again()
-        self._new_us.append(self._bench.again_us)
         with _told(lambda: f"with {draw.name}{self._extent(storages) if draw.change else ''}"):
+            results = self._bench.again()
+            self._new_us.append(self._bench.again_us)
             self._judge(storages, results, scrutiny)
         return _Values(storages, 0 if draw.change else self._digest_of(results))
 
@@ -189,7 +198,9 @@ class Check:
             if other := self._try(other_values(self._number), self._part._replace(most=math.inf)):
                 self._require_untouched(other.storages)
                 self._in_turn.append(other)
-        if accuracy.max_error is not None and (why := self._extremes(alive)):
+        self._takes_extremes = accuracy.max_error is not None and not _decides(call)
+        numel = sum(spec.numel for spec in call.inputs)
+        if self._takes_extremes and (why := self._extremes(self._curve.draws(numel, bool(call.code)), alive)):
             accuracy = replace(accuracy, cautions={"imprecise": why} | accuracy.cautions)
         if call.code and self._new_us and self._is_slower(self._new_us, seen_us):
             self._refuse_memory()
@@ -206,21 +217,17 @@ class Check:
             reason = f"it returns while the thread {name} still works, outside the time; wait for that thread"
             raise CaseFailure("wrong", reason)
 
-    def _extremes(self, alive: Callable[[], object]) -> str | None:
+    def _extremes(self, draws: Sequence[Draw], alive: Callable[[], object]) -> str | None:
         """Why an aclnn kernel is imprecise. No card has shown that these pass, so it keeps its time."""
-        call, scrutiny = self._call, self._part._replace(extreme=True)
-        # Indices and masks hang on ties and thresholds, which only the timed values are known to avoid.
-        decides = any(is_exact(spec.dtype) and spec.check == "close" and spec.numel for spec in call.outputs)
-        if decides and (call.op.geometry.outputs or call.op.expected):
-            return None
-        for draw in self._curve.draws(sum(spec.numel for spec in call.inputs), bool(call.code)):
+        scrutiny = self._part._replace(extreme=True)
+        for draw in draws:
             alive()
             try:
                 self._try(draw, scrutiny)
             except WrongResult as wrong:
                 if self._control(draw, scrutiny):
                     self._curve.failed = [draw]
-                    if call.code:
+                    if self._call.code:
                         raise
                     return wrong.reason
         return None
@@ -268,3 +275,11 @@ class Check:
             self._require_alike(self._again(1 if self._is_users else _IN_A_ROW - len(timed)))
             if self._is_users and (other := self._try(other_values(self._number + 1), self._part)):
                 self._require_untouched(other.storages)
+            call = self._call
+            # A maximum or a norm is nearly the same for all usual values, so a stale one would pass those.
+            if (
+                call.code
+                and self._takes_extremes
+                and call.numel < sum(spec.numel for spec in call.inputs) / FEW
+            ):
+                self._extremes([UNLIKE_ROWS], lambda: None)

@@ -97,22 +97,17 @@ class Draw(NamedTuple):
 
 
 TIMED = Draw()
-EXTREMES = tuple(
-    Draw(name, shift, change)
-    for shift, (name, change) in enumerate(
-        {
-            "a peak in the last column": _column(-1),
-            "large values": _large(0),
-            "a large last row": _row(-1),
-            "rows of zeros and of small values": _small,
-            "negative values": lambda x: x.values.abs_().add_(x.reach / 16).neg_(),
-            "rows of unlike scales and offsets": _unlike_rows,
-            "a peak in the first column": _column(0),
-            "a large first row": _row(0),
-            "large values in the second input": _large(1),
-        }.items(),
-        start=1,
-    )
+UNLIKE_ROWS = Draw("rows of unlike scales and offsets", 6, _unlike_rows)
+EXTREMES = (
+    Draw("a peak in the last column", 1, _column(-1)),
+    Draw("large values", 2, _large(0)),
+    Draw("a large last row", 3, _row(-1)),
+    Draw("rows of zeros and of small values", 4, _small),
+    Draw("negative values", 5, lambda x: x.values.abs_().add_(x.reach / 16).neg_()),
+    UNLIKE_ROWS,
+    Draw("a peak in the first column", 7, _column(0)),
+    Draw("a large first row", 8, _row(0)),
+    Draw("large values in the second input", 9, _large(1)),
 )
 
 

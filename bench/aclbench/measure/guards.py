@@ -21,7 +21,7 @@ def with_slack(size: int) -> int:
     return (-(-size // _BLOCK) + 1) * _BLOCK
 
 
-class Guarded:
+class GuardedBuffer:
     """A buffer of int32 words on a device, of which the call may write the first `used` bytes."""
 
     def __init__(

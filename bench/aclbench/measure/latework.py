@@ -26,7 +26,7 @@ def _clocks() -> dict[threading.Thread, float]:
 def _at_rest() -> tuple[dict[threading.Thread, float], set[threading.Thread]]:
     """The clocks once the threads are idle, and the threads that never are."""
     now, busy = _clocks(), set[threading.Thread]()
-    for _ in range(_MOST_PAUSES):
+    for _ in range(_MOST_PAUSES if now else 0):
         time.sleep(_PAUSE_S)
         earlier, now = now, _clocks()
         if not (busy := {thread for thread, spent in now.items() if spent != earlier.get(thread)}):
@@ -42,7 +42,8 @@ def _watch(late: Counter[str], active: set[threading.Thread]) -> Iterator[None]:
     after = _at_rest()[0]
     for thread in at_return.keys() - busy:
         during = at_return[thread] - before.get(thread, 0)
-        if thread not in after or after[thread] - at_return[thread] > max(during, _BOOKKEEPING_S):
+        lasts = thread in before and thread in after
+        if not lasts or after[thread] - at_return[thread] > max(during, _BOOKKEEPING_S):
             late[thread.name] += 1
         if during or after.get(thread) != at_return[thread]:
             active.add(thread)
@@ -50,7 +51,7 @@ def _watch(late: Counter[str], active: set[threading.Thread]) -> Iterator[None]:
 
 def late_thread(launch_within: Callable[[AbstractContextManager[object]], None]) -> str | None:
     """The name of a thread that, in most calls, does most of its work after the call has returned."""
-    if threading.active_count() == 1 or not hasattr(time, "pthread_getcpuclockid"):
+    if not hasattr(time, "pthread_getcpuclockid"):
         return None
     late, active = Counter[str](), set[threading.Thread]()
     for _ in range(_TRIALS):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -26,9 +27,13 @@ _MOST_NUMEL = 2**27  # of an elementwise result, which one core checks in about 
 Index = tuple[int | slice, ...]
 
 
-def _widen(precision: Precision, tensor: Tensor, spec: TensorSpec) -> Tensor:
+def _widen(
+    precision: Precision, tensor: Tensor, spec: TensorSpec, least: torch.dtype = torch.int64
+) -> Tensor:
     """Always a copy, since a reference may write to its inputs."""
-    wide: Tensor = precision.shaken(tensor.to(WIDE[DTYPES[spec.dtype].kind], copy=True))
+    wide: Tensor = precision.shaken(
+        tensor.to(torch.promote_types(WIDE[DTYPES[spec.dtype].kind], least), copy=True)
+    )
     return wide
 
 
@@ -64,6 +69,8 @@ def _parts(
     widen = partial(_widen, precision)
     if call.op.geometry.outputs is None:
         spread = [tensor.expand(call.output.shape) for tensor in inputs]
+        if precision.jitter and not is_exact(call.result_dtype):  # a kernel computes on integers as floats
+            widen = partial(_widen, precision, least=torch.float64)
         pieces = list(_pieces(call.output.shape))
         for index in spread_out(pieces, _MOST_NUMEL / max(1, call.output.numel)):
             yield [widen(t[index], spec) for t, spec in zip(spread, call.inputs, strict=True)], [index]
@@ -115,6 +122,10 @@ class Expectation(NamedTuple):
 
 
 def _of_reference(call: Call, inputs: Sequence[Tensor], precision: Precision) -> Iterator[Expectation]:
+    if precision.jitter and not call.op.is_own:  # CANN may round a scalar to the tensors' dtype
+        rounded = {name: one for name, one in call.scalars.items() if isinstance(one, float) and one % 1}
+        moved = {name: one * (1 + precision.jitter) for name, one in rounded.items()}
+        call = replace(call, scalars={**call.scalars, **moved})
     assert call.op.reference is not None
     for wide, indexes in _parts(call, inputs, precision):
         results: Any = call.op.reference(call, *wide)

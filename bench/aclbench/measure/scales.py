@@ -23,8 +23,8 @@ SHARE = 0.25  # of the typical result and of the terms
 FEW = 32  # the size of fewer results says little of what is usual
 _SAMPLE, _OUTLIER = 509, 16
 # Large enough for a reference that computes in float32. A smooth result moves in proportion to both.
-_JITTERS, _SMOOTH = (2**-12, -(2**-15)), 4
-_JUMP = 16
+_JITTERS = (2**-12, -(2**-15))
+_JUMP, _NEIGHBOURS = 16, 2
 
 
 def magnitudes(values: Tensor) -> Tensor:
@@ -67,14 +67,15 @@ def with_terms(call: Call, inputs: Sequence[Tensor]) -> Iterator[tuple[Expectati
             yield exact, None
             continue
         far, near = (
-            ((one.values.to(values.dtype) - values) / jitter).abs().nan_to_num_(torch.inf, torch.inf)
+            (one.values.to(values.dtype) - values) / jitter
             for one, jitter in zip(alike, _JITTERS, strict=True)
         )
-        smooth = (far <= _SMOOTH * near) & (near <= _SMOOTH * far) & far.isfinite()
+        smooth = (far - near).abs() < far.abs() / 2
+        far, near = (one.abs().nan_to_num_(torch.inf, torch.inf) for one in (far, near))
         jumps = ~smooth & (far.maximum(near) > _JUMP * (values.abs() + typical(values.abs())))
         sizes = far.masked_fill_(~smooth, 0)
         # One element's terms may move in ways that cancel, so those of its neighbours count too.
-        yield exact, Terms(sizes.add_(typical(sizes)), jumps)
+        yield exact, Terms(sizes.add_(_NEIGHBOURS * typical(sizes)), jumps)
 
 
 def usual_size(call: Call) -> float:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from aclbench.measure.data import padded_bytes
-from aclbench.measure.guards import GUARD_BYTES, Guarded, changed_inputs, with_slack
+from aclbench.measure.guards import GUARD_BYTES, GuardedBuffer, changed_inputs, with_slack
 from aclbench.measure.protocol import NoRoom, Visit, clean_or_all
 from aclbench.measure.sequence import HOPELESS, BusyStream, Pace, Work
 from aclbench.measure.stoprule import is_steady
@@ -61,18 +61,20 @@ class StreamBench:
             self._guard(size, spec.storage_bytes, position)
             for position, (size, spec) in enumerate(zip(self._sizes, subject.tensors, strict=True))
         ]
-        self._guarded_workspace: Guarded | None = None
+        self._guarded_workspace: GuardedBuffer | None = None
         self._slots = [[one.buffer for one in self._guarded]]
         for buffer, storage in zip(self._slots[0], storages, strict=False):
             buffer.copy_(storage.view(torch.int32))
         self._storages = [storage.view(torch.int32) for storage in storages]  # until the first call is over
         self._originals: dict[int, Tensor] = {}
 
-    def _guard(self, size: int, used: int, position: int | None = None) -> Guarded:
+    def _guard(self, size: int, used: int, position: int | None = None) -> GuardedBuffer:
         is_input = position is not None and position < len(self._call.inputs)
         may_write = not is_input or position in (*self._call.updated, *self._call.scratch)
         lead = GUARD_BYTES if self._subject.takes_addresses else 0
-        return Guarded(self._line.allocate, size, with_slack(used) if may_write else size, lead, is_input)
+        return GuardedBuffer(
+            self._line.allocate, size, with_slack(used) if may_write else size, lead, is_input
+        )
 
     @property
     def _updated_bytes(self) -> int:

@@ -80,6 +80,8 @@ class _Tally:
     worst: str = ""
     typical: float = 0.0
     varies: bool = False
+    drowned: bool | None = None
+    """Whether its terms are so large that zeros would pass. None until there are terms."""
 
     def _sizes(self, expected: Tensor, terms: Terms | None) -> Tensor | None:
         if not self.gauge.is_relative:
@@ -89,7 +91,12 @@ class _Tally:
         self.typical = self.typical or own
         if self.scale is not None:
             return sizes.add_(self.scale)
-        return sizes.add_(SHARE * (own + terms.sizes if terms else own))
+        if not terms:
+            return sizes.add_(SHARE * own)
+        scale = SHARE * (own + terms.sizes)
+        if self.drowned is not False and sizes.any():
+            self.drowned = not (sizes > self.gauge.bounds.vendors_worst * (sizes + scale)).any()
+        return sizes.add_(scale)
 
     def add(self, got: Tensor, expectation: Expectation, terms: Terms | None) -> None:
         _, index, expected, operands = expectation
@@ -275,6 +282,11 @@ class _Comparison:
         elif due and call.op.is_own and not any(tally.varies for tally in tallies):
             cautions["unchecked"] = (
                 "the reference's result is a constant, which proves nothing; give inputs on which it depends"
+            )
+        elif lost := next((tally for tally in tallies if tally.drowned and tally.largest), None):
+            cautions["unchecked"] = (
+                f"the result{lost.label} is smaller than the rounding of its terms in this dtype, "
+                "so that zeros would pass too"
             )
         checked = sum(min(tally.checked, tally.due) for tally in tallies)
         return Accuracy(largest, cautions, checked / due if due else 1.0, [one.typical for one in tallies])

@@ -72,6 +72,7 @@ Damage Call::inject(Subject subject) {
         while (rule.kind == "hang") pause();
         if (rule.kind == "wrong") damage = Damage::kWrongElement;
         if (rule.kind == "nowrite") damage = Damage::kNoWrite;
+        if (rule.kind == "overrun") damage = Damage::kOverrun;
         if (rule.kind == "device_fault" || rule.kind == "device_gone")
             plant_device_fault(rule.code, rule.text, rule.kind == "device_gone");
     }

@@ -22,7 +22,7 @@ struct Subject {
     int64_t numel = -1, dtype = -1, bytes = -1;
 };
 
-enum class Damage { kNone, kWrongElement, kNoWrite };
+enum class Damage { kNone, kWrongElement, kNoWrite, kOverrun };
 
 class Call {
 public:

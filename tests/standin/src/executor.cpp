@@ -180,6 +180,7 @@ void write_result(const Executor& executor, Damage damage) {
     Range out = range_of(executor, executor.plan->tensors.size() - 1);
     Allocation& target = require_allocation(out, kInvalidParam, "the output");
     Contents result = result_of(executor, damage);
+    if (damage == Damage::kOverrun) target.write(out.begin + 128, result);
     if (damage != Damage::kNoWrite) target.write(out.begin, result);
 }
 

@@ -28,7 +28,7 @@ _LADDERS = {"float16": (1024, 14), "bfloat16": (128, 126)}
 
 def stable_order(values: Tensor, axis: int, descending: bool, precision: Precision) -> Tensor:
     """The indices that sort along an axis. NumPy finds them, since torch's kernel is among those judged."""
-    keys = precision.wide(values)
+    keys = values.double()
     return precision.torch.from_numpy((-keys if descending else keys).numpy().argsort(axis, kind="stable"))
 
 
