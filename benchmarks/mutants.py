@@ -9,6 +9,7 @@ name some operators, with commas between them.
 import os
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -193,6 +194,7 @@ def calls_of(word):
 
 def judged(word):
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore")  # torch remarks on what the wrong versions do
     with tempfile.TemporaryFile() as shared:
         shared.truncate(Beacon.SIZE)
         measure = partial(outcome, CpuBackend(), Beacon(shared.fileno()))

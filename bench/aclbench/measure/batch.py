@@ -31,7 +31,7 @@ from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Call, Results
 from aclbench.ops.own.definition import Definition, functions_of
 from aclbench.options import Options
-from aclbench.units import format_bytes
+from aclbench.units import MIB, format_bytes
 
 _HEADROOM = 0.9  # allocators round up, and torch takes temporaries
 _BLOCK_SECONDS = 4  # what a killed process can lose
@@ -134,7 +134,7 @@ class Measurer:
         if (least := self._backend.least_bytes(call)) > room:
             raise NoRoom(least)
         on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
-        if on_host > _HEADROOM * (free := available_bytes()):
+        if on_host > MIB and on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
         storages = source(TIMED) or []
         bench = self._open(call, storages)

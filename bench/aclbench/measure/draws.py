@@ -33,9 +33,17 @@ class Input(NamedTuple):
         return self.values.view(-1, self.values.shape[-1] if self.values.dim() else 1)
 
 
-def _large(place: int) -> Callable[[Input], object]:
-    """One input at a time, since a product of two would overflow in any kernel."""
-    return lambda x: x.place == place and x.values.mul_(2 ** max(0, round(math.log2(_LARGE / x.reach))))
+def _only(place: int, change: Callable[[Input], object]) -> Callable[[Input], object]:
+    """Most draws change one input, since the product of two such would overflow in a good kernel too."""
+    return lambda x: x.place == place and change(x)
+
+
+def _large(x: Input) -> None:
+    x.values.mul_(2 ** max(0, round(math.log2(_LARGE / x.reach))))
+
+
+def _negative(x: Input) -> None:
+    x.values.abs_().add_(x.reach / 16).neg_()
 
 
 def _small(x: Input) -> None:
@@ -45,7 +53,7 @@ def _small(x: Input) -> None:
 
 def _unlike_rows(x: Input) -> None:
     steps = torch.arange(len(x.rows))[:, None]
-    x.rows.add_(((steps + x.place) % 3 - 1.5) * x.reach / 1.5).mul_(2.0 ** (2 - steps % 5))
+    x.rows.add_((steps % 3 - 1.5) * x.reach / 1.5).mul_(2.0 ** (2 - steps % 5))
 
 
 def _peak(length: int) -> float:
@@ -97,17 +105,17 @@ class Draw(NamedTuple):
 
 
 TIMED = Draw()
-UNLIKE_ROWS = Draw("rows of unlike scales and offsets", 6, _unlike_rows)
+UNLIKE_ROWS = Draw("rows of unlike scales and offsets", 6, _only(0, _unlike_rows))
 EXTREMES = (
-    Draw("a peak in the last column", 1, _column(-1)),
-    Draw("large values", 2, _large(0)),
+    Draw("a peak in the last column", 1, _only(0, _column(-1))),
+    Draw("large values", 2, _only(0, _large)),
     Draw("a large last row", 3, _row(-1)),
     Draw("rows of zeros and of small values", 4, _small),
-    Draw("negative values", 5, lambda x: x.values.abs_().add_(x.reach / 16).neg_()),
+    Draw("negative values", 5, _only(0, _negative)),
     UNLIKE_ROWS,
-    Draw("a peak in the first column", 7, _column(0)),
+    Draw("a peak in the first column", 7, _only(0, _column(0))),
     Draw("a large first row", 8, _row(0)),
-    Draw("large values in the second input", 9, _large(1)),
+    Draw("large values in the second input", 9, _only(1, _large)),
 )
 
 

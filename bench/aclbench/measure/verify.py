@@ -94,6 +94,9 @@ class _Tally:
         if not terms:
             return sizes.add_(SHARE * own)
         scale = SHARE * (own + terms.sizes)
+        if self.extreme and own:  # terms are then so uneven that the worst element must speak for the others
+            magnified = (terms.sizes / (sizes + own)).nan_to_num_(0, 0).max()
+            scale += SHARE * magnified * (sizes + own)
         if self.drowned is not False and sizes.any():
             self.drowned = not (sizes > self.gauge.bounds.vendors_worst * (sizes + scale)).any()
         return sizes.add_(scale)
