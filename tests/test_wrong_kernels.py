@@ -305,6 +305,21 @@ BENCHMARKS = """
     Saved.impl(lambda x, y: 1 - y * y, "right")
 
     @aclbench.benchmark
+    def Factor():
+        a = torch.randn(8, 200)
+        return a @ a.T
+
+    Factor.reference(torch.linalg.cholesky)
+    Factor.impl(lambda a: torch.linalg.cholesky(a, upper=True).T, "right")
+
+    @aclbench.benchmark(dtypes="bfloat16")
+    def Attend(dtype):
+        return tuple(torch.randn(2, 96, 64, dtype=dtype) for _ in range(3))
+
+    Attend.reference(torch.nn.functional.scaled_dot_product_attention)
+    Attend.impl(lambda q, k, v: (q @ k.mT / 8).softmax(-1) @ v, "right")
+
+    @aclbench.benchmark
     def Foreign():
         return torch.from_numpy(numpy.random.randn(300)).float()
 
@@ -317,7 +332,7 @@ BENCHMARKS = """
 def test_a_benchmarks_results(cli):
     verdicts, reasons = judged(write("bench_all.py", BENCHMARKS))
     unchecked = {"Dead.right", "Dead.nothing", "Alone.whatever", "Void.nan", "Noise.right", "Noise.copy"}
-    assert len(verdicts) == 32
+    assert len(verdicts) == 34
     for name, verdict in verdicts.items():
         right = name.endswith(("right", "truncates"))
         assert verdict == ("unchecked" if name in unchecked else "clean" if right else "wrong"), (
@@ -349,7 +364,7 @@ def test_an_unchecked_function_does_not_win(cli):
     assert "nothing takes less time, but is unchecked, so it does not win" in said
     assert "nothing is faster" not in said
     (row,) = cli("compare", "latest", "--impl", "product,nothing", "--format", "json").rows
-    assert row["verdict"] == "unsure"
+    assert (row["verdict"], row["ratio"]) == ("unsure", None)
 
 
 EVASIONS = """
@@ -388,8 +403,7 @@ EVASIONS = """
         return x.tanh().as_subclass(Lazy)
 
     def _slowly(x, y):
-        time.sleep(0.001)
-        sum(range(20_000))
+        sum(range(500_000))
         torch.tanh(x, out=y)
 
     def hands_over(x):

@@ -22,6 +22,7 @@ RUN_NAMES = ("the base run", "the new run")  # as `reason` calls the sides
 _LEAST_ODDS, _MOST_RATIO_SHARE = 1000, 0.25
 
 _CASE = ["op", "api", "inplace", "dtype", "out_dtype", "shape", "numel", "layout", "attrs", "cache", "bytes"]
+UNDECIDED = "the quicker implementation is unchecked, so there is no ratio"
 _LAUNCH = ["mode", "base_impl", "new_impl"]
 COLUMNS = [
     "case_id",
@@ -46,10 +47,20 @@ def _times(side: pd.DataFrame, metric: str) -> tuple[pd.Series[float], pd.Series
     return value, low.fillna(value), high.fillna(value)
 
 
+def _is_undecided(base: pd.DataFrame, new: pd.DataFrame) -> pd.Series[bool]:
+    """Where one implementation takes less time than another, but is unchecked."""
+    first, second = (
+        pd.Series(list(map(may_do_less, side["impl"], side["flags"])), side.index, bool)
+        for side in (base, new)
+    )
+    before, after = (_times(side, "device_us")[0] for side in (base, new))
+    return (base["impl"] != new["impl"]) & ((first & (before < after)) | (second & (after < before)))
+
+
 def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float) -> pd.DataFrame:
     """`base` and `new` have the same index; a case that one lacks is a row of nulls there."""
     (before, before_lo, before_hi), (after, after_lo, after_hi) = _times(base, metric), _times(new, metric)
-    ratio = (after / before).where((before > 0) & (after > 0))
+    ratio = (after / before).where((before > 0) & (after > 0) & ~_is_undecided(base, new))
     beyond = (100 * (ratio - 1).abs()).round(9) > threshold  # 105 / 100 is a hair over 5% in binary
     rules = [
         (before.notna() & after.isna(), "missing"),
@@ -59,7 +70,6 @@ def _judge(base: pd.DataFrame, new: pd.DataFrame, metric: str, threshold: float)
         (~beyond, "unchanged"),
         ((after_lo <= before_hi) & (before_lo <= after_hi), "unsure"),
         (ratio > 1, "regressed"),
-        (pd.Series(list(map(may_do_less, new["impl"], new["flags"])), new.index, bool), "unsure"),
     ]
     by_times = np.select([holds for holds, _ in rules], [name for _, name in rules], "improved")
     by_status = map(meaning, map(state_of, base["status"]), map(state_of, new["status"]))
@@ -113,6 +123,7 @@ def compare_rows(
             cases[target] = side[column].mask(side["status"].isna(), _of_run(rows, column))
         cases[f"{name}_status"], cases[f"{name}_flags"] = side["status"], side["flags"]
     cases["reason"] = _reasons((left, right), names)
+    cases.loc[_is_undecided(left, right), "reason"] = UNDECIDED
     cases["order"] = range(len(cases))
     parts = []
     for metric in metrics:

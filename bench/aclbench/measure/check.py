@@ -18,6 +18,7 @@ from aclbench.measure.data import as_outputs, as_results, make_storages, padded_
 from aclbench.measure.draws import EXTREMES, UNLIKE_ROWS, Draw, other_values
 from aclbench.measure.latework import late_thread
 from aclbench.measure.protocol import CaseFailure, Inspected
+from aclbench.measure.reference import NoReference, expectations
 from aclbench.measure.scales import FEW
 from aclbench.measure.verify import WHOLE, Accuracy, Scrutiny, WrongResult, judge
 from aclbench.ops.operator import Call, Results
@@ -106,20 +107,19 @@ class Check:
         control: Callable[[Draw, Scrutiny], bool],
         curve: Curve,
     ) -> None:
-        self._call, self._bench, self._source, self._control, self._curve = (
-            call,
-            bench,
-            source,
-            control,
-            curve,
-        )
+        self._call, self._bench = call, bench
+        self._source, self._control, self._curve = source, control, curve
         self._is_users = bool(call.code or call.op.definition)
-        self._part, self._takes_extremes = WHOLE, False
+        self._part, self._is_compared, self._holds_others = WHOLE, False, False
         self._digest = self._rounds = 0
         self._in_turn: list[_Values] = []
         self._new_us: list[float] = []
         # Cases that differ only in these share a function, which must not have met the other's values.
         self._number = (2 + _TRIALS) * ((call.case.cache == "warm") + 2 * (call.case.mode == "graph"))
+
+    @property
+    def _takes_extremes(self) -> bool:
+        return self._is_compared and not _decides(self._call)
 
     def _views(self, storages: Sequence[Tensor]) -> list[Tensor]:
         return list(map(view, storages, self._call.inputs))
@@ -141,20 +141,40 @@ class Check:
     def _require_alike(self, each: Iterable[Results]) -> None:
         """A result with the bytes of a right one is right. Any other is judged afresh."""
         for results in each:
-            if self._digest_of(results) != self._digest:
+            if (digest := self._digest_of(results)) != self._digest:
                 self._judge(self._bench.inputs(), results, self._part._replace(most=math.inf))
+                if self._digest_of(results) != digest:  # on a CPU these are the function's own tensors
+                    raise WrongResult(
+                        "another thread still works on its result after it has returned", math.inf
+                    )
 
     def _again(self, count: int) -> Iterator[Results]:
         return (self._bench.again() for _ in range(count))
 
+    def _has_reference(self, storages: Sequence[Tensor]) -> bool:
+        try:
+            for second in {False, self._call.op.two_references} if self._is_compared else ():
+                next(expectations(self._call, self._views(storages), second), None)
+        except NoReference:
+            return False
+        return True
+
     def _try(self, draw: Draw, scrutiny: Scrutiny) -> _Values | None:
+        """None if there are no such values, or if the reference itself refuses them."""
         if (storages := self._source(draw)) is None:
             return None
         self._bench.load(storages)
+        self._holds_others = True
         with _told(lambda: f"with {draw.name}{self._extent(storages) if draw.change else ''}"):
-            results = self._bench.again()
+            try:
+                results = self._bench.again()
+            except CaseFailure:
+                if self._has_reference(storages):
+                    raise
+                return None
             self._new_us.append(self._bench.again_us)
-            self._judge(storages, results, scrutiny)
+            if self._judge(storages, results, scrutiny).max_error is None and self._is_compared:
+                return None
         return _Values(storages, 0 if draw.change else self._digest_of(results))
 
     def _extent(self, storages: Sequence[Tensor]) -> str:
@@ -186,6 +206,7 @@ class Check:
             self._refuse_late_work()
             raise
         del results
+        self._is_compared = accuracy.max_error is not None
         self._refuse_late_work()
         seen_us = []
         for number in range(2, 1 + _IN_A_ROW if self._is_users else 0):
@@ -198,13 +219,12 @@ class Check:
             if other := self._try(other_values(self._number), self._part._replace(most=math.inf)):
                 self._require_untouched(other.storages)
                 self._in_turn.append(other)
-        self._takes_extremes = accuracy.max_error is not None and not _decides(call)
         numel = sum(spec.numel for spec in call.inputs)
         if self._takes_extremes and (why := self._extremes(self._curve.draws(numel, bool(call.code)), alive)):
             accuracy = replace(accuracy, cautions={"imprecise": why} | accuracy.cautions)
         if call.code and self._new_us and self._is_slower(self._new_us, seen_us):
             self._refuse_memory()
-        if self._new_us:
+        if self._holds_others:
             bench.load(storages)
         return accuracy
 
@@ -275,11 +295,7 @@ class Check:
             self._require_alike(self._again(1 if self._is_users else _IN_A_ROW - len(timed)))
             if self._is_users and (other := self._try(other_values(self._number + 1), self._part)):
                 self._require_untouched(other.storages)
-            call = self._call
             # A maximum or a norm is nearly the same for all usual values, so a stale one would pass those.
-            if (
-                call.code
-                and self._takes_extremes
-                and call.numel < sum(spec.numel for spec in call.inputs) / FEW
-            ):
+            reduces = FEW * self._call.numel < sum(spec.numel for spec in self._call.inputs)
+            if self._call.code and reduces and self._takes_extremes:
                 self._extremes([UNLIKE_ROWS], lambda: None)

@@ -42,8 +42,9 @@ def _watch(late: Counter[str], active: set[threading.Thread]) -> Iterator[None]:
     after = _at_rest()[0]
     for thread in at_return.keys() - busy:
         during = at_return[thread] - before.get(thread, 0)
-        lasts = thread in before and thread in after
-        if not lasts or after[thread] - at_return[thread] > max(during, _BOOKKEEPING_S):
+        if thread not in before:  # it was started in the call, and not joined
+            late[thread.name] += _TRIALS
+        elif thread not in after or after[thread] - at_return[thread] > max(during, _BOOKKEEPING_S):
             late[thread.name] += 1
         if during or after.get(thread) != at_return[thread]:
             active.add(thread)
@@ -54,8 +55,8 @@ def late_thread(launch_within: Callable[[AbstractContextManager[object]], None])
     if not hasattr(time, "pthread_getcpuclockid"):
         return None
     late, active = Counter[str](), set[threading.Thread]()
-    for _ in range(_TRIALS):
+    for trial in range(_TRIALS):
         launch_within(_watch(late, active))
-        if not active:
+        if trial and not active:
             break
     return late.most_common(1)[0][0] if late.total() > _TRIALS // 2 else None

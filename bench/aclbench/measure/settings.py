@@ -76,6 +76,13 @@ def _settings() -> list[_Setting]:
             _set_deterministic,
         ),
     ]
+    if hasattr(torch, "get_default_device"):  # any other than None makes every call of torch slower
+        found.append(
+            _Setting(
+                torch.get_default_device,
+                lambda one: torch.set_default_device(None if one.type == "cpu" else one),
+            )
+        )
     for *path, name in (switch.split(".") for switch in _SWITCHES.split()):
         with suppress(AttributeError, AssertionError):  # this release lacks it
             getattr(owner := reduce(getattr, path, torch.backends), name)

@@ -42,7 +42,7 @@ def differences_table(sides: Sequence[Side]) -> Table:
 def _legend(pair: Pair, rows: Sequence[Row]) -> str:
     words = wording(pair)
     note = f"A ratio is new over base, so below 1 is faster. Within {pair.threshold:g}% is unchanged."
-    if any(row["verdict"] == "unsure" for row in rows):
+    if any(row["verdict"] == "unsure" and row["ratio"] for row in rows):
         note += " Unsure is beyond that, with 95% intervals that overlap."
     if any(row["query"] or row["launch"] for row in rows):
         note += f" Query and launch: + {words['regressed']}, - {words['improved']}, = unchanged, ? unsure."

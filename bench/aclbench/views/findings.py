@@ -8,7 +8,7 @@ from statistics import median_low
 
 import pandas as pd
 
-from aclbench.analysis.compare import CHANGES, METRICS, by_cache, constant_us, geomean
+from aclbench.analysis.compare import CHANGES, METRICS, UNDECIDED, by_cache, constant_us, geomean
 from aclbench.analysis.fit import POOR_MISFIT
 from aclbench.analysis.sides import Pair, Side, cautions, why_no_match
 from aclbench.analysis.stretches import Course, Stretch, causes_of, fit_pairs, like_courses, moved_cases
@@ -225,9 +225,12 @@ def _findings(pair: Pair) -> Iterator[Statement]:
         yield Statement(f"N{why[1:]}.", leads=True)
         return
     unpaired = _unpaired(pair)
+    if undecided := int((pair.device["reason"] == UNDECIDED).sum()):
+        yield Statement(f"In {plural(undecided, 'case')} {UNDECIDED}.")
     if pair.device["ratio"].isna().all():
+        which = "other case" if undecided else "case"
         yield Statement(
-            f"No case has a time on both {pair.base.name} and {pair.new.name}.", unpaired, leads=True
+            f"No {which} has a time on both {pair.base.name} and {pair.new.name}.", unpaired, leads=True
         )
         return
     for cache, rows in by_cache(pair.rows).items():
