@@ -69,9 +69,8 @@ class Measurer:
         """As the case's implementation makes it, and where its inputs come from."""
         call = resolve(case, self._catalogue)
         if definition := cast("Definition | None", call.op.definition):
-            for function in functions_of(
-                definition
-            ).values():  # or the reference's import would set them for all
+            # Or the import of the reference would change torch's settings for every case.
+            for function in functions_of(definition).values():
                 settings_of(function, definition["folder"])
         if not call.op.benchmark:
             call = call if self._backend.info.backend == "npu" and not case.impl else call.plain()
@@ -83,7 +82,7 @@ class Measurer:
         workload = self._workloads[key]
         if case.impl == workload.own_reference:
             self._own_references.add(case)
-        return replace(workload.call, case=case, code=call.code), workload.storages
+        return replace(workload.call, case=case, code=call.code), workload.inputs.storages
 
     def _storages(self, call: Call, draw: Draw) -> list[Tensor] | None:
         if draw.change and not changeable(call):
@@ -123,9 +122,8 @@ class Measurer:
         curve = self._curves[replace(case, shapes=(), sizes=(), cache="")]
         control = partial(passes_in_torch, call.plain(), self._options.seed)
         check = Check(call, cast(Inspected, bench), source, control, curve)
-        return check.first(
-            storages, room, lambda: self._second_kernel(case, room - bench.held_bytes), alive
-        ), check
+        second_kernel = partial(self._second_kernel, case, room - bench.held_bytes)
+        return check.first(storages, room, second_kernel, alive), check
 
     def _prepare(self, index: int, call: Call, source: Source, room: int, spare: int) -> Member:
         for dtype in (spec.dtype for spec in call.tensors):
@@ -146,9 +144,8 @@ class Measurer:
             bench.close()
             raise
         figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}
-        return Member(
-            index, call.case, bench, launch_us, {**accuracy.cautions, **bench.cautions}, figures, check
-        )
+        cautions = {**accuracy.cautions, **bench.cautions}
+        return Member(index, call.case, bench, launch_us, cautions, figures, check)
 
     def admit(self, index: int, case: Case, impls: int = 1) -> bool:
         """Add a case to the block, or return False if it must wait for an empty one.

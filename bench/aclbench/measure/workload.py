@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,8 +16,9 @@ from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from aclbench import stacks
 from aclbench.dtypes import DTYPES, is_exact
 from aclbench.errors import InputError, is_out_of_memory
-from aclbench.measure.data import as_results, dtype_name, leaves, padded_bytes, torch_dtype, view
-from aclbench.measure.draws import TIMED, Draw, Redrawn
+from aclbench.measure.benchinputs import BenchmarkInputs
+from aclbench.measure.data import as_results, dtype_name, torch_dtype, view
+from aclbench.measure.draws import TIMED
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.settings import Settings, settings_of
 from aclbench.ops import references
@@ -26,22 +26,8 @@ from aclbench.ops.expected import Piece, Precision
 from aclbench.ops.operator import Call
 from aclbench.ops.own.benchmarks import Benchmark
 from aclbench.ops.tensors import TensorSpec, tensor_spec
-from aclbench.units import MIB
 
-_KEPT_BYTES = 256 * MIB  # of inputs and results, which the next implementation then need not wait for
 _FEWEST_LEVELS = 8
-
-
-def _laid_out(tensor: Tensor) -> tuple[TensorSpec, Tensor]:
-    """With the strides that it has, and the bytes that they span."""
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    spec = TensorSpec(
-        dtype_name(tensor.dtype), tuple(tensor.shape), tensor.stride(), (last + 1) * bool(tensor.numel())
-    )
-    spec = replace(spec, read=min(spec.numel, spec.storage_numel))
-    storage = torch.zeros(padded_bytes(spec), dtype=torch.uint8)
-    storage.view(tensor.dtype)[: spec.storage_numel] = tensor.detach().as_strided([spec.storage_numel], [1])
-    return spec, storage
 
 
 def _widened(tensor: Tensor) -> Tensor:
@@ -85,19 +71,6 @@ def in_order_of(structure: Any, returned: Any) -> Any:
     return returned
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where a tensor is among a benchmark's arguments."""
-
-    requires_grad: bool
-
-
-def _alike(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
-    """Other objects, such as modules, cannot be compared, and the first ones are kept."""
-    plain = (_Place, bool, int, float, str)
-    return all(one == other for one, other in zip(ours, theirs, strict=True) if isinstance(one, plain))
-
-
 class _Run(NamedTuple):
     """Of the reference."""
 
@@ -112,87 +85,42 @@ class Workload:
     """One benchmark at one size and dtype, which every implementation, cache state and mode shares."""
 
     def __init__(self, call: Call, seed: int) -> None:
-        code, self._case, self._seed = call.op.benchmark, call.case, seed
+        code, case = call.op.benchmark, call.case
         assert code
         self._settings = settings_of(code["function"], code["folder"])
-        self._made: dict[Draw, list[Tensor] | None] = {}
         self._runs: dict[object, _Run] = {}
         try:
             self._benchmark: Benchmark = references.load(code["function"], code["folder"])  # type: ignore[assignment]
-            made, redrawn = self._make(TIMED, seed)
-            self._leaves, self._tree, inputs, self._made[TIMED] = self._taken_apart(made)
-            count = partial(self._benchmark.given, sizes=call.case.sizes, dtype=call.case.dtypes[0])
+            self.inputs = BenchmarkInputs(self._benchmark, case, seed, self._settings)
+            count = partial(self._benchmark.given, sizes=case.sizes, dtype=case.dtypes[0])
             counts = {name: int(count(function)) for name, function in self._benchmark.counts.items()}
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
                 raise
             told = error if isinstance(error, InputError) else stacks.with_traceback(error)
-            raise CaseFailure("error", f"making the inputs of {call.case.op} raised {told}") from None
+            raise CaseFailure("error", f"making the inputs of {case.op} raised {told}") from None
         first, function = next(iter(self._benchmark.implementations.items()))
         self.own_reference = None if self._benchmark.expected else first
-        self._reference, self._inputs = self._benchmark.expected or function, inputs
-        tensors = (leaf for leaf in leaves(made) if isinstance(leaf, Tensor))
-        self._room = _KEPT_BYTES // max(1, 10 * sum(spec.storage_bytes for spec in inputs))
+        self._reference, specs = self._benchmark.expected or function, self.inputs.specs
         self.call = self._with_reference(
             replace(
                 call,
-                inputs=inputs,
-                places={"inputs": tuple(range(len(inputs))), "outputs": (len(inputs),)},
-                values={"arguments": self._arguments, "counts": counts},
-                scratch=tuple(place for place, tensor in enumerate(tensors) if redrawn.is_blank(tensor)),
+                inputs=specs,
+                places={"inputs": tuple(range(len(specs))), "outputs": (len(specs),)},
+                values={"arguments": self.inputs.arguments, "counts": counts},
+                scratch=self.inputs.scratch,
             )
         )
 
-    def _make(self, draw: Draw, seed: int) -> tuple[Any, Redrawn]:
-        for seeded in (torch.default_generator.manual_seed, np.random.seed, random.seed):
-            seeded(seed % 2**32)
-        with Settings(self._settings), (redrawn := Redrawn(draw)):
-            return self._benchmark.arguments(self._case.sizes, self._case.dtypes[0]), redrawn
-
-    @staticmethod
-    def _taken_apart(made: Any) -> tuple[list[Any], Any, tuple[TensorSpec, ...], list[Tensor]]:
-        """The arguments with no data in their tensors, how they nest, and each tensor's layout and bytes."""
-        flat, tree = tree_flatten(made)
-        laid_out = [_laid_out(leaf.cpu()) for leaf in flat if isinstance(leaf, Tensor)]
-        flat = [_Place(leaf.requires_grad) if isinstance(leaf, Tensor) else leaf for leaf in flat]
-        return flat, tree, tuple(spec for spec, _ in laid_out), [storage for _, storage in laid_out]
-
-    def _redrawn(self, draw: Draw) -> list[Tensor] | None:
-        """Only values in the same buffers can be tried, beside the same other arguments."""
-        made, redrawn = self._make(draw, self._seed)
-        if draw.shift and not redrawn.count:  # its values are not from torch's generators
-            if draw.change:
-                return None
-            made, _ = self._make(TIMED, self._seed + draw.shift)
-        flat, tree, inputs, storages = self._taken_apart(made)
-        return (
-            storages if (inputs, tree) == (self._inputs, self._tree) and _alike(flat, self._leaves) else None
-        )
-
-    def storages(self, draw: Draw) -> list[Tensor] | None:
-        if draw in self._made:
-            return self._made[draw]
-        storages = None
-        with suppress(Exception):  # the benchmark cannot make its inputs from such values
-            storages = self._redrawn(draw)
-        if len(self._made) < self._room:
-            self._made[draw] = storages
-        return storages
-
     def forget(self) -> None:
-        """No further case will need the timed values."""
-        self._room = 0
-        self._made.clear()
+        """No further case will be prepared, and those that are measured need little of it."""
+        self.inputs.forget()
         self._runs.clear()
 
-    def _arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
-        """What the benchmark returned, with these in the place of its tensors."""
-        left = iter(tensors)
-        given = [
-            next(left).requires_grad_(leaf.requires_grad) if isinstance(leaf, _Place) else leaf
-            for leaf in self._leaves
-        ]
-        return tuple(tree_unflatten(given, self._tree))
+    def _is_random(self, inputs: Sequence[Tensor], first: _Run) -> bool:
+        again = self._run([tensor.clone() for tensor in inputs], Precision(torch))
+        pairs = zip(first.results + first.inputs, again.results + again.inputs, strict=False)
+        return not all(torch.equal(one.nan_to_num(), other.nan_to_num()) for one, other in pairs)
 
     def _run(self, inputs: Sequence[Tensor], precision: Precision) -> _Run:
         addresses = [tensor.data_ptr() for tensor in inputs]
@@ -200,14 +128,13 @@ class Workload:
             return self._runs[key]
         tensors = [t.detach().clone() if precision.held else precision.shaken(_widened(t)) for t in inputs]
         with Settings(self._settings):
-            flat, tree = tree_flatten(self._reference(*self._arguments(tensors)))
+            flat, tree = tree_flatten(self._reference(*self.inputs.arguments(tensors)))
         run = _Run(
             [torch.as_tensor(one).detach().cpu() for one in flat if one is not None],
             [tensor.detach() for tensor in tensors],
             tree_unflatten([one if one is None else 0 for one in flat], tree),
         )
-        kept = ([storage.data_ptr() for storage in made] for made in self._made.values() if made)
-        if addresses in kept and not precision.jitter:
+        if self.inputs.holds(addresses) and not precision.jitter:
             self._runs[key] = run
         return run
 
@@ -223,7 +150,7 @@ class Workload:
 
         expected = nested(run.results or [run.inputs[place] for place in call.updated])
         try:
-            given = self._arguments([tensor.clone() for tensor in inputs])
+            given = self.inputs.arguments([tensor.clone() for tensor in inputs])
             verdict = self._benchmark.comparison(nested(outputs), expected, *given)
             return None if verdict is None or bool(verdict) else "the benchmark's comparison returned False"
         except AssertionError as error:
@@ -234,11 +161,12 @@ class Workload:
             raise CaseFailure("error", f"the comparison raised {stacks.with_traceback(error)}") from None
 
     def _with_reference(self, call: Call) -> Call:
-        benchmark, inputs = self._benchmark, list(map(view, self._made[TIMED] or (), call.inputs))
+        benchmark, inputs = self._benchmark, list(map(view, self.inputs.storages(TIMED) or (), call.inputs))
         try:
             state = torch.get_rng_state()
             wide = self._run(inputs, Precision(torch))
-            is_random = benchmark.random or not torch.equal(state, torch.get_rng_state())
+            draws = not torch.equal(state, torch.get_rng_state())
+            is_random = benchmark.random or (draws and self._is_random(inputs, wide))
             updated = tuple(
                 place
                 for place, (before, after) in enumerate(zip(inputs, wide.inputs, strict=True))
@@ -258,18 +186,17 @@ class Workload:
             )
             op = replace(call.op, undefined=lambda call: why)
             return replace(call, op=op, scratch=tuple(range(len(inputs))))
-        native: list[Any] = []
+        native = None
         with suppress(Exception):  # the CPU may lack the dtype, and there is then no second reference
-            native = self._run(inputs, Precision(torch, torch_dtype(call.case.dtypes[0]))).results or [None]
-        alike = bool(native) and [one.shape for one in native if one is not None] == [
-            one.shape for one in wide.results
-        ]
+            native = self._run(inputs, Precision(torch, torch_dtype(call.case.dtypes[0]))).results
+        alike = native is not None and [one.shape for one in native] == [one.shape for one in wide.results]
         floats = [
             spec.dtype for spec in call.inputs if not is_exact(spec.dtype) and DTYPES[spec.dtype].bits > 8
         ]
         dtype = min(floats, key=lambda name: (DTYPES[name].bits, name), default=call.case.dtypes[0])
         specs = [
-            _result_spec(one, native[at] if alike else None, dtype) for at, one in enumerate(wide.results)
+            _result_spec(one, native[at] if native and alike else None, dtype)
+            for at, one in enumerate(wide.results)
         ]
         written = {
             place: replace(
