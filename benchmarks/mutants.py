@@ -37,6 +37,8 @@ from harness import main, report
 
 # Tokens of one step of decoding by a hidden size, or the nearest among an operator's usual sizes.
 MODEL_NUMEL = 64 * 4096
+# Of a larger call it takes one card's part: of the vocabulary, experts, cache, heads or columns, or channels.
+CARDS, SHARED_BY_CARDS = 8, ("V", "E", "Blocks", "N", "C")
 TILE, STALE_AFTER = 16, (1, 12, 24)
 CATALOGUE = catalogue_of(
     [], [Code(name="mutant", function="__main__:mutant", folder=str(Path()), place="", benchmark=None)]
@@ -47,9 +49,8 @@ current = None
 def mutant(*arguments):
     call, compute = current
     given = dict(zip(passed_to_function(call.op), arguments, strict=True))
-    placed = (
-        zip(leaves(place), leaves(given.get(name)), strict=False) for name, place in call.places.items()
-    )
+    passed = given.keys() & call.places.keys()
+    placed = (zip(leaves(call.places[name]), leaves(given[name]), strict=True) for name in passed)
     inputs = {position: tensor for pairs in placed for position, tensor in pairs}
     outputs = compute([inputs[position] for position in range(len(call.inputs))])
     each = zip(outputs, call.results, strict=False)
@@ -180,16 +181,25 @@ def outcome(backend, beacon, call, compute):
     return next(one for some in measurer.measure([call.case], 60, rounds=LOOKS[0]) for one in some)
 
 
+def nearest(op, dtype, word, given):
+    cases = (
+        make_case(op.name, [dtype], shapes, op.forms[0], cache="warm", sizes=sizes, impl="mutant")
+        for shapes, sizes in extents(op, word, given)
+    )
+    calls = (resolve(case, CATALOGUE).plain() for case in cases)
+    return min(calls, key=lambda call: abs(max(spec.numel for spec in call.tensors) - MODEL_NUMEL))
+
+
 def calls_of(word):
     names = os.environ.get("MUTANTS_OF", "").split(",")
     for op in (op for op in BUILT_IN.values() if names == [""] or op.name in names):
         for dtype in (dtype for dtype in FLOATS if dtype in op.dtypes):
-            cases = (
-                make_case(op.name, [dtype], shapes, op.forms[0], cache="warm", sizes=sizes, impl="mutant")
-                for shapes, sizes in extents(op, word, {})
-            )
-            calls = (resolve(case, CATALOGUE).plain() for case in cases)
-            yield min(calls, key=lambda call: abs(max(spec.numel for spec in call.tensors) - MODEL_NUMEL))
+            call = nearest(op, dtype, word, {})
+            if sum(spec.numel for spec in call.tensors) > 2**21 or (call.flops or 0) > 2**27:
+                usual = op.geometry.named.values(word)
+                shared = next(name for name in SHARED_BY_CARDS if name in usual)
+                call = nearest(op, dtype, word, {shared: (usual[shared][0] // CARDS,)})
+            yield call
 
 
 def judged(word):

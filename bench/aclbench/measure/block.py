@@ -55,9 +55,8 @@ class Member:
         figures, cautions = summarise(self.visits, self.cut_by)
         figures |= {"launches": self.bench.launches, **self.bench.figures, **self.figures}
         samples = tuple(sample for visit in self.visits for sample in visit.samples)
-        return Outcome(
-            self.case, "ok", None, figures, {**cautions, **self.cautions}, samples, by_round(self.visits)
-        )
+        cautions |= (self.check.cautions if self.check else {}) | self.cautions
+        return Outcome(self.case, "ok", None, figures, cautions, samples, by_round(self.visits))
 
 
 @contextmanager

@@ -112,6 +112,8 @@ class Check:
         self._is_users = bool(call.code or call.op.definition)
         self._part, self._is_compared, self._holds_others = WHOLE, False, False
         self._digest = self._rounds = 0
+        self.cautions: dict[str, str] = {}
+        """From a result that differs where the vendor leaves it open, in whichever call that was."""
         self._in_turn: list[_Values] = []
         self._new_us: list[float] = []
         # Cases that differ only in these share a function, which must not have met the other's values.
@@ -125,7 +127,10 @@ class Check:
         return list(map(view, storages, self._call.inputs))
 
     def _judge(self, storages: Sequence[Tensor], results: Results, scrutiny: Scrutiny) -> Accuracy:
-        return judge(self._call, self._views(storages), results, self._bench.result_shapes, scrutiny)
+        found = judge(self._call, self._views(storages), results, self._bench.result_shapes, scrutiny)
+        if found.max_error is None and not scrutiny.extreme and self._call.op.undefined(self._call):
+            self.cautions |= found.cautions
+        return found
 
     def _digest_of(self, results: Results) -> int:
         digest = 0

@@ -23,6 +23,7 @@ _ATTRIBUTES = (
 _LEVELS = 512  # the whole numbers from -256 up, which bfloat16 holds exactly
 # Short sums of these are exact in every dtype and in any order.
 _EIGHTHS = Range(-1, 1, 0.125)
+_BITS = "an older CANN reads the mask as bits, in a layout that is not published"
 
 
 def _planes(*shapes: Shape) -> Iterator[tuple[slice, slice]]:
@@ -275,7 +276,7 @@ OPERATORS = (
         masked=True,
         only_float32=(),
         families=("A2", "A3"),  # the 910 has it too, with a mask of bits whose layout is not published
-        undefined=lambda call: "an older CANN reads the mask as bits, in a layout that is not published",
+        undefined=lambda call: None if call.code else _BITS,
     ),
     _max_pool(
         "MaxPool2dWithIndices",
