@@ -11,6 +11,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -182,11 +183,11 @@ def outcome(backend, beacon, call, compute):
 
 
 def nearest(op, dtype, word, given):
-    cases = (
-        make_case(op.name, [dtype], shapes, op.forms[0], cache="warm", sizes=sizes, impl="mutant")
-        for shapes, sizes in extents(op, word, given)
-    )
-    calls = (resolve(case, CATALOGUE).plain() for case in cases)
+    calls = []
+    for shapes, sizes in extents(op, word, given):
+        case = make_case(op.name, [dtype], shapes, op.forms[0], cache="warm", sizes=sizes, impl="mutant")
+        with suppress(Malformed):  # too many tokens for a part of the cache
+            calls.append(resolve(case, CATALOGUE).plain())
     return min(calls, key=lambda call: abs(max(spec.numel for spec in call.tensors) - MODEL_NUMEL))
 
 
