@@ -184,7 +184,7 @@ class Check:
 
     def _extent(self, storages: Sequence[Tensor]) -> str:
         floats = [
-            (self._call.name_of(position), *map(float, values.aminmax()))
+            (self._call.name_of(position), *map(float, values.float().aminmax()))
             for position, values in enumerate(self._views(storages))
             if values.is_floating_point() and values.element_size() > 1 and values.numel()
         ]

@@ -95,13 +95,15 @@ class Draw(NamedTuple):
         """Without a `reach`, the values are changed about their middle, and stay within their range."""
         if not (self.change and values.numel()):
             return
+        wide = values.float() if values.element_size() < 4 else values  # torch 2.1 lacks half types' kernels
         if reach:
-            self.change(Input(values, place, reach))
-            return
-        low, high = map(float, values.aminmax())
-        if low < high:
-            self.change(Input(values.sub_((low + high) / 2), place, (high - low) / 2))
-            values.add_((low + high) / 2).clamp_(low, high)
+            self.change(Input(wide, place, reach))
+        else:
+            low, high = map(float, wide.aminmax())
+            if low < high:
+                self.change(Input(wide.sub_((low + high) / 2), place, (high - low) / 2))
+                wide.add_((low + high) / 2).clamp_(low, high)
+        values.copy_(wide)
 
 
 TIMED = Draw()
