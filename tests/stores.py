@@ -20,14 +20,26 @@ def case(op="Tanh", dtype="float16", numel=1024, **axes):
 
 
 def timed(a_case, device_us, spread=0.005, **figures):
-    """An `ok` outcome whose interval is +-`spread`."""
-    interval = {"device_lo_us": device_us * (1 - spread), "device_hi_us": device_us * (1 + spread)}
-    return Outcome(a_case, "ok", figures={"device_us": device_us, **interval, **figures})
+    """An `ok` outcome whose intervals are +-`spread`."""
+    figures = {"device_us": device_us, **figures}
+    intervals = {
+        f"{phase}_{end}_us": us * (1 + sign * spread)
+        for phase in ("device", "query", "launch")
+        if (us := figures.get(f"{phase}_us")) is not None
+        for end, sign in (("lo", -1), ("hi", 1))
+    }
+    return Outcome(a_case, "ok", figures=intervals | figures)
 
 
 def manifest(night=0, soc="Ascend910B3", **fields):
     time = FIRST_NIGHT + timedelta(days=night)
-    usual = {"backend": "npu", "family": family_of(soc), "device": 0, "method_version": METHOD_VERSION}
+    usual = {
+        "backend": "npu",
+        "family": family_of(soc),
+        "device": 0,
+        "method": "busy_stream",
+        "method_version": METHOD_VERSION,
+    }
     return Manifest(**{"run_id": new_run_id(time, soc), "time": time, "soc": soc, **usual, **fields})
 
 

@@ -152,6 +152,8 @@ SIDES = {
     "few rounds": (rounds([10] * 3), rounds([20] * 3)),
     "B crashes": (rounds([10] * 20), Outcome(case(), "crashed")),
     "A crashes": (Outcome(case(), "crashed"), rounds([20] * 20)),
+    "faster": (rounds([10] * 20), rounds([5] * 20)),
+    "B is wrong": (rounds([10] * 20), Outcome(case(), "wrong")),
     "B is skipped": (rounds([10] * 20), Outcome(case(), "skipped")),
 }
 
@@ -165,7 +167,9 @@ SIDES = {
         ("slower", "A crashes", "regressed", True),
         ("slower", "few rounds", "regressed", True),
         ("B crashes", "slower", "regressed", True),
-        ("B crashes", "B is skipped", "broken", True),
+        ("B crashes", "B is skipped", "missing", True),
+        ("B is wrong", "same", "broken", True),
+        ("faster", "B is wrong", "broken", True),
         ("B crashes", "same", "unsure", False),
     ],
 )
@@ -175,7 +179,7 @@ def test_only_a_second_measurement_that_goes_well_clears_b(first, second, verdic
     assert (final.verdict, final.is_worse) == (verdict, worse)
 
 
-def test_run_check_reports_only_what_repeats_and_keeps_both_measurements(make_card, cli):
+def test_run_check_fails_on_a_wrong_result_that_does_not_repeat_and_keeps_both_measurements(make_card, cli):
     card = make_card(slowdown={"Tanh": 1.3}, faults=[Fault("aclnnSinh", "wrong", nth=17, once=True)])
     cases = [
         case(op, "float32", attrs={"min": 0} if op == "Hardtanh" else {})
@@ -187,7 +191,8 @@ def test_run_check_reports_only_what_repeats_and_keeps_both_measurements(make_ca
     sweep = ["Tanh", "Sinh", "Hardtanh", *SWEEP, "--attr", "min=0", "--no-plots"]
     result = cli("run", *sweep, "--check", "--junit", "junit.xml", "--format", "json")
     assert [(row["case_id"], row["verdict"]) for row in result.rows if row["fails"]] == [
-        (cases[0].id, "regressed")
+        (cases[0].id, "regressed"),
+        (cases[1].id, "broken"),
     ]
     assert result.code == 1
     tonight = aclbench.load("latest")
@@ -198,7 +203,7 @@ def test_run_check_reports_only_what_repeats_and_keeps_both_measurements(make_ca
         "Hardtanh": "ok",
     }
     assert dict(zip(again["op"], again["status"], strict=True)) == {"Tanh": "ok", "Sinh": "ok"}
-    assert Path("junit.xml").read_text().count("<failure") == 1
+    assert Path("junit.xml").read_text().count("<failure") == 2
 
 
 @pytest.mark.parametrize(
@@ -220,6 +225,7 @@ def test_ab_tells_each_difference_once_and_the_range_of_the_changes(slowed, told
         metric="device_us",
         verdict="regressed",
         calls=None,
+        reason=None,
         op="Tanh",
         cache="cold",
         mode="eager",

@@ -121,8 +121,8 @@ def test_an_unusable_baseline_or_figure_is_no_pass(cli, figure):
 
 def test_a_case_stays_broken_until_it_is_accepted_or_passes(cli):
     oldest = night(0, {B: "error"})
-    first = night(1, {A: "wrong", B: "error"})
-    week(2, {A: "crashed", B: "error"})
+    night(1, {A: "wrong", B: "error"})
+    first, *_ = week(2, {A: "crashed", B: "error"})
     result = cli("check", "--gate", "host", "--format", "json")
     assert result.code == 1
     assert [(row["verdict"], row["since"]) for row in result.rows] == [
@@ -137,11 +137,10 @@ def test_a_case_stays_broken_until_it_is_accepted_or_passes(cli):
     assert verdicts()[A.id] == "broken"
 
 
-@pytest.mark.parametrize("tonight", [{"cases": [A]}, {"changed": {B: "skipped"}}])
-def test_a_vanished_case_is_missing_and_fails_nothing(cli, tonight):
+def test_a_vanished_case_is_missing_and_fails_nothing(cli):
     week()
-    first = night(7, **tonight)
-    night(8, **tonight)
+    first = night(7, cases=[A])
+    night(8, cases=[A])
     result = cli("check", "--format", "json")
     assert (result.code, result.by_case[B.id]["verdict"], result.by_case[B.id]["since"]) == (
         0,
@@ -289,7 +288,7 @@ def test_findings_are_grouped_and_attributed(cli):
 
     runs = store_history("results", times, cases, fields=fields, query_us=np.full(times.shape, 9.0))
     result = cli("check")
-    assert "Tanh, float16, every size from 2^20 device +18% 5" in result.text
+    assert "Tanh, float16, from 1Mi elements device +18% 5" in result.text
     assert f"since run {runs[10].id}" in result.text
     assert (
         "CANN 8.3 -> 8.5; library old.so -> new.so; clock 1800 -> 1650 MHz; label os False -> True."
@@ -304,7 +303,7 @@ def test_a_move_of_everything_is_told_once(cli):
     times[-1] *= 1.2
     store_history("results", times)
     result = cli("check")
-    assert result.text.count("Everything moved together (200 of 200 cases)") == 1
+    assert result.text.count("Every operator, at every size") == 1
     assert "Tanh" not in result.out
     assert re.search(r"device \+1\d% to \+2\d% 200", result.text)
     assert "constant" not in result.out
@@ -321,7 +320,7 @@ def test_a_constant_is_told_with_its_range_and_apart_from_another_change(cli, co
     times[-3:, 41] *= 2
     store_history("results", times)
     text = cli(*command).text
-    assert re.search(r"Everything moved together.* \+[56]\.\d% to \+2[456]% 79 a constant \+0\.50 us", text)
+    assert re.search(r"Every operator, in 79 of 80.* \+[56]\.\d% to \+2[456]% 79 a constant \+0\.50 us", text)
     assert re.search(r"Sinh/float16/6144 device \+1\d\d% 1", text)
 
 
@@ -330,7 +329,7 @@ def test_a_constant_that_leaves_long_cases_under_the_threshold_is_told_once(cli)
     times[-1] += 0.5
     store_history("results", times)
     text = cli("check").text
-    assert re.search(r"Every operator, sizes up to.* 32 a constant \+0\.50 us", text)
+    assert re.search(r"Every operator, up to 4Ki.* 32 a constant \+0\.50 us", text)
     assert "Tanh" not in text
 
 

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aclbench
-from aclbench.analysis.compare import compare_rows, geomeans
+from aclbench.analysis.compare import geomeans
+from aclbench.analysis.sides import Pair, side_of
 from aclbench.model import STATUSES, Case, Outcome
 from aclbench.store.rows import make_row
 from aclbench.store.schema import to_frame, to_table
@@ -23,8 +24,11 @@ ONE, OTHER = case(), case(numel=2048)
 
 
 def frame(*outcomes):
-    run = manifest()
-    return to_frame(to_table(make_row(run, outcome) for outcome in outcomes))
+    return to_frame(to_table(make_row(manifest(source="table"), outcome) for outcome in outcomes))
+
+
+def compare_rows(base, new):
+    return Pair(side_of(manifest(), base), side_of(manifest(1), new), 0.05).rows
 
 
 def two_runs(base, new, soc="Ascend910B3", **fields):
@@ -312,7 +316,7 @@ def test_the_vendors_figures_for_two_generations(cli, shared):
     assert round(done.by_case["Sigmoid/float16/8192x8192"]["base_gbps"]) == 1888
     text = cli(*command).text
     assert "8% to 20% less device time than Ascend910B2 in 11 of 17 cases up to 16Mi elements, and" in text
-    assert "8% to 18% more time from about 47Mi elements (bandwidth)." in text
+    assert "8% to 18% more time from 49,691,433 elements (bandwidth)." in text
     assert "3 slower" in text
     assert "regressed" not in text
     assert "above its roof of 1,750 GB/s (table peak): Sigmoid/float16/8192x8192 at 1,888 GB/s" in text

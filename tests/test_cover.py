@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclbench.measure.check import Curve
+from aclbench.measure.check import DrawTurns
 from aclbench.measure.cover import require_whole
 from aclbench.measure.data import POISON_BYTE, make_storages, view
 from aclbench.measure.draws import EXTREMES
@@ -78,7 +78,7 @@ def test_a_draw_keeps_to_a_range_on_one_side_of_zero(draw):
 
 
 def test_a_curve_shares_the_draws_among_its_sizes():
-    curve = Curve()
+    curve = DrawTurns()
     counts = [len(curve.draws(numel, False)) for numel in (4, 5, 8, 1024, 1025, 4096)]
     assert counts == [len(EXTREMES), 0, 1, len(EXTREMES), 0, 1]
     assert {curve.draws(4096, True)[0] for _ in EXTREMES} == set(EXTREMES)

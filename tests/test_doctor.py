@@ -94,7 +94,7 @@ def experiment(monkeypatch):
         monkeypatch.setattr(selftests, "Filler", filler)
         monkeypatch.setattr(selftests, "_probe", lambda *case: nullcontext(bench))
         device = mock.Mock(StreamDevice, line=line, info=SimpleNamespace(l2_bytes=2**22))
-        (finding,) = SelfTests(device, None).run(check)
+        (finding,) = SelfTests(device).run(check)
         assert line.filler.kind == own  # which the later experiments use
         return finding
 

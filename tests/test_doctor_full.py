@@ -122,11 +122,10 @@ def test_a_cpu_has_a_profiler_too(cli, monkeypatch):
     monkeypatch.setattr(doctor_full, "_CATALOGUE", "Abs/float32/64")
     findings = aclbench.doctor("cpu", full=True, output="cpu.zip").set_index("check")
     assert findings["answered"].all()
-    assert list(findings["level"][["catalogue", "results", "memory roof", "compute roof"]]) == [
+    assert not any("roof" in check for check in findings.index)
+    assert list(findings["level"][["catalogue", "results"]]) == [
         "ok",
         "ok",
-        "info",
-        "info",
     ]
     assert set(table(contents("cpu.zip"), "times.csv").query("profiler_us > 0")["way"]) == {"cold", "warm"}
 

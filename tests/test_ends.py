@@ -61,6 +61,6 @@ def test_csv_spells_out_control_characters_and_keeps_lines(cli):
 def test_a_hanging_case_gets_what_the_budget_allows_and_no_worker_starts_after_it(make_card):
     card = make_card(faults=[Fault("aclnnSinh", "hang")])
     rows = aclbench.run("Sinh", dtype="float32", numel="1,2,3", inplace="no", budget="2s", device="npu")
-    assert list(rows["status"]) == ["timeout", "skipped", "skipped"]
-    assert "no answer within 5 s, which is all that --budget allows" in rows["reason"][0]
+    assert list(rows["status"]) == ["skipped"] * 3
+    assert "the time of --budget was spent: no answer within 5 s" in rows["reason"][0]
     assert len(card.reports()) == 1

@@ -34,8 +34,8 @@ def test_compare_check_and_ab_read_a_pair_of_statuses_alike(before, now):
     (in_ab,) = paired.judge(*(timed(A, 10) if s == "ok" else Outcome(A, s) for s in (before, now)), 0.05)
     assert list(compared) == [in_ab.verdict]
     failed_before, failed_now = before in ("wrong", "error"), now in ("wrong", "error")
-    lost = (before, now) == ("ok", "unsupported")
-    assert in_ab.fails == (lost or (failed_now and not failed_before))
+    lost = before == "ok" and now in ("unsupported", "skipped")
+    assert in_ab.fails == (lost or (failed_now and not failed_before) or (before, now) == ("error", "wrong"))
     checked = aclbench.check(case=A.id)
     assert set(checked["verdict"][checked["fails"]]) == ({in_ab.verdict} if lost or failed_now else set())
 
@@ -75,8 +75,8 @@ def test_a_case_that_never_passed_fails_until_it_is_accepted(cli, earlier, statu
 @pytest.mark.parametrize(
     ("others", "code", "told"),
     [
-        ("skipped", 3, "No verdict: 4 of 10 cases judged; 6 have no usable time"),
-        (0, 3, "No verdict: 4 of 10 cases judged; 6 have no usable time"),
+        ("skipped", 1, "Failed: 6 cases missing"),
+        (0, 3, "No verdict: 4 of 10 cases judged; 6 with no usable time"),
         (10, 0, "Passed: 10 cases judged"),
     ],
 )
@@ -99,7 +99,7 @@ def test_a_night_on_which_all_is_unsure_is_no_pass(cli):
     week()
     night(7, {A: 13, B: 13}, cards={"0": {"slowdown": 1.3, "slow": True}})
     result = cli("check")
-    assert (result.code, "0 of 2 cases judged; 2 are unsure" in result.text) == (3, True)
+    assert (result.code, "0 of 2 cases judged; 2 unsure" in result.text) == (3, True)
 
 
 def test_a_merged_run_that_lacks_a_shard_is_no_pass(cli):
@@ -158,7 +158,7 @@ def test_an_acceptance_from_before_fillers_parted_series_keeps_to_its_own():
             accepted, _ = last, aclbench.accept(reason="known")
     (path,) = Path("results/accepted").iterdir()
     fields = json.loads(path.read_text())
-    del fields["series"]["filler"], fields["findings"][0]["fails"]
+    del fields["series"]["filler"], fields["findings"][0]["status"]
     path.write_text(json.dumps(fields))
     assert [verdicts(run.id)[A.id] for run in (accepted, last)] == ["unchanged", "regressed"]
 

@@ -14,6 +14,7 @@ import aclbench
 from aclbench.api.history import trends
 from aclbench.gate.changepoints import change_points
 from aclbench.model import Filters
+from aclbench.plots.trends import draw
 from histories import seeded, store_history
 
 
@@ -105,7 +106,7 @@ def test_history_narrows(cli, stored, narrowed):
 
 
 def test_plots_mark_the_version_and_the_change(stored):
-    figure = trends(None, Filters(case="Tanh/float16/*"), 5).figures()["trend-Ascend910B3-cases"]
+    figure = draw(trends(None, Filters(case="Tanh/float16/*"), 5, None).series)["trend-Ascend910B3-cases"]
     (axes,) = figure.axes
     runs, change, version = axes.lines
     assert axes.get_title("left") == "Tanh/float16/1024: +20%"
@@ -119,13 +120,12 @@ def test_series_and_confirmations_are_kept_apart():
     store_history("results", 2 * times, first=8, fields=lambda _: {"soc": "Ascend910B4"})
     store_history("results", 3 * times, first=16, fields=lambda _: {"labels": {"confirms": "x"}})
     assert aclbench.history().empty
-    assert len(trends(None, Filters(), 5).figures()) == 4
-    assert [len(timeline.runs) for timeline, _ in trends(None, Filters(), 5, like="latest~2").series] == [6]
+    assert len(draw(trends(None, Filters(), 5, None).series)) == 4
 
 
-def test_no_run_exits_3_and_one_run_has_no_change(cli):
+def test_no_run_exits_3_and_one_run_has_no_history(cli):
     assert cli("history").code == 3
     store_history("results", seeded(0, 1, 4))
     result = cli("history")
     assert result.code == 0
-    assert "no change" in result.out
+    assert "no history yet" in result.out

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import aclbench
-from aclbench.analysis.impls import ratio_of
+from aclbench.analysis.ratios import ratio_of
+from aclbench.analysis.sides import side_of
 from aclbench.model import Case, Outcome
 from aclbench.render.terminal import to_text
 from aclbench.stats import estimate
@@ -49,7 +50,7 @@ def three(slowdown=1):
 
 
 def shown(run, width=200):
-    return to_text(run_view(to_frame(run.rows()), run.manifest), width)
+    return to_text(run_view(side_of(run.manifest, to_frame(run.rows()))), width)
 
 
 @pytest.fixture
@@ -62,6 +63,7 @@ def row_of(rounds):
     level = estimate(rounds.tolist())
     return {
         "source": "measured",
+        "status": "ok",
         "impl": "torch",
         "flags": "",
         "device_us": level.value,
@@ -105,26 +107,25 @@ def test_an_operator_with_one_implementation_keeps_the_plain_table(store):
 @pytest.mark.parametrize(
     ("ratios", "spread", "told"),
     [
-        ([1, 1.04, 0.8, 0.6, 1 / 2.1], 0.005, "fused is faster from T=64, by up to 2.1 times."),
-        ([1, 1.04, 0.96, 1, 1], 0.005, "no difference."),
-        ([1, 1, 0.8, 1, 1], 0.2, "no difference beyond the intervals."),
-        ([0.5] * 5, 0.005, "fused is faster at every size, by up to 2.0 times."),
+        ([1, 1.04, 0.8, 0.6, 0.5], 0.005, "takes 20% to 50% less device time than unfused from T=64"),
+        ([1, 1.04, 0.96, 1, 1], 0.005, "takes the same device time as unfused, within 5%, in the 5 cases"),
+        ([1, 1, 0.8, 1, 1], 0.2, "does not differ from unfused beyond the noise"),
+        ([0.5] * 5, 0.005, "takes 50.0% less device time than unfused at every size"),
         (
             [1.5, 1.2, 1, 0.5, 0.8],
             0.005,
-            "unfused is faster up to T=8, by up to 1.50 times; "
-            "fused is faster from T=512, by up to 2.0 times.",
+            "takes 20% to 50% more device time than unfused up to T=8, and 20% to 50% less time from T=512.",
         ),
-        ([0.5, 1, 0.5, 0.5, 1], 0.005, "fused is faster at T=1 and from T=64 to T=512, by up to 2.0 times."),
         (
-            [1, 1, 0.5, 0.5, None],
+            [0.5, 1, 1, 0.5, 0.5],
             0.005,
-            "fused is faster from T=64 to T=512, by up to 2.0 times; there is no ratio at T=4096.",
+            "takes 50.0% less device time than unfused in 3 of 5 cases",
         ),
+        ([1, 1, 0.5, 0.5, None], 0.005, "takes 50.0% less device time than unfused from T=64 to T=512"),
     ],
 )
 def test_a_finding_says_where_each_wins(store, ratios, spread, told):
-    assert f"\nAddNorm, bfloat16, H=5120: {told}\n" in shown(store_run(store, benchmark(ratios, spread)))
+    assert f"\nFor AddNorm, fused {told}" in shown(store_run(store, benchmark(ratios, spread)))
 
 
 def test_compare_names_the_implementation_that_failed(store):
@@ -137,24 +138,24 @@ def test_compare_names_the_implementation_that_failed(store):
 def test_a_failure_shows_its_status_and_gives_no_verdict(store):
     text = shown(store_run(store, benchmark([None] * 5)))
     assert ["AddNorm/bfloat16/T=1,H=5120", "10.1", "wrong"] in map(str.split, text.splitlines())
-    assert "No case has a time for both unfused and fused." in text
+    assert "fused is wrong in 5 cases: AddNorm, at every size." in text
 
 
 def test_a_verdict_from_a_host_bound_row_says_so(store):
     first, *rest = benchmark([0.5] * 5)
     text = shown(store_run(store, [replace(first, cautions={"host_bound": "it synchronizes"}), *rest]))
-    assert "2.0 times; unfused is host_bound at T=1, so its time includes the host's." in text
+    assert "unfused is host_bound in 1 case, so its time includes the host's." in text
     assert "*10.1" in text
 
 
 def test_a_single_round_gives_no_verdict(store):
     outcomes = [Outcome(own(1, impl), "ok", figures={"device_us": us}) for impl, us in (("a", 2), ("b", 1))]
-    assert "no difference beyond the intervals" in shown(store_run(store, outcomes))
+    assert "b does not differ from a beyond the noise" in shown(store_run(store, outcomes))
 
 
 def test_torch_on_a_cpu_has_its_note(store, cli):
     run = store_run(store, [timed(case(), 2.0), timed(case(impl="mine"), 4.0)], **CPU)
-    assert "Tanh/float16/1024: torch is faster, by 2.0 times." in shown(run)
+    assert "mine takes 2.00 times the device time of torch" in shown(run)
     assert "includes a copy" in shown(run)
     assert "includes a copy" in cli("compare", "latest", "--impl", "torch,mine").text
     assert "includes a copy" not in shown(store_run(store, three(), 1))
@@ -168,7 +169,7 @@ def test_a_run_with_both_modes_says_what_a_graph_changes(store):
 def test_each_implementation_and_mode_has_a_fit_of_its_own(store, cli):
     store_run(store, three() + swept(1, 800, mode="graph"))
     fits = aclbench.fit()
-    assert list(fits.columns[-3:]) == ["note", "mode", "impl"]
+    assert list(fits.columns[-4:]) == ["note", "mode", "impl", "curve"]
     assert {(f.mode, f.impl): (round(f.fixed_us), round(f.gbps)) for f in fits.itertuples()} == {
         ("eager", "aclnn"): (2, 1000),
         ("eager", "torch"): (2, 1000),
@@ -197,7 +198,7 @@ def test_plots_have_a_line_for_each_implementation(store):
 def test_the_report_leads_with_the_finding(store, tmp_path):
     store_run(store, benchmark([1, 1, 0.8, 0.6, 0.5]))
     page = aclbench.write_report(output=tmp_path / "a.html").read_text()
-    assert page.index("fused is faster from T=64") < page.index("Implementations (NPU)")
+    assert page.index("less device time than unfused from T=64") < page.index("Implementations (NPU)")
     assert "0.50 (0.49-0.51)" in page
 
 
@@ -273,10 +274,10 @@ def test_the_gate_and_the_history_name_the_implementation_that_moved(store, cli)
         store_run(store, three(2 if night >= 12 else 1), night)
     result = cli("check", "latest~7")
     assert result.code == 1
-    assert "Tanh, float16, impl=torch, every size" in result.text
-    assert "Tanh, float16, impl=torch, every size" in cli("history").text
+    assert "Tanh, impl=torch, at every size" in result.text
+    assert "Tanh, impl=torch, at every size" in cli("history").text
     verdicts = aclbench.check("latest~7")
-    for frame in (verdicts[verdicts["fails"]].iloc[:, :-2], aclbench.history()):
+    for frame in (verdicts[verdicts["fails"]].iloc[:, :-3], aclbench.history().iloc[:, :-1]):
         assert list(frame.columns[-3:]) == ["sizes", "mode", "impl"]
         assert set(frame["impl"]) == {"torch"}
 

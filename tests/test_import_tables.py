@@ -13,7 +13,7 @@ import aclbench
 from aclbench.errors import InputError
 from aclbench.importers.cells import Dates, Numbers, Shapes
 from aclbench.importers.table.runs import read_timings
-from aclbench.importers.table.text import LIMIT_BYTES
+from aclbench.importers.table.text import LIMIT_BYTES, read_table
 from aclbench.model import Outcome
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
@@ -33,7 +33,7 @@ def write(text, name="t.csv", encoding="utf-8"):
 
 
 def rows_of(text, soc=None):
-    return [row for arrival in read_timings(Path(write(text)), soc) for row in arrival.rows]
+    return [row for arrival in read_timings(read_table(Path(write(text))), soc) for row in arrival.rows]
 
 
 def stored():

@@ -5,12 +5,10 @@ from pathlib import Path
 import pytest
 
 import aclbench
-from aclbench.gate.groups import name_groups
 from aclbench.model import Case
 from aclbench.ops.calls import make_case
 from aclbench.ops.sizes import Template
 from aclbench.plots import socs
-from aclbench.store.rows import case_columns
 from stores import case, store_run, timed
 from test_plots import BANDWIDTH, LATENCY, assert_readable, cases, frame, legend, lines, notes, run, ticks
 
@@ -154,8 +152,13 @@ def test_long_ids_fit_80_columns(cli):
         assert 0 < max(map(len, cli(*command).out.splitlines())) <= 80, command
 
 
-def test_a_group_is_named_by_its_sizes():
+def test_a_group_is_named_by_its_sizes(cli):
     planned = [attention(B=b, Skv=skv) for b in (1, 4, 16) for skv in (1024, 4096, 8192)]
-    peers = [case_columns(one, None) | {"numel": 4096, "change": 0.2} for one in planned]
-    (group,) = name_groups([row for row in peers if "Skv=1024" not in row["sizes"]], peers)
-    assert group.name == "SomeAttentionWithALongName, bfloat16, Skv from 4096"
+    for night in range(8):
+        slow = [1.2 if night == 7 and "Skv=1024" not in one.id else 1 for one in planned]
+        store_run(
+            "results", (timed(one, 10 * factor) for one, factor in zip(planned, slow, strict=True)), night
+        )
+    assert (
+        "SomeAttentionWithALongName, from Skv=4096 | device | +20% | 6" in cli("check", "--format", "md").out
+    )

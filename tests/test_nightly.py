@@ -55,7 +55,7 @@ def test_a_first_night_by_cron_and_a_slow_one_in_ci(checkout):
     assert first.manifest.environment["OMP_NUM_THREADS"] == "1"
 
     faster = timed(case("Tanh", "float32", 4096), aclbench.load(results=results)["device_us"][0] / 20)
-    same = first.manifest.model_dump(include={"soc", "backend", "labels"})
+    same = first.manifest.model_dump(include={"soc", "backend", "method", "labels"})
     for night in range(8):
         store_run(results, [faster], (first.manifest.time - FIRST_NIGHT).days - 1 - night, **same)
     environment["PATH"] = f"{folder / '.venv/bin'}{os.pathsep}{environment['PATH']}"
@@ -65,11 +65,16 @@ def test_a_first_night_by_cron_and_a_slow_one_in_ci(checkout):
     assert [step.returncode for step in done] == [1, 0], done[0].stderr
     assert "1 suspect again: 1 repeated" in (folder / "summary.md").read_text()
     assert ElementTree.parse(folder / "reports/junit.xml").getroot().get("failures") == "1"
-    assert list(folder.glob("reports/trend-*-cases.png"))
+    assert list(folder.glob("reports/plots/trend-*-cases.png"))
 
 
-def test_a_night_that_measures_nothing_does_not_report_the_last_one(checkout):
+@pytest.mark.parametrize("broken", [{"SWEEP": "lost.yaml"}, {"CANN_ENV": "lost.sh"}])
+def test_a_night_that_measures_nothing_does_not_report_the_last_one(checkout, broken):
     folder, environment = checkout
     for night in range(6):
         store_run(folder / "results", [timed(case(), 10)], night)
-    assert "nothing was measured (exit code 2)" in cron(folder, {**environment, "SWEEP": "lost.yaml"}).stdout
+    (folder / "reports/plots").mkdir(parents=True)
+    for name in ("check.md", "junit.xml", "history.txt", "plots/trend.png"):
+        (folder / "reports" / name).write_text("Passed")
+    assert "nothing was measured" in cron(folder, environment | broken).stdout
+    assert [path.name for path in (folder / "reports").rglob("*.*")] == ["check.md"]

@@ -25,6 +25,7 @@ from aclbench.plots import fonts, roofline, socs, style
 from aclbench.store.manifest import Manifest
 from aclbench.store.rows import case_columns, make_row
 from aclbench.store.schema import to_frame, to_table
+from aclbench.units import count_label
 
 CORE = ("Tanh", "Sinh", "Hardtanh", "AddRelu")
 FLOATS = ("float16", "bfloat16", "float32")
@@ -176,7 +177,7 @@ def test_labels():
         "1.5 ms",
         "2 s",
     ]
-    assert list(map(style.count_label, (1, 1024, 3 * 2**20, 1000003))) == ["1", "1Ki", "3Mi", "1,000,003"]
+    assert list(map(count_label, (1, 1024, 3 * 2**20, 1000003))) == ["1", "1Ki", "3Mi", "1,000,003"]
 
 
 @pytest.mark.parametrize("values", [(7.3,), (850, 990), (1, 40), (0.002, 5e7), (1e-9, 1e18)])

@@ -73,5 +73,8 @@ def test_history_is_shown_when_the_series_has_earlier_runs():
     assert "1 change of more than 5% among 1 case in 20 runs" in text
     assert "Differs from the run before: CANN 8.5 -&gt; 9.0" in text
     assert 'alt="Cases over time' in text
-    assert "no change of more than 5% among 1 case in 9 runs" in aclbench.write_report(nights[8]).read_text()
+    assert (
+        "no lasting change of more than 5% among 1 case in 9 runs"
+        in aclbench.write_report(nights[8]).read_text()
+    )
     assert 'id="history"' not in aclbench.write_report(*nights[:2]).read_text()

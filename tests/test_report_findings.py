@@ -40,7 +40,7 @@ def test_the_check_leads_and_the_exit_code_stays(cli, monkeypatch):
     tonight = [*map(timed, cases[:-2], times[-1]), Outcome(cases[-1], "error", "561103")]
     last = store_run(RESULTS, tonight, 29, cann="9.0")
     readings, read = [], timeline._states
-    monkeypatch.setattr(timeline, "_states", lambda status: readings.append(1) or read(status))
+    monkeypatch.setattr(timeline, "_states", lambda *given: readings.append(1) or read(*given))
     assert cli("report").code == 0
     assert len(readings) == 30
     page = sections()

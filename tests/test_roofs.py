@@ -18,7 +18,7 @@ from aclbench.runner.products import product_tflops
 from aclbench.runner.supervisor import Supervisor
 from aclbench.socs import derived_tflops
 from aclbench.store.manifest import compute_roofs
-from aclbench.store.roofs import COLUMNS, is_product, product_dtypes
+from aclbench.store.roofs import COLUMNS, names_a_product, product_dtypes
 from aclbench.store.rows import make_row
 from aclbench.sweep.shards import Shard
 from profiles import kernel, write_kernels
@@ -67,11 +67,12 @@ def test_the_dtype_is_the_one_that_is_multiplied():
     assert product_dtypes(cases, BUILT_IN) == ["bfloat16", "float32", "float32/cube_math_type=1"]
 
 
-def test_products_are_told_by_name():
-    assert all(is_product(op.name) for op in BUILT_IN.values() if "matrix" in op.groups and op.flops)
-    assert not any(is_product(op.name) for op in BUILT_IN.values() if "normalization" in op.groups)
-    assert all(map(is_product, ("MatMulV3", "Conv2DBackpropInput", "FlashAttentionScoreGrad")))
-    assert not any(map(is_product, ("Digamma", "ConvertWeightToINT4Pack", None)))
+def test_a_product_is_one_by_its_record_and_a_kernel_by_its_name():
+    groups = {op.groups[0] for op in BUILT_IN.values() if op.product}
+    assert groups == {"matrix", "attention", "products", "vision"}
+    assert all(op.product for op in BUILT_IN.values() if op.flops and op.groups[0] in groups)
+    assert all(map(names_a_product, ("MatMulV3", "Conv2DBackpropInput", "FlashAttentionScoreGrad")))
+    assert not any(map(names_a_product, ("Digamma", "ConvertWeightToINT4Pack", None)))
 
 
 def test_passing_the_compute_roof_is_flagged_even_when_warm():
@@ -118,33 +119,25 @@ def test_the_flag_takes_one_rate_or_one_for_each_dtype():
             parse_options({"peak_tflops": bad})
 
 
-@pytest.fixture
-def probed(monkeypatch):
-    """The dtype of each product that is timed for a roof."""
-    asked, time_us = [], Supervisor._time_us
-    monkeypatch.setattr(
-        Supervisor, "_time_us", lambda self, c: asked.append(c.dtype_text) or time_us(self, c)
-    )
-    return asked
-
-
 @pytest.mark.usefixtures("few_rounds")
-def test_a_run_measures_only_the_roofs_that_it_needs_and_a_resumed_one_none(probed):
-    aclbench.run("Tanh", "RmsNorm", dtype="float32", device="cpu", **SMALL)
+def test_a_run_measures_only_the_roofs_that_it_needs_and_a_resumed_one_none(make_card, monkeypatch):
+    make_card("Ascend910B3", l2_bytes=2**24)
+    probed = []
+    monkeypatch.setattr(Supervisor, "_time_us", lambda self, c: probed.append(c.dtype_text) or 1e5)
+    aclbench.run("Tanh", "RmsNorm", dtype="float32", device="npu", **SMALL)
     assert probed == []
 
     with (
         mock.patch("aclbench.execution.loop.execute", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
-        aclbench.run("Mm", dtype="float32,bfloat16", peak_tflops="bf16=7", device="cpu", **SMALL)
+        aclbench.run("Mm", dtype="float32,bfloat16", peak_tflops="bf16=7", device="npu", **SMALL)
     assert set(probed) == {"float32"}
     probed.clear()
-    rows = aclbench.run(resume=True).set_index("dtype")
+    run_id = aclbench.run(resume=True)["run_id"].iloc[0]
     assert probed == []
-    assert rows["peak_tflops_source"].to_dict() == {"float32": "measured", "bfloat16": "user"}
-    stored = json.loads(Path("results", rows["run_id"].iloc[0], "manifest.json").read_text())["compute_roofs"]
-    assert rows["peak_tflops"].to_dict() == {"float32": stored["float32"]["tflops"], "bfloat16": 7}
+    stored = json.loads(Path("results", run_id, "manifest.json").read_text())["compute_roofs"]
+    assert (stored["float32"]["source"], stored["bfloat16"]) == ("measured", {"tflops": 7, "source": "user"})
 
 
 MATMUL = "const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType"
@@ -206,7 +199,7 @@ def test_a_table_gets_the_derived_roof_or_its_own(cli):
     lines = ("Matmul,float16,4096x4096,400,", "MyGemm,float16,8,2,50,80000000,8")
     Path("t.csv").write_text("\n".join(["op,dtype,shape,device_us,peak_tflops,flops,bytes", *lines]))
     assert (
-        "1 row above the compute roof of 295 TFLOP/s (derived"
+        "1 case above its compute roof of 295 TFLOP/s (derived"
         in cli("import", "t.csv", "--soc", "910B3").text
     )
     rows = aclbench.load()
@@ -260,4 +253,4 @@ def test_a_fit_of_bandwidth_leaves_out_what_compute_bounds():
     thin = [make_case("Matmul", ["float16"], [(1, 2**k), (2**k, 2**k)]) for k in range(6, 14)]
     outcomes = [timed(one, 2 + 2 * (2 * 2**k + 4**k) / 800e3) for k, one in enumerate(thin, 6)]
     store_run("results", [*outcomes, at_tflops(16384, 80)], **ROOFS)
-    assert aclbench.fit()["gbps"].item() == pytest.approx(800)
+    assert aclbench.fit()["gbps"].dropna().item() == pytest.approx(800)

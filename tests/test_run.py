@@ -58,11 +58,10 @@ def test_plain_pandas_opens_the_rows_and_their_figures_add_up(first_run):
         .isna()
         .all(axis=None)
     )
-    assert set(rows["peak_source"]) == {"measured"}
+    assert rows[["peak_gbps", "peak_share", "roof_share"]].isna().all(axis=None)
     assert (rows["device_min_us"] > 0).all()
     assert rows["device_us"].between(rows["device_lo_us"], rows["device_hi_us"]).all()
     assert list(rows["gbps"]) == pytest.approx(list(rows["bytes"] / rows["device_us"] / 1000))
-    assert list(rows["peak_share"]) == pytest.approx(list(rows["gbps"] / rows["peak_gbps"]))
     assert (samples.groupby("case_id")["round"].nunique()[rows["case_id"]] >= 12).all()
 
 

@@ -4,7 +4,6 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import aclbench
@@ -33,7 +32,7 @@ cases:
 TANH, WIDE, SINH, HARD = (
     f"{op}/float32/{n}" for op, n in [("Tanh", 1024), ("Tanh", 2048), ("Sinh", 1024), ("Hardtanh", 1024)]
 )
-SUM = "This is a sum of operators' times, without communication, overlap or host gaps."
+SUM = "A step is a sum of operators' times, without communication"
 
 
 def planned(text=MODEL, **flags):
@@ -70,7 +69,7 @@ def test_entries_for_one_case_add_their_calls():
     plan = planned(MODEL + "  - {op: tanh, numel: 1024, calls: 7}\n")
     assert [case.calls for case in plan.cases] == [107, 50, 40, 10, None]
     assert plan.sweep["step"] == {"share": 0.8, "of": "time", "communication_us": 420000}
-    assert plan.sweep["step_size"] == {"cases": 4, "calls": 207, "entries_of_several": 0}
+    assert [step["calls"] for step in plan.sweep["steps"]] == [{TANH: 107, WIDE: 50, SINH: 40, HARD: 10}]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +106,7 @@ def test_a_run_gives_its_step_near_the_prompt_and_first_in_markdown_and_on_the_p
     for told in (
         "200 calls of 4 cold cases",
         "covers 80.0% of the compute time",
-        "420 ms of communication",
+        "communication (420 ms in the profile)",
         SUM,
     ):
         assert told in text
@@ -169,19 +168,19 @@ def test_a_cpu_is_named(cli):
 def test_what_is_left_out_lowers_the_share(cli, run, flags, why):
     stored(**run)
     text = cli("show", *flags).text
-    assert "Device time of part of a step: 150 ms" in text
-    assert f"It leaves out 2 of the step's 4 cases, with 25.0% of its calls: {why}." in text
-    assert "and this sum less than that" in text
+    assert f"Device time of part of a step, without Sinh and Hardtanh ({why}): 150 ms" in text
+    assert "150 calls of 2 cold cases, which are 75.0% of the step's calls." in text
 
 
-def test_a_share_of_calls_is_lowered_by_the_calls_that_a_flag_left_out(cli):
+def test_a_step_names_what_a_flag_left_out(cli):
     stored(text=MODEL.replace("of: time", "of: calls"), flags={"numel": "1024"})
-    assert "covers 80.0% of the model's recorded calls, and this sum 60.0%" in cli("show").text
+    assert "without some of Tanh (1 not chosen)" in (text := cli("show").text)
+    assert "the whole sweep covers 80.0% of the model's recorded calls" in text
 
 
 def test_an_entry_of_several_cases_is_pointed_out(cli):
-    stored(flags={"dtype": "fp16,fp32"})
-    assert "4 of the sweep's entries stand for several cases" in cli("show").text
+    stored(text=MODEL.replace("shape: 2048", "numel: [2048, 4096]"))
+    assert "1 of the sweep's entries stand for several cases" in cli("show").text
 
 
 def test_shards_are_parts_of_the_step_and_merge_into_it(cli):
@@ -197,7 +196,7 @@ def test_an_incomplete_run_is_a_part_and_resumes_with_its_calls(cli):
     run = manifest(cases=len(plan.cases), sweep=plan.sweep, options=asdict(Options()))
     with RunWriter.create(Path("results"), run, plan.cases) as writer:
         writer.append([(make_row(run, timed(plan.cases[0], 1000)), ())])
-    assert "50.0% of its calls: 3 not reached by this incomplete run" in cli("show").text
+    assert "(3 not reached by this incomplete run, or not chosen)" in cli("show").text
     rest = cli("run", "--resume", "--dry-run", "--format", "json").rows
     assert [row["calls"] for row in rest] == [50, 40, 10, None]
 
@@ -210,7 +209,10 @@ def test_calls_survive_export_and_import(cli):
     text = cli("show", "--results", "other").text
     assert "Device time of a step: 200 ms" in text
     assert "does not say how much of the model" in text
-    assert "part of a step: 150 ms" in cli("show", "--results", "other", "--op", "Tanh").text
+    assert (
+        "without Sinh and Hardtanh (2 not chosen): 150 ms"
+        in cli("show", "--results", "other", "--op", "Tanh").text
+    )
 
 
 @pytest.mark.parametrize(
@@ -246,9 +248,12 @@ def test_compare_has_the_delta_last_and_the_step_first_in_markdown(cli):
         (None, None),
     ]
     markdown = cli("compare", "latest~1", "latest", "--format", "md").out
-    assert markdown.startswith("**Device time of part of a step: 190 to 204 ms; 14 of the 14 ms is Sinh.**")
-    assert "with 5.0% of its calls: 1 not timed on one side or both" in markdown
-    assert "only in the base run take a further 10.0 ms there, 5.0% of its total" in markdown
+    failure, step = markdown.split("\n\n")[:2]
+    assert failure.endswith(f"is wrong in 1 case: {HARD}.**")
+    assert step == (
+        "**Device time of part of a step, without Hardtanh (1 wrong in the new run; 5.0% of the time in the "
+        "base run): 190 to 204 ms; 14 of the 14 ms is Sinh.**"
+    )
 
 
 @pytest.mark.parametrize("plain_base", [False, True])
@@ -256,9 +261,9 @@ def test_runs_with_other_calls_are_compared_with_one_set(cli, plain_base):
     stored(text=re.sub(r", calls: \d+", "", MODEL) if plain_base else MODEL)
     stored(night=1, text=MODEL.replace("calls: 100", "calls: 300"))
     text = cli("compare", "latest~1", "latest").text
-    total, cases, whose = (400, "4 cases", "new") if plain_base else (200, "1 case", "base")
+    total, cases = (400, "4 cases") if plain_base else (200, "1 case")
     assert f"a step: {total} to {total} ms" in text
-    assert f"calls differ in {cases}; both sums use those of the {whose} run" in text
+    assert f"calls differ in {cases}; both sums use those of the base run, where it has any" in text
 
 
 def test_two_profiles_are_compared_by_their_own_totals(cli):
@@ -267,22 +272,19 @@ def test_two_profiles_are_compared_by_their_own_totals(cli):
     text = cli("compare", "a", "b").text
     assert "a step: 11.0 to 15.5 ms; MatMul adds 5.0 ms and Cast saves 1.0 ms." in text
     assert list(aclbench.compare("a", "b")["step_delta_us"]) == [5000, -1000, 500]
-    assert "part of a step: 10.0 to 15.0 ms" in cli("compare", "a", "b", "--op", "MatMul").text
+    assert (
+        "without Cast and Fused (2 not chosen): 10.0 to 15.0 ms"
+        in cli("compare", "a", "b", "--op", "MatMul").text
+    )
 
 
 def test_kernels_of_one_operator_that_do_not_match_are_set_against_each_other():
-    kernels = pd.DataFrame(
-        {
-            "case_id": ["kernel:Mul", "kernel:Mul/8"],
-            "op": "Mul",
-            "calls": 1,
-            "base": [9, None],
-            "new": [None, 9],
-        }
-    )
-    totals = pd.DataFrame({"base_us": [9, 0], "new_us": [0, 9]})
-    (step,) = profile_steps(kernels, totals, manifest(source="profile"), 5)
-    assert list(step.changes.loc[0, ["base_us", "new_us", "added_us", "saved_us"]]) == [9, 9, 0, 0]
+    kernels = [
+        {"case_id": "kernel:Mul", "op": "Mul", "ratio": None, "base_row": {"total_us": 9}, "new_row": None},
+        {"case_id": "kernel:Mul/8", "op": "Mul", "ratio": None, "base_row": None, "new_row": {"total_us": 9}},
+    ]
+    (step,) = profile_steps(kernels, [], manifest(source="profile"), 0.05)
+    assert [step.operators[0][name] for name in ("base_us", "new_us", "added_us", "saved_us")] == [9, 9, 0, 0]
 
 
 def test_check_sets_the_step_against_the_baselines(cli):
@@ -297,7 +299,7 @@ def test_check_sets_the_step_against_the_baselines(cli):
     rows = aclbench.check().set_index("case_id")
     assert list(rows.columns[-2:]) == ["calls", "step_delta_us"]
     assert rows["step_delta_us"][SINH] == pytest.approx(20_000, rel=0.01)
-    assert "part of a step: 150 to 150 ms" in cli("check", "--op", "Tanh").text
+    assert "(2 not chosen): 150 to 150 ms" in cli("check", "--op", "Tanh").text
     assert "step_delta_us" not in aclbench.accept(reason="known")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from aclbench.analysis.sides import side_of
 from aclbench.execution.request import make_request
 from aclbench.model import Outcome
 from aclbench.render.terminal import to_text
@@ -36,7 +37,7 @@ def stored(*targets, outcome=usual, **flags):
 
 def printed(run):
     """Its lines, and its text with the wrapping undone."""
-    text = to_text(summary_view(to_frame(run.rows()), run.manifest, 5, None), 80)
+    text = to_text(summary_view(side_of(run.manifest, to_frame(run.rows())), 0.05, None), 80)
     assert max(map(len, text.splitlines())) <= 80
     return text.splitlines(), " ".join(text.split())
 
@@ -131,7 +132,7 @@ def test_a_step_and_the_findings_on_implementations_come_first():
     )
     assert printed(stored("model.yaml"))[0][2].startswith("Device time of a step: 800 us")
     lines, text = printed(stored(impl="aclnn,torch"))
-    assert lines[2] == "torch against aclnn, of 192 cases: slower in 192."
+    assert "torch takes 2.00 times the device time of aclnn at every size" in " ".join(lines[2:4])
     assert "For torch the fixed cost of a call is 3.20 us" in text
     assert len(lines) <= 60
 

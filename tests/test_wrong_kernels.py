@@ -361,8 +361,8 @@ def test_an_unchecked_function_does_not_win(cli):
         """,
     )
     said = cli("run", "bench_dead.py", "--device", "cpu", "--no-plots").text
-    assert "nothing takes less time, but is unchecked, so it does not win" in said
-    assert "nothing is faster" not in said
+    assert "nothing takes less time in 1 case, but is unchecked, so it does not win" in said
+    assert "less device time" not in said
     (row,) = cli("compare", "latest", "--impl", "product,nothing", "--format", "json").rows
     assert (row["verdict"], row["ratio"]) == ("unsure", None)
 

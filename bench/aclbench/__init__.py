@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from aclbench.api.report import write_report
     from aclbench.api.run import run
     from aclbench.api.runs import runs
+    from aclbench.api.steps import steps
 
 # Each other function is in the module of `api` that has its name.
 _HOMES = {"load_samples": "load", "operators": "ops", "write_report": "report"}
@@ -63,6 +64,7 @@ __all__ = [
     "record",
     "run",
     "runs",
+    "steps",
     "write_report",
 ]
 

@@ -14,7 +14,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any
 
-from aclbench.model import Case, DeviceInfo, Finding, Health, Outcome
+from aclbench.model import Case, DeviceInfo, Diagnosis, Health, Outcome
 from aclbench.options import Options
 
 # A capture's folder has the profiler's trace, under torch_npu's name for it, and the case of each launch.
@@ -95,7 +95,7 @@ class SelfTest:
 
 @dataclass(frozen=True)
 class Findings:
-    findings: tuple[Finding, ...]
+    findings: tuple[Diagnosis, ...]
 
 
 @dataclass(frozen=True)

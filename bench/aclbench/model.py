@@ -18,6 +18,7 @@ MODES = ("eager", "graph")
 OWN_IMPLS = ("aclnn", "torch")
 STATUSES = ("ok", "unsupported", "skipped", "wrong", "error", "oom", "crashed", "timeout")
 FAILURES = ("wrong", "error", "oom", "crashed", "timeout")
+OUT_OF_TIME = "the time of --budget was spent"  # begins the reason of a case that is skipped for that
 FILLERS = ("fill", "read")
 MAX_CASES = 200_000
 
@@ -99,6 +100,17 @@ class StepCoverage:
     communication_us: float | None = None
 
 
+@dataclass(frozen=True)
+class PlannedStep:
+    """One step of a model: a combination of a sweep's sizes, and how often it runs each case, by id."""
+
+    sizes: str
+    dtype: str | None  # where the sweep has several
+    calls: dict[str, int]
+    entries_of_several: int = 0  # entries that still stand for several cases, each with all their calls
+    unlisted: int = 0  # cases that it is known to have, but not by name
+
+
 class Sample(NamedTuple):
     """One timed batch of launches. Times are per launch."""
 
@@ -158,7 +170,7 @@ class DeviceInfo:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     """One line of `doctor`. `level` is ok, info, warning or problem."""
 
     check: str
@@ -168,7 +180,7 @@ class Finding:
     answered: bool = True
 
     @classmethod
-    def unanswered(cls, check: str, why: str, remedy: str, level: str = "warning") -> Finding:
+    def unanswered(cls, check: str, why: str, remedy: str, level: str = "warning") -> Diagnosis:
         return cls(check, level, f"could not run: {why}", remedy, answered=False)
 
 

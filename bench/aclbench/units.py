@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from aclbench.errors import InputError, quote
 
@@ -63,6 +63,29 @@ def format_bytes(count: float) -> str:
             break
         count /= 1024
     return f"{count:.0f} {unit}" if abs(count) >= 100 else f"{count:.3g} {unit}"
+
+
+def count_label(count: float) -> str:
+    """`256`, `4Ki`, `1Mi`; a count that is no multiple of such a unit is written out."""
+    for power, prefix in ((40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")):
+        if count >= 2**power and count % 2**power == 0:
+            return f"{count / 2**power:,.0f}{prefix}"
+    return f"{count:,.0f}"
+
+
+def time_text(us: float, digits: int = 3) -> str:
+    return f"{significant(us / 1000, digits)} ms" if abs(us) >= 1000 else f"{significant(us, digits)} us"
+
+
+def share_text(part: float) -> str:
+    """A part is never rounded to none or to all."""
+    return "<0.1%" if 0 < part < 0.0005 else ">99.9%" if 0.9995 <= part < 1 - 1e-9 else f"{part:.1%}"
+
+
+def span(values: Iterable[float], text: Callable[[float], str] = significant, word: str = " to ") -> str:
+    """From the least to the greatest, and empty if there are none."""
+    ordered = sorted(values)
+    return word.join(dict.fromkeys(map(text, ordered[:1] + ordered[-1:])))
 
 
 def plural(count: int, noun: str) -> str:

@@ -47,11 +47,12 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     opening: messages.Open = channel.recv()
     catalogue = catalogue_of(opening.operators, opening.code)
     backend = open_backend(name, opening.index, opening.options, catalogue)
-    copy_gbps = backend.copy_gbps()
+    # A copy is no limit on a CPU, where a read alone, a write in place and a shared cache all pass it.
+    copy_gbps = None if backend.info.backend == "cpu" else backend.copy_gbps()
     info = replace(backend.info, code_digests=code_digests(catalogue.code))
     channel.send(messages.Ready(info, copy_gbps, backend.health()))
     measurer = Measurer(backend, beacon, opening.options, catalogue)
-    self_tests = SelfTests(backend, copy_gbps)
+    self_tests = SelfTests(backend)
     while True:
         request = channel.recv()
         if isinstance(request, messages.SelfTest):

@@ -36,6 +36,7 @@ def _by_op(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
 
 
 def _by_dtype(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
+    """One dtype fits a case in which any input has it, since a mask or a scale must not hide the case."""
     if name.lower() == "all":
         return pd.Series(True, index=frame.index)
     try:
@@ -44,7 +45,8 @@ def _by_dtype(frame: pd.DataFrame, name: str) -> pd.Series[bool]:
         if not (frame["dtype"] == name).any():  # an imported row may have a dtype that we do not know
             raise
         parts = [name]
-    return frame["dtype"].isin(["+".join(parts if len(set(parts)) > 1 else parts[:1])])
+    fitting = [one for one in frame["dtype"].dropna().unique() if set(parts) <= set(one.split("+"))]
+    return frame["dtype"].isin(["+".join(parts)] if len(set(parts)) > 1 else fitting)
 
 
 def narrow(frame: pd.DataFrame, filters: Filters) -> pd.DataFrame:

@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from aclbench.analysis.compare import geomean
-from aclbench.analysis.impls import IMPL_COLUMNS, with_defaults
+from aclbench.analysis.curves import Curve, curves_of
+from aclbench.analysis.impls import IMPL_COLUMNS, host_us
+from aclbench.analysis.ratios import time_of
+from aclbench.stats import median_of_known
+from aclbench.store.schema import Row, flags_of
 from aclbench.units import format_bytes
 
-SETTING = ["op", "dtype", "layout", "attrs", "cache", "broadcast"]
-_KEYS = ["run_id", "soc", *SETTING, "inplace"]
-FIGURES = [
-    *("fixed_us", "gbps", "peak_share", "half_bytes", "half_numel"),
-    *("host_us", "host_bytes", "host_numel", "inplace_speedup"),
-]
-COLUMNS = [*_KEYS, "sizes", *FIGURES, "peak_gbps", "misfit", "note", *IMPL_COLUMNS]
+_KEYS = ["run_id", "soc", "op", "dtype", "layout", "attrs", "cache", "broadcast", "inplace"]
+_COUNTS = ["half_bytes", "half_numel", "host_bytes", "host_numel"]
+FIGURES = ["fixed_us", "gbps", "peak_share", *_COUNTS[:2], "host_us", *_COUNTS[2:], "inplace_speedup"]
+COLUMNS = [*_KEYS, "sizes", *FIGURES, "peak_gbps", "misfit", "note", *IMPL_COLUMNS, "curve"]
 
 # Two sizes always lie on a line and three leave one to test it, so ask for four, and far apart.
 LEAST_SIZES, LEAST_SPAN = 4, 16
 # A fixed cost below this share of the shortest time is lost in the line's own error.
 _LEAST_FIXED_SHARE = 0.2
 POOR_MISFIT = 0.15
-
-# A series is cut from arrays, since cutting it from a frame takes several times as long as fitting it.
-Columns = dict[str, NDArray[Any]]
 
 
 class Line(NamedTuple):
@@ -56,39 +55,44 @@ def fit_line(sizes: NDArray[np.float64], times: NDArray[np.float64]) -> Line:
     return Line(float(fixed), float(slope / sizes.max()), float(misfit))
 
 
-def _why_too_few(rows: Columns, sizes: NDArray[np.float64], l2_bytes: int | None) -> str | None:
-    if np.isnan(rows["bytes"]).all():
+def _why_unusable(row: Row, most_bytes: float) -> str | None:
+    """As what the usable sizes must be."""
+    # In a profile that flag tells of gaps between kernels, and the kernel's own time is sound.
+    if "host_bound" in flags_of(row) and row["source"] != "profile":
+        return " and are not host_bound"
+    if row["bound"] == "compute":
+        return " and are not bound by compute"
+    if (row["bytes"] or 0) > most_bytes:
+        return f" within {format_bytes(most_bytes)}, half the cache"
+    return None if row["bytes"] and row["numel"] != 0 else ""
+
+
+def _why_no_fit(curve: Curve, sizes: set[int], most_bytes: float) -> str | None:
+    if all(row["bytes"] is None for row in curve.rows):
         return "the bytes moved are unknown, since the catalogue lacks the operator or the shape is absent"
-    count = len(np.unique(sizes))
-    if count >= LEAST_SIZES and sizes.max() >= LEAST_SPAN * sizes.min():
+    if not curve.joined:
+        return "the shapes differ in more than their size"
+    if len(sizes) >= LEAST_SIZES and max(sizes) >= LEAST_SPAN * min(sizes):
         return None
-    need = f"{LEAST_SIZES} that span a factor of {LEAST_SPAN}"
-    if rows["host_bound"].any():
-        need += " and are not host_bound"
-    if rows["compute_bound"].any():
-        need += " and are not bound by compute"
-    if l2_bytes and (rows["bytes"] > l2_bytes / 2).any():
-        need += f" within {format_bytes(l2_bytes / 2)}, half the cache"
-    remedy = "give --size more values" if pd.notna(rows["sizes"]).any() else "try --numel 2^10..2^26"
-    return f"too few sizes to fit; it takes {need}: {remedy}"
+    more = "".join(sorted({_why_unusable(row, most_bytes) or "" for row in curve.rows}))
+    remedy = (
+        "give --size more values" if curve.axis.name or curve.rows[0]["sizes"] else "try --numel 2^10..2^26"
+    )
+    return f"too few sizes to fit; it takes {LEAST_SIZES} that span a factor of {LEAST_SPAN}{more}: {remedy}"
 
 
-def _fit_series(rows: Columns, l2_bytes: int | None) -> dict[str, Any]:
-    """`l2_bytes` is given for a warm series, whose larger sizes do not stay in the cache."""
-    sizes, times, numel, hosts = (rows[name] for name in ("bytes", "device_us", "numel", "host_us"))
-    usable = (sizes > 0) & (numel != 0) & ~(rows["host_bound"] | rows["compute_bound"])
-    if l2_bytes:
-        usable &= sizes <= l2_bytes / 2
-    sizes, times, numel, hosts = sizes[usable], times[usable], numel[usable], hosts[~np.isnan(hosts)]
-    found: dict[str, Any] = {
-        "sizes": len(np.unique(sizes)),
-        "host_us": float(np.median(hosts)) if len(hosts) else math.nan,
-        "peak_gbps": rows["peak_gbps"][-1],
-    }
-    if why := _why_too_few(rows, sizes, l2_bytes):
-        return {**found, "note": why}
-    line = fit_line(sizes, times)
-    notes = []
+def fit_curve(curve: Curve, l2_bytes: int | None) -> Row:
+    """Of timed rows. A warm curve's larger sizes do not stay in the cache. `note` explains a null."""
+    most_bytes = l2_bytes / 2 if l2_bytes and curve.variant.warm else np.inf
+    rows = [row for row in curve.rows if _why_unusable(row, most_bytes) is None]
+    distinct, peak_gbps = {row["bytes"] for row in rows}, curve.rows[-1]["peak_gbps"]
+    found: Row = dict.fromkeys((*FIGURES, "misfit")) | {"sizes": len(distinct), "peak_gbps": peak_gbps}
+    found["host_us"] = host = median_of_known(map(host_us, curve.rows))
+    if why := _why_no_fit(curve, distinct, most_bytes):
+        return found | {"note": why}
+
+    sizes, times = (np.array([row[name] for row in rows], dtype=float) for name in ("bytes", "device_us"))
+    line, largest, notes = fit_line(sizes, times), rows[sizes.argmax()], []
     if line.fixed_us >= _LEAST_FIXED_SHARE * times.min():
         found["fixed_us"] = line.fixed_us
     else:
@@ -97,49 +101,39 @@ def _fit_series(rows: Columns, l2_bytes: int | None) -> dict[str, Any]:
         notes.append("no size is large enough to show the bandwidth")
     else:
         found["gbps"] = 1e-3 / line.us_per_byte
-        if rows["cache"][0] != "warm":  # the roof is the memory's
-            found["peak_share"] = found["gbps"] / found["peak_gbps"]
-        for name, us in (
-            ("half", found.get("fixed_us", math.nan)),
-            ("host", np.maximum(found["host_us"] - line.fixed_us, 0)),
-        ):
-            found[f"{name}_bytes"] = us / line.us_per_byte
-            found[f"{name}_numel"] = us / line.us_per_byte * numel[sizes.argmax()] / sizes.max()
+        if peak_gbps and not curve.variant.warm:  # the roof is the memory's
+            found["peak_share"] = found["gbps"] / peak_gbps
+        for name, us in (("half", found["fixed_us"]), ("host", host and max(host - line.fixed_us, 0))):
+            if us is not None and (moved := us / line.us_per_byte) < 2**62:
+                found[f"{name}_bytes"] = round(moved)
+                found[f"{name}_numel"] = largest["numel"] and round(
+                    moved * largest["numel"] / largest["bytes"]
+                )
     if line.misfit > POOR_MISFIT:
         notes.append(f"the fit is rough, with times over {POOR_MISFIT:.0%} off the line")
-    return {**found, "misfit": line.misfit, "note": "\n".join(notes) or None}
+    return found | {"misfit": line.misfit, "note": "\n".join(notes) or None}
 
 
-def _with_twins(timed: pd.DataFrame) -> pd.DataFrame:
-    """Gives each in-place row the speed-up over the same case out of place."""
-    keys = ["run_id", *SETTING, *IMPL_COLUMNS, "shape"]
-    twins = timed.loc[~timed["inplace"], [*keys, "device_us"]].drop_duplicates(keys)
-    both = timed.merge(twins, on=keys, how="left", suffixes=("", "_twin"))
-    return both.assign(speedup=(both["device_us_twin"] / both["device_us"]).where(both["inplace"]))
+def fit_curves(rows: Sequence[Row], l2_bytes: int | None) -> dict[Curve, Row]:
+    """A fit for each curve of these placed rows that has a time, by the curve's key."""
+    timed = [row for row in rows if (time_of(row) or 0) > 0 and row["x"] != 0]
+    twins = {(row["curve"], row["shape"]): row["device_us"] for row in timed}
+    curves = curves_of(timed)
+    kinds, fits = Counter(curve.kind for curve in curves), {}
+    for curve in curves:
+        key, last = curve.rows[-1]["curve"], curve.rows[-1]
+        fit = {name: last.get(name) for name in (*_KEYS, *IMPL_COLUMNS)} | fit_curve(curve, l2_bytes)
+        out_of_place = key._replace(inplace=False)
+        gains = [us / r["device_us"] for r in curve.rows if (us := twins.get((out_of_place, r["shape"])))]
+        fits[key] = fit | {
+            "inplace": curve.inplace,
+            "broadcast": "+" in (last["shape"] or ""),
+            "inplace_speedup": statistics.geometric_mean(gains) if curve.inplace and gains else None,
+            "curve": f"{curve.kind}/{curve.shapes}" if kinds[curve.kind] > 1 else curve.kind,
+        }
+    return fits
 
 
-def fit_rows(rows: pd.DataFrame, l2_bytes: int | None = None) -> pd.DataFrame:
-    """A row for each series, the cases of a run that differ only in size. `note` explains a null."""
-    ok = with_defaults(rows[(rows["status"] == "ok") & (rows["device_us"] > 0)])
-    flags = ok["flags"].fillna("").astype(str)
-    timed = ok.astype({"bytes": float, "numel": float, "peak_gbps": float}).assign(
-        inplace=ok["inplace"].isin([True]),
-        broadcast=ok["shape"].fillna("").astype(str).str.contains("+", regex=False),
-        compute_bound=ok["bound"].isin(["compute"]),
-        # In a profile that flag tells of gaps between kernels, and the kernel's own time is sound.
-        host_bound=flags.str.contains("host_bound") & (ok["source"] != "profile"),
-        host_us=ok[["query_us", "launch_us"]].astype(float).sum(axis=1, min_count=1),
-    )
-    fits, keys = [], [*_KEYS, *IMPL_COLUMNS]
-    timed = _with_twins(timed).reset_index(drop=True)
-    columns = {str(name): column.to_numpy() for name, column in timed.items()}
-    for key, group in timed[keys].groupby(keys, sort=False, dropna=False):
-        setting, places = dict(zip(keys, key, strict=True)), group.index.to_numpy()
-        series = {name: column[places] for name, column in columns.items()}
-        figures = _fit_series(series, l2_bytes if setting["cache"] == "warm" else None)
-        speedup = geomean(pd.Series(series["speedup"])) if setting["inplace"] else math.nan
-        fits.append({**setting, **figures, "inplace_speedup": speedup})
-    frame = pd.DataFrame(fits, columns=COLUMNS).astype(dict.fromkeys([*FIGURES, "misfit"], float))
-    counts = ["half_bytes", "half_numel", "host_bytes", "host_numel"]
-    frame[counts] = frame[counts].where(frame[counts] < 2**62).round().astype("Int64")
-    return frame
+def fits_frame(fits: Sequence[Row]) -> pd.DataFrame:
+    types = dict.fromkeys([*FIGURES, "misfit", "peak_gbps"], "float64") | dict.fromkeys(_COUNTS, "Int64")
+    return pd.DataFrame(list(fits), columns=COLUMNS).astype(types)

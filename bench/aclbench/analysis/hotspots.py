@@ -7,7 +7,7 @@ import re
 import pandas as pd
 
 from aclbench.analysis.pipes import pipe_shares, with_busiest
-from aclbench.store.roofs import is_product
+from aclbench.store.roofs import names_a_product
 
 _CASTS = re.compile(r"Cast(V\d)?")
 _COPIES = re.compile(
@@ -20,7 +20,7 @@ _TIMES = ["total_us", "saveable_us", "host_bound_us", "ai_cpu_us"]
 def kind_of(op: str) -> str:
     """`cast`, `copy` (which moves data and computes nothing), `cube` or `other`."""
     patterns = {"cast": _CASTS, "copy": _COPIES}
-    other = "cube" if is_product(op) else "other"
+    other = "cube" if names_a_product(op) else "other"
     return next((kind for kind, pattern in patterns.items() if pattern.fullmatch(op)), other)
 
 

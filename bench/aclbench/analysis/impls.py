@@ -1,19 +1,21 @@
-"""A case's implementations: which rows belong together, and the ratio of one to another."""
+"""A case's implementations: which rows belong together, and what ids say of them."""
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
+from aclbench.analysis.ratios import Ratio, ratio_of, time_of
 from aclbench.model import MODES, default_impl
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 
 IMPL_COLUMNS = ["mode", "impl"]
+_VARIANT = re.compile(r"(/warm)?(/graph)?(/impl=[^/]*)?$")
 
 
 def with_defaults(rows: pd.DataFrame) -> pd.DataFrame:
@@ -32,6 +34,11 @@ def work_id(case_id: str, impl: object) -> str:
     return case_id.removesuffix(f"/impl={impl}")
 
 
+def plain_id(case_id: str) -> str:
+    """Without the cache, the mode and the implementation."""
+    return _VARIANT.sub("", case_id)
+
+
 def impl_in_id(row: Mapping[str, Any]) -> str:
     """Empty for the device's default, so that two kinds of device have it in common."""
     return str(row["impl"]) if str(row["case_id"]).endswith(f"/impl={row['impl']}") else ""
@@ -47,67 +54,17 @@ def op_label(row: Mapping[str, Any]) -> str:
     return ", ".join(filter(None, (row["op"] or "unknown", launch_label(row))))
 
 
-def launch_labels(rows: pd.DataFrame) -> pd.Series[str]:
-    cells = rows[["case_id", *IMPL_COLUMNS]].to_dict("records")
-    return pd.Series(list(map(launch_label, cells)), rows.index, object)  # type: ignore[arg-type]
+def apart_by_variant(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
+    """What no mean may mix, by `launch_label` and the cache state. That is empty unless both states occur."""
+    found = grouped(rows, lambda row: (launch_label(row), "warm" if row["cache"] == "warm" else "cold"))
+    several = len({cache for _, cache in found}) > 1
+    return {(label, cache * several): own for (label, cache), own in found.items()}
 
 
 def host_us(row: Row) -> float | None:
     """The query plus the launch. Only aclnn has a query, and a CPU has neither."""
     known = [row[name] for name in ("query_us", "launch_us") if row[name] is not None]
     return sum(known) if known and row["status"] == "ok" else None
-
-
-def is_host_bound(row: Row) -> bool:
-    return "host_bound" in (row["flags"] or "").split(",")
-
-
-def may_do_less(impl: object, flags: object) -> bool:
-    """Whether a time is that of a user's function whose result is unchecked. It is never said to win."""
-    return impl not in ("aclnn", "torch") and isinstance(impl, str) and "unchecked" in str(flags).split(",")
-
-
-class Ratio(NamedTuple):
-    """A device time over the base's. `apart` says that the two times' own intervals do not overlap."""
-
-    value: float
-    interval: tuple[float, float] | None
-    apart: bool
-    unchecked: bool = False
-    """Whether the quicker of the two may do less."""
-
-    def verdict(self, threshold: float) -> str:
-        """By the rule of `compare`; `threshold` is in percent."""
-        if round(100 * abs(self.value - 1), 9) <= threshold:
-            return "same"
-        if self.unchecked:
-            return "unchecked"
-        return "unsure" if not self.apart else "faster" if self.value < 1 else "slower"
-
-
-def _ends(row: Row) -> tuple[float, float]:
-    """An imported time with no interval counts as exact. A measured one had a single round."""
-    if row["device_lo_us"] is not None and row["device_hi_us"] is not None:
-        return row["device_lo_us"], row["device_hi_us"]
-    return (0, math.inf) if row["source"] == "measured" else (row["device_us"], row["device_us"])
-
-
-def ratio_of(base: Row, new: Row) -> Ratio:
-    """Of two timed rows.
-
-    On a log scale the ratio is a difference, so the distances from each time to its interval's ends add in
-    squares (Zou and Donner's MOVER). Drift that both share only makes that wider than it need be.
-    """
-    before, after = base["device_us"], new["device_us"]
-    (before_lo, before_hi), (after_lo, after_hi) = _ends(base), _ends(new)
-    value, interval = after / before, None
-    if all((row[f"device_{end}_us"] or 0) > 0 for row in (base, new) for end in ("lo", "hi")):
-        down = math.hypot(math.log(after / after_lo), math.log(before_hi / before))
-        up = math.hypot(math.log(after_hi / after), math.log(before / before_lo))
-        interval = value / math.exp(down), value * math.exp(up)
-    quicker = new if value < 1 else base
-    apart = after_lo > before_hi or before_lo > after_hi
-    return Ratio(value, interval, apart, may_do_less(quicker["impl"], quicker["flags"]))
 
 
 @dataclass(frozen=True)
@@ -119,12 +76,17 @@ class Alternatives:
     rows: dict[str, Row]
 
     def timed(self, impl: str) -> Row | None:
-        row = self.rows.get(impl)
-        return row if row and row["status"] == "ok" and (row["device_us"] or 0) > 0 else None
+        return self.rows[impl] if (time_of(self.rows.get(impl)) or 0) > 0 else None
 
     def ratio(self, impl: str) -> Ratio | None:
-        base, new = self.timed(self.impls[0]), self.timed(impl)
-        return ratio_of(base, new) if base and new else None
+        return ratio_of(self.rows.get(self.impls[0]), self.rows.get(impl))
+
+    @property
+    def rebased(self) -> Alternatives:
+        """Where the base has no time and several others have, the first of those takes its place."""
+        timed = list(filter(self.timed, self.impls))
+        first = timed[0] if len(timed) > 1 else self.impls[0]
+        return replace(self, impls=tuple(dict.fromkeys((first, *self.impls))))
 
 
 def alternatives(rows: Iterable[Row]) -> list[Alternatives]:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
+from aclbench.analysis.cautions import side_cautions
 from aclbench.analysis.compare import compare_rows, matches
 from aclbench.analysis.hotspots import profile_time
-from aclbench.analysis.sides import Pair, Side, side_cautions
+from aclbench.analysis.impls import plain_id
+from aclbench.analysis.sides import Pair, Side
 from aclbench.socs import MIX_US, canonical_soc
-from aclbench.store.schema import ROWS, Row, records
+from aclbench.store.schema import Row, records
 
 # What the rows of a KernelSide have besides a run's columns. `remark` is what was assumed of a kernel's case,
 # or why it has none.
@@ -29,12 +30,6 @@ CAUSES = {
     "host_bound": "the case's device time includes host time",
     "noisy": "the case's interval is wide",
 }
-_VARIANT = re.compile(r"(/warm)?(/graph)?(/impl=[^/]*)?$")
-
-
-def plain_id(case_id: str) -> str:
-    """Without the cache, the mode and the implementation, of which a profile knows nothing."""
-    return _VARIANT.sub("", case_id)
 
 
 def variant_of(case_id: str) -> str:
@@ -49,12 +44,8 @@ class KernelSide(Side):
     """Its rows were stored before they named each kernel's call and formats."""
 
     @property
-    def steps(self) -> int:
-        return self.manifest.steps
-
-    @property
     def communication_us(self) -> float:
-        return (self.manifest.communication_us or 0) / self.steps
+        return (self.manifest.communication_us or 0) / self.manifest.steps
 
 
 class InModelPair(Pair):
@@ -100,19 +91,17 @@ class InModelPair(Pair):
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        own, steps = self.model.records, self.model.steps
+        own, steps = self.model.records, self.model.manifest.steps
         kernels = {
             row["case_id"] + variant: row
             for row in own
             for variant in (self.variants if row["has_case"] else [""])
         }
-        spread = pd.DataFrame([row | {"case_id": id_} for id_, row in kernels.items()], columns=ROWS.names)
-        spread = spread.astype(self.model.rows[ROWS.names].dtypes.drop("time"))
-        sides = [(spread, "the profile"), (self.alone.rows, "the run")]
+        spread = [row | {"case_id": case_id} for case_id, row in kernels.items()]
+        sides = [(spread, "the profile"), (self.alone.records, "the run")]
         (base, first), (new, second) = sides if self.model is self.base else sides[::-1]
-        rows = compare_rows(base, new, self.threshold, ["device_us"], (first, second))
-        for name, side in (("base", self.base), ("new", self.new)):
-            rows[f"{name}_run"], rows[f"{name}_soc"] = side.manifest.run_id, side.manifest.soc
+        compared = compare_rows(base, new, self.threshold, (first, second))
+        rows = self._frame([row for row in compared if row["metric"] == "device_us"])
         cases = {row["case_id"]: row for row in self.alone.records}
         added = []
         for row in records(rows):
@@ -135,10 +124,6 @@ class InModelPair(Pair):
             kernels=more["kernels"],
             causes=more["causes"],
         )
-
-    @cached_property
-    def parts(self) -> list[Pair]:
-        return [self]
 
     @cached_property
     def in_model_terms(self) -> list[Row]:
@@ -164,10 +149,10 @@ class InModelPair(Pair):
     @property
     def step_us(self) -> float:
         """The model's compute time, with or without cases."""
-        return profile_time(self.model.rows) / self.model.steps
+        return profile_time(self.model.rows) / self.model.manifest.steps
 
     def why_no_match(self) -> str | None:
-        if matches(self.rows):
+        if matches(records(self.rows)):
             return None
         kernels = self.model.rows
         if kernels.empty:
@@ -222,9 +207,9 @@ class InModelPair(Pair):
         return [*filter(None, found), *side_cautions(self.alone)]
 
 
-def pair_of(base: Side, new: Side, threshold: float) -> Pair:
+def pair_of(base: Side, new: Side, threshold: float, x: str | None) -> Pair:
     in_model = isinstance(base, KernelSide) != isinstance(new, KernelSide)
-    return (InModelPair if in_model else Pair)(base, new, threshold)
+    return (InModelPair if in_model else Pair)(base, new, threshold, x)
 
 
 def apart(pairs: Sequence[Pair]) -> tuple[list[InModelPair], list[Pair]]:

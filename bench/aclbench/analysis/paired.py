@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from aclbench.analysis.compare import METRICS
-from aclbench.analysis.statuses import meaning, state_of
+from aclbench.analysis.ratios import Ratio
+from aclbench.analysis.statuses import BAD_RESULTS, State, meaning, state_of
 from aclbench.model import Outcome
 from aclbench.stats import estimate
 
@@ -29,6 +30,8 @@ class Verdict:
     reason: str | None = None
     fails: bool = False
     """By its statuses. A regression fails too, if its metric is gated."""
+    bad_result: bool = False
+    """B's result fails the check where A's does not, which no second measurement clears."""
 
     @property
     def is_worse(self) -> bool:
@@ -40,7 +43,7 @@ class Verdict:
 
 
 def _judge_times(a: Outcome, b: Outcome, metric: str, threshold: float) -> Verdict:
-    """A change counts if the median ratio passes the threshold and its whole interval passes half of it."""
+    """By the median of the rounds' ratios."""
     levels = Verdict(a.case.id, metric, "unsure", a.figures[metric], b.figures[metric])
     logs = [math.log(y / x) for x, y in zip(a.rounds[metric], b.rounds[metric], strict=False) if x and y]
     if a.figures.get("device_us") == b.figures.get("device_us") == 0 and metric == "device_us":
@@ -49,26 +52,30 @@ def _judge_times(a: Outcome, b: Outcome, metric: str, threshold: float) -> Verdi
         return replace(levels, pairs=len(logs), reason="too few rounds were undisturbed on both sides")
     level = estimate(logs)
     ratio, low, high = (math.exp(value or 0) for value in (level.value, level.lo, level.hi))
-    if abs(ratio - 1) <= threshold:
-        verdict = "unchanged"
-    elif low > 1 + threshold / 2:
-        verdict = "regressed"
-    else:
-        verdict = "improved" if high < 1 - threshold / 2 else "unsure"
+    verdict = Ratio(ratio, low, high).verdict(threshold)
     return replace(levels, verdict=verdict, ratio=ratio, ratio_lo=low, ratio_hi=high, pairs=len(logs))
+
+
+def _state(outcome: Outcome) -> State:
+    return state_of({"status": outcome.status, "reason": outcome.reason, "flags": ",".join(outcome.cautions)})
 
 
 def judge(a: Outcome, b: Outcome, threshold: float) -> Iterator[Verdict]:
     """For each metric that both sides timed, or one verdict if either failed. `threshold` is a share."""
-    if (said := meaning(state_of(a.status), state_of(b.status))) is None:
+    if (said := meaning(_state(a), _state(b))) is None:
         shared = (m for m in METRICS if a.figures.get(m) is not None and b.figures.get(m) is not None)
         yield from (_judge_times(a, b, metric, threshold) for metric in shared)
         return
     reason = "; ".join(
-        f"{o.status} in {side}: {o.reason}" for side, o in (("A", a), ("B", b)) if o.status != "ok"
+        f"{_state(o).word} in {side}: {o.cautions.get('imprecise') or o.reason}"
+        for side, o in (("A", a), ("B", b))
+        if _state(o) != State.OK
     )
     times = a.figures.get("device_us"), b.figures.get("device_us")
-    yield Verdict(a.case.id, "device_us", said.verdict, *times, reason=reason, fails=said.fails)
+    bad_result = said.fails and _state(b) in BAD_RESULTS
+    yield Verdict(
+        a.case.id, "device_us", said.verdict, *times, reason=reason, fails=said.fails, bad_result=bad_result
+    )
 
 
 def confirm(first: Verdict, again: Mapping[tuple[str, str], Verdict]) -> Verdict:
@@ -85,6 +92,8 @@ def confirm(first: Verdict, again: Mapping[tuple[str, str], Verdict]) -> Verdict
         return second
     told = f"{first.verdict} at first and {second.verdict} in fresh workers"
     reason = "; ".join(filter(None, (told, first.reason, second.reason)))
+    if first.bad_result or second.bad_result:
+        return replace(first, verdict="broken", confirmed=second.is_worse, reason=reason, fails=True)
     if second.is_worse and (first.is_worse or (second.fails and (first.ratio or 1) > 1)):
         return replace(first, verdict=second.verdict, confirmed=True, reason=reason, fails=True)
     if first.is_worse and (second.new is None or (second.ratio is None and not first.fails)):

@@ -6,11 +6,15 @@ import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 
 import pandas as pd
 
 from aclbench.errors import InputError, at, unknown
 from aclbench.model import Shape, Sizes
+from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.sizes import Template
+from aclbench.store.schema import Row
 from aclbench.sweep.values import parse_stored_sizes
 
 # By the least number of elements. A small case is all fixed cost, and a large one mostly memory traffic.
@@ -52,6 +56,19 @@ def named_sizes(text: object) -> Sizes:
         return ()
 
 
+@lru_cache(maxsize=2**14)
+def sizes_in_shapes(op: str | None, shape: str | None) -> str | None:
+    """A product's sizes by its own names, as in `M=8,K=64,N=64`. Its elements would not tell its work."""
+    known = BUILT_IN.get(op or "")
+    if not (known and known.product and known.geometry.named and known.geometry.named.shapes):
+        return None
+    template, shapes = Template.of(known.geometry.named.shapes), input_shapes(shape)
+    shapes = list(known.spread_shape(shapes[0])) if len(shapes) == 1 and len(shapes[0]) > 1 else shapes
+    sizes = tuple(dict(zip(map(str, chain(*template.shapes)), chain(*shapes), strict=False)).items())
+    fits = len(sizes) == len(template.names) and template.filled(sizes) == tuple(shapes)
+    return ",".join(f"{name}={value}" for name, value in sizes) if fits else None
+
+
 def size_names(texts: Iterable[object]) -> list[str]:
     return list(dict.fromkeys(name for text in texts for name, _ in named_sizes(text)))
 
@@ -63,9 +80,10 @@ def with_size_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{f"size_{n}": pd.array([c.get(n) for c in cells], dtype="Int64") for n in names})
 
 
-def require_size(x: str | None, texts: Iterable[object]) -> None:
-    """Refuse an `--x` that none of these cells of `sizes` names."""
-    if x is not None and x not in (names := size_names(texts)):
+def require_size(x: str | None, rows: Iterable[Row]) -> None:
+    """Refuse an `--x` that none of these cases has."""
+    each = (row["sizes"] or sizes_in_shapes(row["op"], row["shape"]) for row in rows)
+    if x is not None and x not in (names := size_names(each)):
         with at("--x"):
             raise unknown(
                 "size", x, names, "" if names else "these cases have no named sizes, so drop the flag"

@@ -9,52 +9,60 @@ from typing import NamedTuple
 import pandas as pd
 
 from aclbench.errors import FINDING, FINE, NOTHING
-from aclbench.model import FAILURES
+from aclbench.model import OUT_OF_TIME, STATUSES
+from aclbench.store.schema import Row, flags_of
 from aclbench.units import plural
-
-# Noise leaves a few cases unsure every night. Past this share, the night itself is in doubt.
-NEARLY_ALL = 0.8
 
 
 class State(IntEnum):
-    ABSENT = 0
-    PASSED = 1
-    FAILED = 2
-    UNSUPPORTED = 3
-    SKIPPED = 4
+    """A status, or one of three that tell more: no row, `ok` but imprecise, and skipped by the budget."""
+
+    OK, IMPRECISE, ABSENT, CUT, SKIPPED, UNSUPPORTED, TIMEOUT, CRASHED, OOM, ERROR, WRONG = range(11)
+
+    @property
+    def timed(self) -> bool:
+        return self <= State.IMPRECISE
+
+    @property
+    def failed(self) -> bool:
+        return self >= State.TIMEOUT
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
 
 
-STATES = {"ok": State.PASSED, "unsupported": State.UNSUPPORTED, **dict.fromkeys(FAILURES, State.FAILED)}
+STATES = {status: State[status.upper()] for status in STATUSES}
+BAD_RESULTS = (State.WRONG, State.IMPRECISE)  # these fail a gate even if they do not repeat
 
 
-def state_of(status: object) -> State:
-    """Of a row's status, or of a null where the run has no row."""
-    return STATES.get(status, State.SKIPPED) if isinstance(status, str) else State.ABSENT
+def state_of(row: Row | None) -> State:
+    if row is None:
+        return State.ABSENT
+    state = STATES.get(row["status"], State.SKIPPED)
+    if state == State.OK and "imprecise" in flags_of(row):
+        return State.IMPRECISE
+    return State.CUT if state == State.SKIPPED and (row["reason"] or "").startswith(OUT_OF_TIME) else state
 
 
 class Meaning(NamedTuple):
     verdict: str
-    fails: bool
+    fails: bool = False
 
 
-# A row for each state before, and a column for each state now, both in the order of State. A star fails a
-# gate, and a dash leaves the verdict to the times.
-_TABLE = """
-    missing  new  broken*  new        new
-    missing  -    broken*  missing*   missing
-    missing  new  broken   unsure     unsure
-    missing  new  broken*  unchanged  unsure
-    missing  new  broken*  unsure     unsure
-"""
-_MEANINGS = [
-    [None if cell == "-" else Meaning(cell.rstrip("*"), cell.endswith("*")) for cell in line.split()]
-    for line in _TABLE.strip().splitlines()
-]
-
-
-def meaning(before: int, now: int) -> Meaning | None:
-    """Of two states. None if the case passed both times."""
-    return _MEANINGS[before][now]
+def meaning(before: State, now: State) -> Meaning | None:
+    """None leaves the verdict to the times."""
+    if now.failed:
+        return Meaning("broken", not before.failed or (now == State.WRONG != before))
+    if now.timed and before.timed:
+        return Meaning("broken", True) if now > before else None
+    if now == State.CUT:
+        return Meaning("unsure")
+    if now == State.ABSENT or before.timed:
+        return Meaning("missing", now != State.ABSENT)
+    if now.timed or before == State.ABSENT:
+        return Meaning("new")
+    return Meaning("unchanged" if now == before == State.UNSUPPORTED else "unsure")
 
 
 @dataclass(frozen=True)
@@ -78,22 +86,31 @@ class Coverage:
         return cls(planned, counts[0], counts[1], counts[2], lacks)
 
     @property
+    def judged(self) -> int:
+        return self.compared - self.unsure
+
+    @property
+    def unjudged(self) -> str:
+        """What became of the other cases."""
+        counts = {
+            "with no usable time": self.planned - self.timed,
+            "with no time to be compared with": self.timed - self.compared,
+            "unsure": self.unsure,
+        }
+        return ", ".join(f"{count:,} {why}" for why, count in counts.items() if count > 0)
+
+    @property
     def shortfall(self) -> str | None:
         """Why the cases that were judged are too few to pass on, if they are."""
         if self.lacks:
             return f"the merged run is incomplete, since {self.lacks}"
-        if 2 * self.timed < self.planned:
-            return f"{self.planned - self.timed:,} have no usable time"
-        if not self.compared:
-            return "none has a time to be compared with"
-        if self.unsure >= NEARLY_ALL * self.compared:
-            return f"{self.unsure:,} are unsure"
-        return None
+        if self.judged and 2 * self.judged >= self.planned:
+            return None
+        return self.unjudged or "none has a time to be compared with"
 
     def exit_code(self, verdicts: pd.DataFrame) -> int:
         return FINDING if verdicts["fails"].any() else NOTHING if self.shortfall else FINE
 
     def __str__(self) -> str:
-        judged = self.compared - self.unsure
         whole = plural(self.planned, "case")
-        return f"{whole} judged" if judged == self.planned else f"{judged:,} of {whole} judged"
+        return f"{whole} judged" if self.judged == self.planned else f"{self.judged:,} of {whole} judged"

@@ -1,74 +1,89 @@
-"""A model's step: the cases' device times, each weighted by its `calls`, and what the sum leaves out."""
+"""A model's steps: the cases' device times, each weighted by its `calls`, and what a sum leaves out."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
-from aclbench.analysis.impls import impl_in_id, with_defaults
-from aclbench.model import StepCoverage
+from aclbench.analysis.impls import impl_in_id, plain_id
+from aclbench.analysis.ratios import MOVED, Ratio
+from aclbench.analysis.sizes import named_sizes
+from aclbench.model import PlannedStep, StepCoverage
+from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
-from aclbench.store.schema import Row, records
+from aclbench.store.schema import Row
 
 STEP_COLUMNS = ["calls", "step_delta_us"]
-_CHANGED = ("regressed", "improved")
-_CASE = ["case_id", "op", "cache", "mode", "impl", "calls"]
+_VARIANT = ("cache", "mode", "impl")
+_COLUMNS = {
+    **dict.fromkeys(("run_id", "soc", "sizes", "dtype", *_VARIANT), "object"),
+    "total_us": "float64",
+    **dict.fromkeys(("flops", "bytes", "cases", "calls", "missing_cases", "missing_calls"), "Int64"),
+    "missing": "object",
+}
 
 
-class Count(NamedTuple):
-    cases: int
+class Term(NamedTuple):
+    """A case in a step. Its figures are of all its calls, and only a comparison has `base_us`."""
+
+    op: str
     calls: int
-
-
-def _count(cases: pd.DataFrame) -> Count:
-    return Count(len(cases), int(cases["calls"].sum()))
+    base_us: float | None = None
+    new_us: float | None = None
+    why: str | None = None  # it is left out of the sum
+    changed: bool = False  # as its verdict bears out
+    flops: int | None = None
+    bytes: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The cases of one cache state, mode and implementation, which are all that may be added up.
+    """A planned step in one cache state, mode and implementation, which are all that may be added up."""
 
-    `new_us` is a case's time in one step. In a comparison it also has `base_us`, and `changed` for a
-    difference that its verdict bears out.
-    """
-
-    variant: str
-    timed: pd.DataFrame
-    untimed: pd.DataFrame
+    plan: PlannedStep
+    variant: tuple[str | None, ...]
+    sizes: str  # those that tell it from the run's other steps, with the dtype
+    way: str  # its variant in words
+    terms: Sequence[Term]
     run: Manifest  # whose calls these are
-    of_profiles: bool = False  # each side then has calls of its own
+
+    @cached_property
+    def summed(self) -> list[Term]:
+        return [term for term in self.terms if not term.why]
+
+    @cached_property
+    def left_out(self) -> list[Term]:
+        """The longest first, as far as a side has their time."""
+        return sorted((t for t in self.terms if t.why), key=lambda t: -max(t.base_us or 0, t.new_us or 0))
 
     @property
-    def summed(self) -> Count:
-        return _count(self.timed)
+    def missing(self) -> int:
+        return len(self.left_out) + self.plan.unlisted
 
     @property
-    def whole(self) -> Count:
-        """The step as its sweep has it, before flags, filters and shards. An import has only its rows."""
-        stated, untimed = self.run.sweep.get("step_size", {}), _count(self.untimed)
-        return Count(
-            max(stated.get("cases", 0), self.summed.cases + untimed.cases),
-            max(stated.get("calls", 0), self.summed.calls + untimed.calls),
-        )
+    def base_us(self) -> float:
+        return sum(term.base_us or 0 for term in self.summed)
 
     @property
-    def operators(self) -> pd.DataFrame:
-        """Heaviest first."""
-        sums = self.timed.groupby("op", dropna=False)[["calls", "new_us"]].sum()
-        return sums.sort_values("new_us", ascending=False, kind="stable").reset_index()
+    def new_us(self) -> float:
+        return sum(term.new_us or 0 for term in self.summed)
 
-    @property
-    def changes(self) -> pd.DataFrame:
-        """By operator, largest first. What its cases add and what they save are kept apart."""
-        delta = (self.timed["new_us"] - self.timed["base_us"]).where(self.timed["changed"], 0)
-        terms = self.timed.assign(added_us=delta.clip(lower=0), saved_us=(-delta).clip(lower=0))
-        columns = ["calls", "base_us", "new_us", "added_us", "saved_us"]
-        sums = terms.groupby("op", dropna=False)[columns].sum()
-        moved = sums.assign(moved_us=sums["added_us"] + sums["saved_us"])
-        return moved.sort_values(["moved_us", "new_us"], ascending=False, kind="stable").reset_index()
+    @cached_property
+    def operators(self) -> list[Row]:
+        """Those that moved most first, and then the heaviest. What cases add and save is kept apart."""
+        found: list[Row] = []
+        for op, terms in grouped(self.summed, lambda term: term.op).items():
+            moves = [(term.new_us or 0) - (term.base_us or 0) for term in terms if term.changed]
+            sums = {
+                name: sum(getattr(t, name) or 0 for t in terms) for name in ("calls", "base_us", "new_us")
+            }
+            added, saved = (sum(max(sign * us, 0) for us in moves) for sign in (1, -1))
+            found.append({"op": op, **sums, "added_us": added, "saved_us": saved})
+        return sorted(found, key=lambda row: (-row["added_us"] - row["saved_us"], -row["new_us"]))
 
 
 def coverage_of(run: Manifest) -> StepCoverage:
@@ -78,74 +93,107 @@ def coverage_of(run: Manifest) -> StepCoverage:
     return StepCoverage(stated.get("share"), stated.get("of", "time"), stated.get("communication_us"))
 
 
-def weights(rows: pd.DataFrame) -> pd.Series[float]:
-    """The rows' calls, or NaN where there are none. An imported table may have a 0."""
-    calls = rows["calls"].astype("Float64").astype(float)
-    return calls.where(calls > 0)
-
-
 def with_step_delta(verdicts: pd.DataFrame, base: str = "base", new: str = "new") -> pd.DataFrame:
     """`verdicts` has a row for each case and metric, with `calls` and the two figures."""
-    delta = weights(verdicts) * (verdicts[new].astype(float) - verdicts[base].astype(float))
+    calls = verdicts["calls"].astype("Float64").astype(float)
+    delta = calls.where(calls > 0) * (verdicts[new].astype(float) - verdicts[base].astype(float))
     return verdicts.assign(
         calls=verdicts["calls"].astype("Int64"), step_delta_us=delta.where(verdicts["metric"] == "device_us")
     )
 
 
-def _variants(rows: Sequence[Row]) -> list[str]:
-    """The default mode and implementation are named only beside another."""
-    graphs, named = any(row["mode"] == "graph" for row in rows), any(map(impl_in_id, rows))
-    parts = ((row["cache"], row["mode"] if graphs else None, row["impl"] if named else None) for row in rows)
-    return [", ".join(filter(None, own)) for own in parts]
+def _why_absent(run: Manifest) -> str:
+    causes = [
+        run.shard and f"in a shard other than {run.shard['index']}/{run.shard['count']}",
+        not run.complete and "not reached by this incomplete run",
+    ]
+    return ", or ".join([*(cause for cause in causes if cause), "not chosen"])
 
 
-def _steps(cases: pd.DataFrame, run: Manifest) -> list[Step]:
-    cases = cases[weights(cases).notna()]
-    variants = _variants(list(records(cases[_CASE])))
-    steps = []
-    for variant, own in cases.groupby(pd.Series(variants, cases.index, object), sort=False):
-        timed = own.filter(["base_us", "new_us"]).notna().all(axis=1)
-        steps.append(Step(str(variant), own[timed], own[~timed], run))
+def _term(case: Row, calls: int) -> Term:
+    base, new, flops, moved = (
+        case.get(name) and calls * case[name] for name in ("base", "new", "flops", "bytes")
+    )
+    why = case["why"] if new is None or ("base" in case and base is None) else None
+    return Term(case["op"], calls, base, new, why, case.get("verdict") in MOVED, flops, moved)
+
+
+def _terms(plan: PlannedStep, cases: dict[str, Row], absent: str) -> Iterator[Term]:
+    """`cases` are those of one variant, by their plain ids."""
+    for plain, ids in grouped(plan.calls, plain_id).items():
+        case = cases.get(plain)
+        own = case and (
+            plan.calls.get(case["case_id"]) or plan.calls.get(f"{case['case_id']}/impl={case['impl']}")
+        )
+        op = plain.partition("/")[0].removesuffix("_")
+        yield _term(case, own) if case and own else Term(op, max(plan.calls[i] for i in ids), why=absent)
+
+
+def steps_of(plans: Sequence[PlannedStep], cases: Sequence[Row], run: Manifest) -> list[Step]:
+    """A case has its time as `new`, and `why` for its lack. A compared one has `base` and `verdict`."""
+    graphs, named = any(row["mode"] == "graph" for row in cases), any(map(impl_in_id, cases))
+    sizes = [named_sizes(plan.sizes) for plan in plans]
+    steps, absent = [], _why_absent(run)
+    held = set.intersection(*map(set, sizes)) if plans else set()
+    for variant, rows in grouped(cases, lambda row: tuple(row[name] for name in _VARIANT)).items():
+        # The default mode and implementation are named only beside another.
+        way = ", ".join(
+            word for word, told in zip(variant, (True, graphs, named), strict=True) if word and told
+        )
+        by_plain = {plain_id(row["case_id"]): row for row in rows}
+        for plan, own in zip(plans, sizes, strict=True):
+            words = [*(f"{name}={value}" for name, value in own if (name, value) not in held), plan.dtype]
+            terms = list(_terms(plan, by_plain, absent))
+            if any(term.why != absent for term in terms):
+                steps.append(Step(plan, variant, ", ".join(filter(None, words)), way, terms, run))
     return steps
 
 
-def run_steps(rows: pd.DataFrame, run: Manifest) -> list[Step]:
-    """A profile has none, since its own view says where its time goes."""
-    if run.source == "profile":
-        return []
-    total = weights(rows) * rows["device_us"].astype(float).where(rows["status"] == "ok")
-    return _steps(with_defaults(rows)[[*_CASE, "status"]].assign(new_us=total), run)
+def profile_totals(kernel: Row) -> tuple[float, float]:
+    """Its time in two profiles. One that a profile lacks did not run, and took no time there."""
+    base, new = ((kernel[side] or {}).get("total_us") or 0.0 for side in ("base_row", "new_row"))
+    return base, new
 
 
-def compared_steps(verdicts: pd.DataFrame, run: Manifest, base: str = "base", new: str = "new") -> list[Step]:
-    """`verdicts` has a row for the device time of each case."""
-    calls = weights(verdicts)
-    cases = verdicts[_CASE].assign(
-        base_us=calls * verdicts[base].astype(float),
-        new_us=calls * verdicts[new].astype(float),
-        changed=verdicts["verdict"].isin(_CHANGED),
-    )
-    return _steps(cases, run)
+def profile_steps(
+    kernels: Sequence[Row], hidden: Sequence[Row], run: Manifest, threshold: float
+) -> list[Step]:
+    """An operator's kernels that only one profile has count as one.
 
-
-def profile_totals(kernels: pd.DataFrame, base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    """Each kernel's time in two profiles. One that a profile lacks did not run, and took no time there."""
-    totals = {
-        name: kernels["case_id"].map(rows.groupby("case_id")["total_us"].last()).astype(float)
-        for name, rows in (("base_us", base), ("new_us", new))
-    }
-    both = pd.DataFrame(totals)
-    return both.fillna(0) if both.notna().any().all() else both
-
-
-def profile_steps(kernels: pd.DataFrame, totals: pd.DataFrame, run: Manifest, threshold: float) -> list[Step]:
-    """A profile's times have no intervals, so `threshold`, in percent, alone says what changed.
-
-    An operator's kernels that only one profile has count as one, since they may be the same work under
-    other shapes, or under none at Level0.
+    They may be the same work under other shapes, or under none at Level0. The filters leave out `hidden`.
     """
-    shared = kernels["base"].notna() & kernels["new"].notna()
-    terms = kernels[["op", "calls"]].join(totals).assign(kernel=kernels["case_id"].where(shared, ""))
-    sums = terms.dropna().groupby(["op", "kernel"], sort=False).sum().reset_index()
-    beyond = (100 * (sums["new_us"] / sums["base_us"] - 1).abs()).round(9) > threshold
-    return [Step("", sums.assign(changed=beyond), sums[:0], run, of_profiles=True)]
+    terms = [Term(kernel["op"], 0, why=_why_absent(run)) for kernel in hidden]
+    for (op, _), own in grouped(kernels, lambda k: (k["op"], k["ratio"] and k["case_id"])).items():
+        base, new = map(sum, zip(*map(profile_totals, own), strict=True))
+        terms.append(
+            Term(op, 0, base, new, changed=not base or Ratio.exact(new / base).verdict(threshold) in MOVED)
+        )
+    step = Step(PlannedStep("", None, {}), (None,) * len(_VARIANT), "", "", terms, run)
+    return [step] if step.base_us and step.new_us else []
+
+
+def steps_frame(steps: Sequence[Step]) -> pd.DataFrame:
+    """`bytes` is null unless every case has a count, and `flops` is of those that have one."""
+
+    def row(step: Step) -> Row:
+        summed, whys = step.summed, grouped(step.left_out, lambda term: (term.op, term.why))
+        missing = [f"{op}: {len(own)} {why}" for (op, why), own in whys.items()]
+        flops, moved = (sum(getattr(term, name) or 0 for term in summed) for name in ("flops", "bytes"))
+        known = all(term.bytes is not None for term in summed)
+        return {
+            "run_id": step.run.run_id,
+            "soc": step.run.soc,
+            "sizes": step.plan.sizes or None,
+            "dtype": step.plan.dtype,
+            **dict(zip(_VARIANT, step.variant, strict=True)),
+            "total_us": step.new_us if summed else None,
+            "flops": flops if 0 < flops < 2**63 else None,
+            "bytes": moved if known and 0 < moved < 2**63 else None,
+            "cases": len(summed),
+            "calls": sum(term.calls for term in summed),
+            "missing_cases": step.missing,
+            "missing_calls": None if step.plan.unlisted else sum(term.calls for term in step.left_out),
+            "missing": "; ".join(missing) or None,
+        }
+
+    return pd.DataFrame(list(map(row, steps)), columns=list(_COLUMNS)).astype(_COLUMNS)

@@ -104,7 +104,7 @@ def _frame(
         }
         for verdict in verdicts
     ]
-    judged = [field.name for field in fields(paired.Verdict)][1:]
+    judged = [field.name for field in fields(paired.Verdict)][1:-1]
     frame = pd.DataFrame(
         rows, columns=[*CASE_COLUMNS[:-1], "base_run", "new_run", *judged, "sizes", *IMPL_COLUMNS, "calls"]
     )

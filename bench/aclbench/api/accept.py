@@ -29,13 +29,14 @@ def accept(
     dtype: Names = None,
     case: Names = None,
     threshold: float | str = 5,
+    gate: str = "device",
 ) -> pd.DataFrame:
-    """Take a run's findings as normal from that run on, and return them. Other cases keep their baselines."""
+    """Take the findings that `check` shows with these arguments as normal, and return them."""
     if not (reason := reason.encode(errors="replace").decode().strip()):
         raise InputError('--reason: is empty; say why, such as --reason "CANN 8.5 trades speed for accuracy"')
-    checked = examine(run, results, threshold, "all", Filters(op, dtype, case))
-    rows, manifest = checked.rows.drop(columns=STEP_COLUMNS), checked.run.manifest
-    if rows.empty and (op or dtype or case):
+    checked = examine(run, results, threshold, gate, Filters(op, dtype, case))
+    rows, manifest = checked.shown.drop(columns=STEP_COLUMNS), checked.run.manifest
+    if checked.rows.empty and (op or dtype or case):
         raise InputError(
             f"no case of run {manifest.run_id} fits the filters; `aclbench show` lists its cases"
         )
@@ -49,7 +50,7 @@ def accept(
         return rows
     findings = [
         Accepted(
-            **{name: row[name] for name in ("case_id", "metric", "verdict", "level", "fails")},
+            **{name: row[name] for name in ("case_id", "metric", "verdict", "level", "status")},
             runs=row["level_runs"] or 1,
         )
         for row in records(rows)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from aclbench.analysis.impls import plain_id
 from aclbench.analysis.step import coverage_of
+from aclbench.analysis.stepplans import plans_of
 from aclbench.api.import_runs import paths_of
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
@@ -19,7 +22,7 @@ from aclbench.importers.cases.limits import warn_if_too_large
 from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.steps import ProfiledSteps
 from aclbench.importers.cases.sweeptext import summary, sweep_text
-from aclbench.model import StepCoverage
+from aclbench.model import PlannedStep, StepCoverage
 from aclbench.ops.custom import catalogue_of
 from aclbench.render.readbar import reading_progress
 from aclbench.store.manifest import FILE_NAME
@@ -40,11 +43,10 @@ def _stored_runs(sources: list[Path], store: Store) -> dict[Path, StoredRun]:
     return runs
 
 
-def _step_of(run: StoredRun, candidates: list[Candidate]) -> StepCoverage | None:
+def _step_of(run: StoredRun, plans: list[PlannedStep], candidates: list[Candidate]) -> StepCoverage | None:
     """What the run's sweep covered of a model holds only if every case of it is here."""
-    whole = sum(bool(one.case and one.case.calls) for one in candidates) >= (
-        run.manifest.sweep.get("step_size", {}).get("cases", 0)
-    )
+    planned = max((len({*map(plain_id, plan.calls)}) + plan.unlisted for plan in plans), default=0)
+    whole = sum(bool(one.case and one.case.calls) for one in candidates) >= planned
     return coverage_of(run.manifest) if whole and run.manifest.sweep.get("step") else None
 
 
@@ -78,7 +80,12 @@ def cases(
         found = run_candidates(measured[0], catalogue, Path(output or "sweep.yaml").expanduser().parent)
         candidates = keep_top(found, top) if top else found
         told = whole = run_summary(candidates, measured[0])
-        step = _step_of(measured[0], candidates)
+        if len(plans := plans_of(measured[0].manifest, measured[0].rows().to_pylist())) > 1:
+            candidates = [replace(one, case=one.case and replace(one.case, calls=None)) for one in candidates]
+            told.append(
+                f"The run has {len(plans):,} steps, and a list of cases would make one, so it has no calls"
+            )
+        step = _step_of(measured[0], plans, candidates)
     else:
         with reading_progress() as update:
             files = [path for path in sources if path not in runs]

@@ -13,15 +13,17 @@ import pandas as pd
 import pyarrow as pa
 
 from aclbench.analysis.filters import narrow
+from aclbench.analysis.sides import Side, side_of
 from aclbench.analysis.step import with_step_delta
 from aclbench.api.load import manifest_of
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.gate.confirmation import is_suspect, seconds
 from aclbench.gate.outcome import Checked
-from aclbench.gate.timeline import SeriesKey, by_series, read_timeline
+from aclbench.gate.timeline import by_series, read_timeline
 from aclbench.gate.verdicts import GATES, verdicts_of
 from aclbench.model import METHOD_VERSION, NO_FILTERS, Filters, Names
 from aclbench.store.accepted import Acceptance, read_acceptances
+from aclbench.store.differences import SeriesKey
 from aclbench.store.manifest import now
 from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.schema import ROWS, to_frame
@@ -87,6 +89,8 @@ def _run_in(frame: pd.DataFrame, store: Store) -> StoredRun:
     """Judged by the frame's own figures, which need not be stored."""
     manifest = manifest_of(frame, store)
     if manifest.source == "measured" and manifest.method_version is None:
+        alike = (run.manifest for run in reversed(store.runs) if run.manifest.backend == manifest.backend)
+        manifest.method = next((run.method for run in alike if run.method_version == METHOD_VERSION), None)
         manifest.method_version = METHOD_VERSION
     try:
         table = pa.Table.from_pandas(frame.reindex(columns=ROWS.names).astype(object), ROWS, False)
@@ -98,25 +102,24 @@ def _run_in(frame: pd.DataFrame, store: Store) -> StoredRun:
 
 
 def acceptances_of(store: Store) -> list[Acceptance]:
-    """One that names no filler was made when fillers shared a series, and belongs to that of its run."""
+    """Each belongs to the series of its run, in whatever it leaves unsaid."""
     found, runs = read_acceptances(store.folder), {run.id: run.manifest for run in store.runs}
     for acceptance in found:
         if run := runs.get(acceptance.run_id):
-            acceptance.series.setdefault("filler", SeriesKey.of(run).filler)
+            acceptance.series = SeriesKey.of(run)._asdict() | acceptance.series
     return found
 
 
-def _planned(run: StoredRun, verdicts: pd.DataFrame, chosen: pd.DataFrame) -> int:
+def _planned(chosen: Side, verdicts: pd.DataFrame) -> int:
     """The chosen cases of which a time was expected, and all that an incomplete run did not reach."""
-    rows = to_frame(run.rows(["case_id", "status", "flags"]))
+    rows, run = chosen.rows, chosen.manifest
     accepted = verdicts["case_id"][(verdicts["verdict"] == "unchanged") & verdicts["value"].isna()]
     timeless = (
         (rows["status"] == "unsupported")
         | rows["flags"].fillna("").str.contains("no_kernel")
         | (rows["case_id"].isin(accepted) & (rows["status"] != "ok"))
     )
-    unreached = 0 if run.manifest.complete else max(run.manifest.cases - len(rows), 0)
-    return int((rows["case_id"].isin(chosen["case_id"]) & ~timeless).sum()) + unreached
+    return int((~timeless).sum()) + (0 if run.complete else max(run.cases - len(chosen.whole.rows), 0))
 
 
 def examine(
@@ -149,10 +152,12 @@ def examine(
     before = sum(r.manifest.time < stored.manifest.time and not r.is_aside for r in store.runs)
     others = max(before - (len(runs) - 1), 0)
     cases, own = narrow(timeline.cases, filters), to_frame(stored.rows())
-    planned, chosen = _planned(stored, rows, cases), own[own["case_id"].isin(cases["case_id"])]
+    chosen = side_of(stored.manifest, own).only(own[own["case_id"].isin(cases["case_id"])])
     calls = rows["case_id"].map(own.groupby("case_id")["calls"].last())
     rows = with_step_delta(rows.assign(calls=calls), "baseline", "value")
-    return Checked(timeline, narrow(rows, filters), share, gate, confirmations, others, planned, chosen)
+    kept, planned = rows["case_id"].isin(cases["case_id"]), _planned(chosen, rows)
+    outside, rows = rows[~kept & rows["fails"]], rows[kept].reset_index(drop=True)
+    return Checked(timeline, rows, outside, filters, share, gate, confirmations, others, planned, chosen)
 
 
 def check(

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
+from aclbench.analysis.cautions import cautions
+from aclbench.analysis.compare import geomeans
 from aclbench.analysis.filters import impl_names, narrow
 from aclbench.analysis.hotspots import with_profile_time
-from aclbench.analysis.impls import with_defaults
-from aclbench.analysis.inmodel import KERNEL_COLUMNS, InModelPair, KernelSide, apart, pair_of, plain_id
-from aclbench.analysis.sides import Pair, Side, cautions, sides_of, why_no_match
+from aclbench.analysis.impls import plain_id, with_defaults
+from aclbench.analysis.inmodel import KERNEL_COLUMNS, KernelSide, apart, pair_of
+from aclbench.analysis.sides import Pair, Side, named, sides_in
 from aclbench.analysis.sizes import require_size
 from aclbench.api.check import parse_threshold
 from aclbench.api.load import References, flatten, manifest_of, rows_of
 from aclbench.api.plot import write_figures
-from aclbench.errors import InputError, NothingToDo
+from aclbench.errors import InputError, NothingToDo, at, unknown
 from aclbench.importers.cases.fromrows import case_rows
 from aclbench.model import NO_FILTERS, Filters, Names, default_impl
 from aclbench.ops.custom import catalogue_of
+from aclbench.socs import canonical_soc
 from aclbench.store.manifest import Manifest
-from aclbench.store.reader import PathLike, Store
+from aclbench.store.reader import PathLike, Store, StoredRun, join, readable
 from aclbench.store.schema import ROWS, to_frame, to_table
 
 Run = PathLike | pd.DataFrame
+_GROUPINGS = ("all", "op", "dtype", "size_class")
 
 
 log = logging.getLogger(__name__)
@@ -37,9 +42,22 @@ def narrowed(sides: Sequence[Side], filters: Filters) -> list[Side]:
     together = pd.concat([side.rows.assign(side=place) for place, side in enumerate(sides)])
     kept = narrow(together.reset_index(drop=True), filters)
     return [
-        replace(side, rows=kept.loc[kept["side"] == place, side.rows.columns].reset_index(drop=True))
+        side.only(kept.loc[kept["side"] == place, side.rows.columns].reset_index(drop=True))
         for place, side in enumerate(sides)
     ]
+
+
+def _elsewhere(run: StoredRun, store: Store) -> dict[str, int]:
+    """By operator, the cases that only the SoC's earlier runs have. A profile's kernels are no cases."""
+
+    def kind(one: Manifest) -> tuple[str, bool]:
+        return canonical_soc(one.soc), one.source == "profile"
+
+    alike = (
+        other for other in store.runs if kind(other.manifest) == kind(run.manifest) and not other.is_aside
+    )
+    stored = to_frame(join(table for _, table in readable(alike, ["case_id", "op"]))).drop_duplicates()
+    return dict(Counter(stored["op"][~stored["case_id"].isin(run.rows(["case_id"])["case_id"].to_pylist())]))
 
 
 def load_sides(
@@ -51,14 +69,22 @@ def load_sides(
     """The named runs, or the latest, in the order given and narrowed."""
     store = Store(results)
     given = [one for run in runs for one in ([run] if isinstance(run, pd.DataFrame) else flatten([run]))]
-    found: dict[object, tuple[Manifest, pd.DataFrame]] = {}
+    found: dict[object, Side] = {}
     for place, run in enumerate(given or ["latest"]):
         if isinstance(run, pd.DataFrame):
-            found[place] = manifest_of(run, store), run.reindex(columns=ROWS.names)
+            found[place] = side = Side("", manifest_of(run, store), run.reindex(columns=ROWS.names))
+            stored = [one for one in store.runs if one.id == side.manifest.run_id and one.manifest.complete]
+            if stored and len(run) < side.manifest.cases:  # a frame may have only some of a run's rows
+                found[place] = replace(side, unfiltered=replace(side, rows=rows_of(stored)))
         else:
-            stored = store.find(run)
-            found.setdefault(stored.id if each_once else place, (stored.manifest, rows_of([stored])))
-    return narrowed(sides_of(list(found.values())), filters)
+            one = store.find(run)
+            elsewhere = (
+                _elsewhere(one, store) if str(run).strip().startswith("soc:") and len(given) > 1 else {}
+            )
+            found.setdefault(
+                one.id if each_once else place, Side("", one.manifest, rows_of([one]), elsewhere=elsewhere)
+            )
+    return narrowed(named(list(found.values())), filters)
 
 
 def kernels_as_cases(sides: Sequence[Side]) -> list[Side]:
@@ -80,7 +106,7 @@ def kernels_as_cases(sides: Sequence[Side]) -> list[Side]:
     return [side if side in runs else as_cases(side) for side in sides]
 
 
-def sides_to_compare(
+def _sides_to_compare(
     runs: Sequence[References | pd.DataFrame], results: PathLike | None, filters: Filters, impl: Names
 ) -> list[Side]:
     """Several runs, each narrowed to `impl` if that is given, or else those implementations of one run."""
@@ -95,56 +121,74 @@ def sides_to_compare(
     if len(sides) == 1:
         if len(names) < 2:
             raise InputError(f"--impl: one run takes two names, as in {names[0]},OTHER; or give a second run")
-        return [replace(sides[0].of_impl(name), name=name) for name in names]
+        return [sides[0].of_impl(name, name) for name in names]
     of_calls = [side for side in sides if not isinstance(side, KernelSide)]
     if len(names) == 1 and len({default_impl(side.manifest.backend) for side in of_calls}) > 1:
         # Only one kind of device has it in its ids.
-        return [side.of_impl(names[0]) if side in of_calls else side for side in sides]
+        return [side.of_impl(names[0], side.name) if side in of_calls else side for side in sides]
     return [
-        replace(side, rows=side.rows[with_defaults(side.rows)["impl"].isin(names)])
-        if side in of_calls
-        else side
+        side.only(side.rows[with_defaults(side.rows)["impl"].isin(names)]) if side in of_calls else side
         for side in sides
     ]
 
 
-def require_x(sides: Sequence[Side], x: str | None) -> None:
-    require_size(x, (text for side in sides for text in side.rows["sizes"]))
-
-
-def pairs_of(sides: Sequence[Side], threshold: float | str) -> list[Pair]:
+def pairs_of(sides: Sequence[Side], threshold: float | str, x: str | None) -> list[Pair]:
     """The first side is the base of every other."""
-    percent = round(100 * parse_threshold(threshold), 9)
-    return [pair_of(sides[0], side, percent) for side in sides[1:]]
+    require_size(x, (row for side in sides for row in side.records))
+    return [pair_of(sides[0], side, parse_threshold(threshold), x) for side in sides[1:]]
 
 
-def require_match(pairs: Sequence[Pair]) -> None:
-    whys = (pair.why_no_match() if isinstance(pair, InModelPair) else why_no_match(pair) for pair in pairs)
-    reasons = list(filter(None, whys))
-    if len(reasons) == len(pairs):
-        raise NothingToDo("\n".join(reasons))
-    for why in reasons:
-        log.warning("%s", why)
+@dataclass(frozen=True)
+class Compared:
+    sides: Sequence[Side]
+    pairs: Sequence[Pair]
+    rows: pd.DataFrame
+    drawn: Sequence[Path]
 
+    def require_match(self) -> None:
+        reasons = list(filter(None, (pair.why_no_match() for pair in self.pairs)))
+        if len(reasons) == len(self.pairs):
+            raise NothingToDo("\n".join(reasons))
+        for why in reasons:
+            log.warning("%s", why)
 
-def sides_in(pairs: Sequence[Pair]) -> list[Side]:
-    return [pairs[0].base, *(pair.new for pair in pairs)] if pairs else []
-
-
-def cautions_of(pairs: Sequence[Pair]) -> list[str]:
-    in_model, others = apart(pairs)
-    found = [*cautions(sides_in(others), others), *(text for pair in in_model for text in pair.cautions())]
-    return list(dict.fromkeys(found))
-
-
-def compared(pairs: Sequence[Pair]) -> pd.DataFrame:
-    return pd.concat([pair.rows for pair in pairs if len(pair.rows)] or [pairs[0].rows], ignore_index=True)
+    def log_cautions(self) -> None:
+        in_model, others = apart(self.pairs)
+        found = [
+            *cautions(sides_in(others), others),
+            *(text for pair in in_model for text in pair.cautions()),
+        ]
+        for text in dict.fromkeys([*found, *(side.left_behind for side in self.sides if side.elsewhere)]):
+            log.warning("%s", text)
 
 
 def save_comparison(sides: Sequence[Side], folder: PathLike, image_format: str, x: str | None) -> list[Path]:
     from aclbench.plots import comparison
 
     return write_figures(comparison.draw_sides(sides, x=x), folder, image_format)
+
+
+def compare_runs(
+    runs: Sequence[References | pd.DataFrame],
+    results: PathLike | None,
+    filters: Filters,
+    impl: Names,
+    threshold: float | str,
+    by: str | None,
+    plots: PathLike | None,
+    image_format: str,
+    x: str | None,
+) -> Compared:
+    """All that `compare` does, for the command and the function."""
+    if by not in (None, *_GROUPINGS):
+        with at("--by"):
+            raise unknown("grouping", by, _GROUPINGS)
+    sides = _sides_to_compare(runs, results, filters, impl)
+    pairs = pairs_of(sides, threshold, x)
+    rows = pd.concat([pair.rows for pair in pairs if len(pair.rows)] or [pairs[0].rows], ignore_index=True)
+    drawable = not all(pair.why_no_match() for pair in pairs)
+    drawn = save_comparison(sides, plots, image_format, x) if plots is not None and drawable else []
+    return Compared(sides, pairs, geomeans(rows, None if by == "all" else by) if by else rows, drawn)
 
 
 def compare(
@@ -160,19 +204,17 @@ def compare(
     image_format: str = "png",
     x: str | None = None,
     impl: Names = None,
+    by: str | None = None,
 ) -> pd.DataFrame:
     """A row for each case and metric of each run against `base`. A run is a reference or a frame of its rows.
 
     With one run, `impl` names its implementations to compare, the base first. With several, it narrows them.
     A profile's kernels meet the cases that `cases` makes of them, in either order.
-    `threshold` is in percent. Cautions are logged. Raises NothingToDo if no case matches.
+    `by` gives geometric means in place of the cases. `threshold` is in percent. Cautions are logged. Raises
+    NothingToDo if no case matches.
     """
-    sides = sides_to_compare([base, new, *more], results, Filters(op, dtype, case), impl)
-    pairs = pairs_of(sides, threshold)
-    require_x(sides, x)
-    require_match(pairs)
-    for text in cautions_of(pairs):
-        log.warning("%s", text)
-    if plots is not None:
-        save_comparison(sides, plots, image_format, x)
-    return compared(pairs)
+    filters = Filters(op, dtype, case)
+    found = compare_runs([base, new, *more], results, filters, impl, threshold, by, plots, image_format, x)
+    found.require_match()
+    found.log_cautions()
+    return found.rows

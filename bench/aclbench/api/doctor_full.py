@@ -23,7 +23,7 @@ from aclbench.execution.host import why_no_profiler
 from aclbench.execution.parts import Part, PartResult, logs_of, run_part
 from aclbench.execution.request import Plan, Request
 from aclbench.messages import Ready
-from aclbench.model import Finding
+from aclbench.model import Diagnosis
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.options import Device
 from aclbench.privacy import Mask
@@ -98,7 +98,7 @@ def _beside_profiler(results: Mapping[str, PartResult], backend: str) -> Iterato
 
 def _of_timed_cases(
     results: Mapping[str, PartResult], rows: Sequence[Row], ready: Ready
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     cold = _times(results.get(_COLD[0]))
     yield from answers.statuses("timed cases", rows)
     again = [_times(results.get(name)) for name in _COLD]
@@ -122,11 +122,13 @@ def _of_timed_cases(
         yield answers.executor_cache(rows)
 
 
-def _findings(results: Mapping[str, PartResult], times: Sequence[Beside], ready: Ready) -> Iterator[Finding]:
+def _findings(
+    results: Mapping[str, PartResult], times: Sequence[Beside], ready: Ready
+) -> Iterator[Diagnosis]:
     backend = ready.info.backend
     for name, result in results.items():
         if result.failure:
-            yield Finding.unanswered(name, result.failure, REPORT, "problem")
+            yield Diagnosis.unanswered(name, result.failure, REPORT, "problem")
     yield from answers.roofs(ready)
     catalogue = results["catalogue"].rows if "catalogue" in results else []
     timed = [
@@ -141,7 +143,7 @@ def _findings(results: Mapping[str, PartResult], times: Sequence[Beside], ready:
     if timed:
         yield from _of_timed_cases(results, timed, ready)
     if why := why_no_profiler(backend):
-        yield Finding.unanswered("profiler", why, "source CANN's set_env.sh, or install its profiler")
+        yield Diagnosis.unanswered("profiler", why, "source CANN's set_env.sh, or install its profiler")
         return
     for way, (measured, _, _) in _WAYS.items():
         if measured in results:
@@ -180,7 +182,7 @@ def _write(checkup: Checkup, path: Path | None, files: Mapping[str, bytes]) -> N
         for name, content in files.items():
             file.writestr(name, content)
     write_file(checkup.archive, packed.getvalue(), "--output")
-    checkup.findings.append(Finding("archive", "info", legible(str(checkup.archive))))
+    checkup.findings.append(Diagnosis("archive", "info", legible(str(checkup.archive))))
 
 
 def _archive_path(output: PathLike | None) -> Path | None:
@@ -206,7 +208,7 @@ def examine_fully(device: Device, output: PathLike | None, progress: bool) -> Ch
                 results[part.name] = result = PartResult(part)
                 run_part(result, checkup.device, max(seconds, 1), Path(folder, str(done)), progress)
         except KeyboardInterrupt:
-            checkup.findings.append(Finding.unanswered("the rest", "it was interrupted", "run it again"))
+            checkup.findings.append(Diagnosis.unanswered("the rest", "it was interrupted", "run it again"))
             raise
         finally:
             if checkup.ready:

@@ -1,4 +1,4 @@
-"""`fit`: a series of sizes as a fixed cost and a bandwidth."""
+"""`fit`: a size curve as a fixed cost and a bandwidth."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from aclbench.analysis.fit import fits_frame
 from aclbench.analysis.sides import Side
 from aclbench.api.compare import load_sides
 from aclbench.api.load import References
@@ -14,7 +15,7 @@ from aclbench.store.reader import PathLike
 
 
 def fitted(sides: Sequence[Side]) -> pd.DataFrame:
-    return pd.concat([side.fits for side in sides if len(side.fits)] or [sides[0].fits], ignore_index=True)
+    return fits_frame([fit for side in sides for fit in side.fits.values()])
 
 
 def fit(
@@ -24,5 +25,5 @@ def fit(
     dtype: Names = None,
     case: Names = None,
 ) -> pd.DataFrame:
-    """The fixed cost and sustained bandwidth of each series of sizes in some runs (the latest by default)."""
+    """The fixed cost and sustained bandwidth of each size curve in some runs (the latest by default)."""
     return fitted(load_sides(runs, results, Filters(op, dtype, case)))

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.sides import compute_roofs_text
+from aclbench.analysis.cautions import roof_cautions
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, at, legible, quote
 from aclbench.importers.folders import archived_runs
 from aclbench.importers.sources import read_path
 from aclbench.importers.storage import ImportedRun, chip_facts, store_all
+from aclbench.importers.table.runs import read_timings
+from aclbench.importers.table.text import table_of
 from aclbench.options import Labels, parse_labels
 from aclbench.render.readbar import reading_progress
 from aclbench.socs import FAMILIES, canonical_soc
 from aclbench.store import archive
 from aclbench.store.reader import PathLike, Store
+from aclbench.store.schema import records
 from aclbench.textfile import check_encoding
-from aclbench.units import plural
 
 log = logging.getLogger(__name__)
 
@@ -42,45 +45,25 @@ def _soc_name(text: str) -> str:
     return name
 
 
-def _above_roof(run: ImportedRun) -> str | None:
-    rows = [
-        row
-        for row in run.rows
-        if "above_roof" in (row["flags"] or "") and row.get("gbps") and row.get("peak_gbps")
-        if row["bound"] != "compute"
-    ]
-    if not rows or run.manifest.source != "table":  # in a model, data that stays in L2 is no news
-        return None
-    largest = sorted(rows, key=lambda row: -(row.get("bytes") or 0))[:3]
-    peak = "table peak" if largest[0]["peak_source"] == "table" else "roof"
-    return (
-        f"{run.manifest.soc}: {plural(len(rows), 'row')} above the {peak} of "
-        f"{largest[0]['peak_gbps']:,.0f} GB/s, flagged above_roof and not clipped. Part of the data stayed "
-        f"in L2, or the peak is low for that card.{' The largest:' if len(rows) > len(largest) else ''}"
-    ) + "".join(f"\n  {row['case_id']}: {row['gbps']:,.0f} GB/s" for row in largest)
-
-
-def _above_compute_roof(run: ImportedRun) -> str | None:
-    rows = [row for row in run.rows if "above_roof" in (row["flags"] or "") and row["bound"] == "compute"]
-    if not rows or run.manifest.source == "measured":
-        return None
-    return (
-        f"{run.manifest.soc}: {plural(len(rows), 'row')} above the compute roof of "
-        f"{compute_roofs_text(rows)}, flagged above_roof and not clipped, such as {rows[0]['case_id']}"
+def _above_roofs(run: ImportedRun) -> Iterator[str]:
+    """In a model, data that stays in L2 is no news."""
+    source = run.manifest.source
+    rows = (
+        row for row in run.rows if source == "table" or (source == "profile" and row["bound"] == "compute")
     )
+    return roof_cautions(run.manifest.soc, rows)
 
 
 def _tell(runs: list[ImportedRun]) -> None:
     """What holds for many runs is said once."""
     for note in dict.fromkeys(note for run in runs for note in run.notes):
         log.info("%s", note)
-    above = _above_roof, _above_compute_roof
-    for caution in dict.fromkeys(c for a in runs for c in (*a.cautions, *(tell(a) for tell in above)) if c):
+    for caution in dict.fromkeys(text for run in runs for text in (*run.cautions, *_above_roofs(run))):
         log.warning("%s", caution)
 
 
 def import_runs(
-    *paths: References,
+    *paths: References | pd.DataFrame,
     soc: str | None = None,
     labels: Labels = None,
     results: PathLike | None = None,
@@ -89,17 +72,23 @@ def import_runs(
 ) -> pd.DataFrame:
     """Store timings tables, profiler output, run folders and `doctor`'s archives; on any error, none.
 
-    The frame has a row for each run. `stored` is false where the store had it already.
+    A frame is read as its table would be.
+    The frame that is returned has a row for each run. `stored` is false where the store had it already.
     `encoding` is that of the text files, which is otherwise guessed.
     """
     with at("--soc"):
         name = None if soc is None else _soc_name(soc)
     more_labels = parse_labels(labels)
     check_encoding(encoding)
-    store, found = Store(results), []
+    frames = [given for given in paths if isinstance(given, pd.DataFrame)]
+    files = tuple(given for given in paths if not isinstance(given, pd.DataFrame))
+    store, found = (
+        Store(results),
+        [run for one in frames for run in read_timings(table_of(records(one)), name)],
+    )
     with ExitStack() as unpacked:
         with reading_progress() as update:
-            for path in paths_of(paths):
+            for path in paths_of(files) if files or not frames else ():
                 if path.suffix.lower() == archive.SUFFIX and not path.is_dir():
                     found += unpacked.enter_context(archived_runs(path))
                 else:

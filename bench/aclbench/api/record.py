@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -71,7 +72,7 @@ class Recording:
         told = ["Made by `aclbench.record`", *recorded_summary(found, total, None)]
         text = sweep_text(candidates, told, step=StepCoverage(recorded_share(found, total), "calls"))
         write_file(self._sweep, text.encode(), "record")
-        log.info("Wrote %s; `aclbench run %s` measures it", self._sweep, self._sweep)
+        log.info("Wrote %s; `aclbench run %s` measures it", self._sweep, shlex.quote(str(self._sweep)))
 
 
 def record(path: PathLike | None = None) -> Recording:

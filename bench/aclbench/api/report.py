@@ -14,11 +14,12 @@ import pandas as pd
 from aclbench.analysis.filters import narrow
 from aclbench.analysis.hotspots import profile_time
 from aclbench.analysis.sides import Side, chip_name
+from aclbench.analysis.statuses import State
 from aclbench.api.check import acceptances_of, examine, parse_threshold
-from aclbench.api.compare import kernels_as_cases, load_sides, narrowed, pairs_of, require_x
-from aclbench.api.load import References, flatten, rows_of
+from aclbench.api.compare import kernels_as_cases, load_sides, narrowed, pairs_of
+from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
-from aclbench.gate.history import changes_of
+from aclbench.gate.history import changes_of, with_verdicts
 from aclbench.gate.timeline import by_series
 from aclbench.gate.verdicts import in_force
 from aclbench.model import Filters, Names
@@ -57,18 +58,15 @@ def _with_a_past(sides: Sequence[Side], store: Store) -> Iterator[StoredRun]:
             yield runs[places[-1]]
 
 
-def _whole(side: Side, store: Store) -> Side:
-    """A frame may have only some of a stored run's rows."""
-    stored = [run for run in store.runs if run.id == side.manifest.run_id and run.manifest.complete]
-    return replace(side, rows=rows_of(stored)) if stored and len(side.rows) < side.manifest.cases else side
-
-
-def _past(run: StoredRun, store: Store, threshold: float | str, filters: Filters) -> Past:
-    """The check and the change points share one reading of the series."""
+def _past(run: StoredRun, store: Store, threshold: float | str, filters: Filters) -> Past | None:
+    """The check and the change points share one reading of the series. None if they share no case."""
     checked = examine(run, store.folder, threshold, "device", filters)
     timeline = checked.timeline.only(narrow(checked.timeline.cases, filters)["case_id"])
-    accepted = in_force(timeline, acceptances_of(store))
-    return Past(checked, timeline, changes_of(timeline, checked.threshold), accepted)
+    present = checked.timeline.states != State.ABSENT
+    if not (present[:-1] & present[-1]).any():
+        return None
+    changes = with_verdicts(changes_of(timeline, checked.threshold), timeline, checked.rows)
+    return Past(checked, timeline, changes, in_force(timeline, acceptances_of(store)))
 
 
 def _other_socs(shown: Manifest, store: Store) -> str:
@@ -103,31 +101,29 @@ def write_report(
 ) -> Path:
     """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
     filters = Filters(op, dtype, case)
-    store, given = Store(results), load_sides(runs, results)
-    whole = [_whole(side, store) for side in given]
+    store = Store(results)
     given = [
-        replace(side, rows=side.rows.assign(profile_us=profile_time(run.rows)))
-        for side, run in zip(given, whole, strict=True)
+        replace(s, rows=s.rows.assign(profile_us=profile_time(s.whole.rows)))
+        for s in load_sides(runs, results)
     ]
     # In one go, since a filter may name a kernel's type or the operator of its case.
     both = narrowed([*given, *kernels_as_cases(given)], filters)
-    sides, compared = both[: len(whole)], both[len(whole) :]
-    pairs = pairs_of(compared, threshold)
+    sides, compared = both[: len(given)], both[len(given) :]
     if all(side.rows.empty for side in both):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
-    require_x(sides, x)
+    pairs = pairs_of(compared, threshold, x)
     path = _destination(output)
-    pasts, notes = [], []
+    pasts, notes = list[Past](), []
     for run in _with_a_past(sides, store):
         try:
-            pasts.append(_past(run, store, threshold, filters))
+            pasts += filter(None, [_past(run, store, threshold, filters)])
         except InputError as error:
             told = f"run {run.id} is shown without its check and history"
             log.warning("%s: %s", told, error)
             notes.append(Note(f"Caution: {told}; `aclbench check {run.id}` says why.", "warning"))
     bare = not any(isinstance(run, pd.DataFrame) or flatten([run]) for run in runs)
-    others = _other_socs(whole[0].manifest, store) if bare else ""
-    reported = Reported(whole, filters, sides, pairs, pasts, parse_threshold(threshold), x)
+    others = _other_socs(given[0].manifest, store) if bare else ""
+    reported = Reported(filters, sides, pairs, pasts, parse_threshold(threshold), x)
     write_file(path, to_html(report_page(reported, title, [*notes, Note(others)])).encode(), "--output")
     if others:
         # The page may be sent on, so only the terminal has the folder.

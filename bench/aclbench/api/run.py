@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from aclbench.errors import InputError, at, quote
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Plan, Request, make_request, with_flags
-from aclbench.model import Case
+from aclbench.model import NO_FILTERS, Case
 from aclbench.socs import is_one_of, parse_soc
 from aclbench.sweep.arguments import Named
 
@@ -116,26 +116,25 @@ def require_x(request: Request, x: str | None) -> None:
     from aclbench.store.writer import RunWriter
 
     cases = [] if request.resume else list(replace(request, shard=None).plan().cases)
-    texts = []
+    rows = []
     for run in runs_to_resume(request) if request.resume else ():
         if run.manifest.complete:
-            texts += run.rows(["sizes"])["sizes"].to_pylist()
+            rows += run.rows(["op", "sizes", "shape"]).to_pylist()
         else:
             cases += RunWriter(run.folder, run.manifest).plan()
-    require_size(x, [*texts, *(case.sizes_text for case in cases)])
+    require_size(x, [*rows, *({"op": c.op, "sizes": c.sizes_text, "shape": c.shape_text} for c in cases)])
 
 
 def draw_runs(runs: Sequence[StoredRun], folder: PathLike | None, x: str | None) -> list[Path]:
     """One run's plots, or the comparison of several."""
     from aclbench.api.compare import load_sides, save_comparison
-    from aclbench.api.load import rows_of
-    from aclbench.api.plot import save_plots
+    from aclbench.api.plot import plot_runs
 
     if folder is None or not runs:
         return []
     if len(runs) > 1:
         return save_comparison(load_sides([run.folder for run in runs], None), folder, "png", x)
-    return save_plots(runs, rows_of(runs), folder, "png", x)
+    return plot_runs([runs[0].folder], None, NO_FILTERS, folder, "png", x)[1]
 
 
 @with_flags
@@ -156,6 +155,7 @@ def run(
 ) -> pd.DataFrame:
     """Measure a sweep or benchmark file, a preset or some operators, store the run and return its rows.
 
+    A target may be a dict, which is read as a sweep file or, if it has an `op`, as an entry of `cases`.
     The keywords are the flags of `aclbench run`; each takes the flag's text, a Python value or a list.
     Plots are drawn only if `plots` names a folder. Raises InputError on bad input, DeviceError if the device
     cannot be opened and RunStopped if the run ends early. A failed case is a row, not an exception.

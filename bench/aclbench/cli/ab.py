@@ -35,13 +35,13 @@ def ab(
     """Measure two installs in turn on one card. Exits 1 if B is slower."""
     from aclbench.api.ab import measure_pair
     from aclbench.execution.request import make_request
-    from aclbench.views.ab import ab_conclusion, ab_step, ab_view
+    from aclbench.views.ab import ab_conclusion, ab_steps, ab_view
 
     request = make_request(targets or (), flags, results=results, progress=True)
     found = measure_pair(request, _only("--a", a), _only("--b", b), threshold, gate)
     conclusion = ab_conclusion(found.rows, found.threshold, found.coverage)
     view = ab_view(found.rows, found.manifests, conclusion)
-    emit(found.rows, output, view, lead=ab_step(found.rows, found.manifests[0]))
+    emit(found.rows, output, view, lead=ab_steps(found.rows, found.manifests[0]))
     if output is not Format.table:
         log.info("%s", conclusion)
     raise Exit(found.exit_code)

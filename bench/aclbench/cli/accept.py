@@ -8,6 +8,7 @@ from aclbench.cli.shared import (
     CaseFilter,
     DtypeFilter,
     Format,
+    Gate,
     OpFilter,
     OutputFormat,
     Results,
@@ -25,6 +26,7 @@ def accept(
     case: CaseFilter = None,
     every: Annotated[bool, Option("--all", help="Every finding, as when no filter is given.")] = False,
     threshold: Threshold = "5",
+    gate: Gate = "device",
     results: Results = None,
     output: OutputFormat = Format.table,
 ) -> None:
@@ -36,6 +38,6 @@ def accept(
     if every and (op or dtype or case):
         raise InputError("--all: contradicts --op, --dtype and --case; drop it, or drop them")
     frame = api.accept(
-        run, reason=reason, results=results, op=op, dtype=dtype, case=case, threshold=threshold
+        run, reason=reason, results=results, op=op, dtype=dtype, case=case, threshold=threshold, gate=gate
     )
     emit(frame, output, accept_view(frame))

@@ -1,6 +1,7 @@
 """`cases`."""
 
 import logging
+import shlex
 from typing import Annotated
 
 from typer import Argument, Option
@@ -29,4 +30,4 @@ def cases(
 
     frame = api.cases(paths, output=sweep, top=top, encoding=encoding, ops_file=ops_file, results=results)
     emit(frame, output, cases_view(frame))
-    log.info("Wrote %s; `aclbench run %s` measures it", sweep, sweep)
+    log.info("Wrote %s; `aclbench run %s` measures it", sweep, shlex.quote(sweep))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from typer import Exit
@@ -26,6 +28,13 @@ if TYPE_CHECKING:
     from aclbench.store.reader import PathLike
 
 log = logging.getLogger(__name__)
+
+
+def drop_old_junit(file: str | None) -> None:
+    """An earlier run's verdicts must not outlive a command that ends before it has its own."""
+    if file is not None and os.path.isfile(path := os.path.expanduser(file)):
+        with suppress(OSError):  # writing it says why
+            os.remove(path)
 
 
 def report_check(
@@ -65,4 +74,5 @@ def check(
 
     Exits 1 if a case regressed or broke, and 3 if too few cases could be judged.
     """
+    drop_old_junit(junit)
     raise Exit(report_check(run, results, threshold, gate, output, junit, Filters(op, dtype, case)))

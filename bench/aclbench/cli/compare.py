@@ -64,29 +64,25 @@ def compare(
     output: OutputFormat = Format.table,
 ) -> None:
     """Set side by side: runs on any SoCs, a run's implementations, or a profile and its cases."""
-    from aclbench.analysis.compare import geomeans
+    from aclbench.analysis.cautions import differences
     from aclbench.analysis.inmodel import apart
-    from aclbench.analysis.sides import differences
-    from aclbench.api import compare as api
+    from aclbench.api.compare import compare_runs
     from aclbench.views.compare import compare_view
     from aclbench.views.inmodel import in_model_view
 
-    sides = api.sides_to_compare([base, new, more], results, Filters(op, dtype, case), impl)
-    api.require_x(sides, x)
-    pairs = api.pairs_of(sides, threshold)
-    frame = api.compared(pairs)
-    column = None if by in (None, Grouping.all) else by.value
-    in_model, others = apart(pairs)
-    view = chain(
-        compare_view(api.sides_in(others), others, by and by.value, output is Format.md) if others else (),
-        *(in_model_view(pair, by and by.value) for pair in in_model),
+    filters, grouping = Filters(op, dtype, case), by and by.value
+    found = compare_runs(
+        [base, new, more], results, filters, impl, threshold, grouping, plots, image_format.value, x
     )
-    emit(geomeans(frame, column) if by else frame, output, view, md_is_view=True)
+    in_model, others = apart(found.pairs)
+    view = chain(
+        compare_view(others, grouping, output is Format.md) if others else (),
+        *(in_model_view(pair, grouping) for pair in in_model),
+    )
+    emit(found.rows, output, view, md_is_view=True)
     if output in (Format.csv, Format.json):
-        for name, values in differences(sides).items():
+        for name, values in differences(found.sides).items():
             log.info("%s differs: %s", name, " | ".join(value or "-" for value in values))
-        for text in api.cautions_of(pairs):
-            log.warning("%s", text)
-    api.require_match(pairs)
-    if plots is not None:
-        tell_drawn(api.save_comparison(sides, plots, image_format.value, x))
+        found.log_cautions()
+    found.require_match()
+    tell_drawn(found.drawn)

@@ -34,12 +34,11 @@ def history(
     output: OutputFormat = Format.table,
 ) -> None:
     """List each case's change points, and draw its trend."""
-    from aclbench.api import history as api
     from aclbench.api.check import parse_threshold
-    from aclbench.api.plot import write_figures
+    from aclbench.api.history import trends
     from aclbench.views.history import history_view
 
-    found = api.trends(results, Filters([*(names or ()), *(op or ())], dtype, case), threshold)
+    filters = Filters([*(names or ()), *(op or ())], dtype, case)
+    found = trends(results, filters, threshold, None if no_plots else plots, image_format.value)
     emit(found.changes, output, history_view(found.series, parse_threshold(threshold)))
-    if not no_plots:
-        tell_drawn(write_figures(found.figures(), plots, image_format.value))
+    tell_drawn(found.drawn)

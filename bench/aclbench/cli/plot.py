@@ -26,15 +26,9 @@ def plot(
     x: Along = None,
 ) -> None:
     """Draw latency and bandwidth for each SoC."""
-    from aclbench.analysis.filters import narrow
-    from aclbench.analysis.sizes import require_size
-    from aclbench.api.load import find_runs, rows_of
-    from aclbench.api.plot import save_plots
+    from aclbench.api.plot import plot_runs
 
-    stored = find_runs([runs], results)
-    rows = narrow(rows_of(stored), Filters(op, dtype, case))
-    require_size(x, rows["sizes"])
-    paths = save_plots(stored, rows, plots, image_format.value, x)
+    _, paths = plot_runs([runs], results, Filters(op, dtype, case), plots, image_format.value, x)
     if not paths:
         raise NothingToDo("no measured row to draw; `aclbench show` says what became of each case")
     print(*paths, sep="\n")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 from typer.core import TyperCommand
 
-from aclbench.cli.check import report_check
+from aclbench.cli.check import drop_old_junit, report_check
 from aclbench.cli.compare import compare
 from aclbench.cli.shared import (
     Along,
@@ -77,6 +77,9 @@ def run(
     from aclbench.api.run import carry_out, draw_runs, planned_rows, require_x
     from aclbench.execution.request import make_request
 
+    if not check and junit is not None:
+        raise InputError("--junit: writes the verdicts of --check; add --check")
+    drop_old_junit(junit)
     request = make_request(
         targets or (),
         flags,
@@ -87,8 +90,6 @@ def run(
         cluster=cluster,
         soc=soc,
     )
-    if not check and junit is not None:
-        raise InputError("--junit: writes the verdicts of --check; add --check")
     require_x(request, x)
     if dry_run:
         from aclbench.views.show import plan_view
@@ -115,16 +116,17 @@ def run(
 
 def present(stored: "StoredRun", output: Format | None, threshold: str, x: str | None) -> int:
     """Print a run that was just stored, and return the exit code that its rows call for."""
+    from aclbench.analysis.sides import side_of
     from aclbench.api.check import parse_threshold
     from aclbench.model import FAILURES
     from aclbench.store.schema import to_frame
-    from aclbench.views.step import run_step
+    from aclbench.views.step import run_steps
     from aclbench.views.summary import summary_view
 
     rows = to_frame(stored.rows())
     if output is not None:
-        view = summary_view(rows, stored.manifest, 100 * parse_threshold(threshold), x)
-        emit(rows, output, view, lead=run_step(rows, stored.manifest))
+        side = side_of(stored.manifest, rows)
+        emit(rows, output, summary_view(side, parse_threshold(threshold), x), lead=run_steps(side))
     log.info("Stored %s", stored.folder)
     if rows["status"].isin(FAILURES).any():
         return FINDING

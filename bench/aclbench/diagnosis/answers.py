@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from aclbench.diagnosis.agreement import AGREE, AGREE_US, REPORT, SEE_ABOVE, agree
 from aclbench.diagnosis.ladder import usual_dtype
 from aclbench.messages import Ready
-from aclbench.model import FAILURES, Finding
+from aclbench.model import FAILURES, Diagnosis
 from aclbench.socs import SOCS, derived_tflops
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, flags_of
 from aclbench.units import and_more, plural, significant, tally
 
 Times = Mapping[str, float]
@@ -24,7 +24,7 @@ _HIT_GAIN = 1.25  # and the executor cache a query
 
 
 def _flagged(rows: Sequence[Row], flag: str) -> list[Row]:
-    return [row for row in rows if flag in (row["flags"] or "").split(",")]
+    return [row for row in rows if flag in flags_of(row)]
 
 
 def _named(rows: Sequence[Row]) -> str:
@@ -35,22 +35,22 @@ def _with_first_reason(rows: Sequence[Row]) -> str:
     return f"{_named(rows)}\n{rows[0]['case_id']}: {(rows[0]['reason'] or '').partition(chr(10))[0]}"
 
 
-def statuses(check: str, rows: Sequence[Row]) -> Iterator[Finding]:
+def statuses(check: str, rows: Sequence[Row]) -> Iterator[Diagnosis]:
     """Whether the cases ran. `results` says whether they were right."""
     counts = Counter(row["status"] for row in rows)
     detail = f"{plural(len(rows), 'row')}: {tally(counts)}"
     if failed := [row for row in rows if row["status"] in FAILURES and row["status"] != "wrong"]:
-        yield Finding(check, "problem", f"{detail}; failed: {_with_first_reason(failed)}", REPORT)
+        yield Diagnosis(check, "problem", f"{detail}; failed: {_with_first_reason(failed)}", REPORT)
     elif counts["ok"]:
-        yield Finding(check, "ok", detail)
+        yield Diagnosis(check, "ok", detail)
     else:
-        yield Finding(check, "problem", detail, "check that the kernels package fits this SoC and CANN")
+        yield Diagnosis(check, "problem", detail, "check that the kernels package fits this SoC and CANN")
     if skipped := [row for row in rows if row["status"] == "skipped"]:
         remedy = "free the device and the host, or measure these with `aclbench run`"
-        yield Finding.unanswered(check, _with_first_reason(skipped), remedy)
+        yield Diagnosis.unanswered(check, _with_first_reason(skipped), remedy)
 
 
-def results(rows: Sequence[Row]) -> Finding:
+def results(rows: Sequence[Row]) -> Diagnosis:
     """Whether the references and the tolerances suit the device's kernels."""
     wrong, imprecise = [row for row in rows if row["status"] == "wrong"], _flagged(rows, "imprecise")
     unchecked = _flagged(rows, "unchecked")
@@ -59,30 +59,30 @@ def results(rows: Sequence[Row]) -> Finding:
     detail += f", {len(unchecked)} unchecked" if unchecked else ""
     if wrong:
         remedy = f"the kernel, our call of it or our reference is wrong; {REPORT}"
-        return Finding("results", "problem", f"{detail}: {_with_first_reason(wrong)}", remedy)
+        return Diagnosis("results", "problem", f"{detail}: {_with_first_reason(wrong)}", remedy)
     if imprecise:
         remedy = f"our bound may be too tight for this device; {REPORT}"
-        return Finding("results", "warning", f"{detail}: {_with_first_reason(imprecise)}", remedy)
-    return Finding("results", "ok", detail) if right else _too_few("results", "no result was checked")
+        return Diagnosis("results", "warning", f"{detail}: {_with_first_reason(imprecise)}", remedy)
+    return Diagnosis("results", "ok", detail) if right else _too_few("results", "no result was checked")
 
 
-def _too_few(check: str, why: str) -> Finding:
-    return Finding.unanswered(check, why, SEE_ABOVE)
+def _too_few(check: str, why: str) -> Diagnosis:
+    return Diagnosis.unanswered(check, why, SEE_ABOVE)
 
 
-def clean_samples(rows: Sequence[Row]) -> Finding:
+def clean_samples(rows: Sequence[Row]) -> Diagnosis:
     """Whether the filler keeps a real stream busy."""
     timed, bound = [row for row in rows if row["status"] == "ok"], _flagged(rows, "host_bound")
     if not timed:
         return _too_few("clean samples", "no case was timed")
     detail = f"{len(timed) - len(bound):,} of {plural(len(timed), 'row')} are proved free of host time"
     if not bound:
-        return Finding("clean samples", "ok", detail)
+        return Diagnosis("clean samples", "ok", detail)
     remedy = f"stop other work on the host; if it stays, {REPORT}"
-    return Finding("clean samples", "problem", f"{detail}, but not {_named(bound)}", remedy)
+    return Diagnosis("clean samples", "problem", f"{detail}, but not {_named(bound)}", remedy)
 
 
-def same_times(check: str, ways: Sequence[Times], how: str, remedy: str) -> Finding:
+def same_times(check: str, ways: Sequence[Times], how: str, remedy: str) -> Diagnosis:
     """Whether the cases take the same time in each of these ways."""
     times = {one: [way[one] for way in ways] for one in ways[0] if all(way.get(one) for way in ways)}
     if not times:
@@ -94,13 +94,13 @@ def same_times(check: str, ways: Sequence[Times], how: str, remedy: str) -> Find
         f"{AGREE_US} us {how}, and the median difference is {statistics.median(spreads.values()):.1%}"
     )
     if not apart:
-        return Finding(check, "ok", detail)
+        return Diagnosis(check, "ok", detail)
     worst = max(apart, key=spreads.__getitem__)
     detail += f"; furthest apart is {worst}, at {' and '.join(map(significant, times[worst]))} us"
-    return Finding(check, "warning", detail, remedy)
+    return Diagnosis(check, "warning", detail, remedy)
 
 
-def restored_inputs(cold: Times, warm: Times) -> Finding:
+def restored_inputs(cold: Times, warm: Times) -> Diagnosis:
     """Whether an in-place input is in L2 once it has been restored. It then is as fast as its twin."""
     twins = {one: one.replace("_/", "/", 1) for one in warm if "_/" in one}
     telling = {
@@ -118,12 +118,12 @@ def restored_inputs(cold: Times, warm: Times) -> Finding:
         "in place as out of place"
     )
     if not missed:
-        return Finding("warm in place", "ok", detail)
+        return Diagnosis("warm in place", "ok", detail)
     remedy = f"a restored input may not be in L2, so trust warm rows only out of place; {REPORT}"
-    return Finding("warm in place", "warning", f"{detail}, but not {and_more(missed, _MOST_NAMED)}", remedy)
+    return Diagnosis("warm in place", "warning", f"{detail}, but not {and_more(missed, _MOST_NAMED)}", remedy)
 
 
-def executor_cache(rows: Sequence[Row]) -> Finding:
+def executor_cache(rows: Sequence[Row]) -> Diagnosis:
     """Whether direct calls hit CANN's cache of plans, whose source is not public before CANN 8.5."""
     pairs = [
         (row["query_us"], row["query_miss_us"]) for row in rows if row["query_us"] and row["query_miss_us"]
@@ -135,27 +135,29 @@ def executor_cache(rows: Sequence[Row]) -> Finding:
         f"the median query takes {significant(hit_us)} us, and {significant(miss_us)} before a first launch"
     )
     if miss_us >= _HIT_GAIN * hit_us:
-        return Finding("executor cache", "ok", detail)
+        return Diagnosis("executor cache", "ok", detail)
     remedy = "direct calls seem not to hit the cache on this CANN, so read query_us as the cost of a miss"
-    return Finding("executor cache", "warning", detail, remedy)
+    return Diagnosis("executor cache", "warning", detail, remedy)
 
 
 def _roof(
     check: str, what: str, measured: float | None, listed: float | None, unit: str, flag: str
-) -> Finding:
+) -> Diagnosis:
     if not measured:
-        return Finding.unanswered(check, f"{what} could not be timed", f"give {flag} to a run")
+        return Diagnosis.unanswered(check, f"{what} could not be timed", f"give {flag} to a run")
     detail = f"{what} reaches {significant(measured)} {unit}"
     if not listed:
-        return Finding(check, "info", f"{detail}; no figure is listed for this device")
+        return Diagnosis(check, "info", f"{detail}; no figure is listed for this device")
     detail += f", which is {measured / listed:.0%} of the listed {significant(listed)}"
     if _ROOF_SHARES[0] <= measured / listed <= _ROOF_SHARES[1]:
-        return Finding(check, "ok", detail)
+        return Diagnosis(check, "ok", detail)
     remedy = f"one of the two is not this card's roof; if you know the true one, give it with {flag}"
-    return Finding(check, "warning", detail, remedy)
+    return Diagnosis(check, "warning", detail, remedy)
 
 
-def roofs(ready: Ready) -> Iterator[Finding]:
+def roofs(ready: Ready) -> Iterator[Diagnosis]:
+    if ready.info.backend == "cpu":
+        return
     soc, dtype = ready.info.soc, usual_dtype(ready.info.backend)
     listed_gbps = SOCS[soc].peak_gbps if soc in SOCS else None
     yield _roof("memory roof", "a large copy", ready.copy_gbps, listed_gbps, "GB/s", "--peak-gbps")

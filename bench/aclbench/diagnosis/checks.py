@@ -19,7 +19,7 @@ from aclbench.cann.install import (
     why_no_install,
 )
 from aclbench.messages import Ready
-from aclbench.model import Finding
+from aclbench.model import Diagnosis
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.units import format_bytes, plural
 from aclbench.version import __version__
@@ -57,71 +57,73 @@ def _is_cuda_build() -> bool:
     )
 
 
-def check_software(environment: Mapping[str, str], wants_npu: bool) -> Iterator[Finding]:
+def check_software(environment: Mapping[str, str], wants_npu: bool) -> Iterator[Diagnosis]:
     """What can be told without loading torch."""
     host = f"{platform.system()} {platform.machine()}, {plural(os.cpu_count() or 1, 'core')}"
-    yield Finding("aclbench", "info", f"{__version__}, Python {platform.python_version()}, {host}")
+    yield Diagnosis("aclbench", "info", f"{__version__}, Python {platform.python_version()}, {host}")
     install = find_install(environment)
     absent = "problem" if wants_npu or install else "info"
     if install is None:
         detail, _, remedy = why_no_install(environment).partition("; ")
-        yield Finding("CANN", absent, detail, f"to measure on an NPU, {remedy}")
+        yield Diagnosis("CANN", absent, detail, f"to measure on an NPU, {remedy}")
     elif install.version is None:
-        yield Finding(
+        yield Diagnosis(
             "CANN", "warning", f"{install.root} does not give its version", "check that the install is whole"
         )
     else:
-        yield Finding("CANN", "ok", f"{install.version} in {install.root}")
+        yield Diagnosis("CANN", "ok", f"{install.version} in {install.root}")
         yield from check_numpy(install.version, package_version("numpy") or "")
     yield check_pairing(package_version("torch"), package_version("torch_npu"), _is_cuda_build(), absent)
 
 
-def check_numpy(cann_version: str, numpy: str) -> Iterator[Finding]:
+def check_numpy(cann_version: str, numpy: str) -> Iterator[Diagnosis]:
     """From CANN 8.3 on, torch_npu starts the compiler only for an operator that needs it."""
     if release(cann_version) < (8, 3) and release(numpy) >= (2,):
         detail = f"torch_npu cannot open a card on CANN {cann_version} beside NumPy {numpy}"
-        yield Finding("NumPy", "warning", detail, "run `pip install '.[cann8]'`, which keeps NumPy below 2")
+        yield Diagnosis("NumPy", "warning", detail, "run `pip install '.[cann8]'`, which keeps NumPy below 2")
 
 
-def check_pairing(torch: str | None, torch_npu: str | None, cuda_build: bool, level_if_unfit: str) -> Finding:
+def check_pairing(
+    torch: str | None, torch_npu: str | None, cuda_build: bool, level_if_unfit: str
+) -> Diagnosis:
     detail = f"torch {torch or 'is not installed'}, torch_npu {torch_npu or 'is not installed'}"
     if torch is None:
-        return Finding("torch", "problem", detail, "install torch")
+        return Diagnosis("torch", "problem", detail, "install torch")
     wanted = ".".join(map(str, release(torch)))
     if torch_npu is None:
-        return Finding("torch", level_if_unfit, detail, f"to measure on an NPU, install torch-npu {wanted}")
+        return Diagnosis("torch", level_if_unfit, detail, f"to measure on an NPU, install torch-npu {wanted}")
     if release(torch) != release(torch_npu):
-        return Finding(
+        return Diagnosis(
             "torch", level_if_unfit, detail, "install the same release of both, one that fits your CANN"
         )
     if cuda_build and release(torch_npu) >= _REFUSES_CUDA_FROM:
-        return Finding(
+        return Diagnosis(
             "torch", level_if_unfit, detail, "torch_npu refuses a CUDA build of torch; install the CPU build"
         )
-    return Finding("torch", "ok", detail)
+    return Diagnosis("torch", "ok", detail)
 
 
-def check_switches(environment: Mapping[str, str]) -> list[Finding]:
+def check_switches(environment: Mapping[str, str]) -> list[Diagnosis]:
     findings = [
-        Finding("variables", level, f"{name}={environment[name]}: {effect}", f"unset {name}")
+        Diagnosis("variables", level, f"{name}={environment[name]}: {effect}", f"unset {name}")
         for name, (pattern, level, effect) in _SWITCHES.items()
         if name in environment and re.fullmatch(pattern, environment[name].strip(), re.IGNORECASE)
     ]
-    return findings or [Finding("variables", "ok", "no blocking, dump, log or cache switch is set")]
+    return findings or [Diagnosis("variables", "ok", "no blocking, dump, log or cache switch is set")]
 
 
-def check_visible_devices(environment: Mapping[str, str], found: int) -> Iterator[Finding]:
+def check_visible_devices(environment: Mapping[str, str], found: int) -> Iterator[Diagnosis]:
     if (ids := visible_devices(environment)) is None:
         return
     text = environment["ASCEND_RT_VISIBLE_DEVICES"]
     detail = f"ASCEND_RT_VISIBLE_DEVICES={text}, and the runtime finds {plural(found, 'NPU')}"
     if found == len(ids) == len(text.split(",")):
-        yield Finding("visible cards", "ok", detail)
+        yield Diagnosis("visible cards", "ok", detail)
     else:
         remedy = (
             "list existing ids in ascending order with no spaces; the runtime stops silently at a bad one"
         )
-        yield Finding("visible cards", "warning", detail, remedy)
+        yield Diagnosis("visible cards", "warning", detail, remedy)
 
 
 def _some(apis: Sequence[str]) -> str:
@@ -129,7 +131,7 @@ def _some(apis: Sequence[str]) -> str:
     return ", ".join(apis[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
-def _check_libraries(ready: Ready) -> Iterator[Finding]:
+def _check_libraries(ready: Ready) -> Iterator[Diagnosis]:
     by_library: dict[str | None, list[str]] = defaultdict(list)
     for api, library in ready.info.libraries.items():
         by_library[library].append(api)
@@ -137,34 +139,34 @@ def _check_libraries(ready: Ready) -> Iterator[Finding]:
     for library, apis in by_library.items():
         if is_custom(str(library)):
             remedy = "a custom package shadows the built-in operator; remove it if that is not meant"
-            yield Finding("symbols", "warning", f"{library}: {_some(apis)}", remedy)
+            yield Diagnosis("symbols", "warning", f"{library}: {_some(apis)}", remedy)
         else:
-            yield Finding("symbols", "ok", f"{library}: {_some(apis)}")
+            yield Diagnosis("symbols", "ok", f"{library}: {_some(apis)}")
     # Every release has the established operators. Of the others, an older one lacks some.
     if core := [api for api in absent if BUILT_IN.find(api)[0].established]:
         remedy = "install the kernels package for this SoC and CANN; until then these are `unsupported`"
-        yield Finding("symbols", "warning", f"no library has {_some(core)}", remedy)
+        yield Diagnosis("symbols", "warning", f"no library has {_some(core)}", remedy)
     if others := [api for api in absent if api not in core]:
         detail = f"this CANN lacks {len(others)} of the catalogue's {len(ready.info.libraries)} entry points"
-        yield Finding(
+        yield Diagnosis(
             "symbols", "info", f"{detail}: {_some(others)}", "`aclbench ops --installed` lists them"
         )
     for problem in ready.info.settings.get("unloadable", {}).values():
-        yield Finding(
+        yield Diagnosis(
             "symbols", "warning", f"a library does not load: {problem}", "repair or remove its package"
         )
 
 
-def _check_health(ready: Ready) -> Iterator[Finding]:
+def _check_health(ready: Ready) -> Iterator[Diagnosis]:
     health = ready.health
     if health.clock_mhz is None:
-        yield Finding("clock", "info", "cannot be read, so warm-up goes by timings alone")
+        yield Diagnosis("clock", "info", "cannot be read, so warm-up goes by timings alone")
     else:
         detail = f"{health.clock_mhz:.0f} MHz after warm-up"
         detail += f", rated {health.rated_mhz:.0f}" if health.rated_mhz else ""
         detail += f", {health.temperature_c:.0f} C" if health.temperature_c is not None else ""
         slow = ready.info.backend == "npu" and health.clock_mhz < 0.95 * (health.rated_mhz or 0)
-        yield Finding(
+        yield Diagnosis(
             "clock", "warning" if slow else "ok", detail, "check cooling and power limits" if slow else None
         )
     if health.other_processes:
@@ -172,24 +174,24 @@ def _check_health(ready: Ready) -> Iterator[Finding]:
         remedy = (
             "stop them or take another card; in a container, one of these is this process under its host id"
         )
-        yield Finding("other work", "warning", detail, remedy)
+        yield Diagnosis("other work", "warning", detail, remedy)
     elif health.other_processes is not None:
-        yield Finding("other work", "ok", "no other process is on the card")
+        yield Diagnosis("other work", "ok", "no other process is on the card")
     elif ready.info.backend == "npu":
-        yield Finding("other work", "info", "the card's processes cannot be read; look at `npu-smi info`")
+        yield Diagnosis("other work", "info", "the card's processes cannot be read; look at `npu-smi info`")
 
 
-def check_device(ready: Ready) -> Iterator[Finding]:
+def check_device(ready: Ready) -> Iterator[Diagnosis]:
     info = ready.info
     name = info.backend if info.index is None else f"{info.backend}:{info.index} of {info.count}"
     family = f" (family {info.family or 'unknown'})" if info.backend == "npu" else ""
     sizes = f"{format_bytes(info.memory_bytes)} of memory, {format_bytes(info.l2_bytes)} of last-level cache"
-    yield Finding("device", "ok", f"{name}: {info.soc}{family}, {sizes}")
+    yield Diagnosis("device", "ok", f"{name}: {info.soc}{family}, {sizes}")
     if info.backend == "npu":
         versions = info.versions
         together = (
             f"torch_npu {versions['torch_npu']} opened the card on CANN {versions['cann'] or 'unknown'}"
         )
-        yield Finding("driver", "ok", f"{versions['driver'] or 'version unknown'}; {together}")
+        yield Diagnosis("driver", "ok", f"{versions['driver'] or 'version unknown'}; {together}")
         yield from _check_libraries(ready)
     yield from _check_health(ready)

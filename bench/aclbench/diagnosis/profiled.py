@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from aclbench.diagnosis.agreement import AGREE, AGREE_US, REPORT, SEE_ABOVE
-from aclbench.model import Finding
+from aclbench.model import Diagnosis
 from aclbench.socs import MIX_RANGE_US, is_mix
 from aclbench.store.schema import PIPES, Row
 from aclbench.units import plural, significant
@@ -76,10 +76,10 @@ def _remedy(apart: Sequence[Beside], backend: str) -> str:
     return f"device_us holds {'more' if above else 'less'} than the kernels' time; {REPORT}"
 
 
-def against_profiler(check: str, times: Iterable[Beside], backend: str) -> Finding:
+def against_profiler(check: str, times: Iterable[Beside], backend: str) -> Diagnosis:
     every = list(times)
     if not (seen := [one for one in every if one.excess_us is not None]):
-        return Finding.unanswered(check, "no case was both timed and profiled", SEE_ABOVE)
+        return Diagnosis.unanswered(check, "no case was both timed and profiled", SEE_ABOVE)
     apart = [one for one in seen if one.excess_us]
     detail = f"{len(seen) - len(apart)} of {plural(len(seen), 'case')} agree with the profiler's kernel times"
     if ratios := [one.device_us / one.profiler_us for one in seen if one.profiler_us]:
@@ -87,9 +87,9 @@ def against_profiler(check: str, times: Iterable[Beside], backend: str) -> Findi
     if len(seen) < len(every):
         detail += f"; {len(every) - len(seen)} more were not profiled"
     if not apart:
-        return Finding(check, "ok", detail)
+        return Diagnosis(check, "ok", detail)
     worst = max(apart, key=lambda one: abs(one.excess_us or 0) / max(one.device_us, one.profiler_us or 0))
     ours, theirs = significant(worst.device_us), significant(worst.profiler_us or 0)
     detail += f"; furthest apart is {worst.case_id}, at {ours} us against {theirs}"
     stray = backend == "cpu" or len(apart) <= _STRAY_SHARE * len(seen)
-    return Finding(check, "warning" if stray else "problem", detail, _remedy(apart, backend))
+    return Diagnosis(check, "warning" if stray else "problem", detail, _remedy(apart, backend))

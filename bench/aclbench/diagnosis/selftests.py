@@ -20,7 +20,7 @@ from aclbench.measure.sequence import Filler
 from aclbench.measure.stoprule import is_noisy
 from aclbench.measure.streambench import MOST_LAUNCHES, StreamBench
 from aclbench.measure.verify import mismatch
-from aclbench.model import FILLERS, Finding, Sample
+from aclbench.model import FILLERS, Diagnosis, Sample
 from aclbench.ops.calls import make_case, resolve
 from aclbench.stats import estimate
 from aclbench.units import format_bytes, plural
@@ -59,10 +59,10 @@ def _in_turn(*ways: Callable[[], float]) -> list[float]:
 
 def _agreement(
     check: str, times: Sequence[float], detail: str, remedy: str, level: str = "problem"
-) -> Finding:
+) -> Diagnosis:
     if agree(*times):
-        return Finding(check, "ok", detail)
-    return Finding(check, level, detail, remedy)
+        return Diagnosis(check, "ok", detail)
+    return Diagnosis(check, level, detail, remedy)
 
 
 def _device_us(bench: StreamBench, launches: int) -> float:
@@ -77,7 +77,7 @@ def _rounds(backend: Backend, bench: Bench, count: int) -> list[float]:
     return times
 
 
-def _event_pair(device: StreamDevice, op: str) -> Finding:
+def _event_pair(device: StreamDevice, op: str) -> Diagnosis:
     pair_us = device.line.empty_pair_us
     detail = f"an empty pair on a busy stream takes {pair_us:.2f} us, which is taken off each sample"
     # Readings differ by whole ticks, and the host's own jitter makes those of an idle stream differ.
@@ -85,13 +85,13 @@ def _event_pair(device: StreamDevice, op: str) -> Finding:
     if steps := [later - earlier for earlier, later in pairwise(readings)]:
         detail += f"; events resolve {min(steps):.3f} us or less"
     if 0 <= pair_us <= 10:
-        return Finding("event pair", "ok", detail)
-    return Finding(
+        return Diagnosis("event pair", "ok", detail)
+    return Diagnosis(
         "event pair", "warning", detail, "its noise will swamp kernels of a few us; measure larger sizes"
     )
 
 
-def _launch_count(device: StreamDevice, op: str) -> Finding:
+def _launch_count(device: StreamDevice, op: str) -> Diagnosis:
     counts = (MOST_LAUNCHES // 4, MOST_LAUNCHES // 2, MOST_LAUNCHES)
     with _probe(device, op, 2**15, "warm") as bench:
         times = _in_turn(*(partial(_device_us, bench, count) for count in counts))
@@ -100,7 +100,7 @@ def _launch_count(device: StreamDevice, op: str) -> Finding:
     return _agreement("launch count", times, f"a small {op} takes {told} launches a sample", remedy)
 
 
-def _host_delay(device: StreamDevice, op: str) -> Finding:
+def _host_delay(device: StreamDevice, op: str) -> Diagnosis:
     with _probe(device, op, 2**15, "warm") as bench:
         times = [
             statistics.median(bench.sample(0, 8, between).device_us for _ in range(_REPEATS))
@@ -110,21 +110,21 @@ def _host_delay(device: StreamDevice, op: str) -> Finding:
     return _agreement("host delay", times, detail, _LEAK)
 
 
-def judge_stalls(quiet_us: float, stalled: Sequence[Sample]) -> Finding:
+def judge_stalls(quiet_us: float, stalled: Sequence[Sample]) -> Diagnosis:
     """Every sample that was taken for clean is judged, since a median would hide the few that are not."""
     clean = [sample.device_us for sample in stalled if not sample.host_bound]
     stalls = f"when the host stalls for {_STALL_S * 1000:g} ms after {_STALL_SHARE:.0%} of its launches"
     if not clean:
-        return Finding("host stall", "problem", f"no sample is free of host time {stalls}", _LEAK)
+        return Diagnosis("host stall", "problem", f"no sample is free of host time {stalls}", _LEAK)
     # A stall in a sample adds this much to each launch at least, if a quarter of it outlasts the filler.
     leaked = sum(us > quiet_us + _STALL_S * 1e6 / MOST_LAUNCHES / 4 for us in clean)
     detail = f"{quiet_us:.2f} us, and at most {max(clean):.2f} us in {plural(len(clean), 'sample')} {stalls}"
     if leaked:
-        return Finding("host stall", "problem", f"{detail}; {leaked} of them hold a stall", _LEAK)
-    return Finding("host stall", "ok", detail)
+        return Diagnosis("host stall", "problem", f"{detail}; {leaked} of them hold a stall", _LEAK)
+    return Diagnosis("host stall", "ok", detail)
 
 
-def _host_stall(device: StreamDevice, op: str) -> Finding:
+def _host_stall(device: StreamDevice, op: str) -> Diagnosis:
     chance = random.Random(0)
 
     def stall() -> None:
@@ -136,7 +136,7 @@ def _host_stall(device: StreamDevice, op: str) -> Finding:
         return judge_stalls(quiet_us, [bench.sample(0, MOST_LAUNCHES, stall) for _ in range(2 * _REPEATS)])
 
 
-def _fillers(device: StreamDevice, op: str) -> Finding:
+def _fillers(device: StreamDevice, op: str) -> Diagnosis:
     line, size = device.line, device.info.l2_bytes // 4
     own = line.filler
     fill, read = (own if own.kind == kind else Filler(kind, own.size, line.device) for kind in FILLERS)
@@ -144,7 +144,7 @@ def _fillers(device: StreamDevice, op: str) -> Finding:
         read.queue(1)
     except RuntimeError as error:
         why = f"torch cannot sum on this device ({first_line(error)})"
-        return Finding.unanswered("filler", why, "install the whole kernels package, or keep --filler fill")
+        return Diagnosis.unanswered("filler", why, "install the whole kernels package, or keep --filler fill")
     bench: StreamBench
     with _probe(device, op, size, "cold") as bench:
 
@@ -168,32 +168,32 @@ def _fillers(device: StreamDevice, op: str) -> Finding:
     )
 
 
-def _under_the_roof(backend: Backend, op: str, roof_gbps: float | None) -> Finding:
+def _under_the_roof(backend: Backend, op: str, roof_gbps: float | None) -> Diagnosis:
     """Small enough for L2, so that it would beat the roof if it were not cold."""
     size = backend.info.l2_bytes // 4
     with _probe(backend, op, size, "cold") as bench:
         gbps = size / statistics.median(_rounds(backend, bench, 9)) / 1000
     detail = f"a cold {op} of {format_bytes(size)} moves {gbps:,.1f} GB/s"
     if roof_gbps is None:
-        return Finding(
+        return Diagnosis(
             "cold cache", "warning", f"{detail}; no roof was measured", "free memory on the device"
         )
     detail += f", {gbps / roof_gbps:.0%} of a large copy's {roof_gbps:,.1f}"
     if gbps <= (1 + AGREE) * roof_gbps:
-        return Finding("cold cache", "ok", detail)
+        return Diagnosis("cold cache", "ok", detail)
     remedy = (
         "some data comes from the cache or stays there, so trust cold bandwidth only at sizes well above it"
     )
-    return Finding("cold cache", "warning", detail, remedy)
+    return Diagnosis("cold cache", "warning", detail, remedy)
 
 
-def _steadiness(backend: Backend, op: str) -> Finding:
+def _steadiness(backend: Backend, op: str) -> Diagnosis:
     with _probe(backend, op, 2**19, "warm") as bench:
         level = estimate(_rounds(backend, bench, 41))
     detail = f"41 rounds of {op} give {level.value:.2f} us +-{level.half_width:.2f}"
     if is_noisy(level):
-        return Finding("steadiness", "warning", detail, "stop other work on the host and the device")
-    return Finding("steadiness", "ok", detail)
+        return Diagnosis("steadiness", "warning", detail, "stop other work on the host and the device")
+    return Diagnosis("steadiness", "ok", detail)
 
 
 _OF_STREAMS = {
@@ -208,8 +208,8 @@ _OF_STREAMS = {
 class SelfTests:
     """The experiments by name, so that one that fails or ends the process costs only its own finding."""
 
-    def __init__(self, backend: Backend, roof_gbps: float | None) -> None:
-        self._backend, self._roof_gbps = backend, roof_gbps
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
     @cached_property
     def _operator(self) -> tuple[str | None, list[CaseFailure]]:
@@ -223,28 +223,28 @@ class SelfTests:
                 failures.append(failure)
         return None, failures
 
-    def _findings(self, check: str) -> Iterator[Finding]:
+    def _findings(self, check: str) -> Iterator[Diagnosis]:
         backend, (op, failures) = self._backend, self._operator
         for failure in failures if check == "operator" else ():
             if op is None or failure.status != "unsupported":
                 remedy = "check that the kernels package fits this SoC and CANN"
-                yield Finding(check, "problem", failure.reason, remedy)
+                yield Diagnosis(check, "problem", failure.reason, remedy)
         if op is None:
             return
         if check == "operator":
-            yield Finding(check, "ok", f"{op} runs and agrees with the CPU reference")
+            yield Diagnosis(check, "ok", f"{op} runs and agrees with the CPU reference")
         elif check == "cold cache":
-            yield _under_the_roof(backend, op, self._roof_gbps)
+            yield _under_the_roof(backend, op, backend.copy_gbps())
         elif check == "steadiness":
             yield _steadiness(backend, op)
         elif isinstance(backend, StreamDevice):
             yield _OF_STREAMS[check](backend, op)
 
-    def run(self, check: str) -> Iterator[Finding]:
+    def run(self, check: str) -> Iterator[Diagnosis]:
         try:
             yield from self._findings(check)
         except CaseFailure as failure:
-            yield Finding.unanswered(check, failure.reason, REPORT, "problem")
+            yield Diagnosis.unanswered(check, failure.reason, REPORT, "problem")
         except NoRoom as lack:
             why = f"it needs {format_bytes(lack.needed_bytes)}, which is not free"
-            yield Finding.unanswered(check, why, "free memory on the device")
+            yield Diagnosis.unanswered(check, why, "free memory on the device")

@@ -13,7 +13,7 @@ from aclbench.diagnosis.ladder import usual_dtype
 from aclbench.diagnosis.profiled import Beside
 from aclbench.errors import DeviceError
 from aclbench.messages import Ready
-from aclbench.model import Finding
+from aclbench.model import Diagnosis
 from aclbench.options import Device, Options
 from aclbench.runner.supervisor import DeviceGone, Supervisor
 from aclbench.runner.watch import Watch
@@ -22,7 +22,7 @@ from aclbench.runner.watch import Watch
 @dataclass
 class Checkup:
     device: Device
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Diagnosis] = field(default_factory=list)
     ready: Ready | None = None  # unless the device cannot be opened
     times: list[Beside] = field(default_factory=list)
     archive: Path | None = None
@@ -41,7 +41,7 @@ class Checkup:
                 if "npu" in supervisor.passed_over and os.environ.get("ASCEND_HOME_PATH"):
                     detail, _, remedy = supervisor.passed_over["npu"].partition("; ")
                     self.findings.append(
-                        Finding("NPU", "problem", detail, remedy or "repair the CANN install")
+                        Diagnosis("NPU", "problem", detail, remedy or "repair the CANN install")
                     )
                 self.findings += checks.check_device(self.ready)
                 self.findings += supervisor.self_test()
@@ -52,10 +52,10 @@ class Checkup:
             detail, _, remedy = (
                 first.rpartition("; ") if "; " in first else (first, "", "check the driver and CANN")
             )
-            self.findings.append(Finding("device", "problem", "\n".join([detail, *last_words]), remedy))
+            self.findings.append(Diagnosis("device", "problem", "\n".join([detail, *last_words]), remedy))
         except DeviceGone as gone:
             self.findings.append(
-                Finding("self-test", "problem", str(gone), "check the card with `npu-smi info`")
+                Diagnosis("self-test", "problem", str(gone), "check the card with `npu-smi info`")
             )
         if supervisor.device.backend == "npu" and supervisor.count:  # else the error has said what was found
             self.findings += checks.check_visible_devices(os.environ, supervisor.count)

@@ -30,7 +30,7 @@ from aclbench.options import (
 from aclbench.runner.plan import why_absent, why_unsupported
 from aclbench.socs import parse_soc
 from aclbench.sweep.arguments import Named, build_sweep
-from aclbench.sweep.expand import expand, step_size
+from aclbench.sweep.expand import expand, planned_steps
 from aclbench.sweep.shards import Shard, parse_shard
 
 if TYPE_CHECKING:
@@ -104,8 +104,8 @@ class Request:
         """`interpreter` is where the user's Python is tried, if not in our own."""
         sweep = build_sweep(self.targets, self.flags, interpreter)
         cases, described = expand(sweep), {**asdict(sweep), "tries_undocumented": sweep.tries_undocumented}
-        if size := step_size(sweep):
-            described["step_size"] = size
+        if steps := planned_steps(sweep):
+            described["steps"] = list(map(asdict, steps))
         if self.shard is None:
             return Plan(cases, described)
         return Plan(list(filter(self.shard.holds, cases)), described, self.shard.describe(cases))
@@ -122,7 +122,7 @@ def make_request(
         targets=[
             t
             for given in targets
-            for t in ([given] if isinstance(given, str | os.PathLike | Benchmark) else given)
+            for t in ([given] if isinstance(given, str | os.PathLike | Benchmark | Mapping) else given)
         ],
         flags={flag.name: flags.get(flag.name) for flag in SWEEP_FLAGS},
         shard=None if shard is None else parse_shard(shard),

@@ -13,7 +13,7 @@ from aclbench.gate.arrays import close_gaps, count, is_ramp, smooth
 from aclbench.gate.noise import estimate_noise
 from aclbench.gate.timeline import Floats, Ints
 
-_LEAST_RUNS = 4  # two at each level
+LEAST_RUNS = 4  # two at each level
 _SPIKE = 3.0  # standard deviations from the running median
 _SETTLING = 4  # runs that a step may take to reach its level
 _CELLS_AT_ONCE = 50_000  # keeps the search's arrays in a core's cache
@@ -85,12 +85,12 @@ def change_points(logs: Floats, threshold: float) -> Iterator[ChangePoint]:
     """The significant changes of more than `threshold`, a share, in an array of runs by cases."""
     packed, runs = close_gaps(logs)
     counts = count(packed)
-    if not (counts >= _LEAST_RUNS).any():
+    if not (counts >= LEAST_RUNS).any():
         return
     noise, smoothed = estimate_noise(packed), smooth(packed)
     cleaned = np.where(np.abs(packed - smoothed) > _SPIKE * noise.sigma, smoothed, packed)
     low, high = np.fmin.reduce(cleaned, axis=0), np.fmax.reduce(cleaned, axis=0)
-    moving = np.flatnonzero((counts >= _LEAST_RUNS) & (high - low > math.log1p(threshold)))
+    moving = np.flatnonzero((counts >= LEAST_RUNS) & (high - low > math.log1p(threshold)))
     # Every run of every case is a chance for a false step. With few degrees of freedom, Student's tail
     # would ask more than any real step gives.
     score = math.sqrt(2 * math.log(counts.sum()) + 4)

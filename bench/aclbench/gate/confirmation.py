@@ -1,4 +1,4 @@
-"""Confirmations: a suspect is blamed only if a second measurement repeats the first."""
+"""Confirmations: a suspect is blamed only if a second measurement repeats the first, or a result was bad."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from aclbench.analysis.statuses import State
+from aclbench.analysis.statuses import BAD_RESULTS, State
 from aclbench.gate.timeline import METRICS, WORKSPACE, Timeline, relative
 
 # Scores are normal deviates. Chance gives 3 once in 740, and twice running too seldom to matter.
@@ -17,19 +17,20 @@ WORTH_REPEATING = 3.0
 
 
 class Second(NamedTuple):
-    state: int
+    state: State
     figures: dict[str, float]  # divided by the slowdown of a slow card
 
 
 def seconds(confirmations: Timeline) -> Iterator[tuple[str, Second]]:
     """By case id, oldest first."""
     ids = confirmations.cases["case_id"].tolist()
-    for run, case in np.argwhere(np.isin(confirmations.states, (State.PASSED, State.FAILED))).tolist():
+    telling = [state for state in State if state.timed or state.failed]
+    for run, case in np.argwhere(np.isin(confirmations.states, telling)).tolist():
         slowdown = confirmations.slow.get(run, {}).get(case, ("", 1.0))[1]
         figures = {
             m: confirmations.values[m][run, case] / (1 if m == WORKSPACE else slowdown) for m in METRICS
         }
-        yield ids[case], Second(int(confirmations.states[run, case]), figures)
+        yield ids[case], Second(State(confirmations.states[run, case]), figures)
 
 
 def is_suspect(frame: pd.DataFrame) -> pd.Series[bool]:
@@ -40,15 +41,13 @@ def is_suspect(frame: pd.DataFrame) -> pd.Series[bool]:
 
 def _revised(row: Mapping[Any, Any], second: Second, threshold: float) -> dict[str, Any]:
     if row["verdict"] == "broken":
-        if second.state == State.FAILED:
+        if second.state.failed or second.state.word == row["status"]:
             return {"confirmed": True}
-        return {
-            "verdict": "unsure",
-            "fails": False,
-            "confirmed": False,
-            "note": f"passed when run again; first {row['note']}",
-        }
-    if second.state == State.FAILED:
+        cleared = {} if State[row["status"].upper()] in BAD_RESULTS else {"verdict": "unsure", "fails": False}
+        return {**cleared, "confirmed": False, "note": f"passed when run again; first {row['note']}"}
+    if second.state == State.WRONG:
+        return {"verdict": "broken", "fails": True, "note": "wrong when measured again"}
+    if second.state.failed:
         return {"verdict": "regressed", "note": "it failed when measured again, which clears nothing"}
     figure = second.figures[row["metric"]]
     if math.isnan(figure):

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from aclbench.analysis.impls import IMPL_COLUMNS
+from aclbench.analysis.ratios import MOVED
 from aclbench.gate.changepoints import ChangePoint, change_points
 from aclbench.gate.timeline import CASE_COLUMNS, METRICS, Timeline, from_log, relative, to_log
 from aclbench.store.differences import likely_causes
+from aclbench.store.schema import records
 
 COLUMNS = [
     *("case_id", "metric", "run_id", "time", "before", "after", "change", "kind", "differences"),
-    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:-1], "filler", "sizes", *IMPL_COLUMNS),
+    *("backend", "soc", "source", "series", *CASE_COLUMNS[1:-1], "filler", "sizes", *IMPL_COLUMNS, "method"),
 ]
 
 
@@ -49,3 +51,22 @@ def changes_of(timeline: Timeline, threshold: float) -> pd.DataFrame:
     if not parts:
         return pd.DataFrame(columns=COLUMNS)
     return pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
+
+
+def with_verdicts(changes: pd.DataFrame, timeline: Timeline, verdicts: pd.DataFrame) -> pd.DataFrame:
+    """With what `check` finds in the last run, where that is too fresh to be a change point yet."""
+    times = {run.id: run.manifest.time for run in timeline.runs}
+    latest = {(row["case_id"], row["metric"]): row["after"] > row["before"] for row in records(changes)}
+    fresh = [
+        row
+        | timeline.key._asdict()
+        | {"run_id": row["since"], "time": times[row["since"]]}
+        | {"before": row["baseline"], "after": row["level"], "kind": "drift" if row["crept"] else "step"}
+        for row in records(verdicts[verdicts["verdict"].isin(MOVED) & verdicts["since"].notna()])
+        if latest.get((row["case_id"], row["metric"])) != (row["verdict"] == "regressed")
+    ]
+    more = pd.DataFrame(fresh, columns=COLUMNS)
+    parts = [
+        part.assign(time=pd.to_datetime(part["time"], utc=True)) for part in (changes, more) if len(part)
+    ]
+    return pd.concat(parts).sort_values("time", kind="stable", ignore_index=True) if fresh else changes

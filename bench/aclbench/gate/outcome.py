@@ -7,13 +7,16 @@ from functools import cached_property
 
 import pandas as pd
 
-from aclbench.analysis.impls import with_defaults
-from aclbench.analysis.statuses import Coverage
-from aclbench.analysis.step import Step, compared_steps
+from aclbench.analysis.sides import Side
+from aclbench.analysis.statuses import Coverage, state_of
+from aclbench.analysis.step import Step, steps_of
 from aclbench.gate.baseline import NEEDED
+from aclbench.gate.confirmation import is_suspect
 from aclbench.gate.timeline import DEVICE, Timeline
 from aclbench.gate.verdicts import GATES
+from aclbench.model import Filters
 from aclbench.store.reader import StoredRun
+from aclbench.store.schema import records
 from aclbench.units import plural
 
 
@@ -21,12 +24,14 @@ from aclbench.units import plural
 class Checked:
     timeline: Timeline
     rows: pd.DataFrame
+    outside: pd.DataFrame  # the failing rows that the filters hide
+    filters: Filters
     threshold: float  # a share
     gate: str
     confirmations: list[StoredRun]
     other_series: int  # earlier runs that are not comparable
     planned: int  # the chosen cases of which a time was expected
-    chosen: pd.DataFrame  # the run's own rows that the filters leave
+    chosen: Side  # the run's own rows that the filters leave
 
     @property
     def run(self) -> StoredRun:
@@ -37,6 +42,15 @@ class Checked:
         return self.rows[self.rows["metric"].isin(GATES[self.gate])]
 
     @cached_property
+    def shown(self) -> pd.DataFrame:
+        """Every night has a few noisy cases past the threshold; to list them would bury the others."""
+        rows, verdict = self.rows, self.rows["verdict"]
+        doubts = (is_suspect(rows) | rows["note"].notna()) & rows["metric"].isin(GATES[self.gate])
+        return rows[
+            ~verdict.isin(["unchanged", "new"]) & ((verdict != "unsure") | doubts | rows["confirmed"].notna())
+        ]
+
+    @cached_property
     def coverage(self) -> Coverage:
         run = self.run.manifest
         lacks = (run.stopped or "shards are missing") if run.merged and not run.complete else None
@@ -44,15 +58,20 @@ class Checked:
 
     @property
     def steps(self) -> list[Step]:
-        """Tonight's step against that of the baselines, both with tonight's calls."""
+        """Tonight's steps against those of the baselines, both with tonight's calls."""
         verdicts = self.rows.loc[self.rows["metric"] == DEVICE, ["case_id", "verdict", "baseline", "value"]]
-        cases = with_defaults(self.chosen).merge(verdicts, on="case_id", how="left")
-        if cases["baseline"].isna().all():
+        if verdicts["baseline"].isna().all() or not self.chosen.steps:
             return []
-        # A call that launches no kernel has no figure to judge, and is no gap in the step.
-        free = (cases["status"] == "ok") & (cases["device_us"] == 0) & cases["baseline"].isna()
-        cases.loc[free, ["baseline", "value"]] = 0.0
-        return compared_steps(cases, self.run.manifest, "baseline", "value")
+        judged, cases = {row["case_id"]: row for row in records(verdicts)}, []
+        for row in self.chosen.records:
+            own, state = judged.get(row["case_id"], {}), state_of(row)
+            times = {"base": own.get("baseline"), "new": own.get("value")}
+            # A call that launches no kernel has no figure to judge, and is no gap in the step.
+            if state.timed and row["device_us"] == 0 and times["base"] is None:
+                times = dict.fromkeys(times, 0.0)
+            why = "with no baseline" if state.timed else row["status"]
+            cases.append(row | times | {"verdict": own.get("verdict"), "why": why})
+        return steps_of(self.chosen.plans, cases, self.run.manifest)
 
     @property
     def exit_code(self) -> int:

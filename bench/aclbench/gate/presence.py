@@ -1,4 +1,4 @@
-"""Verdicts on cases that gave no figure tonight: broken, missing, or none at all."""
+"""Verdicts on cases that did not plainly pass tonight: broken, missing, or none at all."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclbench.analysis.statuses import State, meaning
-from aclbench.gate.timeline import Timeline
+from aclbench.gate.timeline import Mask, Timeline
 from aclbench.store.manifest import Manifest
 
+ACCEPTED_FAILURE = "an accepted failure"
 _REMEMBERED = 5  # runs of a sweep for which a case that left it is called missing
 
 
@@ -38,33 +39,36 @@ def _same_sweep(timeline: Timeline) -> list[int]:
     return [run for run in overlapping if _selection(timeline.runs[run].manifest) == selection][-_REMEMBERED:]
 
 
-def lapses(
-    timeline: Timeline, reasons: Mapping[int, str], accepted: Mapping[tuple[int, str, bool], int]
-) -> Iterator[Lapse]:
-    """`reasons` has tonight's status and reason by case.
+def _last(holds: Mask) -> int:
+    return int(np.flatnonzero(holds).max(initial=-1))
 
-    `accepted` has the last run in which a case's verdict was accepted, as one that fails or as one that does
-    not. A case that has ever passed is held to that, however long ago it was.
+
+def lapses(
+    timeline: Timeline, reasons: Mapping[int, str], accepted: Mapping[tuple[int, str], int]
+) -> Iterator[Lapse]:
+    """`reasons` has tonight's reason by case, and `accepted` the last run that accepted a case's state.
+
+    A case that has ever passed is held to that, however long ago it was.
     """
     states, last = timeline.states, len(timeline.runs) - 1
     peers, complete = _same_sweep(timeline), timeline.runs[-1].manifest.complete
-    recent = (states[peers] == State.PASSED).any(axis=0)
-    for case in np.flatnonzero(states[-1] != State.PASSED).tolist():
-        own, note = states[:, case], reasons.get(case, "the run has no row for it")
-        good = int(np.flatnonzero(own == State.PASSED).max(initial=-1))
-        said = meaning(State.PASSED if good >= 0 else State.ABSENT, own[-1])
+    recent = np.asarray((states[peers] <= State.IMPRECISE).any(axis=0))
+    for case in np.flatnonzero(states[-1] != State.OK).tolist():
+        own, now = states[:, case], State(states[-1, case])
+        good = _last(own == State.OK if now.timed else own <= State.IMPRECISE)
+        said, note = (
+            meaning(State.OK if good >= 0 else State.ABSENT, now),
+            reasons.get(case, "the run has no row for it"),
+        )
         assert said is not None
-        verdict, fails = said
-        if not fails and not (recent[case] and (complete or own[-1] != State.ABSENT)):
-            continue
-        if max(accepted.get((case, verdict, failing), -1) for failing in (fails, True)) > good:
-            if verdict == "broken":
-                yield Lapse(case, "unchanged", False, -1, -1, f"an accepted failure; {note}")
-        elif fails:
-            since = good + 1 + int((own[good + 1 :] == own[-1]).argmax())
-            if good >= 0:
-                yield Lapse(case, verdict, True, since, good, note)
-            else:
-                yield Lapse(case, verdict, True, since, max(since - 1, 0), f"has never passed; {note}")
-        else:
-            yield Lapse(case, verdict, False, next(run for run in (*peers, last) if run > good), good, note)
+        if now == State.CUT:
+            yield Lapse(case, *said, -1, -1, f"not judged; {note}")
+        elif accepted.get((case, now.word), -1) > good:
+            if now.failed or now == State.SKIPPED:
+                yield Lapse(case, "unchanged", False, -1, -1, f"{ACCEPTED_FAILURE}; {note}")
+        elif said.fails:
+            since = good + 1 + int((own[good + 1 :] == now).argmax())
+            previous = max(since - 1, 0) if good < 0 or State(own[since - 1]).failed else good
+            yield Lapse(case, *said, since, previous, note if good >= 0 else f"has never passed; {note}")
+        elif now == State.ABSENT and recent[case] and complete:
+            yield Lapse(case, *said, next(run for run in (*peers, last) if run > good), good, note)

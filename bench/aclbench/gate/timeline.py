@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from aclbench.analysis.curves import placed
 from aclbench.analysis.impls import IMPL_COLUMNS, with_defaults
-from aclbench.analysis.statuses import STATES, State
-from aclbench.model import FILLERS
-from aclbench.socs import canonical_soc
+from aclbench.analysis.scopes import Planned
+from aclbench.analysis.statuses import State, state_of
+from aclbench.store.differences import SeriesKey
 from aclbench.store.manifest import Damaged, Manifest
 from aclbench.store.reader import StoredRun
-from aclbench.store.schema import to_frame, to_table
+from aclbench.store.schema import Row, records, to_frame, to_table
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -34,32 +36,6 @@ _DESCRIBED = [*CASE_COLUMNS, *IMPL_COLUMNS, "source", "backend"]
 log = logging.getLogger(__name__)
 
 
-class SeriesKey(NamedTuple):
-    """What two runs must share to be compared. The host and the card are no part of it."""
-
-    backend: str | None
-    soc: str
-    source: str
-    method_version: int | None
-    series: str | None
-    filler: str | None  # None for the default, and on a CPU, which has no choice
-
-    @classmethod
-    def of(cls, run: Manifest) -> SeriesKey:
-        label, filler = run.labels.get("series") or None, run.settings.get("filler")
-        filler = None if filler == FILLERS[0] or run.backend == "cpu" else filler
-        return cls(run.backend, canonical_soc(run.soc), run.source, run.method_version, label, filler)
-
-    def __str__(self) -> str:
-        parts = (
-            self.soc + {"cpu": " (CPU)", "cuda": " (CUDA GPU)"}.get(self.backend or "", ""),
-            self.source != "measured" and f"imported from a {self.source}",
-            self.series and f"series {self.series}",
-            self.filler and f"filler {self.filler}",
-        )
-        return ", ".join(part for part in parts if part)
-
-
 @dataclass(frozen=True)
 class Timeline:
     key: SeriesKey
@@ -68,6 +44,27 @@ class Timeline:
     states: NDArray[np.int8]
     values: dict[str, Floats]  # by metric; NaN where there is no usable figure
     slow: dict[int, dict[int, tuple[str, float]]]  # run: case: the slow card it ran on, and its slowdown
+    unfiltered: Timeline | None = None
+
+    @cached_property
+    def places(self) -> dict[str, Row]:
+        """Every case of the series by its id, on its curve."""
+        if self.unfiltered:
+            return self.unfiltered.places
+        return {row["case_id"]: row for row in placed(list(records(self.cases)))}
+
+    @cached_property
+    def _plans(self) -> dict[tuple[bytes, bool], Planned]:
+        return {}
+
+    def planned(self, run: int, also: Collection[str] = ()) -> Planned:
+        """The cases of a run, with some that it may have lost. Most nights repeat the last."""
+        if self.unfiltered:
+            return self.unfiltered.planned(run, also)
+        present = (self.states[run] != State.ABSENT) | self.cases["case_id"].isin(also).to_numpy()
+        if (key := (present.tobytes(), self.runs[run].manifest.is_whole)) not in self._plans:
+            self._plans[key] = Planned(list(compress(self.places.values(), present)), key[1])
+        return self._plans[key]
 
     def trusted(self, metric: str) -> Floats:
         """The figures without the times that a slow card gave."""
@@ -85,6 +82,7 @@ class Timeline:
         moved = {int(old): new for new, old in enumerate(keep)}
         return replace(
             self,
+            unfiltered=self,
             cases=self.cases.iloc[keep].reset_index(drop=True),
             states=self.states[:, keep],
             values={metric: values[:, keep] for metric, values in self.values.items()},
@@ -109,9 +107,16 @@ def _slow_cards(manifest: Manifest) -> dict[str, float]:
     }
 
 
-def _states(status: pa.ChunkedArray) -> NDArray[np.int8]:
-    place = pc.index_in(status, pa.array(list(STATES))).fill_null(len(STATES)).to_numpy()
-    return np.array([*STATES.values(), State.SKIPPED], dtype=np.int8)[np.asarray(place, dtype=np.intp)]
+def _states(run: StoredRun, table: pa.Table) -> NDArray[np.int8]:
+    """Only the rare rows that are not plainly `ok` are read one by one."""
+    plain = pc.and_(
+        pc.equal(table["status"], "ok"),
+        pc.invert(pc.match_substring(table["flags"].fill_null(""), "imprecise")),
+    )
+    states = np.full(len(table), State.OK, dtype=np.int8)
+    if len(others := np.flatnonzero(~np.asarray(plain.fill_null(False)))):
+        states[others] = list(map(state_of, run.rows(["status", "flags", "reason"]).take(others).to_pylist()))
+    return states
 
 
 def _usable(table: pa.Table, metric: str, passed: Mask) -> Floats:
@@ -148,8 +153,8 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
     for run in runs:
         cards = _slow_cards(run.manifest)
         try:
-            table = run.rows(["case_id", "status", *METRICS, *(["host", "device"] if cards else [])])
-            where = columns.of(run, table["case_id"])
+            table = run.rows(["case_id", "status", "flags", *METRICS, *(["host", "device"] if cards else [])])
+            where, state = columns.of(run, table["case_id"]), _states(run, table)
         except Damaged as error:
             if run is needed:
                 raise
@@ -158,10 +163,9 @@ def read_timeline(key: SeriesKey, runs: Sequence[StoredRun], needed: StoredRun |
         if cards:
             on = zip(table["host"].to_pylist(), table["device"].to_pylist(), strict=True)
             names = (f"{host}:{index}" if host else str(index) for host, index in on)
-            placed = zip(where.tolist(), names, strict=True)
-            slow[len(kept)] = {case: (card, cards[card]) for case, card in placed if card in cards}
-        state = _states(table["status"])
-        parts.append((where, state, [_usable(table, metric, state == State.PASSED) for metric in METRICS]))
+            each = zip(where.tolist(), names, strict=True)
+            slow[len(kept)] = {case: (card, cards[card]) for case, card in each if card in cards}
+        parts.append((where, state, [_usable(table, metric, state <= State.IMPRECISE) for metric in METRICS]))
         kept.append(run)
     shape = len(kept), len(columns.known)
     states = np.full(shape, State.ABSENT, dtype=np.int8)

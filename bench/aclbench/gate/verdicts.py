@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from aclbench.analysis.impls import IMPL_COLUMNS
-from aclbench.analysis.statuses import State
+from aclbench.analysis.statuses import State, state_of
 from aclbench.gate.baseline import NEEDED, Reset
 from aclbench.gate.confirmation import Second, confirm
 from aclbench.gate.metric import FALSE_ALARMS, judge
-from aclbench.gate.presence import lapses
+from aclbench.gate.presence import Lapse, lapses
 from aclbench.gate.timeline import (
     CASE_COLUMNS,
     DEVICE,
@@ -28,13 +28,14 @@ from aclbench.gate.timeline import (
 )
 from aclbench.store.accepted import Acceptance, Accepted
 from aclbench.store.differences import likely_causes
+from aclbench.store.schema import Row
 
 GATES = {"device": (DEVICE,), "host": HOST, "all": METRICS}
 VERDICTS = ("broken", "regressed", "missing", "improved", "unsure", "new", "unchanged")
 COLUMNS = [
     *("case_id", "metric", "verdict", "change", "since", "fails", "note", "differences"),
     *("baseline", "value", "second", "confirmed", "level", "level_runs", "earlier_runs", "noise", "score"),
-    *("lasting", "crept", "slow_card", "run_id", *CASE_COLUMNS[1:], *IMPL_COLUMNS),
+    *("lasting", "crept", "slow_card", "run_id", *CASE_COLUMNS[1:], *IMPL_COLUMNS, "status"),
 ]
 _TYPES = {
     **dict.fromkeys(("change", "baseline", "value", "second", "level", "noise", "score"), "float64"),
@@ -83,7 +84,7 @@ def _metric_rows(timeline: Timeline, metric: str, threshold: float, taken: Seque
     verdict, note = found.verdict.copy(), np.full(len(value), None, dtype=object)
     baseline, level = from_log(found.baseline, metric), from_log(found.level, metric)
     change, since = relative(baseline, level), found.since.copy()
-    new, passed = verdict == "new", timeline.states[-1] == State.PASSED
+    new, passed = verdict == "new", timeline.states[-1] <= State.IMPRECISE
     note[new] = [f"{runs} of the {NEEDED} earlier runs needed" for runs in found.earlier_runs[new].tolist()]
     note[found.crept] = "crept there over many runs"
     note[np.isnan(value)] = "the run has no usable figure"
@@ -118,15 +119,29 @@ def _metric_rows(timeline: Timeline, metric: str, threshold: float, taken: Seque
     return rows.iloc[np.flatnonzero(passed & (~np.isnan(value) | ~new | (metric == DEVICE)))]
 
 
+def _reason(row: Row) -> str:
+    lines = (row["reason"] or "").split("\n")
+    if row["status"] == "ok":
+        return next((line for line in lines if line.startswith("imprecise: ")), "imprecise")
+    return ": ".join(filter(None, (row["status"], row["reason"])))
+
+
 def _lapse_rows(timeline: Timeline, taken: Sequence[Taken]) -> pd.DataFrame:
     columns = {case_id: case for case, case_id in enumerate(timeline.cases["case_id"].tolist())}
     reasons = {
-        columns[row["case_id"]]: ": ".join(filter(None, (row["status"], row["reason"])))
-        for row in timeline.runs[-1].rows(["case_id", "status", "reason"]).to_pylist()
-        if row["status"] != "ok" and row["case_id"] in columns
+        columns[row["case_id"]]: _reason(row)
+        for row in timeline.runs[-1].rows(["case_id", "status", "flags", "reason"]).to_pylist()
+        if state_of(row) != State.OK and row["case_id"] in columns
     }
-    accepted = {(case, finding.verdict, finding.fails): run for run, case, finding in taken}
-    return pd.DataFrame(list(lapses(timeline, reasons, accepted))).assign(metric=DEVICE)
+    # One that names no status is of that which the case had in the accepted run.
+    accepted = {
+        (case, f.status or State(timeline.states[run, case]).word): run
+        for run, case, f in taken
+        if run >= 0 or f.status
+    }
+    return pd.DataFrame(list(lapses(timeline, reasons, accepted)), columns=list(Lapse._fields)).assign(
+        metric=DEVICE
+    )
 
 
 def verdicts_of(
@@ -139,8 +154,16 @@ def verdicts_of(
     """In the order of the cases. `threshold` is a share; `again` has the second measurements by case id."""
     runs, taken = timeline.runs, list(_taken(timeline, acceptances))
     measured = [m for m in METRICS if m == DEVICE or not np.isnan(timeline.values[m]).all()]
-    parts = [*(_metric_rows(timeline, m, threshold, taken) for m in measured), _lapse_rows(timeline, taken)]
+    device, *others = (_metric_rows(timeline, m, threshold, taken) for m in measured)
+    # An imprecise case keeps its figures, and its lapse takes the place of the verdict on them.
+    lapsed = (
+        _lapse_rows(timeline, taken)
+        .astype({"case": int})
+        .merge(device[["case", "baseline", "value", "earlier_runs"]], "left")
+    )
+    parts = [device[~device["case"].isin(lapsed["case"])], lapsed, *others]
     frame = pd.concat([part for part in parts if len(part)] or parts[:1])
+    frame["status"] = [State(state).word for state in timeline.states[-1, frame["case"]].tolist()]
     frame = frame.sort_values("case", kind="stable", ignore_index=True).join(timeline.cases, on="case")
 
     @cache

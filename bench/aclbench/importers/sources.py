@@ -14,7 +14,7 @@ from aclbench.importers.profile.otherfiles import refuse_other_folder, refuse_tt
 from aclbench.importers.profile.runs import profile_run
 from aclbench.importers.storage import ImportedRun
 from aclbench.importers.table.runs import read_timings
-from aclbench.importers.table.text import EXPECTED
+from aclbench.importers.table.text import EXPECTED, read_table
 from aclbench.importers.tensorcast import tables_at, tables_run
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
@@ -42,5 +42,5 @@ def read_path(
         runs, captures = [], [capture]
     else:
         refuse_ttk_results(path)
-        return read_timings(path, soc, encoding)
+        return read_timings(read_table(path, encoding), soc)
     return runs + [profile_run(read_profile(capture, on_progress, encoding), soc) for capture in captures]

@@ -15,12 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from aclbench.errors import InputError
 from aclbench.importers.profile import repeats
+from aclbench.ops.catalogue import BUILT_IN
 from aclbench.socs import FAMILIES, SOCS, derived_tflops, family_of
 from aclbench.store import drafts
 from aclbench.store.manifest import Damaged, Manifest, compute_roofs, now
 from aclbench.store.reader import Store, StoredRun
-from aclbench.store.schema import SAMPLES, Row, to_table
+from aclbench.store.schema import ROWS, SAMPLES, Row, to_table
 from aclbench.store.writer import (
     SAMPLES_FILE,
     require_writable,
@@ -30,6 +32,7 @@ from aclbench.store.writer import (
     write_tables,
     writing_to,
 )
+from aclbench.sweep.ids import case_of_row
 
 log = logging.getLogger(__name__)
 
@@ -181,6 +184,33 @@ def _settle_repeats(profiles: Sequence[ImportedRun], store: Store) -> tuple[list
     return new, moves
 
 
+def _respelled(rows: Iterable[Row]) -> list[str]:
+    """What a table gave, with its cases as today's catalogue spells them."""
+    given = ("status", "device_us", "query_us", "launch_us", "calls")
+
+    def case_id(row: Row) -> str:
+        with suppress(InputError):
+            return case_of_row(dict.fromkeys(ROWS.names) | row, BUILT_IN).id
+        return str(row["case_id"])
+
+    return sorted(str([case_id(row), *map(row.get, given)]) for row in rows)
+
+
+def _adopt_same_table(imported: ImportedRun, store: Store) -> bool:
+    """A table's run is named for its cases' ids, and those change when an operator joins the catalogue."""
+    own, name = imported.manifest, imported.manifest.run_id.rpartition("-")[0]
+    if imported.files or own.source != "table" or own.import_note("run_id"):
+        return False
+    for run in store.runs:
+        alike = run.id.rpartition("-")[0] == name and run.manifest.cases == len(imported.rows)
+        with suppress(Damaged):
+            rows = _rows(run) if alike else imported.rows
+            if _figures(rows) != _figures(imported.rows) and _respelled(rows) == _respelled(imported.rows):
+                _adopt(imported, run.manifest)
+                return True
+    return False
+
+
 def _write(move: _Move, folder: Path) -> None:
     """A repaired run keeps its manifest, with the labels that it was given here, and its good samples."""
     imported, samples = move.imported, to_table([], SAMPLES)
@@ -236,6 +266,8 @@ def store_all(runs: Sequence[ImportedRun], store: Store) -> list[bool]:
             run_id = imported.manifest.run_id
             if run_id in moves:
                 _is_among(imported, moves[run_id].imported.rows)
+            elif run_id not in stored and _adopt_same_table(imported, store):
+                continue
             elif move := _move_of(imported, stored.get(run_id), store):
                 moves[run_id] = move
         if moves:

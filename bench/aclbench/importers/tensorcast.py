@@ -31,7 +31,7 @@ from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.sizes import Template
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest, now, slug
-from aclbench.store.roofs import is_product
+from aclbench.store.roofs import names_a_product
 from aclbench.store.rows import make_row
 from aclbench.textfile import read_bytes
 from aclbench.units import and_more, plural
@@ -142,7 +142,12 @@ def _read(paths: Sequence[Path], encoding: str | None) -> list[_Entry]:
 def _as_stored(case: Case, signature: Signature) -> Case:
     """TensorCast has a plain weight as N x K, which the shapes of a square one do not show."""
     weight = signature.inputs[1].shape or () if len(signature.inputs) > 1 else ()
-    if is_product(case.op) and case.layout == "contiguous" and len(weight) == 2 and weight[0] == weight[1]:
+    if (
+        names_a_product(case.op)
+        and case.layout == "contiguous"
+        and len(weight) == 2
+        and weight[0] == weight[1]
+    ):
         before = max(1, len(case.shapes) - 1)
         return replace(case, layout="+".join([*["contiguous"] * before, "transposed"]))
     return case

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from aclbench.dtypes import DTYPES
 from aclbench.measure.block import Block, Member
-from aclbench.measure.check import Check, Curve, Source, passes_in_torch
+from aclbench.measure.check import Check, DrawTurns, Source, passes_in_torch
 from aclbench.measure.data import changeable, make_storages, padded_bytes, view, why_too_old
 from aclbench.measure.draws import TIMED, Draw
 from aclbench.measure.hostmemory import available_bytes
@@ -62,7 +62,7 @@ class Measurer:
         self.block = Block(backend, beacon, random.Random(options.seed))
         self._free_bytes = 0
         self._workloads: dict[object, Workload] = {}  # only the latest
-        self._curves: dict[object, Curve] = defaultdict(Curve)
+        self._curves: dict[object, DrawTurns] = defaultdict(DrawTurns)
         self._own_references: set[Case] = set()
 
     def _call(self, case: Case) -> tuple[Call, Source]:

@@ -37,8 +37,8 @@ _TRIALS, _REMEMBERS, _REMEMBERS_US = 5, 2, 50
 
 
 @dataclass
-class Curve:
-    """The cases that differ only in size. They share the extreme draws."""
+class DrawTurns:
+    """How the cases that differ only in size share the extreme draws."""
 
     complete_at: int = 0
     """The size at which all were made."""
@@ -105,7 +105,7 @@ class Check:
         bench: Inspected,
         source: Source,
         control: Callable[[Draw, Scrutiny], bool],
-        curve: Curve,
+        curve: DrawTurns,
     ) -> None:
         self._call, self._bench = call, bench
         self._source, self._control, self._curve = source, control, curve

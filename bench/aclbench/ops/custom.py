@@ -142,6 +142,7 @@ def build(definition: Definition) -> Operator:
         dtypes=tuple(definition["dtypes"]),
         torch=definition["reference"],
         flops=flops if description.flops else None,
+        product=definition.get("product", "flops" in definition),
         slack=lambda call: definition["tolerance"],
         definition=definition,
         **(_stated if "tensors" in definition else _dense)(definition, description),
@@ -169,6 +170,7 @@ def _of_benchmark(code: Code, declared: Declared) -> Operator:
         eager=None,
         geometry=Geometry(named=_named_sizes(None, declared["sizes"])),
         benchmark=code,
+        product=declared.get("has_flops", False),
         arguments=arguments,
     )
 

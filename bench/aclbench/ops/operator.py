@@ -91,6 +91,8 @@ class Operator:
     unread: Callable[[Values], tuple[str, ...]] = lambda values: ()
     """Inputs that the kernel has no need to read, such as the destination of a copy."""
     flops: Callable[[Call], int] | None = None
+    product: bool = False
+    """Whether the cube units do its arithmetic, so that the compute roof limits it too."""
 
     documented: tuple[str, ...] = ()
     """The SoC families on which its dtypes are established from the vendor's source and API page."""

@@ -15,7 +15,7 @@ from aclbench.plots.canvas import name_axis, width_of
 from aclbench.plots.series import X_TITLE, Sheet, roof_of
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.schema import Row
-from aclbench.units import format_bytes
+from aclbench.units import count_label, format_bytes
 
 TICK_WIDTH = 0.58  # inches
 _PHASES = {
@@ -33,7 +33,7 @@ class Point(NamedTuple):
 
 
 def _size_label(zero: float | None, x: float) -> str:
-    return "0" if x == zero else style.count_label(x)
+    return "0" if x == zero else count_label(x)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
 
 
 def _rate(row: Row) -> Point | None:
-    x = row["x"] if row["setting"].axis.name else row["bytes"]
+    x = row["x"] if row["curve"].axis.name else row["bytes"]
     if not (row["gbps"] and x) or (row["bytes"] or 0) <= 0:
         return None
     times = row["device_hi_us"], row["device_lo_us"]

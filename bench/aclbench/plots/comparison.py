@@ -8,6 +8,7 @@ from dataclasses import replace
 from matplotlib.figure import Figure
 
 from aclbench.analysis.sides import Side
+from aclbench.plots import steps
 from aclbench.plots.canvas import numbered
 from aclbench.plots.charts import BANDWIDTH, latency
 from aclbench.plots.overlays import overlay
@@ -40,4 +41,5 @@ def draw_sides(
     sides: Sequence[Side], most_pages: int | None = None, x: str | None = None
 ) -> dict[str, Figure]:
     each = zip(sides, sheets_of_each((side.rows for side in sides), x), strict=True)
-    return draw({side.name: sheet for side, own in each for sheet in own}, most_pages)
+    figures = draw({side.name: sheet for side, own in each for sheet in own}, most_pages)
+    return figures and steps.draw(sides, x) | figures

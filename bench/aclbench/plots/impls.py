@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from aclbench.analysis.ratios import distance
 from aclbench.plots import dots, marks, style
 from aclbench.plots.canvas import canvas, name_panel, numbered, page_title
 from aclbench.plots.charts import Chart, Point, latency
 from aclbench.plots.coinciding import reveal
-from aclbench.plots.order import distance
 from aclbench.plots.series import ImplSeries, Sheet, impl_series, run_ids
 from aclbench.units import and_more, plural, ratio_text
 
@@ -43,7 +43,7 @@ def _ratios(chart: Chart, series: ImplSeries, impl: str) -> list[Point | None]:
     both = zip(series.cases, _times(chart, series, series.impls[0]), _times(chart, series, impl), strict=True)
     return [
         Point(new.x, ratio.value, ratio.interval, base.flags + new.flags)
-        if base and new and (ratio := case.ratio(impl))
+        if base and new and (ratio := case.ratio(impl)) and not ratio.unchecked
         else None
         for case, base, new in both
     ]
@@ -77,13 +77,17 @@ def _entry(chart: Chart, series: ImplSeries) -> dots.Entry:
     """Of a series of one case."""
     (case,), (base, *others) = series.cases, series.impls
     points = {impl: point for impl in series.impls for point in _times(chart, series, impl) if point}
-    ratios = (f"{impl} {ratio_text(ratio.value)}" for impl in others if (ratio := case.ratio(impl)))
+    ratios = (
+        f"{impl} {ratio_text(ratio.value)}"
+        for impl in others
+        if (ratio := case.ratio(impl)) and not ratio.unchecked
+    )
     text = ", ".join(ratios)
     return dots.Entry(case.id, style.fit(f"over {base}: {text}", 3, 8.5) if text else "", points)
 
 
 def _figures(sheet: Sheet) -> Iterator[Figure]:
-    found = [one for one in impl_series(sheet.rows) if one.timed and None not in one.xs]
+    found = [one for one in impl_series(sheet.rows) if one.timed]
     impls = dict.fromkeys(impl for one in found for impl in one.impls)
     looks = {impl: marks.nth_look(place) for place, impl in enumerate(impls)}
     timed = [row for one in found for row in one.timed]

@@ -12,9 +12,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from aclbench.analysis.curves import Curve, Variant
 from aclbench.plots import style
 from aclbench.plots.charts import Point
-from aclbench.plots.series import Series, Sheet, Variant, roof_of
+from aclbench.plots.series import Sheet, roof_of
 
 # Pale and behind the data, since a busy host gets most of its rows flagged.
 _HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
@@ -81,7 +82,7 @@ def interval_keys(points: Sequence[Point]) -> list[Line2D]:
     return [key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10)]
 
 
-def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str) -> None:
+def draw_series(axes: Axes, series: Curve, points: Sequence[Point], marker: str) -> None:
     colour = style.dtype_colour(series.dtype)
     draw_intervals(axes, points, colour)
     look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
@@ -91,7 +92,7 @@ def draw_series(axes: Axes, series: Series, points: Sequence[Point], marker: str
 
 
 def legends(
-    series: Sequence[Series], points: Sequence[Point], markers: Mapping[Variant, str]
+    series: Sequence[Curve], points: Sequence[Point], markers: Mapping[Variant, str]
 ) -> list[list[Line2D]]:
     """A legend each for the colours, the markers and the remaining marks that a page uses."""
     dtypes = sorted({one.dtype for one in series}, key=style.dtype_order)

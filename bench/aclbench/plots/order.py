@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from aclbench.analysis.ratios import distance
 from aclbench.plots.series import Sheet
 from aclbench.store.schema import Row
 
@@ -20,11 +20,6 @@ def total_us(rows: Iterable[Row]) -> float:
 def heaviest_first(groups: Mapping[K, Sequence[Row]]) -> list[K]:
     """Without calls they stay as they are, which is the sweep's order."""
     return sorted(groups, key=lambda key: -total_us(groups[key]))
-
-
-def distance(ratio: float) -> float:
-    """Half the time is as far from the same as twice the time."""
-    return abs(math.log(ratio))
 
 
 def most_different_first(groups: Mapping[K, Sequence[Row]], sheets: Sequence[Sheet]) -> list[K]:

@@ -16,7 +16,7 @@ from aclbench.plots.canvas import canvas, name_panel, page_title
 from aclbench.plots.charts import Chart
 from aclbench.plots.coinciding import reveal
 from aclbench.plots.order import most_different_first
-from aclbench.plots.series import Sheet, origins, roof_of, series_of
+from aclbench.plots.series import Sheet, in_order, origins, roof_of
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 from aclbench.units import plural
@@ -30,9 +30,9 @@ def _panel(row: Row) -> tuple[str, str, str, str]:
 
     Lines tell SoCs apart here, so each value of the other named sizes has a panel.
     """
-    op, variant, dtype, _, axis = row["setting"]
+    op, variant, dtype, _, axis, *_ = row["curve"]
     others = (
-        "broadcast" if "+" in (row["shape"] or "") and not axis.name else "",
+        "" if axis.name or "+" not in (row["shape"] or "") else variant.shapes,
         *variant.fixed,
         "warm" if variant.warm else "",
         variant.impl,
@@ -65,7 +65,7 @@ def _draw_roof(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row], coun
 
 
 def _draw_rows(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row]) -> None:
-    for series in series_of(rows):
+    for series in in_order(rows):
         points = chart.points(series.rows)
         look = marks.sheet_look(sheet) | marks.form_look(series.inplace, series.joined)
         if series.joined and len(points) > _MOST_MARKERS:  # they would hide the lines
@@ -105,7 +105,7 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
         return
     everything = [row for own in curves.values() for row in own]
     by_sheet, panels = [grouped(rows, _panel) for rows in drawn], most_different_first(curves, sheets)
-    by_axis = grouped(everything, lambda row: row["setting"].axis.name)
+    by_axis = grouped(everything, lambda row: row["curve"].axis.name)
     xs, limits = {name: chart.xs(own) for name, own in by_axis.items()}, chart.y_limits(everything)
     # Warm panels have a scale of rates of their own, or a cache's bandwidth would flatten the others.
     roofs = [roof[0] for sheet in sheets if (roof := roof_of(sheet.rows))]
@@ -131,7 +131,7 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
                 _rate_axis(axes, 1.08 * tops[by_panel[panel][0]["cache"] == "warm"])
             else:
                 style.log_axis(axes.yaxis, limits, chart.y_label)
-            chart.along(along).set_x_axis(axes, xs[by_panel[panel][0]["setting"].axis.name])
+            chart.along(along).set_x_axis(axes, xs[by_panel[panel][0]["curve"].axis.name])
             for sheet, own in zip(sheets, by_sheet, strict=True):
                 if panel in own:
                     _draw_roof(axes, chart, sheet, own[panel], len(sheets))

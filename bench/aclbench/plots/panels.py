@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from aclbench.plots.along import Axis
+from aclbench.analysis.along import Axis
+from aclbench.analysis.curves import Curve, Variant
 from aclbench.plots.order import heaviest_first, total_us
-from aclbench.plots.series import Series, Variant, rows_of
-from aclbench.plots.style import MARKERS, count_label
+from aclbench.plots.series import rows_of
+from aclbench.plots.style import MARKERS
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
+from aclbench.units import count_label
 
 # What one panel holds: lines, single points side by side, and single points on top of each other.
 _MOST_LINES, _MOST_POINTS, _MOST_STACKED = 12, 40, 6
@@ -21,7 +23,7 @@ _LEAST_SHARE = 0.01  # of a profile's time, for a kernel type to have panels
 class Panel:
     op: str
     detail: str  # what sets it apart from the operator's other panels
-    series: list[Series]
+    series: list[Curve]
 
     @property
     def axis(self) -> Axis:
@@ -37,22 +39,22 @@ class Panel:
         return len(rows := rows_of(self.series)) == len({row["inplace"] for row in rows})
 
 
-def variants(series: Sequence[Series]) -> list[Variant]:
+def variants(series: Sequence[Curve]) -> list[Variant]:
     return sorted({one.variant for one in series})
 
 
-def _fits(series: Sequence[Series]) -> bool:
+def _fits(series: Sequence[Curve]) -> bool:
     lines = sum(len(one.rows) > 1 for one in series)
     return lines <= _MOST_LINES and len(series) <= _MOST_POINTS and len(variants(series)) <= len(MARKERS)
 
 
-def _pieces(series: list[Series]) -> Iterator[list[Series]]:
+def _pieces(series: list[Curve]) -> Iterator[list[Curve]]:
     """Parts that each fit a panel. A variant stays whole if it can, and a dtype's two forms always do."""
     for alike in grouped(series, lambda one: one.variant).values():
         if _fits(alike):
             yield alike
             continue
-        piece: list[Series] = []
+        piece: list[Curve] = []
         for forms in grouped(alike, lambda one: one.dtype).values():
             if not _fits(piece + forms):
                 yield piece
@@ -61,8 +63,8 @@ def _pieces(series: list[Series]) -> Iterator[list[Series]]:
         yield piece
 
 
-def _pack(op: str, series: list[Series], details: Sequence[str] = ()) -> Iterator[Panel]:
-    parts: list[list[Series]] = []
+def _pack(op: str, series: list[Curve], details: Sequence[str] = ()) -> Iterator[Panel]:
+    parts: list[list[Curve]] = []
     for piece in _pieces(series):
         if parts and _fits(parts[-1] + piece):
             parts[-1] += piece
@@ -73,23 +75,23 @@ def _pack(op: str, series: list[Series], details: Sequence[str] = ()) -> Iterato
         yield Panel(op, ", ".join([*details, *which]), part)
 
 
-def _of_operator(op: str, series: list[Series]) -> Iterator[Panel]:
+def _of_operator(op: str, series: list[Curve]) -> Iterator[Panel]:
     """Many cases of one size get a panel of their own, with the lines' points at that size to compare."""
     single = grouped((one for one in series if len(one.rows) == 1), lambda one: one.rows[0]["x"])
     crowded = sorted(size for size, points in single.items() if len(points) > _MOST_STACKED and size)
     rest = [one for one in series if len(one.rows) > 1 or one.rows[0]["x"] not in crowded]
     yield from _pack(op, rest)
     for size in crowded:
-        cut = (replace(one, rows=tuple(row for row in one.rows if row["x"] == size)) for one in series)
+        cut = (one._replace(rows=tuple(row for row in one.rows if row["x"] == size)) for one in series)
         yield from _pack(op, [one for one in cut if one.rows], [f"at {count_label(size)}"])
 
 
-def choose(series: list[Series], rows: Sequence[Row]) -> tuple[list[Panel], list[Row]]:
+def choose(series: list[Curve], rows: Sequence[Row]) -> tuple[list[Panel], list[Row]]:
     """The panels that are worth drawing, in order, and the rows that are left for a ranking.
 
     `rows` are all of the sheet's, in the sweep's order.
     """
-    by_op, own = grouped(rows, lambda row: row["setting"].op), grouped(series, lambda one: one.op)
+    by_op, own = grouped(rows, lambda row: row["curve"].op), grouped(series, lambda one: one.op)
     least_us = _LEAST_SHARE * total_us(row for row in rows if row["source"] == "profile")
     panels: list[Panel] = []
     left: list[Row] = []

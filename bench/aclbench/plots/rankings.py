@@ -25,7 +25,7 @@ from aclbench.plots.series import X_TITLE, Sheet, origins
 from aclbench.store.grouped import grouped
 from aclbench.store.roofs import share_of_roof
 from aclbench.store.schema import Row
-from aclbench.units import plural, ratio_text, significant
+from aclbench.units import count_label, plural, ratio_text, significant
 
 T = TypeVar("T")
 
@@ -56,10 +56,10 @@ def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
 
     def merit(row: Row) -> tuple[int, bool, int, bool]:
         plain = row["layout"] in (None, "contiguous")
-        size = row["bytes"] if row["setting"].axis.name else row["x"]
+        size = row["bytes"] if row["curve"].axis.name else row["x"]
         return socs[row["case_id"]], plain, size or 0, not row["inplace"]
 
-    groups = grouped(rows, lambda row: (row["setting"].op, row["setting"].dtype, launch_label(row)))
+    groups = grouped(rows, lambda row: (row["curve"].op, row["curve"].dtype, launch_label(row)))
 
     def spread(case_id: str) -> float:
         known = [share_of_roof(one.timed[case_id]) or 0 for one in sheets if case_id in one.timed]
@@ -108,15 +108,13 @@ def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
 def _columns(sizes: set[int | None]) -> dict[int | None, str]:
     """Each size's heading, ascending: itself if there are few, or else a range between powers of two."""
     known = sorted(size for size in sizes if size)
-    exact = {size: style.count_label(size) for size in known}
+    exact = {size: count_label(size) for size in known}
     if len(known) > _MOST_COLUMNS or any(size & (size - 1) for size in known):
         step = 1
         while len({(size.bit_length() - 1) // step for size in known}) > _MOST_COLUMNS:
             step += 1
         starts = {size: 2 ** ((size.bit_length() - 1) // step * step) for size in known}
-        exact = {
-            s: f"{style.count_label(low)} to\n<{style.count_label(low << step)}" for s, low in starts.items()
-        }
+        exact = {s: f"{count_label(low)} to\n<{count_label(low << step)}" for s, low in starts.items()}
     headings: dict[int | None, str] = {0: "0", **exact, None: "unknown"}  # type: ignore[dict-item]
     return {size: heading for size, heading in headings.items() if size in sizes}
 
@@ -126,7 +124,7 @@ def _shade(ratio: float) -> tuple[float, ...]:
 
 
 def _line_name(row: Row, with_dtype: bool) -> str:
-    op, variant, _, _, axis = row["setting"]
+    op, variant, _, _, axis, *_ = row["curve"]
     name = f"{op} {row['dtype']}" if with_dtype and row["dtype"] else op
     if label := launch_label(row):
         name += f" ({label})"
@@ -138,7 +136,7 @@ def _maps(
     rows: Sequence[Row], sheets: Sequence[Sheet]
 ) -> Iterator[tuple[dict[str, dict[int, list[Row]]], list[str], str]]:
     """Each page's cells by line and column, its headings, and whether they count elements or named sizes."""
-    kinds = grouped(rows, lambda row: bool(row["setting"].axis.name))
+    kinds = grouped(rows, lambda row: bool(row["curve"].axis.name))
     for named in most_different_first(kinds, sheets):
         own = kinds[named]
         lines = grouped(own, lambda row: _line_name(row, True))
@@ -150,7 +148,7 @@ def _maps(
         for name, line in lines.items():
             for row in line:
                 cells[name].setdefault(headings.index(columns[row["x"]]), []).append(row)
-        counted = " or ".join(sorted({row["setting"].axis.name for row in own})) if named else X_TITLE
+        counted = " or ".join(sorted({row["curve"].axis.name for row in own})) if named else X_TITLE
         for names in _paged(most_different_first(lines, sheets)):
             yield {name: cells[name] for name in names}, headings, counted
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from aclbench.analysis.cautions import compute_roof_text
 from aclbench.analysis.impls import op_label
-from aclbench.analysis.sides import compute_roof_text
 from aclbench.plots import style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, width_of
 from aclbench.plots.marks import key
@@ -49,7 +49,7 @@ def _compute_roofs(rows: Sequence[Row]) -> list[Row]:
 
 
 def _roof_look(row: Row) -> dict[str, Any]:
-    dtype = row["setting"].dtype
+    dtype = row["curve"].dtype
     return {"color": style.dtype_colour(dtype), "linewidth": 1 if dtype == "bfloat16" else 2}
 
 
@@ -72,7 +72,7 @@ def _panel(
     if peak:
         ends = xs[0], max(ridges) if all(row["peak_tflops"] for row in rows) else xs[1]
         axes.plot(ends, [x * peak / 1000 for x in ends], color=style.INK, linewidth=1, label="_roof")
-    by_dtype = grouped(rows, lambda row: row["setting"].dtype)
+    by_dtype = grouped(rows, lambda row: row["curve"].dtype)
     for dtype in sorted(by_dtype, key=style.dtype_order):
         own = by_dtype[dtype]
         if best := max((row["tflops"] for row in own if not row["peak_tflops"]), default=None):
@@ -105,7 +105,7 @@ def _panels(rows: Sequence[Row]) -> tuple[dict[str, list[Row]], dict[str, str]]:
 
 def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     roof = roof_of(rows)
-    dtypes = sorted({row["setting"].dtype for row in rows}, key=style.dtype_order)
+    dtypes = sorted({row["curve"].dtype for row in rows}, key=style.dtype_order)
     marks = [key(f"memory roof: {roof[1]}", color=style.INK, linewidth=1)] if roof else []
     notes = ["A point is a case. Intensity is flops over the bytes that the call must move."]
     if not all(row["peak_tflops"] for row in rows):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aclbench.analysis.curves import Curve, Variant
 from aclbench.analysis.hotspots import hotspots
 from aclbench.plots import comparison, dots, impls, rankings, style
 from aclbench.plots.canvas import canvas, name_axis, name_panel, numbered, page_title, width_of
@@ -20,7 +20,7 @@ from aclbench.plots.coinciding import reveal
 from aclbench.plots.marks import draw_series, legends, nth_look
 from aclbench.plots.order import total_us
 from aclbench.plots.panels import Panel, choose, pages, variants
-from aclbench.plots.series import Series, Sheet, Variant, rows_of, run_ids, series_of, sheets
+from aclbench.plots.series import Sheet, in_order, rows_of, run_ids, sheets
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 from aclbench.units import plural, significant
@@ -144,12 +144,12 @@ def _ranking(title: str, sheet: Sheet, chart: Chart, rows: Sequence[Row], notes:
 
 def _ranking_page(book: Sequence[Sequence[Panel]], ranked: Sequence[Row], rows: Sequence[Row]) -> int:
     """Its place: before the first page whose operators all take less time than its heaviest case."""
-    by_op, heaviest = grouped(rows, lambda row: row["setting"].op), max(total_us([row]) for row in ranked)
+    by_op, heaviest = grouped(rows, lambda row: row["curve"].op), max(total_us([row]) for row in ranked)
     return sum(total_us(by_op[panels[0].op]) >= heaviest for panels in book)
 
 
-def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[Figure]:
-    cut = (replace(one, rows=tuple(row for row in one.rows if chart.points([row]))) for one in everything)
+def _figures(sheet: Sheet, chart: Chart, everything: list[Curve]) -> Iterator[Figure]:
+    cut = (one._replace(rows=tuple(row for row in one.rows if chart.points([row]))) for one in everything)
     series = [one for one in cut if one.rows]
     if not series:
         return
@@ -166,7 +166,7 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Series]) -> Iterator[F
     kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
     rows = {kind: rows_of(one for panel in panels for one in panel.series) for kind, panels in kinds.items()}
     limits = {kind: chart.y_limits(own) for kind, own in rows.items()}
-    by_axis = grouped(rows.get(False, []), lambda row: row["setting"].axis.name)
+    by_axis = grouped(rows.get(False, []), lambda row: row["curve"].axis.name)
     xs = {name: chart.xs(own) for name, own in by_axis.items()}
     for number, panels in enumerate(book, 1):
         title = page_title(sheet.title(chart.name), number, len(book))
@@ -197,7 +197,7 @@ def draw_each(
     figures: dict[str, Figure] = {}
     for sheet in found:
         rows = [row for row in sheet.rows if row["status"] == "ok" and row["x"] is not None]
-        series = series_of(rows)
+        series = in_order(rows)
         for chart in (latency(rows), bandwidth(sheet, rows, l2_bytes or {})):
             figures |= numbered(f"{sheet.stem}-{chart.name}", _figures(sheet, chart, series), most_pages)
     return figures

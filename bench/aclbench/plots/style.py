@@ -109,14 +109,6 @@ def rate_label(gbps: float) -> str:
     return f"{_number(gbps)} GB/s"
 
 
-def count_label(count: float) -> str:
-    """`256`, `4Ki`, `1Mi`; a count that is no multiple of such a unit is written out."""
-    for power, prefix in ((40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")):
-        if count >= 2**power and count % 2**power == 0:
-            return f"{count / 2**power:,.0f}{prefix}"
-    return f"{count:,.0f}"
-
-
 def binary_ticks(low: float, high: float, most: int) -> list[float]:
     """At most `most` powers of two, evenly spaced, and on 1Ki and 1Mi where the step allows."""
     powers = range(max(0, math.ceil(math.log2(low))), math.floor(math.log2(high)) + 1)

@@ -34,6 +34,7 @@ class Table:
     rows: Sequence[Any]
     title: str = ""
     note: str = ""
+    most: int | None = None  # rows in a terminal, which says where the others are
 
     @cached_property
     def filled(self) -> tuple[list[Column], list[tuple[str, ...]]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise, zip_longest
 
 from rich.cells import cell_len, chop_cells
@@ -89,9 +90,11 @@ def _lines_of(block: Block | None, out: Console) -> Iterator[Line]:
             yield from _wrapped(text, f"bold {_COLORS[tone]}", out)
             yield from _wrapped("\n".join(details), "", out)
             yield from _lines_of(table, out)
-        case Table():
+        case Table(rows=rows, most=most):
             yield from _wrapped(block.title, "bold", out)
-            yield from _grid(block, out.width)
+            yield from _grid(replace(block, rows=rows[:most]), out.width)
+            if most is not None and len(rows) > most:
+                yield from _wrapped(f"... and {len(rows) - most:,} more; --format md has them all", "", out)
             yield from _wrapped(block.note, "", out)
         case Note(text, tone, label):
             yield from _labelled(block) if label else _wrapped(text, _COLORS[tone], out)
@@ -99,7 +102,9 @@ def _lines_of(block: Block | None, out: Console) -> Iterator[Line]:
 
 def _lines(blocks: Iterable[Block], out: Console) -> Iterator[Line]:
     """A blank line parts blocks, but not notes and a conclusion, nor a heading and its note or table."""
-    for before, block in pairwise([None, *shown(blocks)]):
+    for before, block in pairwise(
+        [None, *(b for b in shown(blocks) if not (isinstance(b, Table) and b.most == 0))]
+    ):
         joined = isinstance(before, Note | Conclusion) and isinstance(block, Note | Conclusion)
         if before and not joined and not (isinstance(before, Heading) and isinstance(block, Note | Table)):
             yield "", ""

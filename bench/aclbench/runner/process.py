@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aclbench import stacks
 from aclbench.interpreter import Interpreter
@@ -27,7 +27,16 @@ _LAST_LINES = 6
 _EXIT_S = 20
 _STACK_S = 1
 
-Patience = Callable[[bool, float], tuple[float, str]]
+
+class Wait(NamedTuple):
+    """How long a step may take, and what becomes of its case after that."""
+
+    seconds: float
+    status: str = "timeout"
+    wording: str = "{}"
+
+
+Patience = Callable[[bool, float], Wait]
 
 
 class WorkerLost(Exception):
@@ -114,16 +123,16 @@ class WorkerProcess:
     def receive(self, patience: Patience) -> Any:
         """The next message. A step that outlasts its limit ends the worker.
 
-        `patience` is told whether the step is at a case and when it began, and gives the limit and a remark.
+        `patience` is told whether the step is at a case and when it began.
         """
         seen, since = self._beacon.read(), time.monotonic()
         while not self._channel.poll(_POLL_S) and self._process.poll() is None:
             if (state := self._beacon.read()) != seen:
                 seen, since = state, time.monotonic()
-            limit, remark = patience(state[1] != Beacon.NO_CASE, since)
-            if time.monotonic() - since > limit:
+            wait = patience(state[1] != Beacon.NO_CASE, since)
+            if time.monotonic() - since > wait.seconds:
                 self._ask_for_stack()
-                raise self._lost("timeout", f"no answer within {limit:g} s{remark}")
+                raise self._lost(wait.status, wait.wording.format(f"no answer within {wait.seconds:g} s"))
         try:
             message = self._channel.recv() if self._channel.poll() else None
         except (EOFError, OSError):

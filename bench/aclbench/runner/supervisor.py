@@ -14,11 +14,11 @@ from aclbench import messages
 from aclbench.cann.install import find_install, log_files, why_no_install
 from aclbench.errors import DeviceError
 from aclbench.interpreter import Interpreter
-from aclbench.model import Case, Finding, Health, Outcome
+from aclbench.model import OUT_OF_TIME, Case, Diagnosis, Health, Outcome
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.options import EVERY_DTYPE, Device, Options
 from aclbench.runner.cardlock import hold_card
-from aclbench.runner.process import Patience, WorkerLost, WorkerProcess
+from aclbench.runner.process import Patience, Wait, WorkerLost, WorkerProcess
 from aclbench.runner.products import product_tflops
 from aclbench.runner.watch import Watch
 from aclbench.runner.workqueue import out_of_time
@@ -104,9 +104,11 @@ class Supervisor:
         return self._began + self.waited_s + self._watch.seconds if self._watch else math.inf
 
     def _receive(self, worker: WorkerProcess, patience: Patience) -> Any:
-        def bounded(at_case: bool, since: float) -> tuple[float, str]:
+        def bounded(at_case: bool, since: float) -> Wait:
             left_s = max(0, math.ceil(self._end - since)) if self._end < math.inf else math.inf
-            return min(patience(at_case, since), (left_s, ", which is all the time that was left"))
+            return min(
+                patience(at_case, since), Wait(left_s, wording="{}, which is all the time that was left")
+            )
 
         return worker.receive(bounded)
 
@@ -116,7 +118,7 @@ class Supervisor:
             worker.strike()
         worker.send(message)
         try:
-            return self._receive(worker, lambda at_case, since: (limit_s, ""))
+            return self._receive(worker, lambda at_case, since: Wait(limit_s))
         except WorkerLost:
             self._worker = None
             raise
@@ -192,14 +194,14 @@ class Supervisor:
             raise DeviceGone("the device or its software changed during the run")
         self.bind(self._cores)
 
-    def self_test(self) -> Iterator[Finding]:
+    def self_test(self) -> Iterator[Diagnosis]:
         """Each experiment in turn. One that ends the worker is a finding, and the rest get a new worker."""
         for check in messages.SELF_TESTS:
             limit_s = round(min(_START_S, (self._end - time.monotonic()) / 2), 1)
             try:
                 yield from self._ask(messages.SelfTest(check), max(limit_s, _LEAST_PATIENCE_S)).findings
             except WorkerLost as lost:
-                yield Finding.unanswered(check, str(lost), "please report this output", "problem")
+                yield Diagnosis.unanswered(check, str(lost), "please report this output", "problem")
                 if check == messages.SELF_TESTS[0]:  # every other begins with it
                     return
                 self._replace_worker()
@@ -208,13 +210,13 @@ class Supervisor:
         worker, timeout_s = self._worker, self._options.timeout_s
         assert worker is not None
 
-        def patience(at_case: bool, since: float) -> tuple[float, str]:
-            """A hanging case gets half of what the budget has left, so that the others get the rest."""
+        def patience(at_case: bool, since: float) -> Wait:
+            """A long case gets half of what the budget has left, so that the others get the rest."""
             if not at_case:
-                return max(timeout_s, _BETWEEN_CASES_S), ""
+                return Wait(max(timeout_s, _BETWEEN_CASES_S))
             if (share_s := max((deadline - since) / 2, _LEAST_PATIENCE_S)) < timeout_s:
-                return round(share_s, 1), ", which is all that --budget allows"
-            return timeout_s, ""
+                return Wait(round(share_s, 1), "skipped", f"{OUT_OF_TIME}: {{}}")
+            return Wait(timeout_s)
 
         worker.forget_output()
         worker.send(request)
@@ -284,6 +286,8 @@ class Supervisor:
 
     def measure_products(self, dtypes: Sequence[str]) -> messages.Ready:
         """Add to `ready` the compute roof of each of these dtypes that has none given and can be measured."""
+        if self.device.backend == "cpu":  # other shapes and kernels pass its rate on a square
+            return self.ready
         given = self._options.given_tflops
         wanted = (dtype for dtype in dtypes if not given.keys() & {dtype, EVERY_DTYPE})
         rates = {dtype: rate for dtype in wanted if (rate := product_tflops(dtype, self._time_us))}

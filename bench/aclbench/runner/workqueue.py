@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aclbench.model import Case, Outcome
+from aclbench.model import OUT_OF_TIME, Case, Outcome
 from aclbench.ops.calls import effort
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.runner.plan import batches
@@ -22,7 +22,7 @@ class Batch:
 
 
 def out_of_time(cases: Sequence[Case]) -> list[Outcome]:
-    return [Outcome(case, "skipped", "the time of --budget was spent") for case in cases]
+    return [Outcome(case, "skipped", OUT_OF_TIME) for case in cases]
 
 
 class WorkQueue:

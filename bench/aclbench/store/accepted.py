@@ -25,7 +25,7 @@ class Accepted(BaseModel):
     verdict: str
     level: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     runs: int = Field(default=1, ge=1)  # behind the level
-    fails: bool = True  # to accept that a case was skipped is not to accept that it is unsupported
+    status: str | None = None  # to accept that a case times out is not to accept that it is wrong
 
 
 class Acceptance(BaseModel):

@@ -1,12 +1,14 @@
-"""What differs between two runs, as records that each reader chooses among and words."""
+"""What makes two runs comparable, and what differs between them, as records that readers word."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from aclbench.model import FILLERS
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.own.definition import MEASURED_PARTS
+from aclbench.socs import canonical_soc
 from aclbench.store.manifest import Manifest
 from aclbench.units import plural
 
@@ -28,6 +30,39 @@ class Difference(NamedTuple):
     @property
     def sentence(self) -> str:
         return f"{self.name} was {self.old} and is now {self.new}"
+
+
+class SeriesKey(NamedTuple):
+    """What two runs must share for their times to be comparable. The host and the card are no part of it."""
+
+    backend: str | None
+    soc: str
+    source: str
+    method: str | None
+    method_version: int | None
+    series: str | None
+    filler: str | None  # None for the default, and on a CPU, which has no choice
+
+    @classmethod
+    def of(cls, run: Manifest) -> SeriesKey:
+        label, filler = run.labels.get("series") or None, run.settings.get("filler")
+        filler = None if filler == FILLERS[0] or run.backend == "cpu" else filler
+        return cls(
+            run.backend, canonical_soc(run.soc), run.source, run.method, run.method_version, label, filler
+        )
+
+    def unlike(self, other: SeriesKey) -> dict[str, Difference]:
+        found = _real(map(Difference, self._fields, self, other))
+        return {difference.name: difference for difference in found}
+
+    def __str__(self) -> str:
+        parts = (
+            self.soc + {"cpu": " (CPU)", "cuda": " (CUDA GPU)"}.get(self.backend or "", ""),
+            self.source != "measured" and f"imported from a {self.source}",
+            self.series and f"series {self.series}",
+            self.filler and f"filler {self.filler}",
+        )
+        return ", ".join(part for part in parts if part)
 
 
 def _definition(run: Manifest, op: str) -> Any:
@@ -105,8 +140,8 @@ def _real(found: Iterable[Difference]) -> list[Difference]:
 
 def obstacles(old: Manifest, new: Manifest) -> list[Difference]:
     """What keeps the rows of two runs from being rows of one."""
-    names = ("backend", "soc", "method_version")
-    found = [Difference(name, getattr(old, name), getattr(new, name)) for name in names]
+    unlike = SeriesKey.of(old).unlike(SeriesKey.of(new))
+    found = [difference for name, difference in unlike.items() if name not in ("series", *SETTINGS)]
     return _real([*found, *_versions(old, new), *_settings(old, new), *code_changes(old, new)])
 
 

@@ -15,3 +15,7 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def split(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    return list(grouped(items, key).values())

@@ -113,6 +113,11 @@ class Manifest(BaseModel):
         return notes.get(name) if isinstance(notes, dict) else None
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it has a row for every case of its sweep."""
+        return self.complete and not self.shard
+
+    @property
     def steps(self) -> int:
         """Those of the model that a profile holds."""
         noted = self.import_note("steps")

@@ -11,11 +11,11 @@ from typing import Any
 from aclbench.dtypes import promote
 from aclbench.model import Case
 from aclbench.ops.calls import Malformed, resolve
-from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Call
 from aclbench.options import EVERY_DTYPE
 from aclbench.store.manifest import Manifest
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, flags_of
 
 COLUMNS = ("product_dtype", "peak_tflops", "peak_tflops_source", "bound", "roof_share")
 
@@ -39,17 +39,24 @@ _ABOVE_COMPUTE = {
 
 
 @lru_cache(maxsize=4096)
-def is_product(op: str | None) -> bool:
-    """Whether the cube units do its arithmetic. Of a kernel in a profile or a table only the name tells."""
-    return bool(_PRODUCTS.search(op or ""))
+def names_a_product(op: str | None) -> bool:
+    """Of a kernel in a profile or a table that the catalogue lacks, only the name tells."""
+    return BUILT_IN[op].product if op and op in BUILT_IN else bool(_PRODUCTS.search(op or ""))
+
+
+def is_product(row: Mapping[str, Any]) -> bool:
+    """Whether the cube units do its arithmetic."""
+    by_name = row["op"] in BUILT_IN or row.get("source") != "measured"
+    return bool(row.get("product_dtype")) or (by_name and names_a_product(row["op"]))
 
 
 def product_dtype(call: Call) -> str | None:
     """What the cube units multiply in. A quantised weight is first widened to the other factor's dtype."""
-    if not is_product(call.op.name) or not call.inputs:
+    if not call.op.product:
         return None
     plain = "matrix" in call.op.groups and not call.op.arguments
-    dtype = reduce(promote, (spec.dtype for spec in (call.inputs[-2:] if plain else call.inputs[:1])))
+    factors = [spec.dtype for spec in (call.inputs[-2:] if plain else call.inputs[:1])]
+    dtype = reduce(promote, factors or call.case.dtypes[:1])
     # What this attribute makes of float32 differs among SoCs, so each value has a roof of its own.
     lowered = dtype == "float32" and call.value("cube_math_type")
     return f"{dtype}/cube_math_type={lowered}" if lowered else dtype
@@ -60,7 +67,7 @@ def product_dtypes(cases: Iterable[Case], catalogue: Catalogue) -> list[str]:
     found = set()
     for case in cases:
         with suppress(Malformed):
-            if is_product(case.op) and (call := resolve(case, catalogue)).flops:
+            if catalogue[case.op].product and (call := resolve(case, catalogue)).flops != 0:
                 found.add(product_dtype(call))
     return sorted(filter(None, found))
 
@@ -78,7 +85,7 @@ def _shares(row: Row, manifest: Manifest) -> Row:
     # The lower roof is the one of which the case reaches the larger share.
     if memory and compute and compute > memory:
         found.update(bound="compute", roof_share=compute)
-    elif memory and (compute or not is_product(row["op"])):
+    elif memory and (compute or not is_product(row)):
         found.update(bound="memory", roof_share=memory)
     return found
 
@@ -94,7 +101,7 @@ def _why_above(row: Row) -> str | None:
 def under_roofs(row: Row, manifest: Manifest) -> Row:
     """The row with the run's roofs, and with the caution if it passes one, whatever it had before."""
     row = row | _shares(row, manifest)
-    flags = [flag for flag in (row["flags"] or "").split(",") if flag not in ("", _FLAG)]
+    flags = [flag for flag in flags_of(row) if flag != _FLAG]
     lines = [line for line in (row["reason"] or "").split("\n") if not line.startswith(f"{_FLAG}: ")]
     if why := _why_above(row):
         if all(line.partition(": ")[0] in ("", *flags) for line in lines):  # a reason of its own stands alone
@@ -105,5 +112,5 @@ def under_roofs(row: Row, manifest: Manifest) -> Row:
 
 def share_of_roof(row: Mapping[str, Any]) -> float | None:
     """`roof_share`, which for all but products is known of a run that was stored before that column."""
-    share: float | None = row["roof_share"] or (None if is_product(row["op"]) else row["peak_share"])
+    share: float | None = row["roof_share"] or (None if is_product(row) else row["peak_share"])
     return share

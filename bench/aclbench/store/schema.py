@@ -72,6 +72,10 @@ SAMPLES = pa.schema(
 )
 
 
+def flags_of(row: Mapping[str, Any]) -> list[str]:
+    return [flag for flag in (row["flags"] or "").split(",") if flag]
+
+
 def require_declared(names: Iterable[str], schema: pa.Schema = ROWS) -> None:
     """Arrow would drop any other column without a word."""
     if undeclared := set(names).difference(schema.names):

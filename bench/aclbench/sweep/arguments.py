@@ -17,7 +17,7 @@ from aclbench.ops.own.benchmarks import Benchmark
 from aclbench.ops.own.trial import NamedFunction, benchmarks_in, require_loadable
 from aclbench.sweep import values
 from aclbench.sweep.commas import Commas
-from aclbench.sweep.files import presets, read_sweep
+from aclbench.sweep.files import presets, read_sweep, sweep_of
 from aclbench.sweep.ids import is_id, parse_id
 from aclbench.sweep.impls import Impl, functions_among, home_of, impl_of, parse_impls
 from aclbench.sweep.opsfile import distinct, read_operators
@@ -26,7 +26,7 @@ from aclbench.sweep.texts import texts_of
 from aclbench.units import and_more
 
 Target = str | os.PathLike[str]
-Named = Target | Benchmark
+Named = Target | Benchmark | Mapping[str, object]
 
 
 def _is_file(target: str) -> bool:
@@ -57,11 +57,14 @@ def _read_benchmarks(path: Path, operators: tuple[Definition, ...], interpreter:
 
 
 def _read_sweep(
-    targets: Sequence[str], operators: tuple[Definition, ...], interpreter: Interpreter | None
+    targets: Sequence[str],
+    given: Sequence[Mapping[str, object]],
+    operators: tuple[Definition, ...],
+    interpreter: Interpreter | None,
 ) -> tuple[Sweep, list[str]]:
     """The sweep among the targets, or an empty one, and the targets that name operators."""
     shipped, catalogue = presets(), catalogue_of(operators)
-    sweeps, names = [], []
+    sweeps, names = [sweep_of(given, operators)] if given else [], []
     for target in targets:
         word = target.lower()
         if word in shipped:
@@ -105,7 +108,7 @@ def _with_known(axes: Axes, known: Iterable[Impl]) -> Axes:
     )
 
 
-def _spelled(targets: Sequence[Named]) -> list[str]:
+def _spelled(targets: Sequence[Target | Benchmark]) -> list[str]:
     """A benchmark from Python stands for its file and its name."""
     own = [one for one in targets if isinstance(one, Benchmark)]
     files = dict.fromkeys(str(home_of(one.inputs, "the benchmark", '"mine.py"')[1]) for one in own)
@@ -134,9 +137,11 @@ def build_sweep(
 ) -> Sweep:
     """`flags` has the axis flags of `run` and `ops_file` by name, None where not given."""
     operators = read_operator_files(flags.get("ops_file"))
-    texts = _spelled(targets) or [USERS_GROUP if operators else "quick"]
+    given = [one for one in targets if isinstance(one, Mapping)]
+    texts = _spelled([one for one in targets if not isinstance(one, Mapping)])
+    texts = texts if targets else [USERS_GROUP if operators else "quick"]
     ids = list(filter(is_id, texts))
-    sweep, names = _read_sweep([text for text in texts if text not in ids], operators, interpreter)
+    sweep, names = _read_sweep([text for text in texts if text not in ids], given, operators, interpreter)
     if ids:
         sweep = _of_ids(sweep, ids, names)
     axes = {key: flags[key] for key in flags if key != "ops_file"}

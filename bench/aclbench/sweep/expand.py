@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import product
+from operator import ior
 from typing import Any
 
 from aclbench.errors import InputError, at
-from aclbench.model import MAX_CASES, Case
+from aclbench.model import MAX_CASES, Case, PlannedStep
 from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.operator import Operator
+from aclbench.ops.sizes import leader
 from aclbench.sweep.extents import Extent, extents, require_used
 from aclbench.sweep.impls import DEFAULT, impls_of
 from aclbench.sweep.spec import Axes, Sweep
@@ -72,10 +74,9 @@ def _cases(axes: Axes, catalogue: Catalogue) -> Iterator[Case]:
         out_of_place = {one.name for one in axes.impls if one.function and len(factors[0]) > 1}
         for inplace, dtypes, layout, (shapes, sizes), *attrs, cache, mode, impl in product(*factors):
             if not (inplace and impl in out_of_place):
-                case = make_case(
+                yield make_case(
                     op, dtypes, shapes, inplace, layout, dict(attrs), cache, catalogue, sizes, mode, impl
                 )
-                yield replace(case, calls=axes.calls) if axes.calls else case
 
 
 def _distinct(axes: Axes, catalogue: Catalogue) -> Iterable[Case]:
@@ -176,22 +177,53 @@ def _singles(sweep: Sweep, shared: Axes) -> list[Axes]:
     return [replace(axes, sizes={**axes.sizes, **sweep.flags.sizes}) for axes in singles]
 
 
-def step_size(sweep: Sweep) -> dict[str, int] | None:
-    """The cases and calls of one step, before flags, `exclude` and shards choose among them."""
-    calls: dict[str, Counter[str]] = defaultdict(Counter)  # by case, and then by its variant
-    several = 0
-    for axes in _singles(sweep, sweep.flags.over(sweep.axes, sweep.catalogue)):
-        cases = _distinct(axes, sweep.catalogue) if axes.calls else ()
-        plain = {case.id: replace(case, cache="cold", mode="eager", impl="").id for case in cases}
-        several += len(set(plain.values())) > 1
-        for variant, case in plain.items():
-            calls[case][variant] += axes.calls or 0
-    total = sum(max(own.values()) for own in calls.values())
-    return {"cases": len(calls), "calls": total, "entries_of_several": several} if calls else None
+def _choices(entries: Sequence[Axes], shared: Axes, catalogue: Catalogue) -> dict[str, tuple[int | str, ...]]:
+    """The sizes that make a step: the sweep's own that its entries use, and any that they agree to vary."""
+    used = {
+        (leader(name, axes.sizes), axes.sizes[leader(name, axes.sizes)]): None
+        for axes in entries
+        for op, _ in axes.ops
+        for extent in _extents(axes, catalogue[op])
+        for name, _ in extent.sizes
+        if name in axes.sizes
+    }
+    several = Counter(name for name, values in used if len(values) > 1)
+    own = {name: values for name, values in shared.sizes.items() if (name, values) in used}
+    return own | {n: values for n, values in used if n not in own and len(values) > 1 and several[n] == 1}
+
+
+def planned_steps(sweep: Sweep) -> list[PlannedStep]:
+    """One for each combination of the sizes, and for each of several dtypes, with all the cases that it runs.
+
+    Flags, `exclude` and shards then choose among those cases.
+    """
+    catalogue, shared = sweep.catalogue, sweep.flags.over(sweep.axes, sweep.catalogue)
+    if not (entries := [axes for axes in _singles(sweep, shared) if axes.calls]):
+        return []
+    choices = _choices(entries, shared, catalogue)
+    varied = len(shared.dtypes) > 1 and any(axes.dtypes == shared.dtypes for axes in entries)
+    dtypes = [(one,) for one in shared.dtypes] if varied else [shared.dtypes]
+    if (count := math.prod(map(len, choices.values())) * len(dtypes)) * len(entries) > MAX_CASES:
+        raise InputError(
+            f"the sweep has {count:,} steps of {len(entries):,} entries each, and the limit is {MAX_CASES:,} "
+            "in all; give fewer values of some size"
+        )
+    steps = []
+    for dtype, values in product(dtypes, product(*choices.values())):
+        sizes, calls, several = dict(zip(choices, values, strict=True)), Counter[str](), 0
+        for axes in entries:
+            chosen = {name: (sizes[name],) for name in sizes if axes.sizes.get(name) == choices[name]}
+            own = dtype if varied and axes.dtypes == shared.dtypes else axes.dtypes
+            cases = _distinct(replace(axes, sizes={**axes.sizes, **chosen}, dtypes=own), catalogue)
+            calls.update({case.id: axes.calls or 0 for case in cases})
+            several += len({replace(case, cache="cold", mode="eager", impl="").id for case in cases}) > 1
+        named = ",".join(f"{name}={value}" for name, value in sizes.items())
+        steps.append(PlannedStep(named, "+".join(dtype[0]) if varied else None, dict(calls), several))
+    return steps
 
 
 def expand(sweep: Sweep) -> list[Case]:
-    """The sweep's distinct cases, in order. Entries for one case add their `calls`."""
+    """The sweep's distinct cases, in order. A case's `calls` are the most that any step makes."""
     catalogue = sweep.catalogue
     shared = sweep.flags.over(sweep.axes, catalogue)
     whole = [shared.over(_DEFAULTS, catalogue)] if sweep.axes.ops or not sweep.cases else []
@@ -208,12 +240,11 @@ def expand(sweep: Sweep) -> list[Case]:
         found += [
             c for axes in singles for c in _distinct(axes, catalogue) if chosen.hold(catalogue[c.op], c)
         ]
+        calls = reduce(ior, (Counter(step.calls) for step in planned_steps(sweep)), Counter[str]())
     by_id: dict[str, Case] = {}
     for case in (case for case in found if not excluded.hold(catalogue[case.op], case)):
-        earlier = by_id.get(key := case.id)
-        by_id[key] = (
-            replace(case, calls=earlier.calls + (case.calls or 0)) if earlier and earlier.calls else case
-        )
+        if case.sizes or case.id not in by_id:  # of two spellings, the one with named sizes tells more
+            by_id[case.id] = case
     if not by_id:
         raise InputError(f"{sweep.name}: no case is left after the flags and `exclude`; loosen them")
-    return list(by_id.values())
+    return [replace(case, calls=calls[key]) if key in calls else case for key, case in by_id.items()]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,16 +52,29 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def read_sweep(path: Path, operators: Sequence[Definition] = ()) -> Sweep:
-    """`operators` are the user's own from elsewhere, which the sweep may name."""
+def read_sweep(path: Path, operators: Sequence[Definition] = (), text: str | None = None) -> Sweep:
+    """`operators` are the user's own from elsewhere, which the sweep may name. `text` stands for the file."""
     reader, own = _Reader(path), []
-    root = reader.root("a sweep file", "ops: [Tanh]")
+    root = reader.root("a sweep file", "ops: [Tanh]", text)
     for name, _, value in reader.pairs(root, "`ops: [Tanh]`"):
         if singular(name) == "operator" and not is_blank(value):
             own += OperatorReader(path).definitions(value, follow_files=True)
     known = distinct([*operators, *own])
     reader.catalogue = catalogue_of(known)
     return replace(reader.sweep(root, [definition["name"] for definition in distinct(own)]), operators=known)
+
+
+def sweep_of(given: Sequence[Mapping[str, object]], operators: Sequence[Definition]) -> Sweep:
+    """From Python: what a sweep file holds, or entries of its `cases`, which messages count as lines."""
+
+    def plain(value: object) -> object:
+        return list(value) if isinstance(value, Iterable) else str(value)
+
+    text = ",\n".join(json.dumps(dict(one), default=plain, ensure_ascii=False) for one in given)
+    whole = len(given) == 1 and "op" not in given[0]
+    return read_sweep(
+        Path("sweep" if whole else "cases"), operators, text if whole else f"{{cases: [{text}]}}"
+    )
 
 
 class _Reader(NodeReader):

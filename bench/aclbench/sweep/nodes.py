@@ -70,9 +70,9 @@ class NodeReader:
         self.values_read = 0
         self.commas = Commas()
 
-    def root(self, kind: str, example: str) -> Node:
+    def root(self, kind: str, example: str, text: str | None = None) -> Node:
         """The file's one document. `kind` is like "a sweep file", and `example` a first line for one."""
-        text = read_text(self.path, LIMIT_BYTES)
+        text = read_text(self.path, LIMIT_BYTES) if text is None else text
         try:
             documents = YAML(typ="safe", pure=True).compose_all(text.replace("\u00a0", " "))
             roots: list[Node] = [root for root in documents if not is_blank(root)]

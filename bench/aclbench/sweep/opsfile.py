@@ -48,6 +48,7 @@ _KEYS = (
     "summary",
     "rules",
     "flops",
+    "product",
     *_STATING_KEYS,
 )
 _EXAMPLE = "{name: MyOp, arguments: [input x, output y], output: x}"
@@ -365,6 +366,8 @@ class OperatorReader(FieldReader):
             definition["rules"] = [self.formula(item, "truth", names) for item in self.items(given["rules"])]
         if "flops" in given:
             definition["flops"] = self.formula(given["flops"], "whole", names)
+        if "product" in given:
+            definition["product"] = self.switch(given["product"])
 
         parts, inputs = self.parts(entry, given, used, names), [p for p in used if is_read(p)]
         parts.check([inputs[0].name] if True in forms else [])

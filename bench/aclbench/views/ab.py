@@ -7,18 +7,19 @@ from os.path import basename, dirname
 
 import pandas as pd
 
-from aclbench.analysis.compare import CHANGES, constant_us
+from aclbench.analysis.ratios import CHANGES, MOVED, constant_us
 from aclbench.analysis.statuses import Coverage
-from aclbench.analysis.step import compared_steps
+from aclbench.analysis.step import steps_of
+from aclbench.analysis.stepplans import plans_of
 from aclbench.gate.wording import METRIC_NAMES, constant_text, percent_range
-from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Statement
+from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note
 from aclbench.store.differences import Difference, obstacles
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import records
 from aclbench.units import and_more, plural, threshold_text
 from aclbench.views.columns import CASE, VERDICT, first_rows, number
-from aclbench.views.step import on_device, step_change
+from aclbench.views.step import Told, on_device, step_blocks
 
 _MOST_ROWS, _MOST_DIFFERENCES = 60, 6
 _ORDER = ("broken", "regressed", "missing", "improved", "new", "unsure")
@@ -32,9 +33,11 @@ _COLUMNS = [
 ]
 
 
-def ab_step(rows: pd.DataFrame, run: Manifest) -> list[Statement]:
-    steps = compared_steps(rows[rows["metric"] == "device_us"], run)
-    return step_change(steps, on_device(run), names=("A", "B"), headings=("A", "B"))
+def ab_steps(rows: pd.DataFrame, run: Manifest) -> list[Block]:
+    timed = records(rows[rows["metric"] == "device_us"])
+    cases = [row | {"why": (row["reason"] or "no time").partition(":")[0]} for row in timed]
+    steps = steps_of(plans_of(run, cases), cases, run)
+    return list(step_blocks(Told(steps, on_device(run), ("A", "B"), headings=("A", "B"))))
 
 
 def _moved_folder(difference: Difference) -> Difference:
@@ -61,7 +64,7 @@ def _ranges(rows: pd.DataFrame) -> Iterator[Note]:
                 moved = percent_range([row["ratio"] - 1 for row in alike])
                 # The ratio is of paired rounds, and so steadier than that of the two times.
                 times = [(row["base"], row["base"] * row["ratio"]) for row in alike]
-                if verdict in CHANGES[:2] and (constant := constant_us(times)):
+                if verdict in MOVED and (constant := constant_us(times)):
                     moved += f", {constant_text(constant)}"
                 parts.append(f"{len(alike):,} {verdict} ({moved})")
         yield Note(f"{METRIC_NAMES[metric].capitalize()} time: {', '.join(parts)}.")
@@ -77,7 +80,7 @@ def ab_view(rows: pd.DataFrame, runs: Sequence[Manifest], conclusion: str) -> It
     for row in [row for row in notable if row["verdict"] in ("broken", "missing", "new")][:10]:
         yield Note(f"{row['verdict']}: {row['case_id']}: {row['reason']}")
     yield from _ranges(rows)
-    yield from ab_step(rows, a)
+    yield from ab_steps(rows, a)
     yield Conclusion(f"{conclusion}.")
 
 

@@ -25,5 +25,8 @@ def accept_view(frame: pd.DataFrame) -> Iterator[Block]:
         *(Column("case", 0), Column("was", 1, whole=True), Column("metric", 2, whole=True)),
         *(number("change", 3, str), number("new normal", 4, str)),
     ]
-    rows = [(row["case_id"], row["verdict"], *_figures(row)) for row in records(frame)]
+    rows = [
+        (row["case_id"], row["verdict"] if row["status"] == "ok" else row["status"], *_figures(row))
+        for row in records(frame)
+    ]
     yield first_rows(columns, rows, _MOST_ROWS)

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import pandas as pd
 
-from aclbench.analysis.impls import IMPL_COLUMNS
-from aclbench.analysis.statuses import NEARLY_ALL
+from aclbench.analysis.filters import as_flags
+from aclbench.analysis.scopes import NEARLY_ALL
 from aclbench.errors import FINDING, FINE, NOTHING
-from aclbench.gate.confirmation import is_suspect
-from aclbench.gate.groups import Row, split
 from aclbench.gate.outcome import Checked
-from aclbench.gate.timeline import CASE_COLUMNS, DEVICE, HOST
+from aclbench.gate.presence import ACCEPTED_FAILURE
+from aclbench.gate.timeline import DEVICE, HOST
 from aclbench.gate.verdicts import GATES, VERDICTS
 from aclbench.gate.wording import METRIC_NAMES, amount, percent
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
 from aclbench.render.junit import JunitCase, JunitSuite
-from aclbench.store.schema import records
+from aclbench.store.grouped import split
+from aclbench.store.schema import Row, records
 from aclbench.units import plural, threshold_text
 from aclbench.views.changes import changes_table, what_differs
 from aclbench.views.columns import count
-from aclbench.views.step import on_device, run_step, step_change
+from aclbench.views.step import Told, on_device, run_steps, step_blocks
 
 _MOST_FINDINGS = 12  # a pull request's comment holds 65,536 characters
 
@@ -40,24 +41,11 @@ def _side(rows: Sequence[Row], steady: set[tuple[str, str]]) -> str:
     return f"The {moved} moved" + (f", and the {other} did not." if cleared else ".")
 
 
-def _worth_telling(rows: pd.DataFrame, gate: str) -> pd.Series[bool]:
-    """Every night has a few noisy cases past the threshold; listing them would teach people not to read."""
-    doubts = (is_suspect(rows) | rows["note"].notna()) & rows["metric"].isin(GATES[gate])
-    unsure = rows["verdict"] == "unsure"
-    return (rows["verdict"] != "unchanged") & (~unsure | doubts | rows["confirmed"].notna())
-
-
 def _findings(checked: Checked) -> Iterator[Statement]:
     days = {run.id: f"{run.manifest.time:%Y-%m-%d}" for run in checked.timeline.runs}
     order = {run_id: place for place, run_id in enumerate(days)}
-    comparable = checked.rows[checked.rows["verdict"] != "new"]
-    unchanged = comparable[comparable["verdict"] == "unchanged"]
+    unchanged = checked.rows[checked.rows["verdict"] == "unchanged"]
     steady = set(zip(unchanged["case_id"].tolist(), unchanged["metric"].tolist(), strict=True))
-    told = list(records(comparable[_worth_telling(comparable, checked.gate)]))
-    peers = {
-        metric: list(records(comparable.loc[comparable["metric"] == metric, CASE_COLUMNS + IMPL_COLUMNS]))
-        for metric in {row["metric"] for row in told}
-    }
 
     def story(row: Row) -> tuple[str, str | None]:
         vague = row["verdict"] == "unsure" or row["crept"]
@@ -67,7 +55,7 @@ def _findings(checked: Checked) -> Iterator[Statement]:
         verdict, since = story(part[0])
         return not any(row["fails"] for row in part), VERDICTS.index(verdict), -order.get(since or "", -1)
 
-    for part in sorted(split(told, story), key=urgency):
+    for part in sorted(split(records(checked.shown), story), key=urgency):
         (verdict, since), fails = story(part[0]), any(row["fails"] for row in part)
         title, remarks = verdict.capitalize(), []
         if since:
@@ -82,19 +70,33 @@ def _findings(checked: Checked) -> Iterator[Statement]:
             remarks.append(_side(part, steady))
         if verdict == "regressed" and not fails:
             remarks.append(f"This does not fail --gate {checked.gate}.")
-        table = changes_table(part, peers, "baseline", "level")
+        table = changes_table(part, checked.timeline, -1, "baseline", "level")
         yield Statement(title, remarks, table, "failure" if fails else "plain")
 
 
+def _failing(rows: pd.DataFrame) -> str:
+    counts = rows[rows["fails"]].groupby("verdict")["case_id"].nunique()
+    return " and ".join(f"{plural(count, 'case')} {verdict}" for verdict, count in counts.items())
+
+
 def conclusion(checked: Checked) -> str:
-    if checked.exit_code == FINE:
-        return f"Passed: {checked.coverage}"
-    if checked.exit_code != FINDING:
-        return f"No verdict: {checked.shortfall}"
-    failing = checked.rows[checked.rows["fails"]].groupby("verdict")["case_id"].nunique()
-    return "Failed: " + " and ".join(
-        f"{plural(count, 'case')} {verdict}" for verdict, count in failing.items()
-    )
+    outside = f". Outside the filter, {failing}" if (failing := _failing(checked.outside)) else ""
+    if checked.exit_code == FINDING:
+        return f"Failed: {_failing(checked.rows)}{outside}"
+    if checked.exit_code != FINE:
+        return f"No verdict: {checked.shortfall}{outside}"
+    accepted = int(checked.rows["note"].dropna().astype(str).str.startswith(ACCEPTED_FAILURE).sum())
+    rest = [checked.coverage.unjudged, plural(accepted, "accepted failure") * bool(accepted)]
+    told = "; ".join(filter(None, (str(checked.coverage), *rest)))
+    return f"Passed{' for the chosen cases' * bool(outside)}: {told}{outside}"
+
+
+def _accept_command(checked: Checked) -> str:
+    """It takes what this check shows, and no more."""
+    words = [shlex.quote(checked.run.id), as_flags(checked.filters)]
+    words += [f"--threshold {100 * checked.threshold:g}"] * (checked.threshold != 0.05)
+    words += [f"--gate {checked.gate}"] * (checked.gate != "device")
+    return f'aclbench accept {" ".join(filter(None, words))} --reason "..."'
 
 
 def _about(checked: Checked) -> Iterator[Note]:
@@ -123,14 +125,16 @@ def _tally(rows: pd.DataFrame) -> Table:
     return Table([Column("metric", "metric"), *found], lines, "Cases by verdict")
 
 
-def _step(checked: Checked) -> list[Statement]:
+def _step(checked: Checked) -> list[Block]:
     """Until there are baselines, the run's own step."""
     run, remarks = checked.run.manifest, []
     if (checked.rows["slow_card"].notna() & checked.rows["step_delta_us"].notna()).any():
         remarks.append("Some of this run's times are from a slow card, and are summed as they were measured.")
     names, headings = ("the baseline", "this run"), ("baseline", "this run")
-    change = step_change(checked.steps, on_device(run), names, headings, remarks, len(checked.chosen))
-    return change or run_step(checked.chosen, run)
+    steps = checked.steps if any(step.summed for step in checked.steps) else []
+    return list(step_blocks(Told(steps, on_device(run), names, remarks, headings))) or run_steps(
+        checked.chosen
+    )
 
 
 def check_view(checked: Checked) -> Iterator[Block]:
@@ -143,7 +147,7 @@ def check_view(checked: Checked) -> Iterator[Block]:
     yield from _step(checked)
     yield Conclusion(f"{conclusion(checked)}.")
     if checked.exit_code == FINDING:
-        yield Note(f'If this is the new normal: aclbench accept {checked.run.id} --reason "..."')
+        yield Note(f"If this is the new normal: {_accept_command(checked)}")
 
 
 def _told(row: Row) -> str:

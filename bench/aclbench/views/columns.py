@@ -36,7 +36,12 @@ HOST, INPLACE_GAIN = (
 )
 HOST_BELOW = number("host\nbelow", "host_bytes", lambda size: format_bytes(size) if size else "never")
 # Only a product can have either roof, so a table without one needs no such column.
-BOUND = Column("of", lambda row: row["bound"] if is_product(row["op"]) else None, _short_bound, whole=True)
+BOUND = Column(
+    "of",
+    lambda row: row["bound"] if is_product(row) else None,
+    _short_bound,
+    whole=True,
+)
 CALLS, TOTAL, SHARE = count("calls", "calls"), number("total\nus", "total_us"), share("share\n%", "share")
 
 

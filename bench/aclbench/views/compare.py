@@ -8,18 +8,20 @@ from operator import itemgetter
 
 import pandas as pd
 
-from aclbench.analysis.compare import CHANGES, METRICS, by_cache, geomeans
-from aclbench.analysis.sides import Pair, Side, differences
+from aclbench.analysis.cautions import differences
+from aclbench.analysis.compare import METRICS, geomeans
+from aclbench.analysis.impls import apart_by_variant
+from aclbench.analysis.ratios import MOVED
+from aclbench.analysis.sides import Pair, Side, sides_in
 from aclbench.analysis.sizes import SIZE_LEGEND
-from aclbench.gate.groups import Row, split
 from aclbench.render.blocks import Block, Column, Note, Table
-from aclbench.store.schema import records
-from aclbench.units import plural, ratio_text
+from aclbench.store.grouped import split
+from aclbench.store.schema import Row, records
+from aclbench.units import plural, ratio_text, threshold_text
 from aclbench.views.columns import CASE, VERDICT, count, number
-from aclbench.views.findings import caution_notes, pair_findings, ranking, wording
+from aclbench.views.findings import caution_notes, pair_findings, wording
 from aclbench.views.show import heading
 from aclbench.views.sidebyside import fits_a_terminal, side_by_side, signed_ratio
-from aclbench.views.step import pair_steps
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
@@ -41,9 +43,10 @@ def differences_table(sides: Sequence[Side]) -> Table:
 
 def _legend(pair: Pair, rows: Sequence[Row]) -> str:
     words = wording(pair)
-    note = f"A ratio is new over base, so below 1 is faster. Within {pair.threshold:g}% is unchanged."
+    note = "A ratio is new over base, so below 1 is faster."
+    note += f" Within {threshold_text(pair.threshold)} is unchanged."
     if any(row["verdict"] == "unsure" and row["ratio"] for row in rows):
-        note += " Unsure is beyond that, with 95% intervals that overlap."
+        note += " Unsure is beyond that, but not clearly so by its 95% interval."
     if any(row["query"] or row["launch"] for row in rows):
         note += f" Query and launch: + {words['regressed']}, - {words['improved']}, = unchanged, ? unsure."
     return note
@@ -52,10 +55,17 @@ def _legend(pair: Pair, rows: Sequence[Row]) -> str:
 def paired_table(pair: Pair) -> Table:
     words = wording(pair)
     rows = []
-    for own in split(records(pair.rows), lambda row: row["case_id"]):
+    for own in split(pair.compared, itemgetter("case_id")):
         device, query, launch = map({row["metric"]: row for row in own}.get, METRICS)
         if device and device["base"] is not None and device["new"] is not None:
-            rows.append({**device, "query": signed_ratio(query), "launch": signed_ratio(launch)})
+            rows.append(
+                {
+                    **device,
+                    "soc": pair.new.manifest.soc,
+                    "query": signed_ratio(query),
+                    "launch": signed_ratio(launch),
+                }
+            )
     columns = [
         *(CASE, _BASE, _NEW, number("ratio", "ratio", ratio_text)),
         Column("verdict", lambda row: words[row["verdict"]]),
@@ -85,9 +95,9 @@ def _moved_table(pair: Pair, most: int) -> Table:
 
 
 def unpaired_table(pair: Pair, most: int | None = None) -> Table:
-    alone = pair.device[pair.device["base"].isna() | pair.device["new"].isna()]
+    alone = [row for row in pair.cases if row["base"] is None or row["new"] is None]
     rows, keys = [], dict[str, str]()
-    for row in sorted(records(alone), key=lambda row: row["verdict"] != "broken")[:most]:
+    for row in sorted(alone, key=lambda row: row["verdict"] != "broken")[:most]:
         # A whole operator often shares one long reason, which is then told once, under the table.
         why = row["reason"] or "no time"
         if len(why) > _LONGEST_WHY:
@@ -102,7 +112,7 @@ def unpaired_table(pair: Pair, most: int | None = None) -> Table:
     )
 
 
-def _means(compared: pd.DataFrame, only: str | None, cache: str) -> Iterator[Row]:
+def _means(compared: pd.DataFrame, only: str | None, variant: Sequence[str]) -> Iterator[Row]:
     for column, name in _GROUPS.items():
         groups = split(records(geomeans(compared, column)), itemgetter(column) if column else lambda _: None)
         if column not in (None, only) and (only or len(groups) == 1):
@@ -111,15 +121,20 @@ def _means(compared: pd.DataFrame, only: str | None, cache: str) -> Iterator[Row
             if device := next((row for row in own if row["metric"] == "device_us"), None):
                 label = f"{name} {device[column] or 'unknown'}" if column else "all"
                 ratios = dict.fromkeys(METRICS) | {row["metric"]: row["ratio"] for row in own}
-                yield {**device, **ratios, "label": label, "cache": cache}
+                yield {**device, **ratios, "label": label, "launch": variant[0], "cache": variant[1]}
 
 
 def means_table(pair: Pair, only: str | None = None) -> Table:
-    """Over all cases, then by the column `only`, or else by each column that parts them; cold, then warm."""
-    rows = [row for cache, own in by_cache(pair.rows).items() for row in _means(own, only, cache)]
+    """Over all cases, then by the column `only`, or else by each column that parts them."""
+    compared = pair.rows.assign(impl=pair.rows["new_impl"]).dropna(subset="ratio")
+    parts = apart_by_variant(records(compared[["case_id", "impl", "mode", "cache"]]))
+    chosen = {
+        variant: compared["case_id"].isin({row["case_id"] for row in own}) for variant, own in parts.items()
+    }
+    rows = [row for variant, own in chosen.items() for row in _means(compared[own], only, variant)]
     columns = [
-        *(Column("", "label"), Column("cache", "cache"), count("cases", "cases")),
-        *(count(wording(pair)[verdict], verdict) for verdict in CHANGES[:2]),
+        *(Column("", "label"), Column("of", "launch"), Column("cache", "cache"), count("cases", "cases")),
+        *(count(wording(pair)[verdict], verdict) for verdict in MOVED),
         *(number(metric.removesuffix("_us"), metric, ratio_text) for metric in METRICS),
     ]
     note = SIZE_LEGEND if any(row["label"].startswith("size ") for row in rows) else ""
@@ -134,7 +149,7 @@ def _in_short(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:
     if (more := len(facts.rows) - _MOST_FACTS) > 0:
         facts = replace(facts, rows=facts.rows[:_MOST_FACTS], note=f"... and {more:,} more\n{facts.note}")
     yield facts
-    cases = plural(len({case_id for pair in pairs for case_id in pair.device["case_id"]}), "case")
+    cases = plural(len({row["case_id"] for pair in pairs for row in pair.cases}), "case")
     yield Note(f"--format md or csv has all {cases}, and --by op has means.")
 
 
@@ -144,21 +159,18 @@ def _in_full(sides: Sequence[Side], pairs: Sequence[Pair], by: str | None) -> It
     for pair in pairs:
         if not by:
             yield unpaired_table(pair)
-        yield from (means_table(part, by) for part in pair.parts)
+        yield means_table(pair, by)
     yield differences_table(sides)
 
 
-def compare_view(
-    sides: Sequence[Side], pairs: Sequence[Pair], by: str | None = None, whole: bool = False
-) -> Iterator[Block]:
+def compare_view(pairs: Sequence[Pair], by: str | None = None, whole: bool = False) -> Iterator[Block]:
     """The findings come last, beside a terminal's prompt, and Markdown moves them to the top."""
+    sides = sides_in(pairs)
     if pairs[0].of_impls:  # the sides' names then do not say what device the figures are of
         yield heading(sides[0].manifest)
-    if whole or by or sum(len(pair.device) for pair in pairs) <= _MOST_WHOLE:
+    if whole or by or sum(len(pair.cases) for pair in pairs) <= _MOST_WHOLE:
         yield from _in_full(sides, pairs, by)
     else:
         yield from _in_short(sides, pairs)
     yield from caution_notes(sides, pairs)
-    yield from pair_steps(pairs)
-    yield from ranking(pairs)
     yield from pair_findings(pairs)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from aclbench.diagnosis.profiled import Beside
-from aclbench.model import Finding
+from aclbench.model import Diagnosis
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.grouped import grouped
 from aclbench.units import plural, significant
@@ -21,19 +21,19 @@ _TIMES_NOTE = (
 )
 
 
-def _notes(findings: Sequence[Finding]) -> Iterator[Note]:
+def _notes(findings: Sequence[Diagnosis]) -> Iterator[Note]:
     width = max(len(one.check) for one in findings)
     for one in findings:
         remedy = f"\n-> {one.remedy}" if one.remedy else ""
         yield Note(one.detail + remedy, label=f"{one.level:<8}{one.check:<{width}}  ")
 
 
-def _counts(findings: Sequence[Finding]) -> str:
+def _counts(findings: Sequence[Diagnosis]) -> str:
     levels = Counter(one.level for one in findings)
     return f"{plural(levels['problem'], 'problem')}, {plural(levels['warning'], 'warning')}"
 
 
-def doctor_view(findings: Sequence[Finding]) -> Iterator[Block]:
+def doctor_view(findings: Sequence[Diagnosis]) -> Iterator[Block]:
     yield from _notes(findings)
     yield Statement(_counts(findings))
 
@@ -56,7 +56,7 @@ def _times_table(times: Sequence[Beside]) -> Table:
     return Table(columns, rows, f"{plural(len(rows), 'case')} timed", _TIMES_NOTE)
 
 
-def _closing(findings: Sequence[Finding], archive: Path | None) -> Statement:
+def _closing(findings: Sequence[Diagnosis], archive: Path | None) -> Statement:
     """A check stands where its worst finding puts it."""
     troubled = [one for one in findings if one.level in ("warning", "problem")]
     apart = dict.fromkeys(one.check for one in troubled if one.answered)
@@ -82,7 +82,9 @@ def _closing(findings: Sequence[Finding], archive: Path | None) -> Statement:
     return Statement(_counts(findings), lines)
 
 
-def full_view(findings: Sequence[Finding], times: Sequence[Beside], archive: Path | None) -> Iterator[Block]:
+def full_view(
+    findings: Sequence[Diagnosis], times: Sequence[Beside], archive: Path | None
+) -> Iterator[Block]:
     yield _times_table(times)
     yield from _notes(findings)
     yield _closing(findings, archive)

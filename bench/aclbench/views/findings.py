@@ -1,27 +1,40 @@
-"""What a comparison shows, in a few sentences."""
+"""What a comparison shows, in a few sentences. Each is made from a record of `analysis.findings`."""
 
 from __future__ import annotations
 
+import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from statistics import median_low
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
-import pandas as pd
-
-from aclbench.analysis.compare import CHANGES, METRICS, UNDECIDED, by_cache, constant_us, geomean
+from aclbench.analysis.cautions import cautions
+from aclbench.analysis.compare import METRICS
+from aclbench.analysis.findings import Finding, Gap, Standing, gaps_of, standings_of
 from aclbench.analysis.fit import POOR_MISFIT
-from aclbench.analysis.sides import Pair, Side, cautions, why_no_match
-from aclbench.analysis.stretches import Course, Stretch, causes_of, fit_pairs, like_courses, moved_cases
+from aclbench.analysis.ratios import CHANGES, MOVED, Ratio, distance
+from aclbench.analysis.scopes import op_of
+from aclbench.analysis.sides import Pair, Side
 from aclbench.gate.wording import constant_text
-from aclbench.render.blocks import Note, Statement
+from aclbench.model import FAILURES
+from aclbench.render.blocks import Block, Note, Statement
 from aclbench.store.grouped import grouped
-from aclbench.store.schema import Row, records
-from aclbench.units import and_more, listed_with_and, plural, ratio_text, significant
+from aclbench.store.schema import Row, flags_of
+from aclbench.units import and_more, listed_with_and, plural, ratio_text, span, threshold_text
+from aclbench.views.scopes import held_text, names_text, scope_text, sizes_text
+from aclbench.views.step import pair_steps
 
-_MOST_NAMED, _MOST_GROUPS = 4, 5
-_NEARLY_ALL = 0.9
-_NEAR = 4  # the factor within which several operators' sizes are told as about one
-_WAYS: dict[tuple[str, ...], str] = {("regressed",): "slower", ("improved",): "faster"}
+_MOST_SCOPES, _MOST_GROUPS = 3, 5
+_LEADING = 0.9  # of the cases that moved, from which one group of operators makes the headline
+_GAPS = {
+    "wrong": "is wrong in {}",
+    "unsupported": "cannot run {}",
+    "absent": "lacks {}",
+    "skipped": "skipped {}",
+    "cut": "ran out of its budget before {}",
+    "imprecise": "is imprecise in {}",
+    "unchecked": "takes less time in {}, but is unchecked, so it does not win",
+    "timeless": "has no time above 0 in {}",
+}
 
 
 def wording(pair: Pair) -> dict[str, str]:
@@ -31,246 +44,209 @@ def wording(pair: Pair) -> dict[str, str]:
     return words if alike else words | {"regressed": "slower", "improved": "faster"}
 
 
-def _range(ends: Sequence[str]) -> str:
-    return " to ".join(dict.fromkeys(ends))
+def _gap_text(pair: Pair, gap: Gap) -> str:
+    who = " and ".join(getattr(pair, side).name for side in gap.sides)
+    cases, first = plural(gap.cases, "case"), gap.scopes[0]
+    if gap.cases > 1 == len(gap.scopes) and first.is_exact and [one.high for one in first.spans] == [None]:
+        cases = f"the {gap.cases:,} larger cases"
+    what = _GAPS.get(gap.why, f"fails ({gap.why}) in {{}}").format(cases)
+    where = and_more(list(map(scope_text, gap.scopes)), _MOST_SCOPES, "; ")
+    return f"{'Each of ' * (len(gap.sides) > 1)}{who} {what}: {where}."
+
+
+def gap_findings(pairs: Sequence[Pair]) -> Iterator[Statement]:
+    """What failed or has no ratio. It comes before any gain, and what holds of the base is said once."""
+    gaps = {_gap_text(pair, gap): gap.why for pair in pairs for gap in gaps_of(pair)}
+    failed = [text for text, why in gaps.items() if why in FAILURES]
+    others = [text for text in gaps if text not in failed]
+    others += dict.fromkeys(
+        side.left_behind for pair in pairs for side in (pair.base, pair.new) if side.elsewhere
+    )
+    if failed:
+        yield Statement(" ".join(failed), tone="failure", leads=True)
+    if others:
+        yield Statement(" ".join(others), tone="warning", leads=True)
 
 
 def _amount(ratios: Sequence[float], base: str = "") -> str:
     """Of ratios on one side of 1: "6% to 25% more time", and with `base`, more than which."""
     low, high = min(ratios), max(ratios)
     if (high >= 2 and low >= 1.5) or high >= 3 or high <= 0.1:
-        times = _range([significant(low), significant(high)])
-        return f"{times} times the device time of {base}" if base else f"{times} times the time"
+        return f"{span(ratios)} times the device time of {base}" if base else f"{span(ratios)} times the time"
     near, far = sorted((abs(low - 1), abs(high - 1)))
-    fine = far - near < 0.01 or near < 0.01 or low < 0.01
-    shares = _range([f"{share:.1%}" if fine else f"{share:.0%}" for share in (near, far)])
+    shares = span(
+        (near, far), "{:.1%}".format if far - near < 0.01 or near < 0.01 or low < 0.01 else "{:.0%}".format
+    )
     return f"{shares} {'more' if low > 1 else 'less'}" + (f" device time than {base}" if base else " time")
 
 
-def _size(size: float, axis: str) -> str:
-    if axis:
-        return f"{axis}={size:.0f}"
-    for power, prefix in ((30, "Gi"), (20, "Mi"), (10, "Ki")):
-        if size >= 2**power:
-            return f"{round(size / 2**power, 1 if size < 10 * 2**power else 0):g}{prefix}"
-    return f"{size:,.0f}"
+def _subject(group: Sequence[Finding]) -> str:
+    """The operators that moved furthest first, with what all the findings hold."""
+    cases = sorted((row for one in group for row in one.scope.cases), key=lambda row: -distance(row["ratio"]))
+    held = {held_text(one.scope) for one in group}
+    return names_text(list(grouped(cases, op_of))) + (
+        f" ({text})" if len(held) == 1 and (text := held.pop()) else ""
+    )
 
 
-def _edge(sizes: Sequence[float], axis: str) -> str:
-    """Where the stretches of one or several operators end."""
-    low, high = min(sizes), max(sizes)
-    if high > _NEAR * low:
-        return f"between {_size(low, axis)} and {_size(high, axis)}"
-    exact = low == high and (axis or low < 2**10 or int(low).bit_count() == 1)
-    return ("" if exact else "about ") + _size(median_low(sizes), axis)
-
-
-def _where(stretches: Sequence[Stretch], courses: Sequence[Course]) -> str:
-    moved, cases = sum(len(one.rows) for one in stretches), sum(one.cases for one in stretches)
-    axis, place = courses[0].axis, stretches[0].place
-    unit, some = "" if axis else " elements", f"in {moved:,} of {cases:,} cases"
-    if place in ("throughout", "scattered"):
-        sizes = [{row["x"] for row in course.rows} for course in courses]
-        if moved < cases:
-            return some
-        if all(len(own) > 1 and None not in own for own in sizes):
-            return "at every size"
-        if len(every := set.union(*sizes)) == 1 and None not in every:
-            return f"at the one size compared, {_edge(list(every), axis)}{unit}"
-        return f"in all {cases:,} cases" if cases > 1 else "in the one case compared"
-    low, high = _edge([one.low for one in stretches], axis), _edge([one.high for one in stretches], axis)
-    if low == high and all(one.low == one.high for one in stretches):
-        span = f"at {low}"
-    elif place == "middle" and "between" in low + high:
-        span, unit = "at middling sizes", ""
-    else:
-        span = {"small": f"up to {high}", "large": f"from {low}"}.get(place, f"from {low} to {high}")
-    return f"{span}{unit}" if moved >= _NEARLY_ALL * cases else f"{some} {span}{unit}"
-
-
-def _difference(courses: Sequence[Course], base: str = "") -> str:
+def _difference(standing: Standing, group: Sequence[Finding], base: str = "") -> str:
     """As in: 9% to 50% more time up to 1Mi elements (fixed cost), and 31% less time from 4Mi elements."""
     parts: list[str] = []
-    for stretches in zip(*(course.stretches for course in courses), strict=True):
-        rows = [row for one in stretches for row in one.rows]
-        text = (
-            f"{_amount([row['ratio'] for row in rows], '' if parts else base)} {_where(stretches, courses)}"
-        )
-        why = [listed_with_and(causes)] if (causes := causes_of(rows)) else []
-        if constant := constant_us([(row["base"], row["new"]) for row in rows]):
-            why.append(constant_text(constant))
+    apart = len({held_text(one.scope) for one in group}) > 1
+    for one in group:
+        held = f" for {text}" if apart and (text := held_text(one.scope)) else ""
+        text = f"{_amount(one.ratios, '' if parts else base)}{held} {sizes_text(one.scope)}"
+        why = [listed_with_and(causes)] if (causes := standing.causes(one)) else []
+        why += [constant_text(constant)] if (constant := one.constant_us) else []
         parts.append(f"{text} ({', '.join(why)})" if why else text)
     return ", and ".join(parts)
 
 
-def _distance(row: Row) -> float:
-    return float(max(row["ratio"], 1 / row["ratio"]))
+def _on_the_whole(standing: Standing, base: str, new: str) -> str:
+    """Who wins, by how much, and the worst exception."""
+    cases, verdict = standing.cases, Ratio.exact(standing.mean).verdict(standing.pair.threshold)
+    ops, moved = list(grouped(cases, op_of)), grouped(cases, itemgetter("verdict"))
+    of = f"as the geometric mean of {plural(len(cases), 'case')} of "
+    of += ops[0] if len(ops) == 1 else plural(len(ops), "operator")
+    furthest = {v: max(moved[v], key=lambda row: distance(row["ratio"])) for v in MOVED if v in moved}
+    told = {v: f"{row['case_id']}, with {_amount([row['ratio']])}" for v, row in furthest.items()}
+    if verdict not in told:
+        text = f"{new} takes {ratio_text(standing.mean)} times the device time of {base}, {of}"
+        return f"Neither wins on the whole: {text}. They part most in {', and in '.join(told.values())}."
+    worst = next((text for other, text in told.items() if other != verdict), None)
+    exception = f"The worst exception is {worst}" if worst else "No case clearly goes the other way"
+    return f"{new} takes {_amount([standing.mean], base)}, {of}. {exception}."
 
 
-def _names(courses: Sequence[Course]) -> str:
-    """Those that moved furthest first."""
-    order = sorted(courses, key=lambda c: -max(map(_distance, c.rows)))
-    names = [course.name for course in order]
-    return and_more(names, _MOST_NAMED - 1) if len(names) > _MOST_NAMED else listed_with_and(names)
-
-
-def _no_difference(pair: Pair, paired: pd.DataFrame) -> str:
-    if (paired["verdict"] == "unsure").any():
-        return f"{pair.new.name} does not differ from {pair.base.name} beyond the noise."
-    return f"{pair.new.name} takes the same device time as {pair.base.name}, within {pair.threshold:g}%."
-
-
-def _way(course: Course) -> str:
-    way = _WAYS.get(tuple(one.verdict for one in course.stretches))
-    if way is None:
-        return "partly slower and partly faster"
-    return f"in some cases {way}" if course.stretches[0].place == "scattered" else way
-
-
-def _which_way(pair: Pair, courses: Sequence[Course]) -> str:
-    ways = [f"{way} for {_names(own)}" for way, own in grouped(courses, _way).items()]
-    ways.sort(key=lambda text: not text.startswith(("slower for", "faster for")))
-    return f"{pair.new.name}, against {pair.base.name}, is {'; '.join(ways)}."
-
-
-def _shape(pair: Pair, paired: pd.DataFrame) -> list[str]:
+def _shape(standing: Standing, base: str, new: str) -> list[str]:
     """A sentence that can stand alone, and then one for each way in which operators differ."""
-    groups = like_courses(pair, paired)
-    moved = [group for group in groups if group[0].stretches]
-    if not moved:
-        return [_no_difference(pair, paired)]
-    main, courses = moved[0], [course for group in moved for course in group]
-    ways = {one.verdict for course in courses for one in course.stretches if one.place != "scattered"}
-    opposed = ways - {one.verdict for one in main[0].stretches}
-    if moved_cases(main) >= _NEARLY_ALL * moved_cases(courses) and not opposed:
-        text = f"{pair.new.name} takes {_difference(main, pair.base.name)}."
-        told, rest = [f"For {_names(main)}, {text}" if len(groups) > 1 else text], moved[1:]
+    groups, by_op = standing.findings, grouped(standing.cases, op_of)
+    still = {op: own for op, own in by_op.items() if not any(row["verdict"] in MOVED for row in own)}
+    unsure = any(row["verdict"] == "unsure" for own in still.values() for row in own)
+    if not groups:
+        cases, limit = plural(len(standing.cases), "case"), threshold_text(standing.pair.threshold)
+        same = (
+            f"does not differ from {base} beyond the noise"
+            if unsure
+            else f"takes the same device time as {base}, within {limit}"
+        )
+        return [f"For {names_text(list(by_op))}, {new} {same}, in the {cases} compared."]
+    sizes = [sum(len(one.ratios) for one in group) for group in groups]
+    ways = [{one.verdict for one in group if one.scope.is_exact and len(one.ratios) > 1} for group in groups]
+    if (
+        len(groups[0]) < _MOST_SCOPES
+        and sizes[0] >= _LEADING * sum(sizes)
+        and set.union(*ways) <= {one.verdict for one in groups[0]}
+    ):
+        told, rest = (
+            [f"For {_subject(groups[0])}, {new} takes {_difference(standing, groups[0], base)}."],
+            groups[1:],
+        )
     else:
-        told, rest = [_which_way(pair, courses)], moved
-    told += [f"{_names(group)}: {_difference(group)}." for group in rest[:_MOST_GROUPS]]
-    if others := [course for group in rest[_MOST_GROUPS:] for course in group]:
-        told.append(f"{_names(others)}: {plural(moved_cases(others), 'case')} moved in other ways.")
-    return told + [f"No difference for {_names(group)}." for group in groups if not group[0].stretches]
+        told, rest = [_on_the_whole(standing, base, new)], groups
+    told += [f"{_subject(group)}: {_difference(standing, group)}." for group in rest[:_MOST_GROUPS]]
+    if others := [row for group in rest[_MOST_GROUPS:] for one in group for row in one.scope.cases]:
+        told.append(
+            f"{names_text(list(grouped(others, op_of)))}: {plural(len(others), 'case')} moved in other ways."
+        )
+    if still:
+        cases = plural(sum(map(len, still.values())), "case")
+        told.append(f"No difference{' beyond the noise' * unsure} for {names_text(list(still))}, in {cases}.")
+    return told
 
 
-def _cases(pair: Pair, paired: pd.DataFrame) -> list[str]:
-    if len(paired) == 1:
-        return []
-    words, counts = wording(pair) | {"unchanged": f"within {pair.threshold:g}%"}, Counter(paired["verdict"])
-    parts = [f"{counts[verdict]:,} {words[verdict]}" for verdict in CHANGES if counts[verdict]]
-    best, worst = records(paired.sort_values("ratio").iloc[[0, -1]])
-    extremes = [
-        f"its {word} case is {row['case_id']} ({ratio_text(row['ratio'])})"
-        for word, row, verdict in (("best", best, "improved"), ("worst", worst, "regressed"))
-        if row["verdict"] == verdict
+def _cases(pair: Pair, cases: Sequence[Row]) -> Iterator[str]:
+    words = wording(pair) | {"unchanged": f"within {threshold_text(pair.threshold)}"}
+    counts = Counter(row["verdict"] for row in cases)
+    if len(cases) > 1:
+        yield f"Case by case: {listed_with_and([f'{counts[v]:,} {words[v]}' for v in CHANGES if counts[v]])}."
+    for side in ("base", "new"):
+        bound = sum("host_bound" in flags_of(row[f"{side}_row"]) for row in cases)
+        if bound and pair.of_impls:
+            name = getattr(pair, side).name
+            yield f"{name} is host_bound in {plural(bound, 'case')}, so its time includes the host's."
+
+
+def _fitted(standing: Standing) -> Iterator[str]:
+    """Of the operator that moved furthest: one operator's fixed cost is never merged with another's."""
+    moved = [row for row in standing.cases if row["verdict"] in MOVED]
+    op = max(moved, key=lambda row: distance(row["ratio"]))["op"] if moved else None
+    parts, rough = [], False
+    for column, name, unit in (("fixed_us", "fixed cost", "us"), ("gbps", "sustained bandwidth", "GB/s")):
+        if known := [
+            both
+            for curve, both in standing.fits.items()
+            if curve.op == op and all(fit[column] for fit in both)
+        ]:
+            before, after = (span(fit[column] for fit in side) for side in zip(*known, strict=True))
+            parts.append(f"the {name} is {after} {unit} against {before}")
+            rough |= any(fit["misfit"] > POOR_MISFIT for both in known for fit in both)
+    if parts:
+        yield f"By a {'rough ' * rough}fit to the sizes of {op}, {listed_with_and(parts)}."
+
+
+def _host(standing: Standing) -> Iterator[str]:
+    ids = {row["case_id"] for row in standing.cases}
+    timed = grouped(
+        (r for r in standing.pair.compared if r["ratio"] and r["case_id"] in ids), itemgetter("metric")
+    )
+    parts = [
+        f"{span((r['ratio'] for r in timed[m]), ratio_text)} for the {m[:-3]}"
+        for m in METRICS[1:]
+        if m in timed
     ]
-    told = [f"Case by case: {listed_with_and(parts)}."]
-    return told + (
-        [f"I{listed_with_and(extremes)[1:]}."] if extremes and best["ratio"] != worst["ratio"] else []
+    if parts:
+        yield f"On the host the ratio is {listed_with_and(parts)}."
+
+
+def _named(name: str, standing: Standing) -> str:
+    return f"{name} ({standing.label})" if standing.label else name
+
+
+def _statement(standing: Standing, text: str, details: Iterable[str] = ()) -> Statement:
+    return Statement(
+        f"{standing.cache.capitalize()} cache: {text}" if standing.cache else text, list(details), leads=True
     )
 
 
-def _fitted(pair: Pair, paired: pd.DataFrame) -> list[str]:
-    """Of the operator that moved furthest: one operator's fixed cost is never merged with another's."""
-    moved = list(records(paired[paired["verdict"].isin(CHANGES[:2])]))
-    curves = grouped(fit_pairs(pair).values(), lambda both: (both[0]["op"], both[0]["cache"]))
-    if not (fitted := [row for row in moved if (row["op"], row["cache"]) in curves]):
-        return []
-    furthest = max(fitted, key=_distance)
-    fits = curves[furthest["op"], furthest["cache"]]
-    parts, rough = [], False
-    for column, name, unit in (("fixed_us", "fixed cost", "us"), ("gbps", "sustained bandwidth", "GB/s")):
-        if known := [both for both in fits if all(fit[column] for fit in both)]:
-            sides = ([fit[column] for fit in side] for side in zip(*known, strict=True))
-            before, after = (_range([significant(min(side)), significant(max(side))]) for side in sides)
-            parts.append(f"the {name} is {after} {unit} against {before}")
-            rough |= any(fit["misfit"] > POOR_MISFIT for both in known for fit in both)
-    fit = f"{'rough fit' if rough else 'fit'} to the sizes of {furthest['op']}"
-    return [f"By a {fit}, {listed_with_and(parts)}."] if parts else []
-
-
-def _host(rows: pd.DataFrame) -> list[str]:
-    parts = []
-    for metric in METRICS[1:]:
-        if len(ratios := rows["ratio"][rows["metric"] == metric].dropna()):
-            ends = _range([ratio_text(ratios.min()), ratio_text(ratios.max())])
-            parts.append(f"{ends} for the {metric.removesuffix('_us')}")
-    return [f"On the host the ratio is {listed_with_and(parts)}."] if parts else []
-
-
-def _unpaired(pair: Pair) -> list[str]:
-    base, new = (pair.device[side].notna() for side in ("base", "new"))
-    groups = {
-        f"only on {pair.base.name}": base & ~new,
-        f"only on {pair.new.name}": new & ~base,
-        "on neither": ~base & ~new,
-    }
-    parts = [
-        f"{plural(int(rows.sum()), 'case')} timed {where}" for where, rows in groups.items() if rows.any()
-    ]
-    return [f"Left out: {listed_with_and(parts)}."] if parts else []
-
-
-def _with_cache(cache: str, sentence: str) -> str:
-    return f"{cache.capitalize()} cache: {sentence}" if cache else sentence
-
-
-def pair_findings(pairs: Sequence[Pair]) -> list[Statement]:
-    return [found for pair in pairs for part in pair.parts for found in _findings(part)]
-
-
-def _findings(pair: Pair) -> Iterator[Statement]:
-    """Which is faster, where, by how much and why; for cold and for warm cases apart."""
-    if why := why_no_match(pair):
+def standing_findings(pair: Pair, standings: Sequence[Standing]) -> Iterator[Statement]:
+    """Which is faster, where, by how much and why. A step is not explained by fits."""
+    if not standings:
+        why = pair.why_no_match() or f"no case has a ratio between {pair.base.name} and {pair.new.name}"
         yield Statement(f"N{why[1:]}.", leads=True)
-        return
-    unpaired = _unpaired(pair)
-    if undecided := int((pair.device["reason"] == UNDECIDED).sum()):
-        yield Statement(f"In {plural(undecided, 'case')} {UNDECIDED}.")
-    if pair.device["ratio"].isna().all():
-        which = "other case" if undecided else "case"
-        yield Statement(
-            f"No {which} has a time on both {pair.base.name} and {pair.new.name}.", unpaired, leads=True
-        )
-        return
-    for cache, rows in by_cache(pair.rows).items():
-        if len(paired := rows[rows["metric"] == "device_us"].dropna(subset="ratio")):
-            first, *rest = _shape(pair, paired)
-            details = [*rest, *_cases(pair, paired), *_fitted(pair, paired), *_host(rows), *unpaired]
-            yield Statement(_with_cache(cache, first), details, leads=True)
-            unpaired = []
+    for one in standings:
+        first, *rest = _shape(one, _named(pair.base.name, one), _named(pair.new.name, one))
+        fitted = () if pair.steps else _fitted(one)
+        yield _statement(one, first, [*rest, *_cases(pair, one.cases), *fitted, *_host(one)])
 
 
-def ranking(pairs: Sequence[Pair]) -> list[Statement]:
-    """One for each mode, implementation and cache state that every side has."""
-    sides = [side.parts for pair in pairs for side in (pair.base, pair.new)]
-    labels = [label for own in sides[:1] for label in own if all(label in other for other in sides)]
-    if len(labels) < 2:
-        return list(_ranking(pairs))
-    each = ([Pair(p.base.parts[label], p.new.parts[label], p.threshold) for p in pairs] for label in labels)
-    return [found for parts in each for found in _ranking(parts)]
-
-
-def _ranking(pairs: Sequence[Pair]) -> Iterator[Statement]:
+def _ranking(standings: Sequence[Standing]) -> Iterator[Statement]:
     """Three runs or more in order. Each pair's own mean is over other cases, so those cannot be ranked."""
-    if len(pairs) < 2:
-        return
-    ratios = pd.concat([pair.device.set_index("case_id")["ratio"] for pair in pairs], axis=1).dropna()
-    base, cases = pairs[0].base.name, pairs[0].device
-    for cache, rows in by_cache(cases[cases["case_id"].isin(ratios.index)]).items():
-        if len(own := ratios.loc[rows["case_id"]]):
-            means = {base: 1.0, **{pair.new.name: geomean(own.iloc[:, i]) for i, pair in enumerate(pairs)}}
-            order = ", ".join(
-                f"{name} {ratio_text(means[name])}" for name in sorted(means, key=means.__getitem__)
+    each = [{row["case_id"]: row["ratio"] for row in one.cases} for one in standings]
+    if shared := set.intersection(*map(set, each)):
+        first = standings[0]
+        means = {_named(first.pair.base.name, first): 1.0}
+        for one, ratios in zip(standings, each, strict=True):
+            means[_named(one.pair.new.name, one)] = statistics.geometric_mean(
+                ratios[i] for i in sorted(shared)
             )
-            shared = f"the {plural(len(own), 'case')} that all timed"
-            text = f"Fastest first, by mean device time over that of {base} on {shared}: {order}."
-            yield Statement(_with_cache(cache, text), leads=True)
+        order = ", ".join(
+            f"{name} {ratio_text(mean)}" for name, mean in sorted(means.items(), key=itemgetter(1))
+        )
+        mean = f"the geometric mean of their device times over those of {first.pair.base.name}"
+        cases = f"the {plural(len(shared), 'case')} that all timed"
+        yield _statement(first, f"Fastest first, by {mean}, on {cases}: {order}.")
 
 
-def failures(sides: Sequence[Side]) -> list[Statement]:
-    parts = [f"{len(side.failed):,} on {side.name}" for side in sides if len(side.failed)]
-    return [Statement(f"Failed cases: {listed_with_and(parts)}.")] if parts else []
+def pair_findings(pairs: Sequence[Pair]) -> Iterator[Block]:
+    """The pairs share their base."""
+    each = list(map(standings_of, pairs))
+    yield from gap_findings(pairs)
+    yield from pair_steps(pairs)
+    for alike in grouped((one for own in each for one in own), lambda one: (one.label, one.cache)).values():
+        yield from _ranking(alike) if len(alike) == len(pairs) > 1 else ()
+    for pair, standings in zip(pairs, each, strict=True):
+        yield from standing_findings(pair, standings)
 
 
 def caution_notes(sides: Sequence[Side], pairs: Sequence[Pair]) -> list[Note]:

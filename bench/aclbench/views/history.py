@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from aclbench.gate.groups import split
-from aclbench.gate.timeline import Timeline
+from aclbench.gate.arrays import count
+from aclbench.gate.changepoints import LEAST_RUNS
+from aclbench.gate.timeline import DEVICE, Timeline
 from aclbench.gate.wording import METRIC_NAMES, amount, percent
-from aclbench.render.blocks import Block, Column, Heading, Statement, Table
+from aclbench.render.blocks import Block, Column, Heading, Note, Statement, Table
+from aclbench.store.grouped import split
 from aclbench.store.schema import records
 from aclbench.units import plural, threshold_text
 from aclbench.views.changes import changes_table, what_differs
@@ -30,9 +32,16 @@ _OF_POINTS = [
 
 
 def _headline(timeline: Timeline, changes: pd.DataFrame, threshold: float) -> str:
-    found = plural(len(changes), "change") if len(changes) else "no change"
-    extent = f"{plural(len(timeline.cases), 'case')} in {plural(len(timeline.runs), 'run')}"
-    return f"{timeline.key}: {found} of more than {threshold_text(threshold)} among {extent}"
+    """Only a case with enough runs can be said not to have changed."""
+    cases, runs = plural(len(timeline.cases), "case"), plural(len(timeline.runs), "run")
+    long = int((count(timeline.trusted(DEVICE)) >= LEAST_RUNS).sum())
+    if not long and changes.empty:
+        return f"{timeline.key}: no history yet, since none of its {cases} has {LEAST_RUNS} runs"
+    found = plural(len(changes), "change") if len(changes) else "no lasting change"
+    short = f"; {len(timeline.cases) - long:,} of them have too few runs to tell" * (
+        long < len(timeline.cases)
+    )
+    return f"{timeline.key}: {found} of more than {threshold_text(threshold)} among {cases} in {runs}{short}"
 
 
 def points_table(timeline: Timeline, changes: pd.DataFrame) -> Table:
@@ -43,7 +52,11 @@ def points_table(timeline: Timeline, changes: pd.DataFrame) -> Table:
 def history_view(series: Sequence[History], threshold: float) -> Iterator[Block]:
     for timeline, changes in series:
         yield Heading(_headline(timeline, changes, threshold))
-        peers = dict.fromkeys(METRIC_NAMES, tuple(records(timeline.cases)))
+        if sum(str(other.key) == str(timeline.key) for other, _ in series) > 1:
+            yield Note(
+                f"These runs were timed by {timeline.key.method}, version {timeline.key.method_version}."
+            )
+        places = {run.id: place for place, run in enumerate(timeline.runs)}
         for part in split(records(changes), lambda row: row["kind"] == "step" and row["run_id"]):
             first, last = part[0]["time"][:10], part[-1]["time"][:10]
             if part[0]["kind"] == "step":
@@ -52,4 +65,6 @@ def history_view(series: Sequence[History], threshold: float) -> Iterator[Block]
                 days = first if first == last else f"{first} to {last}"
                 title, remarks = f"Slow drifts, past the threshold {days}", []
                 part = [rows[-1] for rows in split(part, lambda row: (row["case_id"], row["metric"]))]
-            yield Statement(title, remarks, changes_table(part, peers, "before", "after"))
+            yield Statement(
+                title, remarks, changes_table(part, timeline, places[part[-1]["run_id"]], "before", "after")
+            )

@@ -17,7 +17,7 @@ from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, T
 from aclbench.store.manifest import Manifest
 from aclbench.store.roofs import share_of_roof
 from aclbench.store.schema import Row, records
-from aclbench.units import and_more, plural, significant
+from aclbench.units import and_more, plural, share_text, time_text
 from aclbench.views.columns import (
     BOUND,
     CALLS,
@@ -45,14 +45,6 @@ _OF_OPERATORS = [
     *(Column("operator", "op"), CALLS, TOTAL, SHARE, GBPS, ROOF, BOUND),
     number("to save\nus", "saveable_us"),
 ]
-
-
-def _time(us: float) -> str:
-    return f"{significant(us / 1000)} ms" if us >= 1000 else f"{significant(us)} us"
-
-
-def _share(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
 def operators_table(operators: pd.DataFrame, title: str = "", most: int | None = None) -> Table:
@@ -102,15 +94,17 @@ def _part(times: pd.Series[float], total_us: float) -> str:
     largest = times[times > 0].sort_values(ascending=False, kind="stable")
     if largest.empty:
         return "none"
-    named = and_more([f"{op} {_time(us)}" for op, us in largest.items()], _MOST_NAMED)
-    return f"{_time(largest.sum())}, {largest.sum() / total_us:.1%} ({named})"
+    named = and_more([f"{op} {time_text(us)}" for op, us in largest.items()], _MOST_NAMED)
+    return f"{time_text(largest.sum())}, {largest.sum() / total_us:.1%} ({named})"
 
 
 def _communication(manifest: Manifest, total_us: float, kernels: str) -> str:
     us, only_types = manifest.communication_us, manifest.import_note("form") == "statistic"
     if not us:
         return "not known from this file" if us is None or only_types else "none"
-    return f"{'at least ' if only_types else ''}{_time(us)}, beside the {_time(total_us)} of {kernels}"
+    return (
+        f"{'at least ' if only_types else ''}{time_text(us)}, beside the {time_text(total_us)} of {kernels}"
+    )
 
 
 def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Statement:
@@ -140,7 +134,7 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
     if ai_cpu == "none" and not has_shapes and manifest.import_note("form") != "statistic":
         ai_cpu = "none marked; at Level0 only a kernel's name says"
     moves = operators["total_us"][operators["kind"].isin(["cast", "copy"])]
-    top = ", ".join(f"{op} {_share(share)}" for op, share in operators["share"].dropna()[:3].items())
+    top = ", ".join(f"{op} {share_text(share)}" for op, share in operators["share"].dropna()[:3].items())
     narrowed = round(operators["share"].sum(), 9) < 1 and total_us > 0
     communication = _communication(manifest, total_us, "all kernels" if narrowed else "these kernels")
     details = [
@@ -151,7 +145,7 @@ def profile_finding(frame: pd.DataFrame, manifest: Manifest, where: str) -> Stat
         f"Casts and copies: {_part(moves, total_us)}.",
     ]
     if narrowed:
-        chosen = f"{_share(operators['share'].sum())} of the {_time(total_us)} of kernel time {where}"
+        chosen = f"{share_text(operators['share'].sum())} of the {time_text(total_us)} of kernel time {where}"
         scope = "What follows is about the chosen kernels alone, and every share is of the whole profile."
         return Statement(f"The chosen kernels take {chosen}: {top or 'none'}.", [scope, *details])
     return Statement(f"The largest shares of kernel time {where}: {top or 'none'}.", details)
@@ -197,7 +191,7 @@ def hotspots_view(whole: pd.DataFrame, manifest: Manifest, filters: Filters = NO
     yield Note(_legend(frame, manifest))
     yield profile_finding(frame, manifest, "in this profile")
     launches = plural(int(kernels["calls"].sum()), "kernel")
-    beside = f", and {_time(us)} of communication" if (us := manifest.communication_us) else ""
+    beside = f", and {time_text(us)} of communication" if (us := manifest.communication_us) else ""
     yield Conclusion(
-        f"{launches} in {plural(len(kernels), 'row')}: {_time(kernels['total_us'].sum())}{beside}"
+        f"{launches} in {plural(len(kernels), 'row')}: {time_text(kernels['total_us'].sum())}{beside}"
     )

@@ -75,5 +75,5 @@ def _host_table(cases: Sequence[Alternatives]) -> Table:
 
 def impl_tables(cases: Sequence[Alternatives]) -> Iterator[Table]:
     """Operators that have the same implementations share their tables."""
-    for own in grouped(cases, lambda case: case.impls).values():
+    for own in grouped((case.rebased for case in cases), lambda case: case.impls).values():
         yield from (_device_table(own), _host_table(own))

@@ -5,26 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from aclbench.analysis.inmodel import CAUSES, InModelPair, variant_of
+from aclbench.analysis.ratios import Ratio
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
-from aclbench.units import and_more, plural, ratio_text, significant
+from aclbench.units import and_more, plural, ratio_text, share_text, significant, threshold_text, time_text
 from aclbench.views.columns import CASE, count, number, share
 from aclbench.views.compare import means_table
 from aclbench.views.show import heading
 
 _MOST_PARTED = 5
 _MOST_NAMED = 3
-_WIDE = 25  # percent
-
-
-def _time(time_us: float) -> str:
-    return f"{significant(time_us / 1000)} ms" if time_us >= 1000 else f"{significant(time_us)} us"
+_WIDE = 0.25
 
 
 def _part(rows: Sequence[Row], whole_us: float) -> str:
-    part = sum(row["step_us"] for row in rows) / whole_us if whole_us else 0
-    return "<0.1%" if 0 < part < 0.0005 else f"{part:.1%}"
+    return share_text(sum(row["step_us"] for row in rows) / whole_us if whole_us else 0)
 
 
 def _signed(time_us: float) -> str:
@@ -89,25 +85,26 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
         return Statement(f"{lead}, no case of the model has a time.", tone="warning")
     alone_us = model_us + sum(row["delta_us"] for row in rows)
     text = (
-        f"{lead}, the calls of {plural(len(rows), 'case')} take {_time(alone_us)}. In the model "
-        f"their kernels take {_time(model_us)}, so the ratio is {ratio_text(alone_us / model_us)}."
+        f"{lead}, the calls of {plural(len(rows), 'case')} take {time_text(alone_us)}. In the model "
+        f"their kernels take {time_text(model_us)}, so the ratio is {ratio_text(alone_us / model_us)}."
     )
 
-    def within(percent: float) -> list[Row]:
-        return [row for row in rows if row["ratio"] and round(100 * abs(row["ratio"] - 1), 9) <= percent]
+    def within(limit: float) -> list[Row]:
+        return [
+            row for row in rows if row["ratio"] and Ratio.exact(row["ratio"]).verdict(limit) == "unchanged"
+        ]
 
     close = within(pair.threshold)
-    agreed = (
-        f"Cases within {pair.threshold:g}% of their kernels make up {_part(close, model_us)} of that time"
-    )
+    limit = threshold_text(pair.threshold)
+    agreed = f"Cases within {limit} of their kernels make up {_part(close, model_us)} of that time"
     if pair.threshold < _WIDE and len(close) < len(rows):
-        agreed += f", and those within {_WIDE}% make up {_part(within(_WIDE), model_us)}"
+        agreed += f", and those within {_WIDE:.0%} make up {_part(within(_WIDE), model_us)}"
     slower, faster = (sum(max(0, sign * row["delta_us"]) for row in rows) for sign in (1, -1))
-    whole = "a step's" if pair.model.steps > 1 else "the profile's"
+    whole = "a step's" if pair.model.manifest.steps > 1 else "the profile's"
     details = [
-        f"They cover {_part(rows, pair.step_us)} of {whole} {_time(pair.step_us)} of compute time.",
+        f"They cover {_part(rows, pair.step_us)} of {whole} {time_text(pair.step_us)} of compute time.",
         f"{agreed}.",
-        f"Cases that are slower alone add {_time(slower)}, and faster ones take off {_time(faster)}.",
+        f"Cases that are slower alone add {time_text(slower)}, and faster ones take off {time_text(faster)}.",
     ]
     close_ids = {row["case_id"] for row in close}
     parted = [row for row in rows if row["case_id"] not in close_ids]
@@ -120,7 +117,7 @@ def _agreement(pair: InModelPair, variant: str) -> Statement:
 def _notes(pair: InModelPair) -> Iterator[Note]:
     met = {cause for row in pair.in_model_terms for cause in (row["causes"] or "").split(",")}
     yield from (Note(f"{cause}: {why}.") for cause, why in CAUSES.items() if cause in met)
-    communication = f" ({_time(pair.model.communication_us)})" if pair.model.communication_us else ""
+    communication = f" ({time_text(pair.model.communication_us)})" if pair.model.communication_us else ""
     yield Note(
         f"Both totals are sums of operators' times, without communication{communication}, overlap or host "
         "gaps. A profile has no scalars and does not say whether a square matrix is transposed, so any case "

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from aclbench.gate.groups import Row, split
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
-from aclbench.store.schema import records
+from aclbench.store.grouped import split
+from aclbench.store.schema import Row, records
 from aclbench.units import plural
 
 _DETAILED_FORMS = 4

@@ -100,11 +100,11 @@ def _earlier_changes(past: Past) -> Iterator[Statement]:
         latest = [row for row in rows if row["run_id"] == rows[0]["run_id"]]
         cases, day = plural(len({row["case_id"] for row in rows}), "case"), rows[0]["time"][:10]
         when = f"on {day}" if len(latest) == len(rows) else f"at different times, and these last, on {day}"
-        peers = dict.fromkeys(METRIC_NAMES, tuple(records(past.timeline.cases)))
+        run = [run.id for run in past.timeline.runs].index(rows[0]["run_id"])
         yield Statement(
             f"Earlier on {past.timeline.key}, {cases} became {'slower' if slower else 'faster'} {when}.",
             [what_differs(latest)],
-            changes_table(latest, peers, "before", "after"),
+            changes_table(latest, past.timeline, run, "before", "after"),
             "warning" if slower else "plain",
         )
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from aclbench.gate.groups import Row, split
 from aclbench.render.blocks import Block, Column, Heading, Note, Table
 from aclbench.socs import MIX_RANGE_US, is_mix
-from aclbench.store.schema import records
+from aclbench.store.grouped import split
+from aclbench.store.schema import Row, records
 from aclbench.units import plural
 from aclbench.views.columns import number
 from aclbench.views.hotspots import busiest

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from matplotlib.figure import Figure
 
+from aclbench.analysis.cautions import all_facts
 from aclbench.analysis.hotspots import hotspots
 from aclbench.analysis.impls import alternatives
 from aclbench.analysis.inmodel import apart
-from aclbench.analysis.sides import Pair, Side, all_facts
+from aclbench.analysis.sides import Pair, Side, origin_text, sides_in
 from aclbench.model import FAILURES, Filters
-from aclbench.plots import comparison, impls, rankings, roofline, socs, style, trends
+from aclbench.plots import comparison, impls, rankings, roofline, socs, steps, style, trends
 from aclbench.plots.series import sheets
 from aclbench.render.blocks import Block, Column, Image, Note, Statement, Table
 from aclbench.render.html import Page
 from aclbench.store.schema import Row
-from aclbench.units import listed_with_and, plural
+from aclbench.units import listed_with_and, plural, tally
 from aclbench.views.columns import (
     BOUND,
     BYTES,
@@ -36,7 +38,7 @@ from aclbench.views.columns import (
     number,
 )
 from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
-from aclbench.views.findings import caution_notes, failures, pair_findings, ranking
+from aclbench.views.findings import caution_notes, pair_findings
 from aclbench.views.fit import fit_view
 from aclbench.views.history import history_view, points_table
 from aclbench.views.hotspots import filter_note, heaviest_table, operators_table, profile_finding
@@ -44,10 +46,10 @@ from aclbench.views.impls import impl_tables
 from aclbench.views.inmodel import in_model_view
 from aclbench.views.past import Past, past_findings, past_tables, verdict
 from aclbench.views.series import run_finding
-from aclbench.views.show import launch_findings, reason, roofs_note
+from aclbench.views.show import reason, roofs_note
 from aclbench.views.sidebyside import side_by_side
-from aclbench.views.step import pair_steps, run_step
-from aclbench.views.wins import impl_findings
+from aclbench.views.step import run_steps
+from aclbench.views.wins import launch_findings
 
 # Drawing takes most of the time to build a page, and pictures most of its size. Each kind of plot keeps
 # at least its first page.
@@ -63,19 +65,14 @@ _OF_UNTIMED = [_SIDE, CASE, STATUS, Column("reason", reason)]
 
 @dataclass(frozen=True)
 class Reported:
-    """What a page is about. `sides` are the runs of `whole`, narrowed by `filters`."""
+    """What a page is about. `sides` are its runs, narrowed by `filters`."""
 
-    whole: Sequence[Side]
     filters: Filters
     sides: Sequence[Side]
     pairs: Sequence[Pair]
     pasts: Sequence[Past]
     threshold: float  # a share
     x: str | None
-
-    @property
-    def percent(self) -> float:
-        return round(100 * self.threshold, 9)
 
     @property
     def profiles(self) -> list[Side]:
@@ -99,8 +96,7 @@ class Reported:
     @property
     def failed_outside(self) -> str:
         """A sentence on the failures that the filters hide, if there are any."""
-        each = zip(self.whole, self.sides, strict=True)
-        hidden = [(side.name, len(whole.failed) - len(side.failed)) for whole, side in each]
+        hidden = [(side.name, len(side.whole.failed) - len(side.failed)) for side in self.sides]
         parts = [f"{plural(count, 'case')} failed on {name}" for name, count in hidden if count]
         return f"Outside the filter, {listed_with_and(parts)}." if parts else ""
 
@@ -117,6 +113,7 @@ def _plots(sides: Sequence[Side], x: str | None) -> Iterator[Block]:
         most = max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides)))
         for side in sides:
             sizes = {side.manifest.soc: side.l2_bytes} if side.l2_bytes else {}
+            figures += steps.draw([side], x).values()
             figures += socs.draw_each(sheets(side.rows, x), sizes, most).values()
     figures += [figure for side in sides for figure in roofline.draw(side.rows).values()]
     yield from _images(figures)
@@ -142,19 +139,19 @@ def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]
     """The cases of several pairs have a section of their own."""
     yield differences_table(sides)
     for pair in pairs:
-        yield from map(means_table, pair.parts)
+        yield means_table(pair)
         if len(pairs) == 1:
             yield paired_table(pair)
         yield unpaired_table(pair)
 
 
-def _implementations(sides: Sequence[Side], percent: float, x: str | None) -> Iterator[Block]:
+def _implementations(sides: Sequence[Side], threshold: float, x: str | None) -> Iterator[Block]:
     """A single run's findings are at the top of the page."""
     for side in sides:
         if cases := alternatives(side.records):
             if len(sides) > 1:
                 yield Statement(f"On {side.name}")
-                yield from impl_findings(side.rows, percent, x)
+                yield from launch_findings(side, threshold, x)
             figures = impls.draw(sheets(side.rows, x), max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides))))
             yield from _images(figures.values())
             yield from impl_tables(cases)
@@ -173,11 +170,14 @@ def _history(report: Reported) -> Iterator[Block]:
 
 
 def _failures(rows: Sequence[Row], outside: str) -> Iterator[Block]:
+    others = [row for row in rows if row["status"] not in ("ok", *FAILURES)]
     if failed := [row for row in rows if row["status"] in FAILURES]:
         yield Table(_OF_UNTIMED, failed, "Failed cases", outside)
     else:
-        yield Note(f"None of the chosen cases failed. {outside}" if outside else "No case failed.")
-    others = [row for row in rows if row["status"] not in ("ok", *FAILURES)]
+        untimed = f", but some have no time: {tally(Counter(row['status'] for row in others))}" * bool(others)
+        yield Note(
+            f"{'None of the chosen cases' if outside else 'No case'} failed{untimed}. {outside}".strip()
+        )
     yield Table(_OF_UNTIMED, others, "Unsupported and skipped cases")
 
 
@@ -188,12 +188,6 @@ def _title(sides: Sequence[Side]) -> str:
     return f"Profile: {names}" if all(side.manifest.source == "profile" for side in sides) else names
 
 
-def _origin(side: Side) -> str:
-    run = side.manifest
-    how = f"measured on {run.time:%Y-%m-%d}" if run.source == "measured" else f"imported from a {run.source}"
-    return f"{side.name}: {how}."
-
-
 def _is_finding(block: Block) -> bool:
     return isinstance(block, Statement) or (isinstance(block, Note) and block.tone != "plain")
 
@@ -202,22 +196,22 @@ def _of_one_run(report: Reported) -> list[Block]:
     side = report.sides[0]
     found: list[Block] = [block for past in report.pasts for block in (*verdict(past), *past_findings(past))]
     if not report.profiles:
-        # The check tells the step itself while it has no baseline for it.
-        told = {block.text for block in found if isinstance(block, Statement)}
-        found += (step for step in run_step(side.rows, side.manifest) if step.text not in told)
-        found += [*launch_findings(side.rows, side.records, report.percent, report.x), run_finding(side)]
+        # The check tells the steps itself, against their baselines once they have any.
+        found += [] if any(past.check for past in report.pasts) else run_steps(side)
+        found += [*launch_findings(side, report.threshold, report.x), run_finding(side)]
     return found
 
 
 def _of_several_runs(report: Reported) -> list[Block]:
-    found: list[Block] = [block for block in report.in_model if isinstance(block, Statement)]
-    if pairs := report.alike:
-        found += [*pair_steps(pairs), *ranking(pairs), *pair_findings(pairs)]
-    return [*found, *failures(report.sides), *(block for past in report.pasts for block in verdict(past))]
+    found = [
+        *(block for block in report.in_model if isinstance(block, Statement)),
+        *pair_findings(report.alike),
+    ]
+    return [*found, *(block for past in report.pasts for block in verdict(past))]
 
 
 def _findings(report: Reported, notes: Sequence[Note]) -> Iterator[Block]:
-    kept, of = (sum(len(side.rows) for side in sides) for sides in (report.sides, report.whole))
+    kept, of = sum(len(s.rows) for s in report.sides), sum(len(s.whole.rows) for s in report.sides)
     yield filter_note(report.filters, kept, of, "row")
     yield Note(report.failed_outside, "failure")
     yield from _of_several_runs(report) if report.pairs else _of_one_run(report)
@@ -239,12 +233,12 @@ def _sections(report: Reported) -> dict[str, Iterable[Block]]:
     roofs = " ".join(
         f"{side.name}: {told}" for side in sides if (told := roofs_note(side.records, side.manifest))
     )
-    drawn = [pairs[0].base, *(pair.new for pair in pairs)] if pairs else sides
+    drawn = sides_in(pairs) or sides
     sections: dict[str, Iterable[Block]] = {
         "Side by side": [side_by_side(alike)] if len(alike) > 1 else [],
         "In the model and alone": [block for block in report.in_model if not _is_finding(block)],
         "Where the time goes": _hotspots(report.profiles),
-        "Implementations": _implementations(sides, report.percent, report.x),
+        "Implementations": _implementations(sides, report.threshold, report.x),
         "Plots": _plots(drawn, report.x),
         "Comparison": _comparison(sides, alike),
         "Fixed cost and bandwidth": fit_view(calls, findings=bool(pairs)),
@@ -265,8 +259,8 @@ def report_page(report: Reported, title: str | None, notes: Sequence[Note] = ())
     method = {
         "sources": sorted({side.manifest.source for side in sides}),
         "backends": {side.manifest.backend for side in sides if side.manifest.source == "measured"},
-        "threshold": f"{pairs[0].threshold:g}" if pairs else None,
+        "threshold": f"{100 * pairs[0].threshold:g}" if pairs else None,
     }
-    subtitle, facts = " ".join(map(_origin, sides)), facts_table("The runs", sides, all_facts(sides))
+    subtitle, facts = " ".join(map(origin_text, sides)), facts_table("The runs", sides, all_facts(sides))
     findings, sections = list(_findings(report, notes)), _sections(report)
     return Page(title or _title(sides), subtitle, findings, len(pairs) > 1, sections, method, facts)

@@ -3,58 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from aclbench.analysis.impls import impl_in_id
 from aclbench.analysis.sides import Side
 from aclbench.model import FAILURES
-from aclbench.ops.catalogue import BUILT_IN
 from aclbench.render.blocks import Statement
 from aclbench.store.grouped import grouped
-from aclbench.store.roofs import is_product
-from aclbench.store.schema import Row, records
-from aclbench.units import and_more, format_bytes, listed_with_and, plural, significant
+from aclbench.store.schema import Row
+from aclbench.units import and_more, format_bytes, listed_with_and, plural, significant, span
 
 
 def _form(row: Row) -> str:
     return (row["op"] or "unknown") + ("_" if row["inplace"] else "")
-
-
-def _broadcasts(op: str | None) -> bool:
-    """Otherwise inputs of several shapes are the operator's nature."""
-    if op is None or op not in BUILT_IN:
-        return not is_product(op)
-    return not (BUILT_IN[op].arguments or {"matrix", "normalization"}.intersection(BUILT_IN[op].groups))
-
-
-def series_name(row: Row, broadcast: bool, impl: str) -> str:
-    """A case id without the shape. `impl` is empty where ids do not name it."""
-    parts = (
-        _form(row),
-        row["dtype"],
-        "broadcast" if broadcast and _broadcasts(row["op"]) else "",
-        row["layout"] != "contiguous" and row["layout"],
-        row["attrs"],
-        row["cache"] == "warm" and "warm",
-        row["mode"] == "graph" and "graph",
-        impl and f"impl={impl}",
-    )
-    return "/".join(filter(None, parts))
-
-
-def named_fits(side: Side) -> list[Row]:
-    """Each has its name under `series`."""
-    named = set(map(impl_in_id, records(side.rows[["case_id", "impl"]])))
-    return [
-        fit | {"series": series_name(fit, fit["broadcast"], fit["impl"] if fit["impl"] in named else "")}
-        for fit in records(side.fits)
-    ]
-
-
-def span(values: Iterable[float], text: Callable[[float], str] = significant, word: str = " to ") -> str:
-    """From the least to the greatest, and empty if there are none."""
-    ordered = sorted(values)
-    return word.join(dict.fromkeys(map(text, ordered[:1] + ordered[-1:])))
 
 
 def _known(fits: Sequence[Row], figure: str) -> list[float]:
@@ -79,7 +39,7 @@ def _ends(
 def _host_limit(fits: Sequence[Row]) -> Iterator[str]:
     if limited := [fit for fit in fits if fit["host_bytes"]]:
         known = len(_known(fits, "host_bytes"))
-        some = f" in {len(limited):,} of {known:,} series" if len(limited) < known else ""
+        some = f" in {len(limited):,} of {known:,} curves" if len(limited) < known else ""
         yield f"the host limits throughput{some} below {_ends(limited, 'host_bytes', format_bytes)} a call"
 
 
@@ -115,12 +75,15 @@ def cost_findings(fits: Sequence[Row], where: str, bandwidth: str = "sustained")
 
 def fit_findings(side: Side) -> list[str]:
     """Each mode and implementation has sentences of its own."""
-    parts = side.parts.values() if any(side.parts) else [side]
-    return [text for part in parts for text in cost_findings(list(records(part.fits)), f"on {part.name}")]
+    parts = grouped(side.fits, lambda curve: curve.variant.launch)
+    named = {f"on {side.name}{f' ({label})' if label else ''}": own for label, own in parts.items()}
+    return [
+        text for where, own in named.items() for text in cost_findings([side.fits[c] for c in own], where)
+    ]
 
 
 def run_finding(side: Side) -> Statement:
-    """What became of the cases, and what they cost."""
+    """What became of the cases, and unless they make a step, what they cost."""
     rows = side.rows
     counts = Counter("failed" if status in FAILURES else status for status in rows["status"])
     timed = rows.loc[rows["status"] == "ok", "device_us"].dropna()
@@ -128,4 +91,6 @@ def run_finding(side: Side) -> Statement:
     first = f"{side.name} has {plural(len(timed), 'timed case')}"
     if len(timed):
         first += f", which {'takes' if len(timed) == 1 else 'take'} {span(timed)} us on the device"
-    return Statement(first + (f"; {listed_with_and(others)}." if others else "."), fit_findings(side))
+    return Statement(
+        first + (f"; {listed_with_and(others)}." if others else "."), [] if side.steps else fit_findings(side)
+    )

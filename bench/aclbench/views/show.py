@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
+from aclbench.analysis.cautions import compute_roofs_text, roof_text
 from aclbench.analysis.impls import alternatives
-from aclbench.analysis.sides import compute_roofs_text, roof_text
-from aclbench.gate.groups import Row, split
+from aclbench.analysis.sides import Side
 from aclbench.model import FAILURES
-from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Table
+from aclbench.render.blocks import Block, Column, Conclusion, Heading, Note, Statement, Table
 from aclbench.store import roofs
+from aclbench.store.grouped import split
 from aclbench.store.manifest import Manifest
-from aclbench.store.schema import Row as StoredRow
-from aclbench.store.schema import records
+from aclbench.store.schema import Row, flags_of, records
 from aclbench.units import MIB, and_more, format_bytes, plural, significant, tally
 from aclbench.views.columns import (
     BOUND,
@@ -33,28 +34,19 @@ from aclbench.views.columns import (
     share,
 )
 from aclbench.views.impls import impl_tables
-from aclbench.views.step import run_step
+from aclbench.views.step import run_steps
+from aclbench.views.wins import launch_findings
 
 _MOST_REASONS = 20
 # A workspace is worth a word from this size on, if it is this many times what the call reads and writes.
 _LARGE_WORKSPACE, _WORKSPACE_TIMES = MIB, 2
-_SHOWN = (
-    *("case_id", "status", "reason", "flags", "query_us", "launch_us"),
-    *("device_us", "device_lo_us", "device_hi_us", "gbps", "peak_share", "tflops"),
-    *("op", "checked_share", *roofs.COLUMNS, "run_id", "source", "mode", "impl"),
-    *("bytes", "workspace_bytes", "inplace", "dtype", "shape", "layout", "attrs", "cache", "sizes"),
-)
 _MARKS = {"host_bound": "host", "above_roof": ">roof", "ai_cpu": "AI CPU"}
 _BACKENDS = {"npu": "NPU", "cuda": "CUDA GPU", "cpu": "CPU"}
 
 
-def _flags(row: Row) -> list[str]:
-    return [flag for flag in (row["flags"] or "").split(",") if flag]
-
-
 def marks(row: Row) -> list[str]:
     """Its flags, in words that fit a narrow column."""
-    return [_MARKS.get(flag, flag) for flag in _flags(row)]
+    return [_MARKS.get(flag, flag) for flag in flags_of(row)]
 
 
 def reason(row: Row) -> str:
@@ -93,7 +85,7 @@ def reasons(rows: Sequence[Row], most: int = _MOST_REASONS, command: str = "aclb
 def cautions(rows: Sequence[Row]) -> Iterator[Note]:
     flagged: dict[str, list[str]] = defaultdict(list)
     for row in rows:
-        for flag in _flags(row):
+        for flag in flags_of(row):
             told = [line for line in (row["reason"] or "").splitlines() if line.startswith(f"{flag}: ")]
             flagged[flag].append(f"{row['case_id']}{''.join(told[:1]).removeprefix(flag)}")
     for flag, notes in flagged.items():
@@ -110,7 +102,7 @@ def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
     if not manifest.peak_gbps:
         return ""
     memory = roof_text(manifest.peak_gbps, manifest.peak_source)
-    if not (products := [row for row in rows if row["gbps"] and roofs.is_product(row["op"])]):
+    if not (products := [row for row in rows if row["gbps"] and roofs.is_product(row)]):
         return f"The roof is {memory}."
     told = f"The memory roof is {memory}."
     if compute := compute_roofs_text(products):
@@ -132,10 +124,6 @@ def _rows_view(rows: Sequence[Row], manifest: Manifest) -> Iterator[Block]:
     yield Note(f"{legend} {roofs_note(rows, manifest)}".strip())
 
 
-def shown_rows(frame: pd.DataFrame) -> list[StoredRow]:
-    return list(records(frame[list(_SHOWN)]))
-
-
 def workspace_finding(rows: Sequence[Row]) -> list[str]:
     large = [
         row
@@ -155,16 +143,6 @@ def workspace_finding(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def launch_findings(
-    frame: pd.DataFrame, rows: Sequence[StoredRow], threshold: float, x: str | None
-) -> Iterator[Block]:
-    """On the implementations and the modes of a run that has several."""
-    if alternatives(rows) or any(row["mode"] == "graph" for row in rows):
-        from aclbench.views.wins import impl_findings  # loads matplotlib, which a plain table does without
-
-        yield from impl_findings(frame, threshold, x)
-
-
 def partly_checked(rows: Sequence[Row]) -> Iterator[Note]:
     if partly := [row for row in rows if 0 < (row["checked_share"] or 0) < 1]:
         least = min(partly, key=lambda row: row["checked_share"])
@@ -174,24 +152,32 @@ def partly_checked(rows: Sequence[Row]) -> Iterator[Note]:
         )
 
 
-def run_view(
-    frame: pd.DataFrame, manifest: Manifest, threshold: float = 5, x: str | None = None
-) -> Iterator[Block]:
-    """`threshold`, in percent, and the named size `x` are for the findings on implementations."""
-    rows = shown_rows(frame)
+def run_view(side: Side, threshold: float = 0.05, x: str | None = None) -> Iterator[Block]:
+    """`threshold` and the named size `x` are for the findings on implementations."""
+    rows, manifest = side.records, side.manifest
     several = alternatives(rows)
     beside = {row["case_id"] for case in several for row in case.rows.values()}
     yield heading(manifest)
     if (alone := [row for row in rows if row["case_id"] not in beside]) or not several:
         yield from _rows_view(alone, manifest)
     yield from impl_tables(several)
-    yield from launch_findings(frame, rows, threshold, x)
+    yield from launch_findings(side, threshold, x)
     yield from map(Note, workspace_finding(rows))
     yield from partly_checked(rows)
     yield from reasons(rows)
     yield from cautions(rows)
-    yield from run_step(frame, manifest)
+    yield from run_steps(side)
     yield status_count(rows)
+
+
+def steps_view(side: Side) -> Iterator[Block]:
+    """With every step and every operator."""
+    yield heading(side.manifest)
+    for block in run_steps(side):
+        if isinstance(block, Statement):
+            yield replace(block, table=block.table and replace(block.table, most=None))
+        elif isinstance(block, Table):
+            yield replace(block, most=None)
 
 
 def plan_view(frame: pd.DataFrame) -> Iterator[Block]:

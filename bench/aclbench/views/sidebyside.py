@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from aclbench.analysis.sides import Pair
-from aclbench.gate.groups import Row
 from aclbench.gate.verdicts import VERDICTS
 from aclbench.render.blocks import Column, Table
-from aclbench.store.schema import records
-from aclbench.units import ratio_text, significant
+from aclbench.store.schema import Row
+from aclbench.units import ratio_text, significant, threshold_text
 from aclbench.views.columns import CASE, number
 
 _WIDEST = 74  # characters, of a terminal's 80; a long id stands above its figures
@@ -42,7 +41,7 @@ def fits_a_terminal(pairs: Sequence[Pair]) -> bool:
 
 def side_by_side(pairs: Sequence[Pair]) -> Table:
     """The pairs share their base. A row's verdict is the gravest of its pairs'."""
-    each = [{row["case_id"]: row for row in records(pair.device)} for pair in pairs]
+    each = [{row["case_id"]: row for row in pair.cases} for pair in pairs]
     rows = []
     for case_id in dict.fromkeys(case_id for cases in each for case_id in cases):
         own = [cases.get(case_id) for cases in each]
@@ -57,6 +56,6 @@ def side_by_side(pairs: Sequence[Pair]) -> Table:
         ]
     note = (
         "A ratio is a run's time over the base's, so below 1 is faster: + slower, - faster, "
-        f"= within {pairs[0].threshold:g}%, ? beyond that, with 95% intervals that overlap."
+        f"= within {threshold_text(pairs[0].threshold)}, ? beyond that, but not by its 95% interval."
     )
     return Table(columns, rows, f"Device time: {len(pairs)} runs against {base} (base)", note)

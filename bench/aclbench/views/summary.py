@@ -6,22 +6,23 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
+from aclbench.analysis.curves import curves_of
 from aclbench.analysis.fit import POOR_MISFIT
-from aclbench.analysis.impls import alternatives, impl_in_id, launch_label, work_id
-from aclbench.analysis.sides import Side, chip_name
+from aclbench.analysis.impls import alternatives, launch_label, work_id
+from aclbench.analysis.ratios import time_of
+from aclbench.analysis.sides import Side
 from aclbench.model import FAILURES
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
-from aclbench.store.grouped import grouped
+from aclbench.store.grouped import grouped, split
 from aclbench.store.manifest import Manifest
 from aclbench.store.roofs import is_product, share_of_roof
 from aclbench.store.schema import Row
-from aclbench.units import percent, plural, significant
+from aclbench.units import percent, plural, significant, span
 from aclbench.views import show
 from aclbench.views.columns import BOUND, HOST, HOST_BELOW, INPLACE_GAIN, WORKSPACE, count, number
-from aclbench.views.series import cost_findings, named_fits, series_name, span
-from aclbench.views.step import run_step
+from aclbench.views.series import cost_findings
+from aclbench.views.step import run_steps
+from aclbench.views.wins import launch_findings
 
 _FEW_CASES = 32
 _MOST_LINES = 24  # in all tables together; the default sweep has this many series
@@ -34,7 +35,7 @@ def _fixed(line: Row) -> str | None:
     return ("~" if line["misfit"] > POOR_MISFIT else "") + significant(line["fixed_us"])
 
 
-_SERIES, _CASES = Column("series", "series"), count("cases", lambda line: len(line["times"]))
+_SERIES, _CASES = Column("curve", "curve"), count("cases", lambda line: len(line["times"]))
 _TIMES = number("device\nus", "times", lambda times: span(times, word="-"))
 _BEST, _BEST_SHARE = number("best\nGB/s", "gbps"), number("roof\n%", "peak_share", percent)
 
@@ -85,24 +86,25 @@ def _line(name: str, rows: Sequence[Row]) -> Row:
         for figure in ("gbps", "tflops", "workspace_bytes")
     }
     times = [row["device_us"] for row in rows]
-    known = {"series": name, "times": times, "shares": shares, "peak_share": max(shares, default=None)}
+    known = {"curve": name, "times": times, "shares": shares, "peak_share": max(shares, default=None)}
     return rows[0] | greatest | known
 
 
-def _lines(rows: Sequence[Row], side: Side) -> Iterator[tuple[str, Row]]:
-    """Each with its kind's title. Named sizes are told by their times, though a line may fit them."""
-    fitted = (fit for fit in named_fits(side) if fit["fixed_us"] or fit["gbps"])
-    fits = grouped(fitted, lambda fit: fit["series"])
-    timed = (row for row in rows if row["status"] == "ok" and row["device_us"] is not None)
-    series = grouped(timed, lambda row: series_name(row, "+" in (row["shape"] or ""), impl_in_id(row)))
-    for name, own in series.items():
-        if is_product(own[0]["op"]):
-            for alike in grouped(own, lambda row: row["bound"]).values():
-                yield _PRODUCTS.title, _line(name, alike)
-        elif len(fits.get(name, ())) == 1 and not any(row["sizes"] for row in own):
-            yield _CURVES.title, fits[name][0] | _line(name, own)
+def _lines(side: Side) -> Iterator[tuple[str, Row]]:
+    """Each with its kind's title. Named sizes and steps are told by their times, not by a fit."""
+    others: list[Row] = []
+    for curve in curves_of(row for row in side.placed if time_of(row) is not None):
+        fit, first = side.fits.get(curve.rows[0]["curve"], {}), curve.rows[0]
+        if (fit.get("fixed_us") or fit.get("gbps")) and not (
+            is_product(first) or first["sizes"] or side.steps
+        ):
+            yield _CURVES.title, fit | _line(fit["curve"], curve.rows)
         else:
-            yield _OTHERS.title, _line(name, own)
+            others += curve.rows
+    for name, own in grouped(others, lambda row: row["curve"].kind).items():
+        product = is_product(own[0])
+        for alike in split(own, lambda row: row["bound"]) if product else [own]:
+            yield (_PRODUCTS if product else _OTHERS).title, _line(name, alike)
 
 
 def _tables(lines: Sequence[tuple[str, Row]]) -> list[Table]:
@@ -137,7 +139,7 @@ def _extremes(lines: Sequence[tuple[str, Row]], rows: Sequence[Row]) -> Iterator
     if timed and any(title != _CURVES.title for title, _ in lines):
         longest = max(timed, key=lambda row: row["device_us"])
         yield f"The longest case is {longest['case_id']}, at {significant(longest['device_us'])} us."
-    if products := [row for row in timed if is_product(row["op"]) and row["tflops"]]:
+    if products := [row for row in timed if is_product(row) and row["tflops"]]:
         best = max(products, key=lambda row: row["tflops"])
         of_roof = f" ({share:.0%} of its roof)" if (share := _share(best)) else ""
         yield f"The best product is {best['case_id']}, at {significant(best['tflops'])} TFLOP/s{of_roof}."
@@ -165,20 +167,20 @@ def _failures(rows: Sequence[Row]) -> Iterator[Statement]:
         yield Statement(f"{plural(len(failed), 'case')} failed: {'; '.join(parts)}.", tone="failure")
 
 
-def summary_view(frame: pd.DataFrame, manifest: Manifest, threshold: float, x: str | None) -> Iterator[Block]:
+def summary_view(side: Side, threshold: float, x: str | None) -> Iterator[Block]:
     """A run of a few cases has its rows instead. The arguments are those of `run_view`."""
-    rows = show.shown_rows(frame)
+    rows, manifest = side.records, side.manifest
     if len({work_id(row["case_id"], row["impl"]) for row in rows}) <= _FEW_CASES:
-        yield from show.run_view(frame, manifest, threshold, x)
+        yield from show.run_view(side, threshold, x)
         return
-    lines = listed = list(_lines(rows, Side(chip_name(manifest), manifest, frame)))
+    lines = listed = list(_lines(side))
     if len(lines) > _MOST_LINES:  # then the findings on implementations stand for their series
         compared = {row["op"] for case in alternatives(rows) for row in case.rows.values()}
         listed = [(title, line) for title, line in lines if line["op"] not in compared]
     tables = _tables(listed)
     yield show.heading(manifest)
-    yield from run_step(frame, manifest)
-    yield from show.launch_findings(frame, rows, threshold, x)
+    yield from run_steps(side)
+    yield from launch_findings(side, threshold, x)
     yield from tables
     yield _legend(tables, rows, manifest)
     yield from _findings(lines, rows)

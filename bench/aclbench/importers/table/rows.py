@@ -151,6 +151,7 @@ class TimingReader:
             **dict.fromkeys(("peak_gbps", "peak_tflops"), numbers.time),
             **dict.fromkeys(_COUNTS, cache(numbers.whole)),
             **{name: _choice(name) for name in _CHOICES},
+            "mode": lambda text: _choice("mode")(re.sub(r"(?i)^(acl|npu|cuda)[ _-]?(?=graph$)", "", text)),
             "layout": _layout,
             "device": lambda text: numbers.whole(re.sub(r"(?i)^(npu|cuda):", "", text)),
             "time": cache(Dates(table.column("time")).read),
@@ -159,12 +160,15 @@ class TimingReader:
             "op": cache(_name),
             "impl": cache(_impl),
         }
-        self.foreign = [name for name in _LATER if not all(self._reads(name, c) for c in table.column(name))]
+        filled = {name: [cell for cell in table.column(name) if not is_blank(cell)] for name in _LATER}
+        self.foreign = [
+            n for n, cells in filled.items() if cells and not any(self._reads(n, c) for c in cells)
+        ]
         """Columns of the user's own that have one of our later names, such as a `mode` of train or infer."""
 
     def _reads(self, column: str, text: str) -> bool:
         try:
-            is_blank(text) or self._readers.get(column, str)(text.strip())
+            self._readers.get(column, str)(text.strip())
         except InputError:
             return False
         return True

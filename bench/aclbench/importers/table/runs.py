@@ -10,7 +10,8 @@ from typing import Any
 from aclbench.errors import InputError, quote
 from aclbench.importers.storage import ImportedRun, chip_facts, digest, is_safe_id
 from aclbench.importers.table.rows import Timing, TimingReader
-from aclbench.importers.table.text import read_table
+from aclbench.importers.table.text import TextTable
+from aclbench.model import Outcome
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.options import EVERY_DTYPE
 from aclbench.store import roofs
@@ -19,16 +20,27 @@ from aclbench.store.rows import make_row
 from aclbench.store.schema import Row
 from aclbench.units import plural
 
+_SUMMED = ("calls", "total_us")
+
+
+def _of_one_call(outcome: Outcome) -> Outcome:
+    return replace(outcome, figures={k: v for k, v in outcome.figures.items() if k not in _SUMMED})
+
 
 def _distinct(path: Path, timings: list[Timing]) -> list[Timing]:
+    """A case's lines add their calls, as a sweep's entries do. A row that is exported twice is one."""
     by_case: dict[str, Timing] = {}
     for timing in timings:
         first = by_case.setdefault(timing.case_id, timing)
-        if first.outcome != timing.outcome:
+        if _of_one_call(first.outcome) != _of_one_call(timing.outcome):
             raise InputError(
                 f"{path}:{timing.line}: the case {quote(timing.case_id)} is also on line {first.line}, with "
                 "other figures; keep one, or tell the runs apart by a column run_id or time"
             )
+        if first is not timing and not (timing.exported and first.outcome == timing.outcome):
+            before, more = first.outcome.figures, timing.outcome.figures
+            sums = {name: (before.get(name) or 0) + more[name] for name in _SUMMED if more.get(name)}
+            by_case[timing.case_id] = replace(first, outcome=replace(first.outcome, figures=before | sums))
     return list(by_case.values())
 
 
@@ -71,7 +83,7 @@ def _row(manifest: Manifest, timing: Timing) -> Row:
     if peak := figures.get("peak_tflops"):
         own = ComputeRoof(tflops=peak, source=figures.get("peak_tflops_source") or "user")
         roof["compute_roofs"] = {EVERY_DTYPE: own}
-    if "flops" in figures and figures["op"] not in BUILT_IN and roofs.is_product(figures["op"]):
+    if "flops" in figures and figures["op"] not in BUILT_IN and roofs.names_a_product(figures["op"]):
         outcome = replace(
             outcome, figures={"product_dtype": next(iter(outcome.case.dtypes), None), **figures}
         )
@@ -87,10 +99,9 @@ def _row(manifest: Manifest, timing: Timing) -> Row:
     return row
 
 
-def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> list[ImportedRun]:
+def read_timings(table: TextTable, soc: str | None) -> list[ImportedRun]:
     """`soc` is that of the rows that name none."""
-    table = read_table(path, encoding)
-    reader = TimingReader(table)
+    path, reader = table.path, TimingReader(table)
     groups: dict[tuple[str, object], list[Timing]] = defaultdict(list)
     for line, cells in table.rows:
         timing = reader.read(line, cells)
@@ -107,7 +118,10 @@ def read_timings(path: Path, soc: str | None, encoding: str | None = None) -> li
         manifest = _manifest(path, run_soc, distinct, shared_ids)
         run = ImportedRun(path, manifest, [_row(manifest, timing) for timing in distinct])
         if repeats := len(timings) - len(distinct):
-            run.notes.append(f"{path}: merged {plural(repeats, 'repeated row')}")
+            added = ", and added their calls" * any(t.outcome.figures.get("calls") for t in timings)
+            run.notes.append(
+                f"{path}: merged {plural(repeats, 'repeated row')}{added * (not timings[0].exported)}"
+            )
         if isinstance(key, str) and key != manifest.run_id:
             why = "is used for several SoCs" if key in shared_ids else "cannot name a folder"
             run.notes.append(f"{path}: the run_id {quote(key)} {why}; the run is {manifest.run_id}")

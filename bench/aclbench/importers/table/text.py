@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from aclbench.errors import InputError, quote
 from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
 from aclbench.ops.sizes import NAME
-from aclbench.store.schema import ROWS
+from aclbench.store.schema import ROWS, Row
 from aclbench.textfile import USE_THE_FLAG, read_text, unguard_cell
 
 LIMIT_BYTES = 64 * 2**20
@@ -147,10 +147,18 @@ def _read_json(path: Path, text: str) -> TextTable:
     return TextTable(path, ",", [row for row in rows if any(row[1].values())], _ignored(headers, names))
 
 
+def _with_rows(table: TextTable) -> TextTable:
+    if not table.rows:
+        raise InputError(f"{table.path}: has no rows; give a table with at least one timing")
+    return table
+
+
 def read_table(path: Path, encoding: str | None = None) -> TextTable:
     text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
     is_json = re.match(r'\s*(\[\s*[{\[\]]|\{\s*["}])', text) or path.suffix.lower() in (".json", ".jsonl")
-    table = _read_json(path, text) if is_json else _read_delimited(path, text)
-    if not table.rows:
-        raise InputError(f"{path}: has no rows; give a table with at least one timing")
-    return table
+    return _with_rows(_read_json(path, text) if is_json else _read_delimited(path, text))
+
+
+def table_of(rows: Iterable[Row]) -> TextTable:
+    """A frame's rows, as its file of JSON Lines would be read. Messages count them from 1."""
+    return _with_rows(_read_json(Path("frame"), "\n".join(json.dumps(row, default=str) for row in rows)))

@@ -193,6 +193,7 @@ _SHARED: dict[str, Any] = {
     "since_torch": GROUPED_HEADS_SINCE,
     "dtypes": HALVES,
     "flops": lambda call: Attention.of_call(call).flops,
+    "product": True,
     "two_references": True,
 }
 _IN_TORCH = "scaled_dot_product_attention and a copy"

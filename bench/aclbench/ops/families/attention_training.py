@@ -146,6 +146,7 @@ OPERATORS = (
         dtypes=_DTYPES,
         families=FROM_A2,
         flops=lambda call: Attention.of_call(call).flops,
+        product=True,
         two_references=True,
     ),
     define_stated(
@@ -181,6 +182,7 @@ OPERATORS = (
         dtypes=_DTYPES,
         families=FROM_A2,
         flops=lambda call: Attention.of_call(call).flops * 5 // 2,  # five products, with the scores again
+        product=True,
         two_references=True,
     ),
 )

@@ -168,6 +168,7 @@ def _product(
         two_references=True,
         checksums=_checksums,
         flops=lambda call: 2 * call.output.numel * _depth(call),
+        product=True,
         unread=lambda values: ("self",) if values.get("beta") == 0 else (),
         gain=cube_gain,
         on_npu=_on_npu,

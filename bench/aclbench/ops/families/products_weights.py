@@ -104,6 +104,7 @@ def define_product(name: str, signature: str | Sequence[EntryPoint], summary: st
         "families": WITH_310P,
         "promotion": dequantised,
         "flops": lambda call: 2 * call.output.numel * call.case.shapes[0][1],
+        "product": True,
         "two_references": True,
     }
     return define_stated("products", name, signature, summary, **defaults | fields)

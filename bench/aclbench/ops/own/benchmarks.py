@@ -82,6 +82,7 @@ class Benchmark:
             sizes={name: list(values) for name, values in self.sizes.items()},
             dtypes=list(self.dtypes),
             takes_dtype=takes(self.inputs, "dtype"),
+            has_flops="flops" in self.counts,
             impls=list(self.implementations),
             arguments=arguments,
         )

@@ -12,6 +12,7 @@ class Declared(TypedDict):
     sizes: dict[str, list[int | str]]
     dtypes: list[str]
     takes_dtype: bool
+    has_flops: bool
     impls: list[str]
     arguments: list[str] | None  # of its implementations, if its inputs could be made
 

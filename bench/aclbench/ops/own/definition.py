@@ -40,6 +40,7 @@ class Definition(_Always, total=False):
     template: str  # the shapes of a case, written in the sizes
     rules: list[str]
     flops: str
+    product: bool
     versions: list[list[str]]  # each is an entry point, and then the names of its arguments
     prepare: str
     prepare_place: str

@@ -1,24 +1,25 @@
-"""Which named size a row is drawn along, and what the other sizes make of its line."""
+"""Which named size a case runs along, and what the other sizes make of its curve."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from aclbench.analysis.sizes import named_sizes
 from aclbench.store.grouped import grouped
-from aclbench.store.schema import Row
 
+_MOST_FOLLOWERS = 4
 _LONGEST_HELD = 40  # characters that fit under the narrowest panel
 
 
 class Axis(NamedTuple):
-    """A panel's x axis. With no name it counts elements or bytes."""
+    """What a curve runs along. With no name it counts elements or bytes."""
 
     name: str = ""
-    held: str = ""  # the sizes that all of the panel's lines share
+    held: str = ""  # the sizes that all its operator's curves along it share
 
     def title(self, line: str = "") -> str:
         return ", at ".join(filter(None, (self.name, ", ".join(filter(None, (self.held, line))))))
@@ -30,11 +31,7 @@ class Spot(NamedTuple):
     line: str  # the sizes that set its line apart
 
 
-Key = tuple[str | None, str | None, str | None]
-
-
-def key_of(row: Row) -> Key:
-    return row["op"], row["sizes"], row["shape"]
+Key = tuple[str | None, str | None, str | None]  # the operator, the sizes and the shape
 
 
 def _most_varied(kin: Sequence[Key]) -> str | None:
@@ -45,19 +42,28 @@ def _most_varied(kin: Sequence[Key]) -> str | None:
     return name if len(values[name]) > 1 else None
 
 
+def _others(sizes: dict[str, int], along: str) -> Iterator[tuple[str, ...]]:
+    """Each way to read a case's other sizes, since one that equals the axis may be following it."""
+    equal = [name for name, value in sizes.items() if value == sizes[along] and name != along][
+        :_MOST_FOLLOWERS
+    ]
+    for follow in (some for count in range(len(equal) + 1) for some in combinations(equal, count)):
+        yield tuple(
+            f"{name}={along if name in follow else value}" for name, value in sizes.items() if name != along
+        )
+
+
 def _lines(keys: Sequence[Key], x: str | None) -> Iterator[tuple[Key, str, tuple[str, ...]]]:
-    """Each case that has an axis, with the axis's name and its other sizes, such as `N=512`."""
+    """Each case that has an axis, with its name and the other sizes, read as most cases have them."""
     kins = grouped(keys, lambda key: (key[0], tuple(name for name, _ in named_sizes(key[1]))))
     varied = {kind: _most_varied(kin) for kind, kin in kins.items()}
     usual = [name for name, _ in Counter(varied.values()).most_common()]
     for (op, names), kin in kins.items():
         # A single case joins the size that the other cases run along, if it has that size.
         if along := next((name for name in (x, varied[op, names], *usual) if name and name in names), None):
-            sizes = [dict(named_sizes(key[1])) for key in kin]
-            follow = {name for name in names if len(kin) > 1 and all(s[name] == s[along] for s in sizes)}
-            for key, own in zip(kin, sizes, strict=True):
-                others = (f"{n}={along if n in follow else own[n]}" for n in names if n != along)
-                yield key, along, tuple(others)
+            options = {key: list(_others(dict(named_sizes(key[1])), along)) for key in kin}
+            cases = Counter(others for own in options.values() for others in own)
+            yield from ((key, along, max(own, key=cases.__getitem__)) for key, own in options.items())
 
 
 def _templates(xs: dict[Key, int], name: str) -> dict[Key, str]:
@@ -67,9 +73,9 @@ def _templates(xs: dict[Key, int], name: str) -> dict[Key, str]:
     return {key: text for text in sorted(own, key=lambda t: (len(fitted[t]), t)) for key in fitted[text]}
 
 
-def spots(rows: Sequence[Row], x: str | None) -> dict[Key, Spot]:
-    """For the rows that run along a named size: `x` where they have it, or else the one that varies most."""
-    keys = [key for key in dict.fromkeys(map(key_of, rows)) if named_sizes(key[1])]
+def spots(cases: Iterable[Key], x: str | None) -> dict[Key, Spot]:
+    """For the cases that run along a named size: `x` where they have it, or else the one that varies most."""
+    keys = [key for key in dict.fromkeys(cases) if named_sizes(key[1])]
     found = {}
     for (_, name), panel in grouped(_lines(keys, x), lambda line: (line[0][0], line[1])).items():
         held = [size for size in panel[0][2] if all(size in others for *_, others in panel)]

@@ -1,0 +1,82 @@
+"""A model's steps along the size that varies: their device time, and that of the operators in them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from aclbench.analysis.along import spots
+from aclbench.analysis.sides import Side, origin_text
+from aclbench.plots import marks, style
+from aclbench.plots.canvas import canvas, name_axis, name_panel
+from aclbench.plots.charts import Point
+from aclbench.store.grouped import grouped
+from aclbench.store.manifest import slug
+from aclbench.units import count_label
+
+_MOST_LINES, _MOST_OPERATORS = 12, 6
+_NOTE = "Each time is a sum of operators' times, without communication, overlap or host gaps."
+Lines = Mapping[str, Sequence[Point]]
+
+
+def _draw(axes: Axes, name: str, lines: Lines, along: str, first_look: int) -> None:
+    name_panel(axes, name)
+    every = [point for own in lines.values() for point in own]
+    for place, (label, own) in enumerate(lines.items(), first_look):
+        marks.draw_points(axes, sorted(own), label, **marks.nth_look(place))
+    marks.draw_flags(axes, every)
+    limits = style.padded([point.x for point in every], 0.04)
+    style.log_axis(axes.xaxis, limits, count_label, style.binary_ticks(*limits, 8))
+    style.log_axis(axes.yaxis, style.padded([point.y for point in every]), style.time_label)
+    name_axis(axes.xaxis, along)
+
+
+def draw(sides: Sequence[Side], x: str | None) -> dict[str, Figure]:
+    """By file stem: one figure of all the runs, if a size varies among their steps."""
+    each = [(side.name, step) for side in sides for step in side.steps if step.new_us]
+    places = spots((("", step.plan.sizes, None) for _, step in each), x)
+    drawn = [
+        (n, step, spot) for n, step in each if (spot := places.get(("", step.plan.sizes, None))) and spot.x
+    ]
+    if len({spot.x for *_, spot in drawn}) < 2:
+        return {}
+    axis, several = drawn[0][2].axis, len({name for name, *_ in drawn}) > 1
+    by_line = grouped(
+        ((name, step, spot) for name, step, spot in drawn if spot.axis == axis),
+        lambda one: ", ".join(filter(None, (one[0] * several, one[2].line, one[1].plan.dtype, one[1].way))),
+    )
+    totals = {
+        label: [
+            Point(spot.x, step.new_us, None, ("part of a step",) * bool(step.missing))
+            for _, step, spot in own
+        ]
+        for label, own in list(by_line.items())[:_MOST_LINES]
+    }
+    first, steps = next(iter(by_line.items()))
+    terms = (
+        (row["op"], Point(spot.x, row["new_us"], None, ()))
+        for _, step, spot in steps
+        for row in step.operators
+    )
+    by_op = {op: [point for _, point in own if point.y] for op, own in grouped(terms, lambda t: t[0]).items()}
+    heaviest = sorted(filter(by_op.get, by_op), key=lambda op: -sum(p.y for p in by_op[op]))[:_MOST_OPERATORS]
+    notes = [_NOTE]
+    if len(by_line) > len(totals) or len(by_op) > len(heaviest):
+        notes.append(
+            "Only the first lines and the heaviest operators are drawn; `aclbench show --steps` has them all."
+        )
+    looks = [marks.key(label, **marks.nth_look(place)) for place, label in enumerate([*totals, *heaviest])]
+    flags = marks.flag_keys([point for own in totals.values() for point in own])
+    title = "Device time of a step" + ("" if several else f": {drawn[0][0]}")
+    figure, (left, right) = canvas(
+        title,
+        " ".join(origin_text(side) for side in sides if side.steps),
+        [looks[: len(totals)] + flags, looks[len(totals) :]],
+        notes,
+        2,
+    )
+    _draw(left, "The step", totals, axis.title(), 0)
+    _draw(right, f"Its operators ({first})", {op: by_op[op] for op in heaviest}, axis.title(), len(totals))
+    return {"compare-step" if several else f"{slug(drawn[0][1].run.soc)}-step": figure}
