@@ -53,8 +53,8 @@ def test_a_table_gets_run_defaults_and_the_table_peak(cli):
 
 def test_the_vendors_figure_above_the_peak_is_pointed_out_and_not_clipped(cli, shared):
     result = cli("import", shared / "data/soc_timings.csv")
-    assert "Sigmoid/float16/8192x8192: 1,888 GB/s" in result.err
-    assert "table peak of 1,750 GB/s" in result.err
+    assert "Sigmoid/float16/8192x8192 at 1,888 GB/s" in result.err
+    assert "roof of 1,750 GB/s (table peak)" in result.err
     row = cli("show", "soc:910B2", "--format", "json").by_case["Sigmoid/float16/8192x8192"]
     assert (round(row["gbps"]), row["flags"]) == (1888, "above_roof")
     assert aclbench.runs()["rows"].tolist() == [20, 20]

@@ -143,7 +143,7 @@ def test_the_page_leads_with_findings_and_needs_no_other_file(visit, two_socs):
     assert re.match(r"Ascend950PR (fails|is wrong).* in 1 case", lead)
     assert "from 256Ki elements (bandwidth)" in findings
     assert "fixed cost is 4.00 us against 2.00" in findings
-    assert "1 case timed only on Ascend910B3" in findings
+    assert "Ascend950PR cannot run 1 case" in findings
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) == 4
     assert min(widths) > 1000
