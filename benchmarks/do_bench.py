@@ -12,8 +12,8 @@ os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
 import torch
 
-from aclbench.ops.references import load
-from aclbench.sweep.values import parse_stored_sizes
+from aclbench.own.loading import load
+from aclbench.parsing.values import parse_stored_sizes
 from harness import run
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "bench_triton.py"

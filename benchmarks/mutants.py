@@ -28,10 +28,10 @@ from aclbench.measure.stoprule import LOOKS
 from aclbench.messages import Beacon
 from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.custom import catalogue_of, passed_to_function
+from aclbench.ops.code import Code
 from aclbench.ops.operator import FLOATS
-from aclbench.ops.own.code import Code
 from aclbench.options import Options
+from aclbench.own.build import catalogue_of
 from aclbench.subjects import eager
 from aclbench.sweep.extents import extents
 from harness import main, report
@@ -49,7 +49,7 @@ current = None
 
 def mutant(*arguments):
     call, compute = current
-    given = dict(zip(passed_to_function(call.op), arguments, strict=True))
+    given = dict(zip(call.op.calling.to_function, arguments, strict=True))
     passed = given.keys() & call.places.keys()
     placed = (zip(leaves(call.places[name]), leaves(given[name]), strict=True) for name in passed)
     inputs = {position: tensor for pairs in placed for position, tensor in pairs}
@@ -130,7 +130,7 @@ def versions(call):
             yield f"a copy of {name}", output(0, copy)
         neutral = float(inputs[position].float().min() > 0)
         yield f"{name} ignored", given(position, lambda tensor, neutral=neutral: tensor.fill_(neutral))
-        if (call.op.geometry.outputs or call.op.expected) and spec.shape:
+        if (call.op.geometry.outputs or call.op.check.expected) and spec.shape:
             longest = max(range(len(spec.shape)), key=spec.shape.__getitem__)
             yield f"the last column of {name} dropped", given(position, partial(drop_end, axis=-1, share=0))
             yield f"the end of {name} dropped", given(position, partial(drop_end, axis=longest, share=1 / 16))
@@ -194,7 +194,7 @@ def nearest(op, dtype, word, given):
 def calls_of(word):
     names = os.environ.get("MUTANTS_OF", "").split(",")
     for op in (op for op in BUILT_IN.values() if names == [""] or op.name in names):
-        for dtype in (dtype for dtype in FLOATS if dtype in op.dtypes):
+        for dtype in (dtype for dtype in FLOATS if dtype in op.support.dtypes):
             call = nearest(op, dtype, word, {})
             if sum(spec.numel for spec in call.tensors) > 2**21 or (call.flops or 0) > 2**27:
                 usual = op.geometry.named.values(word)

@@ -25,7 +25,7 @@ from pathlib import Path
 
 # A program for `python -c` is forked if it has this line.
 WITH_TORCH = "import torch\n"
-_FORKED = (WITH_TORCH, "aclbench.worker", "aclbench.ops.own.trial")
+_FORKED = (WITH_TORCH, "aclbench.worker", "aclbench.own.trial")
 # Read as Python, the loader or torch starts, so that a fork cannot have other values than the server.
 _READ_AT_START = ("PYTHON", "LD_", "OMP_", "MKL_", "MALLOC_", "TORCH_", "LC_")
 # torch, the parts of it that torch_npu loads, and what a worker imports before it is told its device.
@@ -33,7 +33,7 @@ _PRELOADED = [
     *(f"torch.distributed.{part}" for part in ("tensor", "fsdp", "checkpoint", "run")),
     *(
         f"aclbench.{part}"
-        for part in ("backends.select", "measure.batch", "ops.custom", "diagnosis.selftests")
+        for part in ("backends.select", "measure.batch", "own.build", "diagnosis.selftests")
     ),
     "unittest.mock",
 ]

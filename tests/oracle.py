@@ -26,7 +26,7 @@ _ATTRS = {
 
 
 # The others state their own arguments, and test_stated.py compares those.
-DENSE = [op for op in BUILT_IN.values() if not op.arguments]
+DENSE = [op for op in BUILT_IN.values() if op.aliases.line]
 
 
 def catalogue_stubs():
@@ -41,7 +41,10 @@ def cases(ops=None):
         shapes = op.geometry.small if op.geometry.outputs else ((6, 10),)
         for inplace in op.forms:
             case = partial(make_case, op.name, shapes=shapes, inplace=inplace)
-            variants = [*(case([dtype]) for dtype in op.dtypes), case(op.dtypes[:1], attrs=attrs)]
+            variants = [
+                *(case([dtype]) for dtype in op.support.dtypes),
+                case(op.support.dtypes[:1], attrs=attrs),
+            ]
             yield from (one for one in dict.fromkeys(variants) if not broken_rule(one, "A2"))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aclbench.model import METHOD_VERSION, Outcome
 from aclbench.ops.calls import make_case
-from aclbench.ops.custom import catalogue_of
+from aclbench.own.build import catalogue_of
 from aclbench.socs import family_of
 from aclbench.store.manifest import Manifest, new_run_id
 from aclbench.store.reader import open_run
@@ -47,7 +47,7 @@ def store_run(results, outcomes, night=0, soc="Ascend910B3", **fields):
     """Write a complete run. `fields` go to its manifest."""
     described = manifest(night, soc, **fields)
     folder = Path(results) / described.run_id
-    catalogue = catalogue_of(described.sweep.get("operators", ()))
+    catalogue = catalogue_of(described.sweep.operators)
     with new_folder(folder) as draft:
         write_complete(draft, described, [(make_row(described, o, catalogue), o.samples) for o in outcomes])
     return open_run(folder)

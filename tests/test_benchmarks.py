@@ -8,7 +8,7 @@ import pytest
 
 import aclbench
 from aclbench.cluster.userfiles import UserFiles
-from aclbench.ops.own.digests import code_digests
+from aclbench.own.digests import code_digests
 from aclbench.sweep.arguments import build_sweep
 from functions import TWO_KERNELS, write
 

@@ -98,7 +98,7 @@ _shapes = st.lists(st.lists(st.sampled_from("0123"), max_size=3).map(",".join), 
 @given(_shapes, _shapes, st.sampled_from(["FLOAT", "INT32", "BOOL"]), st.sampled_from(["FLOAT", "BOOL"]))
 def test_every_case_made_from_a_kernel_is_valid_and_has_its_output(inputs, outputs, dtype, out_dtype):
     cells = ";".join(inputs), ";".join([dtype] * len(inputs)), outputs[0], out_dtype
-    dense = [name for name, op in BUILT_IN.items() if not op.arguments]
+    dense = [name for name, op in BUILT_IN.items() if op.aliases.line]
     launches = [Launches(Signature.from_cells(name, cells), f"aclnn{name}", None, [1]) for name in dense]
     candidates = profile_candidates(Profile(Capture(()), launches), BUILT_IN)
     output = launches[0].signature.outputs[0]

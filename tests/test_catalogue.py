@@ -15,17 +15,18 @@ from aclbench.errors import InputError
 from aclbench.measure import verify
 from aclbench.measure.data import POISON_BYTE, as_results, make_storages, padded_bytes, view
 from aclbench.measure.protocol import CaseFailure
+from aclbench.measure.reference import expectations
 from aclbench.ops.calls import make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN, GROUPS
 from aclbench.ops.rules import accepted_dtypes, broken_rule
 from aclbench.ops.signature import in_c
+from aclbench.parsing.values import parse_attrs, parse_shapes
 from aclbench.plots import roofline
 from aclbench.subjects import eager
-from aclbench.sweep.values import parse_attrs, parse_shapes
 from standin import Stub
 
 FORMS = [(op, inplace) for op in BUILT_IN.values() for inplace in op.forms]
-ENTRY_POINTS = [(op, inplace) for op, inplace in FORMS if not op.arguments]
+ENTRY_POINTS = [(op, inplace) for op, inplace in FORMS if op.aliases.line]
 VERSIONS = [(op, entry) for op in BUILT_IN.values() for entry in op.entry_points]
 every_entry_point = pytest.mark.parametrize(
     ("op", "inplace"), ENTRY_POINTS, ids=[op.api(inplace) for op, inplace in ENTRY_POINTS]
@@ -99,7 +100,7 @@ def test_the_signature_is_the_vendors(vendor_signatures, op, entry):
 
     assert [kind for kind, _ in in_c(entry.parameters)] == [kind for kind, _ in theirs]
     # `const` does not tell outputs from inputs, but their names do. A backward's `result` is an input.
-    for ours, (_, name) in zip(() if op.arguments else entry.parameters, theirs, strict=False):
+    for ours, (_, name) in zip(entry.parameters if op.aliases.line else (), theirs, strict=False):
         assert (ours.kind == "output") == bool(re.fullmatch(written, name)), name
 
 
@@ -107,7 +108,7 @@ def test_the_signature_is_the_vendors(vendor_signatures, op, entry):
 def test_torchs_kernel_meets_the_reference_in_every_listed_dtype(op, inplace):
     dtypes = accepted_dtypes(op, inplace, None)
 
-    assert op.dtypes[0] in dtypes
+    assert op.support.dtypes[0] in dtypes
     for dtype in dtypes:
         case = case_of(op.name, dtype, inplace=inplace)
         assert broken_rule(case, None) is None
@@ -138,7 +139,9 @@ def test_odd_shapes_and_layouts_are_refused_or_right(op, inplace):
         ("3x5x8", "strided"),
         *((s, "contiguous") for s in ("scalar", "7", "0x4", "4x0")),
     )
-    cases = [case_of(op.name, op.dtypes[0], shape, inplace=inplace, layout=layout) for shape, layout in odd]
+    cases = [
+        case_of(op.name, op.support.dtypes[0], shape, inplace=inplace, layout=layout) for shape, layout in odd
+    ]
     accepted = [case for case in cases if broken_rule(case, None) is None]
 
     assert accepted
@@ -148,7 +151,7 @@ def test_odd_shapes_and_layouts_are_refused_or_right(op, inplace):
 
 @every_entry_point
 def test_a_kernel_that_writes_nothing_zeros_or_one_wrong_element_is_caught(op, inplace):
-    case = case_of(op.name, op.dtypes[0], inplace=inplace)
+    case = case_of(op.name, op.support.dtypes[0], inplace=inplace)
     assert verdict(*computed(case, run=False))
 
     for position in range(len(resolve(case).outputs)):
@@ -187,7 +190,7 @@ def test_a_large_result_is_checked_in_parts_to_its_last_element(case):
 
 
 def test_of_a_vast_elementwise_result_a_stated_share_is_checked_to_its_last_element(monkeypatch):
-    monkeypatch.setattr("aclbench.measure.reference._MOST_NUMEL", 2**18)
+    monkeypatch.setattr("aclbench.ops.define.pieces._MOST_NUMEL", 2**18)
     call, inputs, (out,) = computed(case_of("Neg", shape="2^20"))
     assert verify.judge(call, inputs, out).checked_share == 0.25
     out[[0, -1]] += 50
@@ -197,9 +200,12 @@ def test_of_a_vast_elementwise_result_a_stated_share_is_checked_to_its_last_elem
 def test_rms_norms_reference_is_torchs():
     call, (x, gamma), _ = computed(case_of("RmsNorm"))
 
-    y, rstd = call.op.reference(call, x, gamma)
+    y, rstd = (
+        piece.values.view(spec.shape)
+        for piece, spec in zip(expectations(call, [x, gamma]), call.outputs, strict=True)
+    )
 
-    torch.testing.assert_close(y, torch.nn.functional.rms_norm(x, gamma.shape, gamma, 1e-6))
+    torch.testing.assert_close(y.to(x.dtype), torch.nn.functional.rms_norm(x, gamma.shape, gamma, 1e-6))
     torch.testing.assert_close(y, x * rstd * gamma)
 
 
@@ -318,8 +324,8 @@ def test_all_runs_every_entry_point_once_on_the_cpu(cli):
     assert sorted(plain) == sorted((op.name, inplace) for op, inplace in FORMS)
     assert {row["status"] for row in result.rows} == {"ok"}
     doubted = {row["op"] for row in result.rows if "unchecked" in row["flags"] or "imprecise" in row["flags"]}
-    assert doubted == {op.name for op in BUILT_IN.values() if op.random}
-    dense = [row for row in result.rows if not BUILT_IN[row["op"]].arguments]
+    assert doubted == {op.name for op in BUILT_IN.values() if op.check.random}
+    dense = [row for row in result.rows if BUILT_IN[row["op"]].aliases.line]
     assert all(0 <= row["max_error"] <= 2**-9 for row in dense)
 
 
@@ -327,14 +333,14 @@ def test_all_runs_every_entry_point_once_on_the_cpu(cli):
 def test_a_preset_plans_every_entry_point(preset):
     rows = planned(preset, soc="Ascend910B3")
 
-    elsewhere = {op.name for op in BUILT_IN.values() if "A2" not in op.families} | {"Square"}
+    elsewhere = {op.name for op in BUILT_IN.values() if "A2" not in op.support.families} | {"Square"}
     tried = rows[rows["status"] == "planned"]
 
     assert set(zip(tried["op"], tried["inplace"], strict=True)) == {
         (op.name, inplace) for op, inplace in FORMS if op.name not in elsewhere
     }
     assert set(rows[rows["status"] != "planned"]["op"]) - elsewhere <= {
-        op.name for op in BUILT_IN.values() if op.established or op.arguments
+        op.name for op in BUILT_IN.values() if op.established or not op.aliases.line
     }
 
 

@@ -17,8 +17,8 @@ from aclbench.cluster.userfiles import UserFiles
 from aclbench.errors import InputError
 from aclbench.model import Outcome
 from aclbench.options import Options
+from aclbench.own.opsfile import read_operators
 from aclbench.socs import is_one_of
-from aclbench.sweep.opsfile import read_operators
 from stores import case
 
 CLUSTER = ("--cluster", "127.0.0.1:6379")

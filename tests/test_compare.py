@@ -320,3 +320,15 @@ def test_the_vendors_figures_for_two_generations(cli, shared):
     assert "3 slower" in text
     assert "regressed" not in text
     assert "above its roof of 1,750 GB/s (table peak): Sigmoid/float16/8192x8192 at 1,888 GB/s" in text
+
+
+def test_the_same_work_under_two_names_is_compared_and_said(cli):
+    rows = {"Mm": 10, "Matmul": 20}
+    for op, us in rows.items():
+        Path(f"{op}.csv").write_text(f"op,dtype,shape,device_us,calls\n{op},fp16,8x16+16x4,{us},3\n")
+        aclbench.import_runs(f"{op}.csv", soc="910B3")
+    for base, new, ratio in (("latest~1", "latest", 2), ("latest", "latest~1", 0.5)):
+        assert list(aclbench.compare(base, new)["ratio"]) == [ratio]
+    text = " ".join(cli("compare", "latest~1", "latest").text.split())
+    assert "shows Matmul as Mm, which is the same work" in text
+    assert "60" in text

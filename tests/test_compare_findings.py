@@ -74,7 +74,10 @@ def test_operators_that_disagree_are_named_with_their_way(compare):
         "New takes 5.4% less device time than Old, as the geometric mean of 80 cases of 4 operators." in text
     )
     assert "Tanh: " in text
-    assert "Sinh: 5% to 50% less time in 15 of 16 cases up to 4Mi elements (fixed cost, a constant -1.0 us)." in text
+    assert (
+        "Sinh: 5% to 50% less time in 15 of 16 cases up to 4Mi elements (fixed cost, a constant -1.0 us)."
+        in text
+    )
     assert "No difference for Hardtanh and AddRelu, in 40 cases." in text
     assert "sizes of Sinh, the fixed cost is 1.00 us against 2.00" in text
 

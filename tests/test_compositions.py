@@ -13,7 +13,7 @@ import torch
 from aclbench.measure.data import make_storages, torch_dtype, view
 from aclbench.measure.verify import judge, mismatch
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.families.defaults import as_held
+from aclbench.ops.define.defaults import as_held
 
 
 def sinc(r, x):
@@ -118,4 +118,4 @@ def test_a_comparison_is_left_open_only_if_its_scalar_rounds_onto_an_input(relat
     for other in (0.1, 1.0, math.inf):
         call, inputs, output = compared(other)
         assert judge(call, inputs, output).cautions == {}
-        assert call.op.undefined(call) is None
+        assert call.op.check.undefined(call) is None

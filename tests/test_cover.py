@@ -14,7 +14,7 @@ from aclbench.measure.draws import EXTREMES
 from aclbench.measure.scales import typical, with_terms
 from aclbench.measure.verify import WrongResult, judge
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.families import products_tiles
+from aclbench.ops.families.products import tiles as products_tiles
 
 
 def drawn(op, dtype, shapes, **fields):

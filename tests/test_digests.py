@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import aclbench
-from aclbench.ops.own.digests import code_digests
+from aclbench.own.digests import code_digests
 from functions import TWO_KERNELS, write
 
 FILES = {

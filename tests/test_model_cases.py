@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aclbench
-from aclbench.importers.cases import fromprofile, readings
+from aclbench.importers.cases import fromprofile
 from aclbench.importers.profile.captures import Launches
-from aclbench.importers.profile.tensors import Operand, Signature
+from aclbench.importers.profile.tensors import Signature
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.foreign.kernels import Operand
 from profiles import kernel, write_kernels
 
 H, F, I8, I32, I64 = "FLOAT16", "FLOAT", "INT8", "INT32", "INT64"
@@ -168,7 +169,13 @@ operands = st.lists(
 ).map(tuple)
 
 
-@pytest.mark.parametrize("kinds", [[*sorted(readings._READERS)[part::4], "ForeachNorm"] for part in range(4)])
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        [*sorted({kind for op in BUILT_IN.values() for kind in op.aliases.profiled})[part::4], "ForeachNorm"]
+        for part in range(4)
+    ],
+)
 @given(inputs=operands, outputs=operands)
 def test_no_tensors_make_a_reader_fail(kinds, inputs, outputs):
     for kind in kinds:

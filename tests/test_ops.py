@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 
 from aclbench.dtypes import ORDINARY, parse_dtype, promote
 from aclbench.errors import InputError
-from aclbench.ops.calls import Malformed, broadcast, make_case, resolve
+from aclbench.measure.reference import expectations
+from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.geometry import broadcast
 from aclbench.ops.rules import accepted_dtypes, broken_rule
 from aclbench.ops.tensors import tensor_spec
+from aclbench.parsing.values import parse_dtypes, parse_shapes
 from aclbench.socs import SOCS, family_of, parse_soc
-from aclbench.sweep.values import parse_dtypes, parse_shapes
 
 WORKED_EXAMPLES = [
     ("Hardtanh", [[0, 1, 2, 3]], {"min": 1.2, "max": 2.4}, [1.2, 1.2, 2, 2.4]),
@@ -43,14 +45,16 @@ def case(op, dtype="float32", shape="4x4", inplace=False, layout="contiguous", *
 @pytest.mark.parametrize(("op", "inputs", "attrs", "expected"), WORKED_EXAMPLES)
 def test_the_reference_gives_the_worked_examples(op, inputs, attrs, expected):
     call = resolve(case(op, shape=str(len(expected)), **attrs))
-    result = call.op.reference(call, *(torch.tensor(values, dtype=torch.float64) for values in inputs))
+    ((_, _, result, _),) = expectations(
+        call, [torch.tensor(values, dtype=torch.float64) for values in inputs]
+    )
     assert result.tolist() == pytest.approx(expected, abs=1e-4)
 
 
 def test_add_relu_keeps_infinity_and_nan_and_clamps_negatives():
     call = resolve(case("AddRelu", shape="4"))
     x = torch.tensor([torch.inf, torch.nan, -torch.inf, -3], dtype=torch.float64)
-    result = call.op.reference(call, x, torch.ones_like(x))
+    ((_, _, result, _),) = expectations(call, [x, torch.ones_like(x)])
     assert result.tolist() == pytest.approx([torch.inf, torch.nan, 0, 0], nan_ok=True)
 
 
@@ -182,7 +186,7 @@ def test_dtypes_and_families_equal_the_vendors_table(shared):
     for row in rows:
         op = BUILT_IN[row["op"]]
         ours = accepted_dtypes(op, row["variant"] == "in_place", row["family"])
-        assert (row["family"] in op.documented) == (row["documented"] == "yes"), row
+        assert (row["family"] in op.support.documented) == (row["documented"] == "yes"), row
         if row["documented"] == "yes":
             assert set(ours) == set(map(parse_dtype, row["dtypes"].split(";"))), row
 

@@ -28,7 +28,7 @@ UNREACHED = {
     *(f"aclnnInplace{name}" for name in ("Selu", "Trunc", "XLogYTensor")),
 }
 # Their form on an NPU is not their line.
-CALLED_OTHERWISE = {op.name for op in oracle.DENSE if op.on_npu and "matrix" not in op.groups}
+CALLED_OTHERWISE = {op.name for op in oracle.DENSE if op.torch.on_npu and "matrix" not in op.groups}
 
 _lgamma = np.vectorize(math.lgamma)
 

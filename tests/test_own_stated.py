@@ -14,13 +14,14 @@ from aclbench.errors import InputError
 from aclbench.measure import verify
 from aclbench.measure.data import make_storages, view
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.custom import catalogue_of, digest
 from aclbench.ops.operator import Typed
 from aclbench.ops.rules import broken_rule
+from aclbench.own.build import catalogue_of
+from aclbench.own.definition import digest
+from aclbench.own.opsfile import read_operators
 from aclbench.store.differences import code_changes
 from aclbench.sweep.arguments import build_sweep
 from aclbench.sweep.expand import expand
-from aclbench.sweep.opsfile import read_operators
 from standin import Stub
 from stores import manifest
 

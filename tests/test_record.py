@@ -17,10 +17,9 @@ import aclbench
 import standin
 from aclbench.cann.headers import spell
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.foreign.torchcalls import TorchCall, View
 from aclbench.ops.signature import in_c
-from aclbench.recording import readers
 from aclbench.recording.fromcalls import recorded_candidates
-from aclbench.recording.torchcalls import TorchCall, View
 from forkserver import WITH_TORCH
 
 
@@ -366,7 +365,7 @@ def test_a_bad_path_is_refused_before_the_model_runs(tmp_path):
 
 
 def test_a_failing_reader_costs_only_its_call(monkeypatch):
-    monkeypatch.setitem(readers._READERS, "clone", lambda call: call["gone"])
+    monkeypatch.setitem(BUILT_IN["Copy"].aliases.recorded, "clone", lambda op, call: call["gone"])
     recording = recorded(lambda: X.clone().tanh())
     assert counts(recording) == {"Tanh/float32/4x6": 1}
     assert left_out(recording) == {"clone": (1, "aclbench could not read it (KeyError: 'gone')")}

@@ -77,7 +77,7 @@ def test_no_other_run_imports_its_python_unasked(cli, way):
     elif way == "old":
         (run.folder / ".started").unlink()
     elif way == "edited":
-        run.manifest.sweep["operators"][0]["reference"] = "mine:other"
+        run.manifest.sweep.operators[0]["reference"] = "mine:other"
         write_manifest(run.folder, run.manifest)
     for given in ([reference], [reference, "--check"], [])[: 3 - (way in ("import", "folder"))]:
         if cluster:  # refused before the address is looked at
@@ -94,7 +94,7 @@ def test_a_function_for_the_inputs_is_under_the_rule_for_references(cli, way):
     if way == "copy":
         shutil.copytree("theirs", "results")
     elif way == "edited":
-        run.manifest.sweep["operators"][0]["prepare"] = "mine:other"
+        run.manifest.sweep.operators[0]["prepare"] = "mine:other"
         write_manifest(run.folder, run.manifest)
 
     asked = 'would import the Python "mine:' in cli("run", "--resume").err

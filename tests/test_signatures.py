@@ -12,10 +12,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from aclbench.cann.headers import declared_in
-from aclbench.ops.custom import catalogue_of
 from aclbench.ops.installed import disagreement
-from aclbench.ops.own.draft import draft
-from aclbench.sweep.opsfile import read_operators
+from aclbench.own.build import catalogue_of
+from aclbench.own.draft import draft
+from aclbench.own.opsfile import read_operators
 from forkserver import WITH_TORCH
 from standin import Stub, build
 

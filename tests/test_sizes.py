@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import aclbench
 from aclbench.execution.request import make_request
 from aclbench.ops.sizes import NAME, Template
+from aclbench.parsing.values import parse_counts, parse_shapes, parse_sizes, parse_template
 from aclbench.store.writer import RunWriter
-from aclbench.sweep.values import parse_counts, parse_shapes, parse_sizes, parse_template
 from stores import manifest
 
 names = st.from_regex(NAME, fullmatch=True).filter(lambda name: name[0] != "X" and name.lower() != "scalar")

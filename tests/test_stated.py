@@ -24,7 +24,9 @@ from forkserver import WITH_TORCH
 from operators import STATED, case_of, cases_of
 
 every_operator = pytest.mark.parametrize("op", STATED, ids=lambda op: op.name)
-with_reference = pytest.mark.parametrize("op", [op for op in STATED if not op.random], ids=lambda op: op.name)
+with_reference = pytest.mark.parametrize(
+    "op", [op for op in STATED if not op.check.random], ids=lambda op: op.name
+)
 
 
 def computed(case, run=True):
@@ -61,7 +63,7 @@ def test_the_reference_agrees_with_an_independent_computation(op):
             spec, other = call.outputs[number], theirs[call.output_positions[number]][where].detach()
             # A forward result reaches a gradient's reference rounded to its dtype, and autograd's is exact.
             bound = 2**-5 if case.dtypes[0] == "bfloat16" else 2**-8
-            allowed = (bound if op.prepare else 1e-6) * max(
+            allowed = (bound if op.check.prepare else 1e-6) * max(
                 1e-3, float(other.double().abs().max()) if other.numel() else 0
             )
             allowed = 0.5 if spec.check == "step" and DTYPES[spec.dtype].kind == "int" else allowed
@@ -75,7 +77,7 @@ def test_the_reference_agrees_with_an_independent_computation(op):
             )
 
 
-@pytest.mark.parametrize("op", [op for op in STATED if op.random], ids=lambda op: op.name)
+@pytest.mark.parametrize("op", [op for op in STATED if op.check.random], ids=lambda op: op.name)
 def test_a_random_result_is_unchecked_at_best_and_wrong_if_unwritten_or_flipped(op):
     for case in cases_of(op):
         call, inputs, outputs = computed(case)
@@ -120,7 +122,7 @@ def test_a_kernel_that_writes_nothing_or_spoils_one_element_of_any_output_is_cau
 def test_its_own_sizes_break_no_rule_and_each_attribute_is_varied(op):
     for word in ("large", "usual"):
         for shapes, sizes in extents(op, word, {}):
-            case = operators.make_case(op.name, op.dtypes[:1], shapes, op.forms[0], sizes=sizes)
+            case = operators.make_case(op.name, op.support.dtypes[:1], shapes, op.forms[0], sizes=sizes)
             assert broken_rule(case, None) is None, case.id
     assert {name for case in cases_of(op) for name, _ in case.attrs} - {"out"} == set(op.scalars)
 
@@ -134,7 +136,7 @@ def test_any_odd_size_is_refused_with_a_reason_or_right(op):
         if broken_rule(case, None) is None:
             call, inputs, outputs = computed(case)
             cautions = verify.judge(call, inputs, as_results(outputs)).cautions
-            assert list(cautions) == (["unchecked"] if op.random else []), case.id
+            assert list(cautions) == (["unchecked"] if op.check.random else []), case.id
 
 
 def test_a_case_that_breaks_a_rule_is_told_the_rule():
@@ -171,7 +173,7 @@ def npu_runs(request, tmp_path_factory):
             for op in chosen
             if install == "A2"
             or len(op.entry_points) > len(op.forms)
-            or "A2" not in op.families
+            or "A2" not in op.support.families
             or op.api(op.forms[0]) in npu_calls.lacking("A2")
         ]
         if names:

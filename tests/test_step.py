@@ -10,7 +10,7 @@ import aclbench
 from aclbench.analysis.step import profile_steps
 from aclbench.errors import InputError
 from aclbench.execution.request import make_request
-from aclbench.model import Outcome
+from aclbench.model import Outcome, StepCoverage
 from aclbench.options import Options
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter
@@ -68,8 +68,8 @@ def test_calls_are_read(spelled, calls):
 def test_entries_for_one_case_add_their_calls():
     plan = planned(MODEL + "  - {op: tanh, numel: 1024, calls: 7}\n")
     assert [case.calls for case in plan.cases] == [107, 50, 40, 10, None]
-    assert plan.sweep["step"] == {"share": 0.8, "of": "time", "communication_us": 420000}
-    assert [step["calls"] for step in plan.sweep["steps"]] == [{TANH: 107, WIDE: 50, SINH: 40, HARD: 10}]
+    assert plan.sweep.step == StepCoverage(0.8, "time", 420000)
+    assert [step.calls for step in plan.sweep.steps] == [{TANH: 107, WIDE: 50, SINH: 40, HARD: 10}]
 
 
 @pytest.mark.parametrize(

@@ -210,3 +210,17 @@ def test_an_undeclared_column_is_an_error_and_a_later_releases_is_passed_over(tm
             store({**row, "devcie_us": 1})
     path.write_text(json.dumps({"row": {**row, "newer": 1}, "samples": []}, default=str))
     assert to_table(row for row, _ in journal.read(path))["device_us"].to_pylist() == [2.0]
+
+
+def test_runs_with_steps_operators_and_a_profile_open_whole(cli):
+    folder = FIXTURES / "format-1-b2674f5"
+    runs = aclbench.runs(folder)
+    assert list(zip(runs["source"], runs["rows"], strict=True)) == [("profile", 2), ("measured", 3)]
+    for run in runs["run_id"]:
+        stored, rows = pd.read_parquet(folder / run / "results.parquet"), aclbench.load(run, results=folder)
+        assert list(formats.records(rows[stored.columns])) == list(formats.records(stored))
+        assert not Store(folder).find(run).manifest.altered
+    step = aclbench.steps("latest", results=folder)
+    assert list(step["total_us"]) == [pytest.approx(rows["total_us"].sum())]
+    assert Store(folder).find().manifest.definition_digests.keys() == {"Twice"}
+    assert "Tanh" in cli("compare", *runs["run_id"], "--results", folder).text

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import aclbench
 from aclbench.errors import InputError
 from aclbench.model import format_shape
-from aclbench.sweep import values
+from aclbench.parsing import values
 from aclbench.sweep.files import presets
 from aclbench.units import parse_duration
 

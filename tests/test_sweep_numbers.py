@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from aclbench.errors import InputError
 from aclbench.options import parse_options
-from aclbench.sweep import values
+from aclbench.own.opsfile import read_operators
+from aclbench.parsing import values
+from aclbench.parsing.commas import Commas
 from aclbench.sweep.arguments import build_sweep
-from aclbench.sweep.commas import Commas
 from aclbench.sweep.expand import expand
-from aclbench.sweep.opsfile import read_operators
 
 ONE_FORM = {"dtype": "float16", "inplace": "no"}
 OPERATOR = {"name": "Mine", "arguments": "[input x, output y]", "output": "x"}

@@ -18,7 +18,7 @@ from aclbench.importers.table import rows as table_rows
 from aclbench.model import OUT_OF_TIME, Outcome
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.custom import catalogue_of
+from aclbench.own.build import catalogue_of
 from aclbench.plots import rankings
 from aclbench.store.roofs import product_dtypes
 from aclbench.views import report
@@ -308,8 +308,8 @@ def test_an_operator_with_flops_has_the_lower_roof_whatever_its_name(key, bound)
     plan = make_request(["Mlp"], {"ops_file": "ops.yaml", "dtype": "fp16", "numel": "1024"}).plan()
     store_run("results", [timed(plan.cases[0], 40)], sweep=plan.sweep, **ROOFS)
     assert aclbench.load()["bound"].item() == bound
-    assert product_dtypes(plan.cases, catalogue_of(plan.sweep["operators"])) == ["float16"] * (not key)
-    assert not BUILT_IN["RmsNorm"].product
+    assert product_dtypes(plan.cases, catalogue_of(plan.sweep.operators)) == ["float16"] * (not key)
+    assert not BUILT_IN["RmsNorm"].cost.product
 
 
 # Sentences
@@ -391,7 +391,9 @@ def test_an_operator_that_leaves_a_step_is_named_with_its_share_before_any_gain(
 
 
 def test_the_largest_change_of_a_step_is_first_and_every_operator_can_be_reached(cli, page):
-    others = [op.name for op in BUILT_IN.values() if "unary" in op.groups and "float16" in op.dtypes][:30]
+    others = [op.name for op in BUILT_IN.values() if "unary" in op.groups and "float16" in op.support.dtypes][
+        :30
+    ]
     sweep = model(Gelu=28, Softmax=42, **dict.fromkeys(others, 5))
     run_of(sweep, lambda one: 1000)
     run_of(sweep, lambda one: {"Gelu": 1100, "Softmax": 500}.get(one.op, 800), 1)
@@ -414,7 +416,9 @@ def test_a_ranking_calls_its_mean_geometric(cli):
 
 
 def test_many_operators_have_a_winner_an_amount_and_the_worst_exception(page):
-    ops = [op.name for op in BUILT_IN.values() if "unary" in op.groups and "float16" in op.dtypes][:22]
+    ops = [op.name for op in BUILT_IN.values() if "unary" in op.groups and "float16" in op.support.dtypes][
+        :22
+    ]
     edges = {op: 4 ** (5 + place % 7) for place, op in enumerate(ops)}
     worst = f"{ops[3]}/float16/256"
     chips(lambda one: 1.85 if one.id == worst else 1.1 if one.shapes[0][0] < edges[one.op] else 0.5, ops)

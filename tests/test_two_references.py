@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from aclbench.measure.data import make_storages, torch_dtype, view
 from aclbench.measure.verify import WrongResult, judge, mismatch
 from aclbench.ops.calls import resolve
-from aclbench.ops.families import products_tiles
+from aclbench.ops.families.products import tiles as products_tiles
 from aclbench.subjects import eager
 from operators import case_of
 
@@ -46,7 +46,14 @@ def test_a_result_is_judged_by_how_many_times_the_second_references_error_it_has
     good = (x.float() @ (weight.to(x.dtype) * scale).float()).to(x.dtype)
     result = [exact + times * (good - exact)]
 
-    assert status(replace(call, op=replace(op, two_references=False)), [x, weight, scale], result) == alone
+    assert (
+        status(
+            replace(call, op=replace(op, check=replace(op.check, two_references=False))),
+            [x, weight, scale],
+            result,
+        )
+        == alone
+    )
     assert status(replace(call, op=op), [x, weight, scale], result) == beside
 
 

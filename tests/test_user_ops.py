@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 import aclbench
 from aclbench.errors import InputError
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.custom import catalogue_of, digest
 from aclbench.ops.geometry import Malformed
-from aclbench.ops.own.formulas import FUNCTIONS, parse_formula
-from aclbench.sweep.opsfile import read_operators
+from aclbench.own.build import catalogue_of
+from aclbench.own.definition import digest
+from aclbench.own.formulas import FUNCTIONS, parse_formula
+from aclbench.own.opsfile import read_operators
 from standin import Fault, Stub
 
 SMALL = "--dtype", "float32", "--numel", "256", "--no-plots", "--format", "json"

@@ -108,7 +108,7 @@ def test_presets_plan_what_the_vendor_accepts_and_nothing_that_it_refuses(by_kin
     refused, dropped = [], []
     for case, answers in judged:
         why, op = why_unsupported(case, family, tries_undocumented=False), BUILT_IN[case.op]
-        undocumented = op.established and family not in op.documented
+        undocumented = op.established and family not in op.support.documented
         no_bfloat16 = "bfloat16" in case.dtypes and family not in BFLOAT16_FAMILIES
         loses_kind = case.inplace and not can_cast(op.result(case.dtypes), case.dtypes[0])
         if why is None and False in answers:
@@ -184,7 +184,7 @@ def test_a_familys_dtypes_leave_out_what_it_refuses():
     assert "float64" in accepted_dtypes(BUILT_IN["IsPosInf"], False, None)
     assert accepted_dtypes(BUILT_IN["IsPosInf"], False, "A2") == ("float16", "bfloat16", "float32")
     assert accepted_dtypes(BUILT_IN["Square"], False, "A2") == ()
-    assert accepted_dtypes(BUILT_IN["Square"], False, "950") == BUILT_IN["Square"].dtypes
+    assert accepted_dtypes(BUILT_IN["Square"], False, "950") == BUILT_IN["Square"].support.dtypes
     assert "float32" in accepted_dtypes(BUILT_IN["Mm"], False, "310P")
 
 

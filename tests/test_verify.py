@@ -110,7 +110,11 @@ def test_the_slack_is_the_same_under_both_bounds():
     call, inputs, output = negated("float32", 0.01)
 
     def within(slack):
-        return replace(call, op=replace(call.op, slack=lambda call: slack)), inputs, output
+        return (
+            replace(call, op=replace(call.op, check=replace(call.op.check, slack=lambda call: slack))),
+            inputs,
+            output,
+        )
 
     assert judge(*within(0.011)) == Accuracy(0, {}, 1)
     assert "imprecise" in judge(*within(0.009)).cautions

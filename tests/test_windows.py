@@ -3,7 +3,7 @@
 from hypothesis import assume, given
 from hypothesis.strategies import integers, tuples
 
-from aclbench.ops.families.vision_images import Window
+from aclbench.ops.families.vision.images import Window
 
 AXIS = tuples(integers(1, 30), integers(1, 5), integers(1, 7), integers(0, 4), integers(1, 4))
 

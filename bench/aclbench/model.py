@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
+T = TypeVar("T")
 Shape = tuple[int, ...]
 Number = int | float
 Sizes = tuple[tuple[str, int], ...]
 AttrValue = int | float | str
+Caution = Literal[
+    "noisy", "host_bound", "no_kernel", "unchecked", "imprecise", "above_roof", "ai_cpu", "in_model"
+]
+Cautions = dict[Caution, str]  # what each means here, and what to try
 
 LAYOUTS = ("contiguous", "transposed", "strided")
 TRANSPOSED_WEIGHT = "contiguous+transposed"
@@ -24,6 +29,11 @@ MAX_CASES = 200_000
 
 # Raised whenever a change to the way of measuring moves the figures; runs of two versions are not pooled.
 METHOD_VERSION = 1
+
+
+def collapsed(values: Sequence[T]) -> tuple[T, ...]:
+    """One value for all, where they agree."""
+    return tuple(values[:1] if len(set(values)) == 1 else values)
 
 
 def format_shape(shape: Shape) -> str:
@@ -129,7 +139,7 @@ class Outcome:
     status: str
     reason: str | None = None
     figures: dict[str, Any] = field(default_factory=dict)
-    cautions: dict[str, str] = field(default_factory=dict)  # flag: what it means and what to try
+    cautions: Cautions = field(default_factory=dict)
     samples: tuple[Sample, ...] = ()
     rounds: dict[str, tuple[float | None, ...]] = field(default_factory=dict)  # by column; None if spoilt
 

@@ -37,8 +37,8 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.backends.select import first_present, open_backend
     from aclbench.diagnosis.selftests import SelfTests
     from aclbench.measure.batch import Measurer
-    from aclbench.ops.custom import catalogue_of
-    from aclbench.ops.own.digests import code_digests
+    from aclbench.own.build import catalogue_of
+    from aclbench.own.digests import code_digests
 
     name, count, passed_over = first_present(channel.recv().backends)
     gc.freeze()

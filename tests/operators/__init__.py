@@ -7,6 +7,8 @@ A file may have:
 - `CASES`: small cases beside each operator's `small` one, which vary every attribute and reach every version.
 - `REFUSED`: pairs of a case that breaks a rule and some words of the reason.
 - `COUNTS`: triples of a case, its bytes and its flops, worked out from the formula.
+- `KERNELS`: triples of a kernel's name in a profile, its tensors by our names as `x w > out`, and a case.
+  They are for kernels that do not take the entry point's tensors in its order.
 - `UNREACHED`: by entry point, why torch_npu does not call it here.
 - `NOT_IN_TORCH`: pairs of a case that cannot be made through torch_npu and some words of the reason.
 - `RESPELLED`: by operator and parameter, a function from our value to torch_npu's, which means the same.
@@ -21,10 +23,10 @@ from importlib import import_module
 
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.parsing.values import parse_attrs, parse_shapes, parse_sizes
 from aclbench.sweep.extents import extents
-from aclbench.sweep.values import parse_attrs, parse_shapes, parse_sizes
 
-STATED = [op for op in BUILT_IN.values() if op.arguments]
+STATED = [op for op in BUILT_IN.values() if not op.aliases.line]
 
 
 def case_of(op, dtype=None, extent="small", attrs="", **axes):
@@ -34,7 +36,9 @@ def case_of(op, dtype=None, extent="small", attrs="", **axes):
     ((shapes, sizes),) = extents(operator, item, parse_sizes(extent) if "=" in extent else {})
     given = {name: values[0] for name, values in parse_attrs(attrs).items()} if attrs else {}
     axes = {"inplace": operator.forms[0], **axes}
-    return make_case(op, (dtype or operator.dtypes[0]).split("+"), shapes, attrs=given, sizes=sizes, **axes)
+    return make_case(
+        op, (dtype or operator.support.dtypes[0]).split("+"), shapes, attrs=given, sizes=sizes, **axes
+    )
 
 
 def each(name):
@@ -53,5 +57,5 @@ def listed(name):
 
 def cases_of(op):
     """The small case in each form and dtype, and those of `CASES`."""
-    small = [case_of(op.name, dtype, inplace=inplace) for inplace in op.forms for dtype in op.dtypes]
+    small = [case_of(op.name, dtype, inplace=inplace) for inplace in op.forms for dtype in op.support.dtypes]
     return list(dict.fromkeys([*small, *(case for case in listed("CASES") if case.op == op.name)]))

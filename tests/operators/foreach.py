@@ -86,5 +86,5 @@ UNREACHED = {
     entry.api: "torch_npu's library does not name it"
     for op in _OPERATORS
     for entry in op.entry_points
-    if op.families == ("950",) or op.name in ("ForeachAddcmulList", "ForeachAddcdivList")
+    if op.support.families == ("950",) or op.name in ("ForeachAddcmulList", "ForeachAddcdivList")
 }

@@ -50,3 +50,6 @@ COUNTS = [
     (case_of("NLLLoss", "float32", "4x10"), 4 * (4 + 8 + 4) + 4 + 4, None),
     (case_of("NLLLossBackward", "float32", "4x10"), 4 + 4 * (8 + 4) + 4 + 4 * 40, None),
 ]
+KERNELS = [
+    ("NLLLossGrad", "self gradOutput target weight totalWeight > out", case_of("NLLLossBackward", "float16"))
+]

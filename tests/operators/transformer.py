@@ -1,4 +1,4 @@
-from aclbench.ops.families.transformer_norms import EPSILON
+from aclbench.ops.families.norms.gradients import EPSILON
 from operators import case_of
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from aclbench.analysis.sides import Pair, Side, labels_text
+from aclbench.ids import CaseId
 from aclbench.store.differences import SETTINGS, VERSIONS, SeriesKey, code_changes
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
@@ -101,6 +102,9 @@ def pair_cautions(pair: Pair) -> list[str]:
         found.append(f"{names} were timed by different methods, which alone can move the figures.")
     if edits := [str(d) for d in code_changes(base, new) if d.name.startswith("definition")]:
         found.append(f"Cases with one id are different calls in {names}: {'; '.join(edits)}.")
+    if renamed := sorted({(CaseId.of(a).op, CaseId.of(b).op) for a, b in pair.new.renamed.items()}):
+        called = " and ".join(f"{own} as {other}" for own, other in renamed)
+        found.append(f"{pair.new.name} shows {called}, which is the same work through another entry point.")
     if base.host.get("name") != new.host.get("name") and (pair.rows["metric"] != "device_us").any():
         found.append(f"{names} ran on different hosts. Query and launch times are the host CPU's.")
     return found

@@ -13,8 +13,8 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from aclbench.analysis.along import Axis, spots
-from aclbench.analysis.impls import impl_in_id
 from aclbench.analysis.sizes import input_shapes, largest_input, named_sizes, sizes_in_shapes
+from aclbench.ids import impl_in_id
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
@@ -123,8 +123,9 @@ def _families(name: str, rows: list[Row]) -> dict[str, list[Row]]:
 def _is_flat(row: Row) -> bool:
     """Whether only the count of its elements sets its work, whatever their shape."""
     op, plain = BUILT_IN.get(row["op"] or ""), row["layout"] in (None, "contiguous")
-    elementwise = op is not None and not op.arguments and op.geometry.outputs is None
-    return elementwise and plain and row["x"] > 0 and len(input_shapes(row["shape"])) == 1
+    return (
+        op is not None and op.elementwise and plain and row["x"] > 0 and len(input_shapes(row["shape"])) == 1
+    )
 
 
 def _name_shapes(rows: Sequence[Row], order: tuple[int, ...], shapes: str, joined: bool) -> None:

@@ -13,7 +13,7 @@ from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.model import Filters, Names
 from aclbench.ops.catalogue import BUILT_IN, is_selector, split_name
-from aclbench.sweep.values import split_list
+from aclbench.parsing.values import split_list
 
 
 def _given(names: Names) -> list[str]:

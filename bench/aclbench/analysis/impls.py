@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from aclbench.analysis.ratios import Ratio, ratio_of, time_of
+from aclbench.ids import impl_in_id, work_id
 from aclbench.model import MODES, default_impl
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 
 IMPL_COLUMNS = ["mode", "impl"]
-_VARIANT = re.compile(r"(/warm)?(/graph)?(/impl=[^/]*)?$")
 
 
 def with_defaults(rows: pd.DataFrame) -> pd.DataFrame:
@@ -27,21 +26,6 @@ def with_defaults(rows: pd.DataFrame) -> pd.DataFrame:
         mode=mode.mask(calls & mode.isna(), MODES[0]),
         impl=impl.mask(calls & impl.isna(), pd.Series(usual, rows.index, object)),
     )
-
-
-def work_id(case_id: str, impl: object) -> str:
-    """The id without its implementation."""
-    return case_id.removesuffix(f"/impl={impl}")
-
-
-def plain_id(case_id: str) -> str:
-    """Without the cache, the mode and the implementation."""
-    return _VARIANT.sub("", case_id)
-
-
-def impl_in_id(row: Mapping[str, Any]) -> str:
-    """Empty for the device's default, so that two kinds of device have it in common."""
-    return str(row["impl"]) if str(row["case_id"]).endswith(f"/impl={row['impl']}") else ""
 
 
 def launch_label(row: Mapping[str, Any]) -> str:

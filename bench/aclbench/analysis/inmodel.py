@@ -11,8 +11,8 @@ import pandas as pd
 from aclbench.analysis.cautions import side_cautions
 from aclbench.analysis.compare import compare_rows, matches
 from aclbench.analysis.hotspots import profile_time
-from aclbench.analysis.impls import plain_id
 from aclbench.analysis.sides import Pair, Side
+from aclbench.ids import CaseId, plain_id
 from aclbench.socs import MIX_US, canonical_soc
 from aclbench.store.schema import Row, records
 
@@ -30,10 +30,6 @@ CAUSES = {
     "host_bound": "the case's device time includes host time",
     "noisy": "the case's interval is wide",
 }
-
-
-def variant_of(case_id: str) -> str:
-    return case_id.removeprefix(plain_id(case_id))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +64,7 @@ class InModelPair(Pair):
     def variants(self) -> list[str]:
         """As ids end, such as `/warm`."""
         ids = set(self.model.rows["case_id"])
-        met = (variant_of(one) for one in self.alone.rows["case_id"] if plain_id(one) in ids)
+        met = (CaseId.of(one).variant for one in self.alone.rows["case_id"] if plain_id(one) in ids)
         return list(dict.fromkeys(met)) or [""]
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,12 +11,13 @@ import pandas as pd
 from aclbench.analysis.compare import RUN_NAMES, compare_rows, compared_frame, matches
 from aclbench.analysis.curves import Curve, placed
 from aclbench.analysis.fit import fit_curves
-from aclbench.analysis.impls import with_defaults, work_id
+from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.ratios import time_of
 from aclbench.analysis.scopes import Planned
 from aclbench.analysis.statuses import state_of
 from aclbench.analysis.step import Step, profile_steps, profile_totals, steps_of
 from aclbench.analysis.stepplans import joined_plans, plans_of
+from aclbench.ids import CaseId, work_id
 from aclbench.model import FAILURES, PlannedStep
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.manifest import Manifest
@@ -25,7 +25,15 @@ from aclbench.store.schema import Row, records
 from aclbench.units import and_more, plural
 
 _MOST_NAMED = 3
-_IMPL = re.compile(r"/impl=[^/]*$")
+_NEVER_PAIRED = {
+    "warm": "cold is never paired with warm; measure both with the same --cache",
+    "graph": "eager is never paired with graph; measure both with the same --mode",
+    "impl": "they are of different implementations; measure both with the same --impl",
+}
+
+
+def _but(ids: set[str], part: str) -> set[str]:
+    return {CaseId.of(one).text(**{part: ""}) for one in ids}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +46,8 @@ class Side:
     unfiltered: Side | None = None
     elsewhere: Mapping[str, int] = field(default_factory=dict)
     """Where it was named by its SoC: by operator, the cases that only earlier runs on that SoC have."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """By its own id, the id under which a case meets the same work in another run."""
 
     @property
     def whole(self) -> Side:
@@ -72,8 +82,9 @@ class Side:
 
     @cached_property
     def plans(self) -> list[PlannedStep]:
-        weighed = "steps" in self.manifest.sweep or self.whole.rows["calls"].notna().any()
-        return plans_of(self.manifest, self.whole.records) if weighed else []
+        weighed = self.manifest.sweep.steps or self.whole.rows["calls"].notna().any()
+        plans = plans_of(self.manifest, self.whole.records) if weighed else []
+        return [replace(p, calls={self.renamed.get(i, i): n for i, n in p.calls.items()}) for p in plans]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -176,14 +187,13 @@ class Pair:
             why = "neither run timed the cases that both have"
         elif (self.base.manifest.source == "profile") != (self.new.manifest.source == "profile"):
             why = "a profile's rows are kernels and the other run's are calls; `aclbench compare` pairs them"
-        elif {i.replace("/warm", "") for i in base} & {i.replace("/warm", "") for i in new}:
-            why = "cold is never paired with warm; measure both with the same --cache"
-        elif {i.replace("/graph", "") for i in base} & {i.replace("/graph", "") for i in new}:
-            why = "eager is never paired with graph; measure both with the same --mode"
-        elif {_IMPL.sub("", i) for i in base} & {_IMPL.sub("", i) for i in new}:
-            why = "they are of different implementations; measure both with the same --impl"
         else:
-            why = f"one has cases such as {min(base)}, the other {min(new)}; measure the same sweep on both"
+            unlike = (
+                f"one has cases such as {min(base)}, the other {min(new)}; measure the same sweep on both"
+            )
+            why = next(
+                (why for part, why in _NEVER_PAIRED.items() if _but(base, part) & _but(new, part)), unlike
+            )
         return f"no case of {self.new.name} matches one of {self.base.name}: {why}"
 
     @property

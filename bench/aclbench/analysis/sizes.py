@@ -14,8 +14,8 @@ from aclbench.errors import InputError, at, unknown
 from aclbench.model import Shape, Sizes
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.ops.sizes import Template
+from aclbench.parsing.values import parse_stored_sizes
 from aclbench.store.schema import Row
-from aclbench.sweep.values import parse_stored_sizes
 
 # By the least number of elements. A small case is all fixed cost, and a large one mostly memory traffic.
 SIZE_CLASSES = {"small": 0, "medium": 2**16, "large": 2**22}
@@ -60,7 +60,7 @@ def named_sizes(text: object) -> Sizes:
 def sizes_in_shapes(op: str | None, shape: str | None) -> str | None:
     """A product's sizes by its own names, as in `M=8,K=64,N=64`. Its elements would not tell its work."""
     known = BUILT_IN.get(op or "")
-    if not (known and known.product and known.geometry.named and known.geometry.named.shapes):
+    if not (known and known.cost.product and known.geometry.named and known.geometry.named.shapes):
         return None
     template, shapes = Template.of(known.geometry.named.shapes), input_shapes(shape)
     shapes = list(known.spread_shape(shapes[0])) if len(shapes) == 1 and len(shapes[0]) > 1 else shapes

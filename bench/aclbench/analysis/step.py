@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aclbench.analysis.impls import impl_in_id, plain_id
 from aclbench.analysis.ratios import MOVED, Ratio
 from aclbench.analysis.sizes import named_sizes
+from aclbench.ids import CaseId, impl_in_id, plain_id
 from aclbench.model import PlannedStep, StepCoverage
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
@@ -89,8 +89,7 @@ class Step:
 def coverage_of(run: Manifest) -> StepCoverage:
     if run.source == "profile":
         return StepCoverage(1, "time", run.communication_us)
-    stated = run.sweep.get("step") or {}
-    return StepCoverage(stated.get("share"), stated.get("of", "time"), stated.get("communication_us"))
+    return run.sweep.step or StepCoverage()
 
 
 def with_step_delta(verdicts: pd.DataFrame, base: str = "base", new: str = "new") -> pd.DataFrame:
@@ -125,7 +124,7 @@ def _terms(plan: PlannedStep, cases: dict[str, Row], absent: str) -> Iterator[Te
         own = case and (
             plan.calls.get(case["case_id"]) or plan.calls.get(f"{case['case_id']}/impl={case['impl']}")
         )
-        op = plain.partition("/")[0].removesuffix("_")
+        op = CaseId.of(plain).op
         yield _term(case, own) if case and own else Term(op, max(plan.calls[i] for i in ids), why=absent)
 
 

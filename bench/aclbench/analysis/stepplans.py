@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, product
 
-from aclbench.analysis.impls import plain_id
 from aclbench.analysis.sizes import named_sizes
+from aclbench.ids import plain_id
 from aclbench.model import MAX_CASES, PlannedStep
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
@@ -23,8 +23,8 @@ def _varied(run: Manifest, rows: Sequence[Row]) -> dict[str, list[int]]:
     """
     each = grouped(((*size, row["op"]) for row in rows for size in named_sizes(row["sizes"])), lambda s: s[0])
     values = {name: sorted({value for _, value, _ in own}) for name, own in each.items()}
-    if run.sweep:
-        given = {**run.sweep.get("axes", {}).get("sizes", {}), **run.sweep.get("flags", {}).get("sizes", {})}
+    if run.sweep.name:
+        given = {**run.sweep.axes.get("sizes", {}), **run.sweep.flags.get("sizes", {})}
         return {name: own for name, own in values.items() if len(given.get(name, ())) > 1}
     least, found = min(2, len({row["op"] for row in rows})), {}
     for name, own in each.items():
@@ -37,11 +37,11 @@ def _varied(run: Manifest, rows: Sequence[Row]) -> dict[str, list[int]]:
 
 def plans_of(run: Manifest, rows: Sequence[Row]) -> list[PlannedStep]:
     """`rows` are all of the run's."""
-    if stated := run.sweep.get("steps"):
-        return [PlannedStep(**one) for one in stated]
+    if run.sweep.steps:
+        return run.sweep.steps
     if not (rows := [row for row in rows if (row["calls"] or 0) > 0]):
         return []
-    counted = run.sweep.get("step_size", {})  # all that a run has of its step, if it lists none
+    counted = run.sweep.step_size
     unlisted = max(0, counted.get("cases", 0) - len({plain_id(row["case_id"]) for row in rows}))
     varied, plans = _varied(run, rows), []
     sized = [(row, {size for size in named_sizes(row["sizes"]) if size[0] in varied}) for row in rows]

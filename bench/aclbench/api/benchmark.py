@@ -11,10 +11,10 @@ from typing import Any, overload
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, quote
 from aclbench.ops.catalogue import require_free, split_name
-from aclbench.ops.own.benchmarks import Benchmark, takes
 from aclbench.ops.sizes import leader
-from aclbench.sweep import values
-from aclbench.sweep.commas import Commas
+from aclbench.own.benchmarks import Benchmark, takes
+from aclbench.parsing import values
+from aclbench.parsing.commas import Commas
 from aclbench.sweep.texts import texts_of
 from aclbench.units import number_or_nan
 

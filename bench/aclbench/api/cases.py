@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.impls import plain_id
 from aclbench.analysis.step import coverage_of
 from aclbench.analysis.stepplans import plans_of
 from aclbench.api.import_runs import paths_of
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, NothingToDo, quote
+from aclbench.ids import plain_id
 from aclbench.importers.cases.candidates import Candidate, keep_top, merge
 from aclbench.importers.cases.fromrows import profile_rows_candidates
 from aclbench.importers.cases.fromrun import run_candidates, run_summary
@@ -23,7 +23,7 @@ from aclbench.importers.cases.sources import read_candidates
 from aclbench.importers.cases.steps import ProfiledSteps
 from aclbench.importers.cases.sweeptext import summary, sweep_text
 from aclbench.model import PlannedStep, StepCoverage
-from aclbench.ops.custom import catalogue_of
+from aclbench.own.build import catalogue_of
 from aclbench.render.readbar import reading_progress
 from aclbench.store.manifest import FILE_NAME
 from aclbench.store.reader import PathLike, Store, StoredRun
@@ -47,7 +47,7 @@ def _step_of(run: StoredRun, plans: list[PlannedStep], candidates: list[Candidat
     """What the run's sweep covered of a model holds only if every case of it is here."""
     planned = max((len({*map(plain_id, plan.calls)}) + plan.unlisted for plan in plans), default=0)
     whole = sum(bool(one.case and one.case.calls) for one in candidates) >= planned
-    return coverage_of(run.manifest) if whole and run.manifest.sweep.get("step") else None
+    return coverage_of(run.manifest) if whole and run.manifest.sweep.step else None
 
 
 def cases(

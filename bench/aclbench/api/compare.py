@@ -14,17 +14,19 @@ from aclbench.analysis.cautions import cautions
 from aclbench.analysis.compare import geomeans
 from aclbench.analysis.filters import impl_names, narrow
 from aclbench.analysis.hotspots import with_profile_time
-from aclbench.analysis.impls import plain_id, with_defaults
+from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.inmodel import KERNEL_COLUMNS, KernelSide, apart, pair_of
+from aclbench.analysis.samework import named_alike
 from aclbench.analysis.sides import Pair, Side, named, sides_in
 from aclbench.analysis.sizes import require_size
 from aclbench.api.check import parse_threshold
 from aclbench.api.load import References, flatten, manifest_of, rows_of
 from aclbench.api.plot import write_figures
 from aclbench.errors import InputError, NothingToDo, at, unknown
+from aclbench.ids import plain_id
 from aclbench.importers.cases.fromrows import case_rows
 from aclbench.model import NO_FILTERS, Filters, Names, default_impl
-from aclbench.ops.custom import catalogue_of
+from aclbench.own.build import catalogue_of
 from aclbench.socs import canonical_soc
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike, Store, StoredRun, join, readable
@@ -92,7 +94,7 @@ def kernels_as_cases(sides: Sequence[Side]) -> list[Side]:
     runs = [side for side in sides if side.manifest.source != "profile"]
     if len(runs) in (0, len(sides)):
         return list(sides)
-    own = {given["name"]: given for side in runs for given in side.manifest.sweep.get("operators", ())}
+    own = {given["name"]: given for side in runs for given in side.manifest.sweep.operators}
     catalogue = catalogue_of(list(own.values()))
     measured = {plain_id(case_id) for side in runs for case_id in side.rows["case_id"]}
 
@@ -110,7 +112,7 @@ def _sides_to_compare(
     runs: Sequence[References | pd.DataFrame], results: PathLike | None, filters: Filters, impl: Names
 ) -> list[Side]:
     """Several runs, each narrowed to `impl` if that is given, or else those implementations of one run."""
-    sides = kernels_as_cases(load_sides(runs, results, each_once=False))
+    sides = named_alike(kernels_as_cases(load_sides(runs, results, each_once=False)))
     if not impl:
         if len(sides) < 2:
             raise InputError("give a second run to set against the first, or --impl A,B to compare within it")

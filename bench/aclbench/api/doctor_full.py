@@ -36,6 +36,7 @@ from aclbench.store.grouped import grouped
 from aclbench.store.manifest import slug
 from aclbench.store.reader import PathLike
 from aclbench.store.schema import Row
+from aclbench.store.sweeps import StoredSweep
 from aclbench.store.writer import require_writable, write_file
 from aclbench.views.doctor import full_view
 
@@ -60,9 +61,7 @@ def _parts(ready: Ready) -> list[Part]:
     info, cold = ready.info, ladder(ready)
     both = [replace(case, cache=cache) for case in cold for cache in ("cold", "warm")]
     graphs = [replace(case, mode="graph") for case in cold]
-    of_cold, of_both, of_graphs = (
-        Plan(cases, {"tries_undocumented": True}) for cases in (cold, both, graphs)
-    )
+    of_cold, of_both, of_graphs = (Plan(cases, StoredSweep()) for cases in (cold, both, graphs))
     parts = [Part(_COLD[0], 3, of_both), *(Part(name, 2, of_cold) for name in _COLD[1:])]
     if not why_absent(graphs[0], info.backend, info.family, BUILT_IN):
         parts.append(Part("graph", 2, of_graphs))

@@ -15,16 +15,16 @@ from aclbench.cann.install import find_install, why_no_install
 from aclbench.errors import InputError, NothingToDo, at, quote, unknown
 from aclbench.model import Names
 from aclbench.ops.catalogue import Catalogue, split_name
-from aclbench.ops.custom import catalogue_of, references_of
 from aclbench.ops.installed import Offers
 from aclbench.ops.operator import EntryPoint, Operator
-from aclbench.ops.own.draft import draft as draft_of
-from aclbench.ops.own.trial import require_loadable
 from aclbench.ops.rules import accepted_dtypes
 from aclbench.ops.signature import in_c
+from aclbench.own.build import catalogue_of, references_of
+from aclbench.own.draft import draft as draft_of
+from aclbench.own.trial import require_loadable
+from aclbench.parsing.values import split_list
 from aclbench.socs import FAMILIES, parse_soc
 from aclbench.sweep.arguments import Target, read_operator_files
-from aclbench.sweep.values import split_list
 
 Row = dict[str, Any]
 
@@ -36,15 +36,15 @@ def _row(op: Operator, entry: EntryPoint, family: str | None) -> Row:
         "inplace": entry.inplace,
         "dtypes": ",".join(accepted_dtypes(op, entry.inplace, family)),
         "attrs": ",".join(f"{name}={value}" for name, value in op.scalars.items()),
-        "families": ",".join(name for name in FAMILIES if name in op.documented),
-        "documented": family in op.documented if family and op.established else None,
+        "families": ",".join(name for name in FAMILIES if name in op.support.documented),
+        "documented": family in op.support.documented if family and op.established else None,
         "summary": op.summary,
         "group": ",".join(op.groups),
         "signature": spell(in_c(entry.parameters)),
         "sizes": ",".join(f"{n}={v}" for n, v in op.geometry.named.large.items())
         if op.geometry.named
         else "",
-        "torch": op.torch,
+        "torch": op.torch.text,
     }
 
 

@@ -16,8 +16,8 @@ from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.importers.cases.candidates import merge
 from aclbench.importers.cases.sweeptext import recorded_share, recorded_summary, sweep_text
 from aclbench.model import StepCoverage
+from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.recording.fromcalls import recorded_candidates
-from aclbench.recording.torchcalls import TorchCall
 from aclbench.store.reader import PathLike
 from aclbench.store.writer import require_writable, write_file, writing_to
 

@@ -19,8 +19,9 @@ from aclbench.measure.data import padded_bytes, view
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import CaseFailure
 from aclbench.model import DeviceInfo, Health
+from aclbench.ops.call import Call
 from aclbench.ops.calls import make_case, resolve
-from aclbench.ops.operator import FLOATS, Call
+from aclbench.ops.operator import FLOATS
 from aclbench.subjects import eager
 from aclbench.units import GIB, KIB, MIB
 

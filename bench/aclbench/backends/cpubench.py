@@ -21,8 +21,9 @@ from aclbench.backends.quietcore import QuietCore
 from aclbench.measure.data import POISON_BYTE, as_outputs, as_results, padded_bytes, view
 from aclbench.measure.guards import GUARD_BYTES, INPUT_GUARD_BYTE, changed_inputs
 from aclbench.measure.protocol import Visit
-from aclbench.model import Sample, Shape
-from aclbench.ops.operator import Call, Results
+from aclbench.model import Cautions, Sample, Shape
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
 from aclbench.subjects import eager
 from aclbench.subjects.function import Function
 from aclbench.units import GIB, KIB, MIB
@@ -67,7 +68,7 @@ class CpuBench:
         self._originals = {position: storages[position] for position in call.updated}
         self.figures: Mapping[str, Any] = {}
         self.result_shapes: Mapping[int, Shape] = {}
-        self.cautions: Mapping[str, str] = {}
+        self.cautions: Cautions = {}
         self.launches = self.stops = 1
         self._lay_out(storages)
         self._times: list[float] = []

@@ -9,7 +9,7 @@ import torch
 from aclbench.backends.streamdevice import StreamDevice
 from aclbench.errors import DeviceError
 from aclbench.model import DeviceInfo, Health
-from aclbench.ops.operator import Call
+from aclbench.ops.call import Call
 from aclbench.options import Options
 from aclbench.subjects.eager import EagerSubject
 from aclbench.units import MIB, plural

@@ -25,8 +25,8 @@ from aclbench.cann.install import (
 )
 from aclbench.errors import DeviceError, first_line, quote
 from aclbench.model import DeviceInfo, Health
+from aclbench.ops.call import Call
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.operator import Call
 from aclbench.options import Options
 from aclbench.socs import SOCS, family_of
 from aclbench.subjects.aclnn.operators import AclnnOperators

@@ -17,7 +17,7 @@ from aclbench.measure.sequence import BusyStream, Pace, Work, clean_us
 from aclbench.measure.streambench import StreamBench
 from aclbench.measure.subject import Subject
 from aclbench.model import DeviceInfo, Health
-from aclbench.ops.operator import Call
+from aclbench.ops.call import Call
 from aclbench.options import Options
 from aclbench.subjects.onstream import FunctionSubject
 from aclbench.units import GIB, MIB

@@ -16,8 +16,8 @@ from aclbench.cluster.userfiles import UserFiles
 from aclbench.model import Case, Outcome
 from aclbench.ops.calls import effort
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.ops.custom import catalogue_of
 from aclbench.options import Options
+from aclbench.own.build import catalogue_of
 from aclbench.runner import probes
 from aclbench.runner.plan import batches
 from aclbench.runner.source import Deliveries, Ending

@@ -23,8 +23,8 @@ from aclbench.interpreter import Interpreter
 from aclbench.messages import Ready
 from aclbench.model import Case, Outcome
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import require_python
 from aclbench.options import Device, Options
+from aclbench.own.build import require_python
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.probes import PROBES, times_of
 from aclbench.runner.provenance import this_host, timing_environment

@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from modulefinder import ModuleFinder
 from pathlib import Path
 
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import Definition, catalogue_of
-from aclbench.ops.own.code import Code
-from aclbench.ops.own.definition import functions_of
+from aclbench.ops.code import Code
+from aclbench.own.build import catalogue_of
+from aclbench.own.definition import Definition, functions_of
+from aclbench.own.imports import local_files
 
 Files = dict[str, bytes]
 
 
 def _files(functions: Iterable[str], folder: Path) -> Files:
     """Their modules and what those import from the folder. The rest is for the node to have."""
-    finder = ModuleFinder([str(folder)])
-    # AttributeError is modulefinder's answer to a package with no __init__.py. A node says what it lacks.
-    for function in functions:
-        with suppress(ImportError, AttributeError):
-            finder.import_hook(function.partition(":")[0])
-    paths = (Path(name) for module in finder.modules.values() if (name := getattr(module, "__file__", None)))
+    paths = {path for function in functions for path in local_files(function.partition(":")[0], str(folder))}
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_relative_to(folder)}
 
 

@@ -16,8 +16,6 @@ from aclbench.errors import at
 from aclbench.interpreter import Interpreter
 from aclbench.model import Case, default_impl
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import catalogue_of
-from aclbench.ops.own.benchmarks import Benchmark
 from aclbench.options import (
     FLAGS,
     SWEEP_FLAGS,
@@ -27,8 +25,11 @@ from aclbench.options import (
     parse_options,
     taking_flags,
 )
+from aclbench.own.benchmarks import Benchmark
+from aclbench.own.build import catalogue_of
 from aclbench.runner.plan import why_absent, why_unsupported
 from aclbench.socs import parse_soc
+from aclbench.store.sweeps import StoredSweep
 from aclbench.sweep.arguments import Named, build_sweep
 from aclbench.sweep.expand import expand, planned_steps
 from aclbench.sweep.shards import Shard, parse_shard
@@ -42,30 +43,28 @@ class Plan:
     """The cases of a run, and how its manifest describes where they came from."""
 
     cases: Sequence[Case]
-    sweep: dict[str, Any]
+    sweep: StoredSweep
     shard: dict[str, Any] | None = None
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return catalogue_of(self.sweep.get("operators", ()), self.sweep.get("code", ()))
+        return catalogue_of(self.sweep.operators, self.sweep.code)
 
     def on(self, backend: str | None) -> Plan:
         """With the backend's default implementation unnamed, as ids have it."""
         default = default_impl(backend)
-        cases = (
-            c.work if c.impl == default and not self.catalogue[c.op].benchmark else c for c in self.cases
-        )
+        cases = (c.work if c.impl == default and not self.catalogue[c.op].impls else c for c in self.cases)
         return replace(self, cases=list(dict.fromkeys(cases)))
 
     def why_unsupported(self, case: Case, backend: str | None, family: str | None) -> str | None:
         return why_absent(case, backend, family, self.catalogue) or why_unsupported(
-            case, family, self.sweep["tries_undocumented"], self.catalogue
+            case, family, self.sweep.tries_undocumented, self.catalogue
         )
 
     def own_libraries(self, libraries: Mapping[str, str | None]) -> dict[str, str | None]:
         """The library behind each entry point of these cases' operators, out of the whole catalogue's."""
         operators = (self.catalogue[name] for name in {case.op for case in self.cases})
-        used = {entry.api for op in operators if not op.benchmark for entry in op.entry_points}
+        used = {entry.api for op in operators if not op.impls for entry in op.entry_points}
         return {api: library for api, library in libraries.items() if api in used}
 
     def only(self, ids: Collection[str]) -> Plan | None:
@@ -103,9 +102,8 @@ class Request:
     def plan(self, interpreter: Interpreter | None = None) -> Plan:
         """`interpreter` is where the user's Python is tried, if not in our own."""
         sweep = build_sweep(self.targets, self.flags, interpreter)
-        cases, described = expand(sweep), {**asdict(sweep), "tries_undocumented": sweep.tries_undocumented}
-        if steps := planned_steps(sweep):
-            described["steps"] = list(map(asdict, steps))
+        cases, steps = expand(sweep), planned_steps(sweep)
+        described = StoredSweep(**asdict(sweep), tries_undocumented=sweep.tries_undocumented, steps=steps)
         if self.shard is None:
             return Plan(cases, described)
         return Plan(list(filter(self.shard.holds, cases)), described, self.shard.describe(cases))

@@ -14,15 +14,16 @@ from aclbench.errors import InputError, at, quote
 from aclbench.execution.loop import Finished
 from aclbench.execution.request import Plan, Request, prepare_folders
 from aclbench.model import Case
-from aclbench.ops.custom import Definition, digest, require_python
-from aclbench.ops.own.code import Code
-from aclbench.ops.own.definition import functions_of
+from aclbench.ops.code import Code
 from aclbench.options import Options, dashed
+from aclbench.own.build import require_python
+from aclbench.own.definition import Definition, digest, functions_of
 from aclbench.runner.provenance import device_of
 from aclbench.socs import is_one_of
 from aclbench.store import origin
 from aclbench.store.manifest import Manifest, now
 from aclbench.store.reader import Store, StoredRun, results_folder
+from aclbench.store.sweeps import StoredSweep
 from aclbench.store.writer import RESULTS_FILE, RunWriter
 from aclbench.sweep.arguments import build_sweep, read_operator_files
 
@@ -106,7 +107,7 @@ def _cases(writer: RunWriter, request: Request) -> list[Case]:
     if request.names_cases:
         same = request.plan().on(manifest.backend).cases == cases
     else:
-        own = {given["name"] for given in manifest.sweep.get("operators", ())}
+        own = {given["name"] for given in manifest.sweep.operators}
         named = {given["name"] for given in read_operator_files(request.flags.get("ops_file"))}
         same = _is_shard(manifest, request) and (not named or bool(named & own))
     if not same:
@@ -127,7 +128,7 @@ def _allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
     That is a file named on this command line, or the manifest of a run that was started in this store.
     """
     ours = origin.started_in(results_folder(request.results), run.folder, run.manifest)
-    stored: list[Definition] = list(run.manifest.sweep.get("operators", ()))
+    stored = run.manifest.sweep.operators
     if not any(map(functions_of, stored)):
         return stored
     if request.targets and not ours:
@@ -162,7 +163,7 @@ def _allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
 
 def _allowed_code(run: StoredRun, request: Request) -> list[Code]:
     """The run's functions and benchmarks, on the same terms."""
-    stored: list[Code] = list(run.manifest.sweep.get("code", ()))
+    stored = run.manifest.sweep.code
     if stored and request.names_cases:
         return list(build_sweep(request.targets, request.flags).code)
     if stored and not origin.started_in(results_folder(request.results), run.folder, run.manifest):
@@ -174,10 +175,10 @@ def _allowed_code(run: StoredRun, request: Request) -> list[Code]:
     return [{**one, "folder": _real_path(one["folder"])} for one in stored]
 
 
-def allowed_sweep(run: StoredRun, request: Request) -> dict[str, Any]:
+def allowed_sweep(run: StoredRun, request: Request) -> StoredSweep:
     """The run's sweep with only Python that may be imported, since a run may have come from anyone."""
     own = {"operators": _allowed_operators(run, request), "code": _allowed_code(run, request)}
-    return run.manifest.sweep | own
+    return run.manifest.sweep.model_copy(update=own)
 
 
 def rest_of(run: StoredRun, request: Request) -> Plan:

@@ -27,7 +27,7 @@ class Lapse(NamedTuple):
 def _selection(run: Manifest) -> list[Any]:
     """How the user chose the run's cases. A sweep file's contents are left out: an edit can lose a case."""
     shard = run.shard and (run.shard["index"], run.shard["count"])
-    return [run.sweep.get("name"), run.sweep.get("flags"), shard]
+    return [run.sweep.name, run.sweep.flags, shard]
 
 
 def _same_sweep(timeline: Timeline) -> list[int]:

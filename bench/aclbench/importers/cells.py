@@ -18,7 +18,7 @@ import pandas as pd
 
 from aclbench.errors import InputError, quote
 from aclbench.model import Shape
-from aclbench.sweep.values import parse_shapes
+from aclbench.parsing.values import parse_shapes
 
 # No clock is finer and no call longer, and within these every figure that follows from a time is finite.
 LEAST_US, MOST_US = 1e-9, 1e15

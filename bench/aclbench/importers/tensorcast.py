@@ -17,7 +17,7 @@ from typing import Any
 
 from aclbench.errors import InputError, quote
 from aclbench.importers.cases.candidates import Candidate
-from aclbench.importers.cases.fromprofile import MISFIT, kernel_candidates
+from aclbench.importers.cases.fromprofile import kernel_candidates
 from aclbench.importers.cells import is_blank
 from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile.captures import Launches
@@ -26,8 +26,9 @@ from aclbench.importers.profile.readonly import is_database
 from aclbench.importers.profile.runs import UNKNOWN_SOC
 from aclbench.importers.profile.tensors import Signature
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
-from aclbench.model import Case, Outcome
+from aclbench.model import Case, Cautions, Outcome
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
+from aclbench.ops.foreign.proposal import MISFIT
 from aclbench.ops.sizes import Template
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest, now, slug
@@ -52,7 +53,7 @@ _NO_SETTING = re.compile(r"^$|^(profiling|microbench|average|median|std)|^(opsta
 # Only the scales of these are assumed, which moves neither their flops nor, by much, their bytes.
 _SETTLED = ("QuantMatmul", "QuantMatmulWeightNz", "WeightQuantBatchMatmul")
 _MAPPING = "op_mapping.yaml"
-_IN_MODEL = {"in_model": "timed inside a model, since the table has no time for it alone"}
+_IN_MODEL: Cautions = {"in_model": "timed inside a model, since the table has no time for it alone"}
 
 log = logging.getLogger(__name__)
 

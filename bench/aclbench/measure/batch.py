@@ -20,16 +20,15 @@ from aclbench.measure.data import changeable, make_storages, padded_bytes, view,
 from aclbench.measure.draws import TIMED, Draw
 from aclbench.measure.hostmemory import available_bytes
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Inspected, NoRoom
-from aclbench.measure.reference import working_bytes
 from aclbench.measure.settings import Settings, settings_of
 from aclbench.measure.verify import Accuracy, judge
 from aclbench.measure.workload import Workload
 from aclbench.messages import Beacon
-from aclbench.model import Case, Outcome
+from aclbench.model import Case, Cautions, Outcome
+from aclbench.ops.call import Call
 from aclbench.ops.calls import Malformed, effort, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.ops.operator import Call, Results
-from aclbench.ops.own.definition import Definition, functions_of
+from aclbench.ops.operator import Results
 from aclbench.options import Options
 from aclbench.units import MIB, format_bytes
 
@@ -68,11 +67,11 @@ class Measurer:
     def _call(self, case: Case) -> tuple[Call, Source]:
         """As the case's implementation makes it, and where its inputs come from."""
         call = resolve(case, self._catalogue)
-        if definition := cast("Definition | None", call.op.definition):
-            # Or the import of the reference would change torch's settings for every case.
-            for function in functions_of(definition).values():
-                settings_of(function, definition["folder"])
-        if not call.op.benchmark:
+        # Or the import of the reference would change torch's settings for every case.
+        if own := call.op.own:
+            for function in own.python.values():
+                settings_of(function, own.folder)
+        if not call.op.workload:
             call = call if self._backend.info.backend == "npu" and not case.impl else call.plain()
             return call, partial(self._storages, call)
         if (key := (case.op, case.dtypes, case.sizes)) not in self._workloads:
@@ -95,7 +94,7 @@ class Measurer:
             raise CaseFailure("error", str(error)) from None
 
     def _open(self, call: Call, storages: Sequence[Tensor]) -> Bench:
-        if not (call.code or call.op.definition):
+        if not (call.code or call.op.own):
             return self._backend.open(call, storages)
         settings = settings_of(call.code["function"], call.code["folder"]) if call.code else Settings()
         with settings:
@@ -131,7 +130,7 @@ class Measurer:
                 raise CaseFailure("unsupported", why)
         if (least := self._backend.least_bytes(call)) > room:
             raise NoRoom(least)
-        on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + working_bytes(call)
+        on_host = sum(map(padded_bytes, (*call.inputs, *call.outputs))) + call.op.check.held_bytes(call)
         if on_host > MIB and on_host > _HEADROOM * (free := available_bytes()):
             raise _no_room(on_host, free, "host")
         storages = source(TIMED) or []
@@ -144,7 +143,7 @@ class Measurer:
             bench.close()
             raise
         figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}
-        cautions = {**accuracy.cautions, **bench.cautions}
+        cautions: Cautions = {**accuracy.cautions, **bench.cautions}
         return Member(index, call.case, bench, launch_us, cautions, figures, check)
 
     def admit(self, index: int, case: Case, impls: int = 1) -> bool:

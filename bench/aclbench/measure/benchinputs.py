@@ -17,8 +17,8 @@ from aclbench.measure.data import dtype_name, leaves, padded_bytes
 from aclbench.measure.draws import TIMED, Draw, Redrawn
 from aclbench.measure.settings import Settings
 from aclbench.model import Case
-from aclbench.ops.own.benchmarks import Benchmark
 from aclbench.ops.tensors import TensorSpec
+from aclbench.own.benchmarks import Benchmark
 from aclbench.units import MIB
 
 _KEPT_BYTES = 256 * MIB  # of inputs and results, which the next implementation then need not wait for

@@ -15,7 +15,7 @@ from aclbench.measure.check import Check
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Visit
 from aclbench.measure.summary import by_round, summarise, usable
 from aclbench.messages import Beacon
-from aclbench.model import Case, Outcome
+from aclbench.model import Case, Cautions, Outcome
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Member:
     case: Case
     bench: Bench
     launch_us: float
-    cautions: dict[str, str]
+    cautions: Cautions
     figures: dict[str, Any] = field(default_factory=dict)  # those that the check gave
     check: Check | None = None
     visits: list[Visit] = field(default_factory=list)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from aclbench.dtypes import DTYPES, integer_range, is_exact
 from aclbench.measure.data import POISON_BYTE, WIDE, torch_dtype
-from aclbench.ops.operator import Call
+from aclbench.ops.call import Call
 from aclbench.ops.tensors import TensorSpec
 
 
@@ -68,7 +68,7 @@ class Gauge:
             if call.code:  # that allowance is for the vendor's own kernels
                 self.bounds = self.bounds._replace(near_zero=0)
             self._tiny = torch.finfo(torch_dtype(dtype)).tiny
-            self._slack, self._gain = call.op.slack(call), call.op.gain(call)
+            self._slack, self._gain = call.op.check.slack(call), call.op.check.gain(call)
 
     def _ranks(self, values: Tensor) -> Tensor:
         """Each value's place among those that the dtype holds, after rounding to the nearest of them."""

@@ -18,10 +18,13 @@ from aclbench.measure.data import as_outputs, as_results, make_storages, padded_
 from aclbench.measure.draws import EXTREMES, UNLIKE_ROWS, Draw, other_values
 from aclbench.measure.latework import late_thread
 from aclbench.measure.protocol import CaseFailure, Inspected
-from aclbench.measure.reference import NoReference, expectations
+from aclbench.measure.reference import expectations
 from aclbench.measure.scales import FEW
 from aclbench.measure.verify import WHOLE, Accuracy, Scrutiny, WrongResult, judge
-from aclbench.ops.operator import Call, Results
+from aclbench.model import Cautions
+from aclbench.ops.call import Call
+from aclbench.ops.expected import NoReference
+from aclbench.ops.operator import Results
 from aclbench.units import MIB
 
 Source = Callable[[Draw], list[Tensor] | None]
@@ -76,20 +79,20 @@ def _told(when: str | Callable[[], str]) -> Iterator[None]:
 def _decides(call: Call) -> bool:
     """Whether a result hangs on ties and thresholds, which only the timed values are known to avoid."""
     exact = any(is_exact(spec.dtype) and spec.check == "close" and spec.numel for spec in call.outputs)
-    return exact and bool(call.op.geometry.outputs or call.op.expected)
+    return exact and not call.op.elementwise
 
 
 def passes_in_torch(call: Call, seed: int, draw: Draw, scrutiny: Scrutiny) -> bool:
     """Whether a draw is fair. Where the CPU is too slow, `judge` has asked the second reference instead."""
-    if not call.op.eager or (call.op.two_references and (call.flops or 0) > _MOST_CONTROL_FLOPS):
+    if not call.op.torch.kernel or (call.op.check.two_references and (call.flops or 0) > _MOST_CONTROL_FLOPS):
         # That one takes rounded forward results as they are given, where a right kernel may compute its own.
-        return not call.op.prepare
+        return not call.op.check.prepare
     try:
         storages = make_storages(call, seed, draw)
         blank = (torch.zeros(padded_bytes(spec), dtype=torch.uint8) for spec in call.results)
         tensors = list(map(view, [*map(torch.clone, storages), *blank], call.tensors))
         outputs = [tensors[position] for position in call.output_positions]
-        call.op.eager(torch, call, tensors[: len(storages)], *outputs)()
+        call.op.torch.kernel(torch, call, tensors[: len(storages)], *outputs)()
         judge(call, list(map(view, storages, call.inputs)), as_results(outputs), {}, scrutiny)
     except Exception as error:  # the CPU may lack the dtype, and the draw then stands
         return not isinstance(error, WrongResult)
@@ -109,10 +112,10 @@ class Check:
     ) -> None:
         self._call, self._bench = call, bench
         self._source, self._control, self._curve = source, control, curve
-        self._is_users = bool(call.code or call.op.definition)
+        self._is_users = bool(call.code or call.op.own)
         self._part, self._is_compared, self._holds_others = WHOLE, False, False
         self._digest = self._rounds = 0
-        self.cautions: dict[str, str] = {}
+        self.cautions: Cautions = {}
         """From a result that differs where the vendor leaves it open, in whichever call that was."""
         self._in_turn: list[_Values] = []
         self._new_us: list[float] = []
@@ -128,7 +131,7 @@ class Check:
 
     def _judge(self, storages: Sequence[Tensor], results: Results, scrutiny: Scrutiny) -> Accuracy:
         found = judge(self._call, self._views(storages), results, self._bench.result_shapes, scrutiny)
-        if found.max_error is None and not scrutiny.extreme and self._call.op.undefined(self._call):
+        if found.max_error is None and not scrutiny.extreme and self._call.op.check.undefined(self._call):
             self.cautions |= found.cautions
         return found
 
@@ -158,7 +161,7 @@ class Check:
 
     def _has_reference(self, storages: Sequence[Tensor]) -> bool:
         try:
-            for second in {False, self._call.op.two_references} if self._is_compared else ():
+            for second in {False, self._call.op.check.two_references} if self._is_compared else ():
                 next(expectations(self._call, self._views(storages), second), None)
         except NoReference:
             return False
@@ -226,7 +229,7 @@ class Check:
                 self._in_turn.append(other)
         numel = sum(spec.numel for spec in call.inputs)
         if self._takes_extremes and (why := self._extremes(self._curve.draws(numel, bool(call.code)), alive)):
-            accuracy = replace(accuracy, cautions={"imprecise": why} | accuracy.cautions)
+            accuracy = replace(accuracy, cautions={"imprecise": why, **accuracy.cautions})
         if call.code and self._new_us and self._is_slower(self._new_us, seen_us):
             self._refuse_memory()
         if self._holds_others:

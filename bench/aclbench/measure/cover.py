@@ -12,8 +12,9 @@ from aclbench.measure.bounds import Gauge
 from aclbench.measure.data import POISON_BYTE, as_outputs
 from aclbench.measure.scales import magnitudes
 from aclbench.measure.verify import Accuracy, WrongResult
+from aclbench.ops.call import Call
 from aclbench.ops.expected import parts, spans
-from aclbench.ops.operator import Call, Results
+from aclbench.ops.operator import Results
 
 _SEGMENT = 256  # columns in a checksum
 _UNWRITTEN_BYTES = 8
@@ -51,7 +52,7 @@ def _unwritten(call: Call, outputs: Sequence[Tensor | None]) -> Iterator[str]:
 
 def _by_checksums(call: Call, got: Tensor, expected: Tensor, accuracy: Accuracy) -> Iterator[str]:
     sizes = (_fold(got, squares=True) + _SEGMENT * accuracy.sizes[0] ** 2).sqrt()
-    limit = _limit(Gauge(call, call.output), accuracy) * call.op.gain(call)
+    limit = _limit(Gauge(call, call.output), accuracy) * call.op.check.gain(call)
     if (past := ~((_fold(got) - expected).abs() / sizes <= limit)).any():
         *row, segment = _first(past)
         columns = f"{segment * _SEGMENT}:{min((segment + 1) * _SEGMENT, got.shape[-1])}"
@@ -92,11 +93,11 @@ def require_whole(
     """`second_kernel` gives the built-in kernel's results, or None if it has none that passed the check."""
     outputs = as_outputs(results)
     flaw = next(_unwritten(call, outputs), None)
-    summed = call.op.checksums and outputs[0] is not None and outputs[0].is_floating_point()
+    summed = call.op.check.checksums and outputs[0] is not None and outputs[0].is_floating_point()
     if (
         summed
-        and call.op.checksums
-        and (sums := call.op.checksums(call, call.named(inputs), _fold)) is not None
+        and call.op.check.checksums
+        and (sums := call.op.check.checksums(call, call.named(inputs), _fold)) is not None
     ):
         assert outputs[0] is not None
         flaw = flaw or next(_by_checksums(call, outputs[0], sums, accuracy), None)

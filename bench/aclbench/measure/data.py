@@ -14,9 +14,9 @@ from torch.utils._pytree import tree_flatten
 from aclbench.cann.install import release
 from aclbench.dtypes import DTYPES, integer_range, parse_dtype
 from aclbench.measure.draws import SHIFT, TIMED, Draw
-from aclbench.ops.families.defaults import AROUND_ZERO
-from aclbench.ops.operator import Call, Results
-from aclbench.ops.tensors import NZ, Fill, Range, TensorSpec
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
+from aclbench.ops.tensors import AROUND_ZERO, NZ, Fill, Range, TensorSpec
 
 ALIGNMENT = 512
 WIDE = {"bool": torch.int64, "int": torch.int64, "float": torch.float64, "complex": torch.complex128}
@@ -137,7 +137,7 @@ def _drawn(spec: TensorSpec, pattern: Tensor) -> Tensor:
 
 
 def _fills(call: Call) -> list[Fill]:
-    ranges = call.op.domain(call)
+    ranges = call.op.check.domain(call)
     return [spec.fill or ranges[min(position, len(ranges) - 1)] for position, spec in enumerate(call.inputs)]
 
 
@@ -156,7 +156,7 @@ def changeable(call: Call) -> dict[int, float | None]:
     """
     return {
         position: max(-fill.low, fill.high)
-        if fill.low < 0 < fill.high and (fill == AROUND_ZERO or not call.op.definition)
+        if fill.low < 0 < fill.high and (fill == AROUND_ZERO or not call.op.own)
         else None
         for position, (spec, fill) in enumerate(zip(call.inputs, _fills(call), strict=True))
         if isinstance(fill, Range) and not (fill.step or fill.non_finite) and spec.numel
@@ -179,9 +179,9 @@ def make_storages(call: Call, seed: int, draw: Draw = TIMED) -> list[Tensor]:
             draw.apply(values, list(reaches).index(position), reaches[position])
             whole.copy_(values)
         storages.append(storage if spec.is_plain else store(view(storage, spec.plain()), spec))
-    if call.op.prepare:
+    if call.op.check.prepare:
         tensors = list(map(view, storages, call.inputs))
-        call.op.prepare(torch, call, call.named(tensors))
+        call.op.check.prepare(torch, call, call.named(tensors))
         each = zip(storages, tensors, call.inputs, strict=True)
         storages = [storage if spec.is_plain else store(tensor, spec) for storage, tensor, spec in each]
     return storages

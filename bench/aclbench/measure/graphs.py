@@ -19,7 +19,8 @@ from aclbench.measure.sequence import BusyStream, Pace, Work, clean_us
 from aclbench.measure.streambench import StreamBench
 from aclbench.measure.subject import Subject
 from aclbench.model import Sample
-from aclbench.ops.operator import Call, Results
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
 
 _CANNOT = "it cannot be captured in a graph"
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from aclbench.measure.data import ALIGNMENT, POISON_BYTE
-from aclbench.ops.operator import Call
+from aclbench.ops.call import Call
 
 GUARD_BYTES = ALIGNMENT
 # Not the poison of outputs, or a copy that ran past the ends of both would leave no trace.
@@ -50,7 +50,7 @@ def changed_inputs(
         if not writable and not torch.equal(held[:size], storage[:size]):
             remedy = "; if that is meant, " + (
                 "have the reference change it too, or make it with `torch.empty`"
-                if call.op.benchmark
+                if call.op.workload
                 else "name the form in place"
             )
             yield f"it changed {name}, which it may only read{remedy if call.code else ''}"

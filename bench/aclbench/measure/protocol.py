@@ -10,8 +10,9 @@ from typing import Any, Protocol, TypeVar
 
 from torch import Tensor
 
-from aclbench.model import DeviceInfo, Health, Sample, Shape
-from aclbench.ops.operator import Call, Results
+from aclbench.model import Cautions, DeviceInfo, Health, Sample, Shape
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
 
 
 class CaseFailure(Exception):
@@ -69,7 +70,7 @@ class Bench(Protocol):
     launches: int
     stops: int
     """How often a round comes by. Stops lie apart in time, so that one disturbance cannot spoil them all."""
-    cautions: Mapping[str, str]
+    cautions: Cautions
     """Those of which it knows the cause, once it is tuned."""
 
     @property

@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from aclbench.measure.data import usual_values
-from aclbench.measure.reference import Expectation, NoReference, expectations
-from aclbench.ops.operator import Call
+from aclbench.measure.reference import Expectation, expectations
+from aclbench.ops.call import Call
+from aclbench.ops.expected import NoReference
 
 SHARE = 0.25  # of the typical result and of the terms
 FEW = 32  # the size of fewer results says little of what is usual
@@ -80,6 +81,6 @@ def with_terms(call: Call, inputs: Sequence[Tensor]) -> Iterator[tuple[Expectati
 
 def usual_size(call: Call) -> float:
     """Of an elementwise result, where the case itself has too few elements to tell."""
-    if call.op.geometry.outputs or call.op.expected or not call.op.reference or call.output.numel >= FEW:
+    if not call.op.elementwise or call.output.numel >= FEW:
         return 0.0
-    return typical(magnitudes(call.op.reference(call, *usual_values(call, _SAMPLE))))
+    return typical(magnitudes(next(expectations(call, usual_values(call, _SAMPLE))).values))

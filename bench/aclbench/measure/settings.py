@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 
-from aclbench.ops import references
+from aclbench.own import loading
 
 T = TypeVar("T")
 
@@ -134,7 +134,7 @@ class _Under:
 def _after_import(module: str, folder: str) -> Settings:
     # An error is told where the function is loaded for its use.
     with (settings := Settings()), suppress(Exception, SystemExit):
-        references.load_module(module, folder)
+        loading.load_module(module, folder)
     return settings
 
 

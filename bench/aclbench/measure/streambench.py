@@ -18,8 +18,9 @@ from aclbench.measure.protocol import NoRoom, Visit, clean_or_all
 from aclbench.measure.sequence import HOPELESS, BusyStream, Pace, Work
 from aclbench.measure.stoprule import is_steady
 from aclbench.measure.subject import Subject
-from aclbench.model import Sample, Shape
-from aclbench.ops.operator import Call, Results
+from aclbench.model import Cautions, Sample, Shape
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
 from aclbench.stats import median_of_known
 
 MOST_LAUNCHES = 16
@@ -51,7 +52,7 @@ class StreamBench:
         self._samples = self.launches = 1
         self._clean_us: list[float] = []
         self.result_shapes: Mapping[int, Shape] = {}
-        self.cautions: Mapping[str, str] = {}
+        self.cautions: Cautions = {}
         self._synchronizes = False
 
         self.again_us = 0.0

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from aclbench.measure.data import POISON_BYTE, as_results, view
 from aclbench.model import Shape
-from aclbench.ops.operator import Call, Results
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
 from aclbench.ops.tensors import TensorSpec
 
 

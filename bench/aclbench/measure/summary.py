@@ -7,6 +7,7 @@ from typing import Any
 
 from aclbench.measure import stoprule
 from aclbench.measure.protocol import Visit, clean_or_all
+from aclbench.model import Cautions
 from aclbench.stats import Estimate, estimate, median_of_known
 
 _HOST_BOUND = (
@@ -54,11 +55,11 @@ def _why_noisy(level: Estimate, rounds: int, cut_by: str | None) -> str:
     return f"the interval is still +-{level.half_width / level.value:.1%} after {rounds} rounds; {remedy}"
 
 
-def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, Any], dict[str, str]]:
+def summarise(visits: Sequence[Visit], cut_by: str | None) -> tuple[dict[str, Any], Cautions]:
     """The timing columns, and cautions by flag. `cut_by` is the limit that ended sampling early, if any."""
     kept = usable(visits)
     device = estimate([visit.device_us for visit in kept])
-    cautions = {}
+    cautions: Cautions = {}
     if device.value < _SHORTEST_KERNEL_US:  # what is left is the events' own noise
         device, cautions["no_kernel"] = Estimate(0.0, 0.0, 0.0), _NO_KERNEL
     samples = [sample for visit in kept for sample in clean_or_all(visit.samples)]

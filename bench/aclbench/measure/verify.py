@@ -13,12 +13,14 @@ from torch import Tensor
 from aclbench.measure.bounds import Gauge
 from aclbench.measure.data import as_outputs, torch_dtype
 from aclbench.measure.protocol import CaseFailure
-from aclbench.measure.reference import Expectation, NoReference, expectations
+from aclbench.measure.reference import Expectation, expectations
 from aclbench.measure.scales import Terms, usual_size, with_terms
 from aclbench.measure.tally import LOOSEST_RATIOS, USUAL_RATIOS, Tally
 from aclbench.measure.ties import differ_in_ties
-from aclbench.model import Shape, format_shape
-from aclbench.ops.operator import Call, Results
+from aclbench.model import Cautions, Shape, format_shape
+from aclbench.ops.call import Call
+from aclbench.ops.expected import NoReference
+from aclbench.ops.operator import Results
 from aclbench.ops.tensors import TensorSpec
 
 
@@ -41,7 +43,7 @@ class Accuracy:
     """Of a result that may be timed."""
 
     max_error: float | None = None
-    cautions: dict[str, str] = field(default_factory=dict)
+    cautions: Cautions = field(default_factory=dict)
     checked_share: float | None = None
     sizes: Sequence[float] = field(default=(), compare=False)
     """The typical size of each output."""
@@ -108,7 +110,7 @@ class _Comparison:
             tally.due, tally.shape = got.numel(), got.shape
         if not got.numel() or spec.check == "none":
             return
-        if call.op.is_own:
+        if call.op.own:
             tally.varies = tally.varies or _varies(expectation.values)
             if differ_in_ties(got, expectation.values, self.inputs):
                 got = expectation.values.to(got.dtype)
@@ -123,7 +125,9 @@ class _Comparison:
         for tally, output in zip(own, self.outputs, strict=True):
             tally.due *= output is not None
         pieces = with_terms(call, inputs) if careful else ((one, None) for one in expectations(call, inputs))
-        seconds = expectations(call, inputs, second=True) if careful and call.op.two_references else None
+        seconds = (
+            expectations(call, inputs, second=True) if careful and call.op.check.two_references else None
+        )
         for expectation, terms in pieces:
             number = expectation.output
             if seconds and (second := next(seconds).values).numel():
@@ -149,7 +153,7 @@ class _Comparison:
         ]
         if why := next((tally.wrong for tally, excused in doubtful if tally.wrong and not excused), None):
             raise WrongResult(why, largest)
-        cautions = {"imprecise": why} if doubtful and (why := doubtful[0][0].imprecise) else {}
+        cautions: Cautions = {"imprecise": why} if doubtful and (why := doubtful[0][0].imprecise) else {}
         each = zip(call.output_positions, call.outputs, self.outputs, strict=True)
         absent = [at for at, spec, one in each if one is None and spec.check != "none" and spec.numel_written]
         due = sum(tally.due for tally in tallies)
@@ -158,7 +162,7 @@ class _Comparison:
             cautions["unchecked"] = (
                 f"{call.case.impl} does not return {names}, so it may do less than {call.op.name}"
             )
-        elif due and call.op.is_own and not any(tally.varies for tally in tallies):
+        elif due and call.op.own and not any(tally.varies for tally in tallies):
             cautions["unchecked"] = (
                 "the reference's result is a constant, which proves nothing; give inputs on which it depends"
             )
@@ -180,13 +184,13 @@ def _compare(
 ) -> Accuracy:
     """Raises WrongResult or NoReference."""
     outputs = as_outputs(output)
-    if call.op.compare:
-        if flaw := call.op.compare(call, inputs, outputs):
+    if call.op.check.compare:
+        if flaw := call.op.check.compare(call, inputs, outputs):
             raise WrongResult(flaw, math.inf)
         return Accuracy(checked_share=1.0)
-    if call.op.random:
+    if call.op.check.random:
         whole = all(one is not None for one in outputs)
-        if whole and (flaw := call.op.random(torch, call, call.named([*inputs, *outputs]))):
+        if whole and (flaw := call.op.check.random(torch, call, call.named([*inputs, *outputs]))):
             raise WrongResult(flaw, math.inf)
         return _unchecked(f"{call.op.name} draws at random, so its result is only known to be plausible")
     return _Comparison(call, inputs, outputs, shapes, scrutiny).accuracy()
@@ -212,9 +216,9 @@ def judge(
 
     `shapes` are those that the device reported for outputs that shrink, by the output's number.
     """
-    if not (call.op.reference or call.op.expected or call.op.random):
+    if not (call.op.check.expected or call.op.check.random):
         lack = f"{call.op.name} has no reference; give it one as `reference: module:function`"
-        return _unchecked(call.op.undefined(call) or lack)
+        return _unchecked(call.op.check.undefined(call) or lack)
     if all(spec.check == "none" for spec in call.outputs):
         return _unchecked(f"no output of {call.op.name} is checked")
     unlisted = (
@@ -228,7 +232,7 @@ def judge(
             return _unchecked(f"{unlisted or 'these values have no reference'}: {lack}")
         raise CaseFailure("error", str(lack)) from None
     except WrongResult as wrong:
-        if why := unlisted or call.op.undefined(call):
+        if why := unlisted or call.op.check.undefined(call):
             return _unchecked(f"{why}, and the result is not the one we expected: {wrong.reason}")
         raise
 

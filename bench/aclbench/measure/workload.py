@@ -21,11 +21,12 @@ from aclbench.measure.data import as_results, dtype_name, torch_dtype, view
 from aclbench.measure.draws import TIMED
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.settings import Settings, settings_of
-from aclbench.ops import references
+from aclbench.ops.call import Call
 from aclbench.ops.expected import Piece, Precision
-from aclbench.ops.operator import Call
-from aclbench.ops.own.benchmarks import Benchmark
+from aclbench.ops.operator import Checking
 from aclbench.ops.tensors import TensorSpec, tensor_spec
+from aclbench.own import loading
+from aclbench.own.benchmarks import Benchmark
 
 _FEWEST_LEVELS = 8
 
@@ -85,12 +86,12 @@ class Workload:
     """One benchmark at one size and dtype, which every implementation, cache state and mode shares."""
 
     def __init__(self, call: Call, seed: int) -> None:
-        code, case = call.op.benchmark, call.case
+        code, case = call.op.workload, call.case
         assert code
         self._settings = settings_of(code["function"], code["folder"])
         self._runs: dict[object, _Run] = {}
         try:
-            self._benchmark: Benchmark = references.load(code["function"], code["folder"])  # type: ignore[assignment]
+            self._benchmark: Benchmark = loading.load(code["function"], code["folder"])  # type: ignore[assignment]
             self.inputs = BenchmarkInputs(self._benchmark, case, seed, self._settings)
             count = partial(self._benchmark.given, sizes=case.sizes, dtype=case.dtypes[0])
             counts = {name: int(count(function)) for name, function in self._benchmark.counts.items()}
@@ -184,7 +185,7 @@ class Workload:
                 f"{self.own_reference} cannot be the reference, on the CPU in float64 "
                 f"({stacks.summary(error)}); write one after `@{benchmark.name}.reference`"
             )
-            op = replace(call.op, undefined=lambda call: why)
+            op = replace(call.op, check=replace(call.op.check, undefined=lambda call: why))
             return replace(call, op=op, scratch=tuple(range(len(inputs))))
         native = None
         with suppress(Exception):  # the CPU may lack the dtype, and there is then no second reference
@@ -212,16 +213,16 @@ class Workload:
 
         count, addresses = len(call.inputs), {one.data_ptr() for one in wide.results}
         returned = [place for place in updated if wide.inputs[place].data_ptr() in addresses]
+        check = Checking(
+            expected=expected,
+            two_references=alike,
+            slack=lambda call: benchmark.tolerance,
+            compare=self._compare if benchmark.comparison else None,
+            random=(lambda torch, call, tensors: None) if is_random else None,
+        )
         return replace(
             call,
-            op=replace(
-                call.op,
-                expected=expected,
-                two_references=alike,
-                slack=lambda call: benchmark.tolerance,
-                compare=self._compare if benchmark.comparison else None,
-                random=(lambda torch, call, tensors: None) if is_random else None,
-            ),
+            op=replace(call.op, check=check),
             inputs=tuple(written.get(place, spec) for place, spec in enumerate(call.inputs)),
             results=tuple(specs),
             updated=updated,

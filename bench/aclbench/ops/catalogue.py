@@ -8,65 +8,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from aclbench.errors import InputError, quote, unknown
-from aclbench.ops.families import (
-    activation,
-    attention,
-    backward,
-    binary,
-    comparison,
-    conversion,
-    established,
-    foreach,
-    indexing,
-    logical,
-    losses,
-    matrix,
-    moe,
-    normalization,
-    optimizer,
-    products,
-    quantization,
-    reduction,
-    scalar,
-    selection,
-    sorting,
-    ternary,
-    transformer,
-    unary,
-    vision,
-)
+from aclbench.ops.code import Code
+from aclbench.ops.families.order import OPERATORS
 from aclbench.ops.operator import Operator
-from aclbench.ops.own.code import Code
 
-_FILES = (
-    established,
-    unary,
-    binary,
-    scalar,
-    comparison,
-    logical,
-    ternary,
-    activation,
-    backward,
-    conversion,
-    matrix,
-    normalization,
-    reduction,
-    selection,
-    attention,
-    products,
-    quantization,
-    transformer,
-    moe,
-    foreach,
-    optimizer,
-    indexing,
-    sorting,
-    losses,
-    vision,
-)
 EVERY_GROUP, USERS_GROUP = "all", "custom"
-GROUPS = (*(file.__name__.rpartition(".")[2] for file in _FILES[1:]), USERS_GROUP)
+GROUPS = (*dict.fromkeys(op.groups[0] for op in OPERATORS if not op.established), USERS_GROUP)
 
 
 def split_name(text: str) -> tuple[str, bool]:
@@ -90,7 +37,7 @@ class Catalogue(Mapping[str, Operator]):
         self.functions = {one["name"]: one for one in self.code if not one["benchmark"]}
         self._by_name = {op.name: op for op in operators}
         self._by_key = {split_name(name)[0]: op for name, op in self._by_name.items()}
-        self._by_version = {split_name(e.api)[0]: op for op in self._by_key.values() for e in op.versions}
+        self._by_version = {split_name(e.api)[0]: op for op in self._by_key.values() for e in op.entry_points}
 
     def __getitem__(self, name: str) -> Operator:
         return self._by_name[name]
@@ -104,7 +51,7 @@ class Catalogue(Mapping[str, Operator]):
     @property
     def definitions(self) -> tuple[Any, ...]:
         """Of the user's own operators: plain data, from which another process builds the same catalogue."""
-        return tuple(op.definition for op in self.values() if op.definition)
+        return tuple(op.own.definition for op in self.values() if op.own and op.own.definition)
 
     def lookup(self, text: str) -> Operator | None:
         key = split_name(text)[0]
@@ -113,7 +60,11 @@ class Catalogue(Mapping[str, Operator]):
     def unknown(self, text: str, kind: str, others: Iterable[str], hint: str) -> InputError:
         """The error for a name that selects nothing. torch's name for an operator points to aclnn's."""
         key = split_name(text)[0]
-        alike = [op.name for op in self.values() if op.torch and split_name(op.torch.split("(")[0])[0] == key]
+        alike = [
+            op.name
+            for op in self.values()
+            if op.torch.text and split_name(op.torch.text.split("(")[0])[0] == key
+        ]
         if alike:
             return InputError(f"unknown {kind} {quote(text)}; did you mean {' or '.join(map(quote, alike))}?")
         return unknown(kind, text, [*self, *others], hint)
@@ -143,7 +94,7 @@ class Catalogue(Mapping[str, Operator]):
         return chosen
 
 
-BUILT_IN = Catalogue(op for file in _FILES for op in file.OPERATORS)
+BUILT_IN = Catalogue(OPERATORS)
 
 
 def require_free(name: str) -> None:

@@ -23,6 +23,11 @@ class At(NamedTuple):
 
     where: Any
     values: Tensor
+    operands: Sequence[Tensor] = ()  # element by element, where the operator works so
+
+
+class NoReference(Exception):
+    """The reference failed, so nothing is known of the result."""
 
 
 Piece = Mapping[str, Any]

@@ -74,7 +74,7 @@ class Geometry:
     usual: tuple[Shapes, ...] = tuple(((2**power,),) for power in range(8, 23, 2))
 
     named: NamedSizes | None = None
-    """For `--size`. An operator that states its own arguments takes the three words from these too."""
+    """For `--size`. Where `usual` is empty, the three words come from these too."""
 
     def sizes(self, word: str) -> tuple[Shapes, ...]:
         """What one of SIZE_WORDS stands for."""

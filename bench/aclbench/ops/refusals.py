@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from aclbench.ops.operator import Call, Operator
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Operator
 from aclbench.socs import FAMILIES
 
 
@@ -50,7 +51,7 @@ def _refusals(op: Operator, family: str | None) -> list[Refusal]:
 
 def is_absent(op: Operator, family: str | None) -> bool:
     """Whether the operator is refused on the family whatever its arguments."""
-    elsewhere = family is not None and family not in op.families
+    elsewhere = family is not None and family not in op.support.families
     return elsewhere or any(not refusal.dtypes for refusal in _refusals(op, family))
 
 
@@ -73,7 +74,7 @@ def hint(call: Call, family: str | None) -> str | None:
 
 def why_refused(call: Call, family: str | None) -> str | None:
     """Why the vendor's source refuses the call on the family, as a sentence, or None."""
-    if family is not None and family not in call.op.families:
+    if family is not None and family not in call.op.support.families:
         return f"the vendor does not list {call.op.name} for {family}"
     if is_absent(call.op, family):
         return f"the vendor does not implement {call.op.name} on {family}"

@@ -120,6 +120,10 @@ def _row_major(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+MAX_RANK = 8
+AROUND_ZERO = Range(-3, 3)
+
+
 def tensor_spec(dtype: str, shape: Shape, layout: str = "contiguous", **fields: Any) -> TensorSpec:
     """A tensor in `layout`, or contiguous where it has too few axes for that. `fields` are TensorSpec's."""
     numel, strides = math.prod(shape), _row_major(shape)

@@ -4,45 +4,43 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cache
 
-from aclbench.dtypes import DTYPES
 from aclbench.errors import first_line
-from aclbench.importers.cases.candidates import Candidate, Inexpressible
-from aclbench.model import Case
-from aclbench.ops.calls import make_case, resolve
+from aclbench.importers.cases.candidates import Candidate
+from aclbench.ops.accept import accept
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.rules import broken_rule
-from aclbench.recording.readers import readings
-from aclbench.recording.torchcalls import Reading, TorchCall
+from aclbench.ops.foreign.proposal import Inexpressible, Proposal, only_if
+from aclbench.ops.foreign.torchcalls import TorchCall
+from aclbench.ops.operator import Operator
+from aclbench.recording.lines import OTHER_ARGUMENTS, by_line
+from aclbench.store.grouped import grouped
 
 
-def _accept(reading: Reading) -> tuple[Case, str | None]:
-    """The case, and how it differs from the call."""
-    op, output, assumed = BUILT_IN[reading.op], reading.output, list(reading.assumed)
-    if foreign := [dtype for dtype in (*reading.dtypes, output.dtype) if dtype not in DTYPES]:
-        raise Inexpressible(f"aclbench has no dtype {foreign[0]}")
-    inplace = reading.inplace if reading.inplace in op.forms else op.forms[0]
-    if reading.inplace not in (None, inplace):
-        assumed.append(f"the catalogue has it only {'in' if inplace else 'out of'} place")
-    layout, sizes = "+".join(reading.layouts), tuple(reading.sizes.items())
-    case = make_case(
-        op.name, reading.dtypes, reading.shapes, bool(inplace), layout, reading.attrs, sizes=sizes
-    )
-    if rule := broken_rule(case, None):
-        raise Inexpressible(rule)
-    worked_out = resolve(case).output
-    if worked_out.shape != output.shape:
-        raise Inexpressible(f"its shapes do not fit {op.name}")
-    if worked_out.dtype != output.dtype:
-        raise Inexpressible(f"it writes {output.dtype}, and {op.name} writes {worked_out.dtype}")
-    return case, "; ".join(dict.fromkeys(filter(None, assumed))) or None
+@cache
+def _readers() -> dict[str, list[tuple[str, Operator]]]:
+    """By torch's name, without its underscores."""
+    named = ((name, op) for op in BUILT_IN.values() for name in op.aliases.recorded)
+    return grouped(named, lambda one: one[0].replace("_", ""))
+
+
+def _proposals(call: TorchCall) -> list[Proposal]:
+    """One for each case that the call makes on an NPU, by the kernels in Ascend/op-plugin."""
+    only_if(not call.unreadable, str(call.unreadable))
+    only_if("c10d" not in call.name, "communication")
+    if (readers := _readers().get(call.stem.replace("_", ""))) is None:
+        return [by_line(call)]
+    found = next(filter(None, (list(op.aliases.recorded[name](op, call)) for name, op in readers)), [])
+    only_if(found, OTHER_ARGUMENTS)
+    return [by_line(one) if isinstance(one, TorchCall) else one for one in found]
 
 
 def _candidates(call: TorchCall, count: int, device: str | None) -> list[Candidate]:
     try:
         if call.outputs and call.output.device == "cpu" != device:
             raise Inexpressible(f"on the host, beside a model on {device}")
-        return [Candidate(call.name, *_accept(reading), count) for reading in readings(call)]
+        fitted = (accept([proposal], BUILT_IN, OTHER_ARGUMENTS) for proposal in _proposals(call))
+        return [Candidate(call.name, one.call.case, one.remark, count) for one in fitted]
     except Inexpressible as reason:
         why = str(reason)
     except Exception as error:  # torch's schemas change, and one odd call must not cost the recording

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
 from aclbench.dtypes import is_exact
-from aclbench.importers.cases.candidates import Inexpressible
 from aclbench.model import AttrValue
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, Inexpressible, Proposal, joined, only_if
+from aclbench.ops.foreign.torchcalls import TorchCall, View
+from aclbench.ops.foreign.views import gives, layouts_of, unexpanded
 from aclbench.ops.geometry import broadcast
 from aclbench.ops.operator import Operator
 from aclbench.ops.signature import EVERY_AXIS
-from aclbench.recording.layouts import layouts_of, unexpanded
-from aclbench.recording.torchcalls import Reading, TorchCall, View, joined
 from aclbench.store.grouped import grouped
 
+OTHER_ARGUMENTS = "the catalogue has it only with other arguments"
 # These say only what the result is like, which is checked for every case.
 _OF_THE_RESULT = {"out", "grad_input", "dtype", "input_dtype"}
 
 
 @cache
 def _lines() -> dict[str, list[tuple[Operator, ast.Call]]]:
-    """By torch's name. An operator that states its own arguments has only prose there."""
+    """By torch's name."""
     trees = (
-        (op, ast.parse(op.torch, mode="eval").body)
-        for op in BUILT_IN.values()
-        if op.torch and not op.arguments
+        (op, ast.parse(op.aliases.line, mode="eval").body) for op in BUILT_IN.values() if op.aliases.line
     )
     calls = [(op, tree) for op, tree in trees if isinstance(tree, ast.Call)]
     return grouped(calls, lambda line: ast.unparse(line[1].func).removeprefix("aten."))
@@ -47,7 +45,7 @@ def _attribute(name: str, value: object, first: View) -> AttrValue | None:
 
 def _as_read(op: Operator, inputs: list[View], output: View) -> list[View]:
     """The inputs of an elementwise operator as its kernel gets them."""
-    if op.geometry.outputs:
+    if not op.elementwise:
         return inputs
     least = [unexpanded(view) for view in inputs]
     if broadcast([view.shape for view in least]) == output.shape:
@@ -65,7 +63,7 @@ def _as_read(op: Operator, inputs: list[View], output: View) -> list[View]:
     ]
 
 
-def _read(op: Operator, line: ast.Call, call: TorchCall) -> Reading | None:
+def _read(op: Operator, line: ast.Call, call: TorchCall) -> Proposal | None:
     names = [name for name, _ in call.arguments]
     # An overload may end before the line does, as `sum(self)` before `sum(self, dim, keepdim)`.
     places = [*(name for name in names if name not in _OF_THE_RESULT), *[""] * len(line.args)]
@@ -87,16 +85,15 @@ def _read(op: Operator, line: ast.Call, call: TorchCall) -> Reading | None:
     inputs = _as_read(op, inputs, call.output)
     layouts, assumed = layouts_of(inputs)
     dtypes, shapes = [view.dtype for view in inputs], [view.shape for view in inputs]
-    return Reading(op.name, dtypes, shapes, call.output, attrs, layouts, {}, call.inplace, [assumed])
+    return Proposal(
+        op.name, dtypes, shapes, gives(call.output), attrs, layouts, {}, call.inplace, [assumed, call.assumed]
+    )
 
 
-def has_line(call: TorchCall) -> bool:
-    return call.stem in _lines()
-
-
-def by_line(call: TorchCall) -> Iterator[Reading]:
-    """The first operator whose line has the call's tensors and attributes."""
-    readings = (_read(op, line, call) for op, line in _lines()[call.stem])
-    if (reading := next(filter(None, readings), None)) is None:
-        raise Inexpressible("the catalogue has it only with other arguments")
-    yield reading
+def by_line(call: TorchCall) -> Proposal:
+    """Of the first operator whose line has the call's tensors and attributes."""
+    only_if(call.stem in _lines(), NOT_IN_CATALOGUE)
+    proposal = next(filter(None, (_read(op, line, call) for op, line in _lines()[call.stem])), None)
+    if proposal is None:
+        raise Inexpressible(OTHER_ARGUMENTS)
+    return proposal

@@ -21,8 +21,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from aclbench.errors import first_line
-from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Inexpressible
-from aclbench.recording.torchcalls import TorchCall, View, views_in
+from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, Inexpressible
+from aclbench.ops.foreign.torchcalls import TorchCall, View, views_in
 
 # They launch no kernel, though their schemas do not say so.
 _FREE = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "_local_scalar_dense", "record_stream"}

@@ -19,7 +19,7 @@ def why_absent(case: Case, backend: str | None, family: str | None, catalogue: C
     """Why the device lacks the case's mode or implementation."""
     if case.mode == "graph" and (backend == "cpu" or family not in (None, *GRAPH_FAMILIES)):
         return f"{'a CPU' if backend == 'cpu' else f'the family {family}'} has no graphs to capture"
-    if case.impl == "aclnn" and not catalogue[case.op].benchmark:
+    if case.impl == "aclnn" and not catalogue[case.op].impls:
         return "aclnn runs only on an NPU"
     return None
 
@@ -33,7 +33,7 @@ def why_unsupported(
     if family is None or tries_undocumented or case.impl in catalogue.functions:
         return None
     op = catalogue[case.op]
-    if op.established and family not in op.documented:
+    if op.established and family not in op.support.documented:
         why: str | None = f"the vendor does not document {case.op} on {family}"
     else:
         why = why_refused(resolve(case, catalogue), family)

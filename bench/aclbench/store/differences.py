@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from aclbench.model import FILLERS
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.own.definition import MEASURED_PARTS
+from aclbench.own.definition import MEASURED_PARTS
 from aclbench.socs import canonical_soc
 from aclbench.store.manifest import Manifest
 from aclbench.units import plural
@@ -66,7 +66,7 @@ class SeriesKey(NamedTuple):
 
 
 def _definition(run: Manifest, op: str) -> Any:
-    return next((given for given in run.sweep.get("operators", ()) if given["name"] == op), None)
+    return next((given for given in run.sweep.operators if given["name"] == op), None)
 
 
 def _apis(run: Manifest, op: str) -> set[str]:
@@ -74,7 +74,7 @@ def _apis(run: Manifest, op: str) -> set[str]:
     if own := _definition(run, op):
         versions = [api for api, *_ in own.get("versions", ())]
     else:
-        versions = [entry.api for entry in BUILT_IN[op].versions] if op in BUILT_IN else []
+        versions = [entry.api for entry in BUILT_IN[op].entry_points] if op in BUILT_IN else []
     return set(versions or (f"aclnn{op}", f"aclnnInplace{op}"))
 
 

@@ -14,7 +14,8 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from aclbench.errors import InputError, all_legible
-from aclbench.ops.custom import digest
+from aclbench.own.definition import digest
+from aclbench.store.sweeps import StoredSweep
 from aclbench.version import __version__
 
 # Format 1: manifest.json, results.parquet, samples.parquet; plan.jsonl and journal.jsonl until complete.
@@ -53,7 +54,7 @@ class Manifest(BaseModel):
     labels: dict[str, str] = Field(default_factory=dict)
     cases: int = 0
     statuses: dict[str, int] = Field(default_factory=dict)  # rows by status, once complete
-    sweep: dict[str, Any] = Field(default_factory=dict)
+    sweep: StoredSweep = Field(default_factory=StoredSweep)
     options: dict[str, Any] = Field(default_factory=dict)
 
     shard: dict[str, Any] | None = None  # its index, the count, and the size and digest of the whole sweep
@@ -87,7 +88,7 @@ class Manifest(BaseModel):
     libraries: dict[str, str | None] = Field(default_factory=dict)
     library_digests: dict[str, str] = Field(default_factory=dict)  # of each custom library's package
     definition_digests: dict[str, str] = Field(default_factory=dict)  # of each of the user's operators
-    code_digests: dict[str, str] = Field(default_factory=dict)  # see ops.own.digests
+    code_digests: dict[str, str] = Field(default_factory=dict)  # see own.digests
     host: dict[str, Any] = Field(default_factory=dict)
     environment: dict[str, str] = Field(default_factory=dict)
     health: dict[str, dict[str, Any]] = Field(default_factory=dict)  # at "start" and "end"
@@ -104,7 +105,7 @@ class Manifest(BaseModel):
     @model_validator(mode="after")
     def _digest_definitions(self) -> Manifest:
         """From the stored definitions, so that a run from before the digests has them too."""
-        self.definition_digests = {given["name"]: digest(given) for given in self.sweep.get("operators", ())}
+        self.definition_digests = {given["name"]: digest(given) for given in self.sweep.operators}
         return self
 
     def import_note(self, name: str) -> Any:

@@ -14,16 +14,16 @@ import secrets
 from pathlib import Path
 
 from aclbench.errors import legible
-from aclbench.ops.own.definition import functions_of
+from aclbench.own.definition import functions_of
 from aclbench.store.manifest import Manifest
 
 _ANCHOR = ".started"
 
 
 def _references(manifest: Manifest) -> list[list[str]]:
-    operators = manifest.sweep.get("operators", ())
+    operators = manifest.sweep.operators
     named = [(given["folder"], name) for given in operators for name in functions_of(given).values()]
-    named += [(given["folder"], given["function"]) for given in manifest.sweep.get("code", ())]
+    named += [(given["folder"], given["function"]) for given in manifest.sweep.code]
     return [[legible(folder), legible(name)] for folder, name in named]
 
 

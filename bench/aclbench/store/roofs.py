@@ -10,9 +10,9 @@ from typing import Any
 
 from aclbench.dtypes import promote
 from aclbench.model import Case
+from aclbench.ops.call import Call
 from aclbench.ops.calls import Malformed, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.ops.operator import Call
 from aclbench.options import EVERY_DTYPE
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import Row, flags_of
@@ -41,7 +41,7 @@ _ABOVE_COMPUTE = {
 @lru_cache(maxsize=4096)
 def names_a_product(op: str | None) -> bool:
     """Of a kernel in a profile or a table that the catalogue lacks, only the name tells."""
-    return BUILT_IN[op].product if op and op in BUILT_IN else bool(_PRODUCTS.search(op or ""))
+    return BUILT_IN[op].cost.product if op and op in BUILT_IN else bool(_PRODUCTS.search(op or ""))
 
 
 def is_product(row: Mapping[str, Any]) -> bool:
@@ -52,10 +52,9 @@ def is_product(row: Mapping[str, Any]) -> bool:
 
 def product_dtype(call: Call) -> str | None:
     """What the cube units multiply in. A quantised weight is first widened to the other factor's dtype."""
-    if not call.op.product:
+    if not call.op.cost.product:
         return None
-    plain = "matrix" in call.op.groups and not call.op.arguments
-    factors = [spec.dtype for spec in (call.inputs[-2:] if plain else call.inputs[:1])]
+    factors = [call.inputs[place].dtype for place in call.op.cost.factors if call.inputs]
     dtype = reduce(promote, factors or call.case.dtypes[:1])
     # What this attribute makes of float32 differs among SoCs, so each value has a roof of its own.
     lowered = dtype == "float32" and call.value("cube_math_type")
@@ -67,7 +66,7 @@ def product_dtypes(cases: Iterable[Case], catalogue: Catalogue) -> list[str]:
     found = set()
     for case in cases:
         with suppress(Malformed):
-            if catalogue[case.op].product and (call := resolve(case, catalogue)).flops != 0:
+            if catalogue[case.op].cost.product and (call := resolve(case, catalogue)).flops != 0:
                 found.add(product_dtype(call))
     return sorted(filter(None, found))
 

@@ -30,8 +30,8 @@ def case_columns(
         "mode": case.mode,
         "impl": case.impl or default_impl(backend),
     }
-    if case.op in catalogue and catalogue[case.op].benchmark:
-        row["product_dtype"] = case.dtypes[0] if catalogue[case.op].product else None
+    if case.op in catalogue and catalogue[case.op].workload:
+        row["product_dtype"] = case.dtypes[0] if catalogue[case.op].cost.product else None
     elif case.op in catalogue:
         if row["impl"] == "aclnn" == default_impl(backend) and case.inplace in catalogue[case.op].forms:
             row["api"] = catalogue[case.op].api(case.inplace)

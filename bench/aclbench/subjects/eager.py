@@ -14,7 +14,7 @@ from aclbench.errors import first_line
 from aclbench.measure.data import view, why_too_old
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.subject import Subject
-from aclbench.ops.operator import Call
+from aclbench.ops.call import Call
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def _refusals(call: Call) -> Iterator[None]:
         text = " ".join(str(error).split())
         if isinstance(error, MemoryError) or "memory" in text or "CUDA error" in text:
             raise
-        if why := why_too_old(f"torch's form of {call.op.name}", call.op.since_torch):
+        if why := why_too_old(f"torch's form of {call.op.name}", call.op.torch.since_torch):
             raise CaseFailure("unsupported", f"{why}: {first_line(error)[:120]}") from None
         # The catalogue vouches only for an operator's listed dtypes, unmixed, with its default attributes.
         plain = not (call.unlisted_dtype or call.case.attrs or len(call.case.dtypes) > 1)
@@ -36,11 +36,11 @@ def _refusals(call: Call) -> Iterator[None]:
 
 def bind(call: Call, tensors: Sequence[Tensor]) -> Callable[[], object]:
     """`tensors` are views of the call's tensors. The function writes to the outputs among them."""
-    if call.op.eager is None:
+    if call.op.torch.kernel is None:
         raise CaseFailure("unsupported", f"{call.op.name} has no reference, so only an NPU can run it")
     outputs = (tensors[position] for position in call.output_positions)
     with _refusals(call):
-        return call.op.eager(torch, call, tensors[: len(call.inputs)], *outputs)
+        return call.op.torch.kernel(torch, call, tensors[: len(call.inputs)], *outputs)
 
 
 def try_once(call: Call, function: Callable[[], object]) -> None:

@@ -17,10 +17,10 @@ from aclbench.measure.data import POISON_BYTE, as_results, leaves, torch_dtype
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.workload import figures_of, in_order_of
 from aclbench.model import Shape, format_shape
-from aclbench.ops import references
-from aclbench.ops.custom import passed_to_function
-from aclbench.ops.operator import Call, Results, Typed
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results, Typed
 from aclbench.ops.tensors import TensorSpec
+from aclbench.own import loading
 from aclbench.subjects import intorch
 from aclbench.units import plural
 
@@ -60,31 +60,31 @@ class Function:
         except (Exception, SystemExit) as error:
             if isinstance(error, CaseFailure) or is_out_of_memory(error):
                 raise
-            if self._call.code or self._call.op.definition:
+            if self._call.code or self._call.op.own:
                 raise CaseFailure("error", f"{self._name} raised {stacks.with_traceback(error)}") from None
             status = "error" if self._call.op.established and not self._call.case.attrs else "unsupported"
             raise CaseFailure(status, f"torch {torch.__version__}: {first_line(error)}") from None
 
     def _users(self) -> Callable[..., Any]:
         if code := self._call.code:
-            found: Any = references.load(code["function"], code["folder"])
+            found: Any = loading.load(code["function"], code["folder"])
             return found.implementations[self._name] if code["benchmark"] else found  # type: ignore[no-any-return]
-        definition = self._call.op.definition or {}
-        if not definition["reference"] or self._call.updated:
+        own = self._call.op.own
+        if not (own and "reference" in own.python) or self._call.updated:
             raise CaseFailure("unsupported", "torch runs an operator file's reference, and only out of place")
-        return references.load(definition["reference"], definition["folder"])
+        return loading.load(own.python["reference"], own.folder)
 
     def bind(self, inputs: Sequence[Tensor]) -> Callable[[], Any]:
         call, inputs = self._call, [tensor.detach() for tensor in inputs]
         with self.blamed():
-            if not (call.code or call.op.definition):
+            if not (call.code or call.op.own):
                 return intorch.bind(call, inputs)
-            if call.op.benchmark:
+            if call.op.workload:
                 function = partial(self._users(), *call.values["arguments"](inputs))
                 learning = [tensor for tensor in inputs if tensor.requires_grad]
                 return partial(_without_gradients, learning, function) if learning else function
             tensors = vars(call.named(inputs))
-            names = passed_to_function(call.op) or ()
+            names = call.op.calling.to_function or ()
             return partial(self._users(), *(tensors.get(n, _untyped(call.value(n))) for n in names))
 
     @staticmethod
@@ -103,7 +103,7 @@ class Function:
     def _by_position(self, returned: Any) -> dict[int, Any]:
         """A function may leave out later results, and may return the inputs that it overwrote after all."""
         call = self._call
-        if isinstance(returned, Mapping) and not call.op.benchmark:
+        if isinstance(returned, Mapping) and not call.op.workload:
             places = ((call.places.get(name, ()), given) for name, given in returned.items())
             each = (zip(leaves(place), leaves(given), strict=False) for place, given in places)
             return {position: one for pairs in each for position, one in pairs}
@@ -112,12 +112,12 @@ class Function:
         if not checked:
             return {}
         too_many = call.code and len(given) > len(call.outputs)
-        if too_many or (call.op.benchmark and returned is not None and len(given) < len(every)):
+        if too_many or (call.op.workload and returned is not None and len(given) < len(every)):
             raise self._wrong(f"{plural(len(given), 'result')}, not {len(every)}")
         return dict(zip(every if len(given) >= len(every) else checked, given, strict=False))
 
     def _fitted(self, given: Any, spec: TensorSpec, name: str, later: bool) -> Tensor:
-        if not isinstance(given, Tensor) and not (self._call.op.benchmark and isinstance(given, int | float)):
+        if not isinstance(given, Tensor) and not (self._call.op.workload and isinstance(given, int | float)):
             raise self._wrong(f"{type(given).__name__} for {name}, not a tensor")
         tensor, wanted = torch.as_tensor(given).detach().cpu(), torch_dtype(spec.dtype)
         if not self._call.code and tensor.numel() == spec.numel:
@@ -132,7 +132,7 @@ class Function:
         if both_exact and (tensor.to(wanted).to(tensor.dtype) == tensor).all():
             return tensor.to(wanted) if tensor.dtype != wanted else tensor
         is_statistic = spec.numel < self._call.output.numel or tensor.dtype == torch.float32
-        if tensor.dtype == wanted or (both_floats and (self._call.op.benchmark or (later and is_statistic))):
+        if tensor.dtype == wanted or (both_floats and (self._call.op.workload or (later and is_statistic))):
             return tensor
         told = f"{self._name} returned {_spelled(tensor)} for {name}, not {spec.dtype}"
         raise CaseFailure("wrong" if self._call.code else "unsupported", told)
@@ -142,7 +142,7 @@ class Function:
         call = self._call
         if odd := [one for one in leaves(returned) if isinstance(one, Tensor) and not _is_plain(one)]:
             raise self._wrong(f"a {type(odd[0]).__name__}, which may put its work off; return a plain tensor")
-        if call.op.benchmark:
+        if call.op.workload:
             try:
                 returned = in_order_of(call.values.get("structure"), returned)
             except KeyError as error:
@@ -153,7 +153,7 @@ class Function:
         for number, (position, spec) in enumerate(zip(call.output_positions, call.outputs, strict=True)):
             if position in call.updated:
                 outputs.append(written(position))
-            elif spec.check == "none" or (number and given.get(position) is None and not call.op.benchmark):
+            elif spec.check == "none" or (number and given.get(position) is None and not call.op.workload):
                 outputs.append(None)
             else:
                 outputs.append(self._fitted(given.get(position), spec, call.name_of(position), number > 0))

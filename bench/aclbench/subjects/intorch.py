@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from aclbench.measure.protocol import CaseFailure
-from aclbench.ops import torchcall
+from aclbench.ops.call import Call
+from aclbench.ops.define import torchline
 from aclbench.ops.geometry import Malformed, require
-from aclbench.ops.operator import Call
 
 
 def bind(call: Call, inputs: Sequence[Tensor]) -> Callable[[], Any]:
@@ -21,14 +21,14 @@ def bind(call: Call, inputs: Sequence[Tensor]) -> Callable[[], Any]:
     """
     try:
         _require_natural_output(call)
-        if call.op.on_npu:
-            return call.op.on_npu(torch, call, call.named(inputs))
+        if call.op.torch.on_npu:
+            return call.op.torch.on_npu(torch, call, call.named(inputs))
     except Malformed as error:
         raise CaseFailure("unsupported", str(error)) from None
-    if call.op.geometry.outputs is None and call.output.shape and len(call.case.dtypes) > 1:
+    if call.op.elementwise and call.output.shape and len(call.case.dtypes) > 1:
         # torch lets a rank-0 tensor take the other's dtype; aclnn promotes it like any tensor.
         inputs = [tensor if tensor.dim() else tensor.view(1) for tensor in inputs]
-    return torchcall.bind(torch, str(call.op.torch), call, inputs, call.case.inplace)
+    return torchline.bind(torch, str(call.op.torch.text), call, inputs, call.case.inplace)
 
 
 def _require_natural_output(call: Call) -> None:

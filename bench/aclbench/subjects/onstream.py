@@ -11,7 +11,8 @@ from torch import Tensor
 
 from aclbench.measure.data import view
 from aclbench.model import Shape
-from aclbench.ops.operator import Call, Results
+from aclbench.ops.call import Call
+from aclbench.ops.operator import Results
 from aclbench.ops.tensors import TensorSpec
 from aclbench.subjects.eager import EagerSubject
 from aclbench.subjects.function import Function

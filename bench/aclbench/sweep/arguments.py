@@ -12,15 +12,16 @@ from aclbench.errors import InputError, at, quote
 from aclbench.interpreter import Interpreter
 from aclbench.model import AttrValue
 from aclbench.ops.catalogue import GROUPS, USERS_GROUP, Catalogue, is_selector, split_name
-from aclbench.ops.custom import Definition, catalogue_of, passed_to_function, references_of
-from aclbench.ops.own.benchmarks import Benchmark
-from aclbench.ops.own.trial import NamedFunction, benchmarks_in, require_loadable
-from aclbench.sweep import values
-from aclbench.sweep.commas import Commas
+from aclbench.own.benchmarks import Benchmark
+from aclbench.own.build import catalogue_of, references_of
+from aclbench.own.definition import Definition
+from aclbench.own.opsfile import distinct, read_operators
+from aclbench.own.trial import NamedFunction, benchmarks_in, require_loadable
+from aclbench.parsing import values
+from aclbench.parsing.commas import Commas
 from aclbench.sweep.files import presets, read_sweep, sweep_of
 from aclbench.sweep.ids import is_id, parse_id
 from aclbench.sweep.impls import Impl, functions_among, home_of, impl_of, parse_impls
-from aclbench.sweep.opsfile import distinct, read_operators
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, Axes, Sweep, check_attr, read_axis
 from aclbench.sweep.texts import texts_of
 from aclbench.units import and_more
@@ -124,7 +125,7 @@ def _with_functions(sweep: Sweep, interpreter: Interpreter | None) -> Sweep:
     ops = [sweep.catalogue[op] for op in dict.fromkeys(op for _, op in uses)]
     functions = functions_among(dict.fromkeys(impl for impl, _ in uses), ops, place)
     wanted = [
-        NamedFunction(impl.function, impl.folder, passed_to_function(sweep.catalogue[op]), place, "function")
+        NamedFunction(impl.function, impl.folder, sweep.catalogue[op].calling.to_function, place, "function")
         for impl, op in uses
         if impl.function
     ]

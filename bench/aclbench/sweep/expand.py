@@ -13,14 +13,14 @@ from typing import Any
 
 from aclbench.errors import InputError, at
 from aclbench.model import MAX_CASES, Case, PlannedStep
-from aclbench.ops.calls import make_case, spell_dtypes, spell_shapes
+from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.operator import Operator
 from aclbench.ops.sizes import leader
+from aclbench.parsing.values import ALL, FIRST, USUAL
 from aclbench.sweep.extents import Extent, extents, require_used
 from aclbench.sweep.impls import DEFAULT, impls_of
 from aclbench.sweep.spec import Axes, Sweep
-from aclbench.sweep.values import ALL, FIRST, USUAL
 
 _DEFAULTS = Axes(
     dtypes=(USUAL,),
@@ -36,7 +36,7 @@ _MOST_LISTED = 256  # combinations of one rule that are written out for look-up
 
 
 def _dtypes(axes: Axes, op: Operator) -> list[tuple[str, ...]]:
-    own = {ALL: op.dtypes, USUAL: op.usual_dtypes, FIRST: op.dtypes[:1]}
+    own = {ALL: op.support.dtypes, USUAL: op.usual_dtypes, FIRST: op.support.dtypes[:1]}
     found = (
         d for item in axes.dtypes for d in ([(dtype,) for dtype in own[item]] if item in own else [item])
     )
@@ -90,8 +90,10 @@ def _wanted(axes: Axes, op: Operator, by_sizes: bool) -> dict[str, set[Any]]:
     if axes.ops and (op.name, False) not in axes.ops:
         forms = {True} if not forms or True in forms else {None}  # no case has the form None
     wanted: dict[str, set[Any]] = {
-        "dtypes": set() if ALL in axes.dtypes else {spell_dtypes(op, given) for given in _dtypes(axes, op)},
-        "shapes": {spell_shapes(op, shapes) or sizes for shapes, sizes in _extents(axes, op)},
+        "dtypes": set()
+        if ALL in axes.dtypes
+        else {op.calling.spell_dtypes(op, given) for given in _dtypes(axes, op)},
+        "shapes": {op.calling.spell_shapes(op, shapes) or sizes for shapes, sizes in _extents(axes, op)},
         **{f"#{name}": set(given) for name, given in sorted(axes.sizes.items()) if by_sizes},
         "inplace": forms,
         "layout": set(axes.layouts),

@@ -36,7 +36,7 @@ def extents(op: Operator, item: Shapes | Template | str, given: Values) -> list[
     if not isinstance(item, str):
         return [Extent(item)]
     named = op.geometry.named
-    if named is None or not (op.arguments or named.large.keys() & given.keys()):
+    if named is None or (op.geometry.usual and not named.large.keys() & given.keys()):
         return list(map(Extent, op.geometry.sizes(item)))
     template = Template.of(named.shapes) if named.shapes else None
     return _filled(template, named.large, {**named.values(item), **given})

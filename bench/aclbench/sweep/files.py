@@ -15,11 +15,12 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue, StepCoverage
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import Definition, catalogue_of
-from aclbench.sweep import values
+from aclbench.own.build import catalogue_of
+from aclbench.own.definition import Definition
+from aclbench.own.opsfile import OperatorReader, distinct
+from aclbench.parsing import values
+from aclbench.parsing.nodes import NodeReader, is_blank, singular
 from aclbench.sweep.impls import parse_impls
-from aclbench.sweep.nodes import NodeReader, is_blank, singular
-from aclbench.sweep.opsfile import OperatorReader, distinct
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
 from aclbench.units import comma_remedy, number_or_nan
 

@@ -9,14 +9,14 @@ from dataclasses import replace
 from typing import Any
 
 from aclbench.errors import InputError, at, quote
+from aclbench.ids import KERNEL, impl_in_id
 from aclbench.model import CACHES, LAYOUTS, MODES, Case
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import Catalogue
-from aclbench.sweep import values
+from aclbench.parsing import values
 from aclbench.sweep.impls import Impl
 from aclbench.sweep.spec import Axes, check_attr
 
-_KERNEL = "kernel:"
 _FORM = "an id is Op[_]/dtype/shape[/layout][/attrs][/warm][/graph][/impl=NAME], as `aclbench show` prints it"
 
 
@@ -24,7 +24,7 @@ def is_id(text: str) -> bool:
     """By its dtype, since a sweep file's path has slashes too."""
     if "/" in text and not os.path.exists(text) and not text.lower().endswith((".yaml", ".yml", ".py")):
         with suppress(InputError):
-            return text.startswith(_KERNEL) or bool(values.parse_dtypes(text.split("/")[1]))
+            return text.startswith(KERNEL) or bool(values.parse_dtypes(text.split("/")[1]))
     return False
 
 
@@ -51,14 +51,14 @@ def _with_part(axes: Axes, part: str, catalogue: Catalogue) -> Axes:
 def parse_id(text: str, catalogue: Catalogue) -> Axes:
     """As an entry of `cases`. What the id leaves out stays open, so that a flag may give it."""
     with at(f"case {quote(text)}"):
-        if text.startswith(_KERNEL):
+        if text.startswith(KERNEL):
             raise InputError("is a profile's kernel and no call; `aclbench cases RUN` makes cases of those")
         name, dtype, *parts = filter(None, map(str.strip, text.split("/")))
         op, inplace = catalogue.find(name)
         axes = Axes(((op.name, inplace),), tuple(values.parse_dtypes(dtype)), inplace=(inplace,))
         for part in parts:
             axes = _with_part(axes, part, catalogue)
-        if not (axes.shapes or axes.sizes or op.benchmark):
+        if not (axes.shapes or axes.sizes or op.workload):
             raise InputError(f"has no shape; {_FORM}")
     return axes
 
@@ -73,5 +73,4 @@ def case_of_row(row: Mapping[str, Any], catalogue: Catalogue) -> Case:
     case = make_case(
         row["op"], dtypes, shapes, row["inplace"], row["layout"], attrs, row["cache"], catalogue, sizes
     )
-    impl = row["impl"] if row["case_id"].endswith(f"/impl={row['impl']}") else ""
-    return replace(case, mode=row["mode"] or case.mode, impl=impl, calls=row["calls"])
+    return replace(case, mode=row["mode"] or case.mode, impl=impl_in_id(row), calls=row["calls"])

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.model import OWN_IMPLS
+from aclbench.ops.code import Code
 from aclbench.ops.operator import Operator
-from aclbench.ops.own.code import Code
-from aclbench.sweep.values import split_list
+from aclbench.parsing.values import split_list
 
 
 class Impl(NamedTuple):
@@ -78,15 +78,14 @@ def impl_of(function: Any) -> Impl:
 
 
 def _own(op: Operator) -> Sequence[str]:
-    declared = op.benchmark and op.benchmark["benchmark"]
-    return declared["impls"] if declared else OWN_IMPLS
+    return op.impls or OWN_IMPLS
 
 
 def impls_of(op: Operator, given: Sequence[Impl]) -> list[str]:
     """The names, for an operator or a benchmark. With none given, a benchmark has all its own."""
     if given == (DEFAULT,):
-        return list(_own(op)) if op.benchmark else [""]
-    named = (one.name if one.function or op.benchmark else one.name.lower() for one in given)
+        return list(op.impls) or [""]
+    named = (one.name if one.function or op.impls else one.name.lower() for one in given)
     return [name for name, one in zip(named, given, strict=True) if one.function or name in _own(op)]
 
 

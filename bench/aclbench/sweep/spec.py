@@ -10,12 +10,13 @@ from typing import Any
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue, Shape, StepCoverage
 from aclbench.ops.catalogue import Catalogue
-from aclbench.ops.custom import Definition, catalogue_of
+from aclbench.ops.code import Code
 from aclbench.ops.geometry import SIZE_WORDS
 from aclbench.ops.operator import Operator
-from aclbench.ops.own.code import Code
 from aclbench.ops.sizes import Template
-from aclbench.sweep import values
+from aclbench.own.build import catalogue_of
+from aclbench.own.definition import Definition
+from aclbench.parsing import values
 from aclbench.sweep.impls import Impl, parse_impls
 
 Attrs = Mapping[str, tuple[AttrValue, ...]]

@@ -12,6 +12,7 @@ import pandas as pd
 from aclbench.analysis.filters import as_flags, narrow
 from aclbench.analysis.hotspots import hotspots, kernel_costs, profile_time, with_profile_time
 from aclbench.analysis.pipes import pipe_shares
+from aclbench.ids import KERNEL
 from aclbench.model import NO_FILTERS, Filters
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table
 from aclbench.store.manifest import Manifest
@@ -57,7 +58,7 @@ def operators_table(operators: pd.DataFrame, title: str = "", most: int | None =
 
 
 def _name(row: Row) -> str:
-    name = str(row["case_id"]).removeprefix("kernel:")
+    name = str(row["case_id"]).removeprefix(KERNEL)
     if len(name) <= _LONGEST_ID:
         return name
     firsts = (re.sub(r"\+.*", "+...", text) for text in (row["dtype"], row["shape"]) if text)

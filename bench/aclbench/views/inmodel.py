@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from aclbench.analysis.inmodel import CAUSES, InModelPair, variant_of
+from aclbench.analysis.inmodel import CAUSES, InModelPair
 from aclbench.analysis.ratios import Ratio
+from aclbench.ids import CaseId
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
@@ -77,7 +78,9 @@ def _unmet_table(pair: InModelPair) -> Table:
 
 def _agreement(pair: InModelPair, variant: str) -> Statement:
     rows = [
-        r for r in pair.in_model_terms if r["delta_us"] is not None and variant_of(r["case_id"]) == variant
+        r
+        for r in pair.in_model_terms
+        if r["delta_us"] is not None and CaseId.of(r["case_id"]).variant == variant
     ]
     how = ", ".join(filter(None, variant.split("/")))
     lead = f"Alone on {pair.alone.name}{f' ({how})' if how else ''}"

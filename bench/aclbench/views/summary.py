@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from aclbench.analysis.curves import curves_of
 from aclbench.analysis.fit import POOR_MISFIT
-from aclbench.analysis.impls import alternatives, launch_label, work_id
+from aclbench.analysis.impls import alternatives, launch_label
 from aclbench.analysis.ratios import time_of
 from aclbench.analysis.sides import Side
+from aclbench.ids import work_id
 from aclbench.model import FAILURES
 from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.grouped import grouped, split

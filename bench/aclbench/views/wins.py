@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from aclbench.analysis.cautions import torch_cautions
 from aclbench.analysis.findings import standings_of
-from aclbench.analysis.impls import alternatives, work_id
+from aclbench.analysis.impls import alternatives
 from aclbench.analysis.sides import Pair, Side
+from aclbench.ids import CaseId, work_id
 from aclbench.render.blocks import Block, Note, Statement
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row, flags_of
@@ -39,7 +40,7 @@ def _graph_effects(rows: Sequence[Row]) -> Iterator[Statement]:
         (twin, row)
         for row in timed
         if row["mode"] == "graph"
-        and (twin := eager.get((work_id(row["case_id"], row["impl"]).removesuffix("/graph"), row["impl"])))
+        and (twin := eager.get((CaseId.of(row["case_id"]).text(graph="", impl=""), row["impl"])))
     ]
     for impl, own in grouped(twins, lambda pair: pair[1]["impl"]).items():
         ratios = [graph["device_us"] / twin["device_us"] for twin, graph in own]

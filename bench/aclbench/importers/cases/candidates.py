@@ -7,12 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from aclbench.model import Case
 
-NOT_IN_CATALOGUE = "not in the catalogue"
-
-
-class Inexpressible(Exception):
-    """Says why no case stands for something."""
-
 
 @dataclass(frozen=True)
 class Candidate:

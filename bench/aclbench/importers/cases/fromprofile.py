@@ -10,46 +10,22 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations, product
 
-from aclbench.dtypes import DTYPES, INTEGERS, ORDINARY
-from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
-from aclbench.importers.cases.readings import KernelCase, is_in_nz, readings
+from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.profile.captures import Launches, Profile
-from aclbench.importers.profile.tensors import Operand, Signature
-from aclbench.model import AttrValue, Case, Shape
-from aclbench.ops.calls import Malformed, make_case, resolve
+from aclbench.ops.accept import accept
 from aclbench.ops.catalogue import Catalogue, split_name
-from aclbench.ops.operator import Operator
-from aclbench.ops.rules import MAX_RANK, broken_rule
+from aclbench.ops.foreign.kernels import KernelTensors
+from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, OTHER_WORK, Inexpressible, Proposal, only_if
+from aclbench.ops.operator import KernelReader, Operator
 
 NO_SHAPES = "the profile has no shapes; capture at Level1"
-MISFIT = "its shapes do not fit"
 
 # Kernels that any call may launch around its own, to convert, gather or clear a tensor.
 _HELPERS = {"Cast", "TensorMove", "Transpose", "TransData", "Slice", "StridedSlice", "AsStrided", "ViewCopy"}
 _HELPERS |= {"MemSet", "BroadcastTo"}
-# Kernel types whose operator has another name in aclnn.
-_OPERATORS = {
-    "Equal": "EqTensor",
-    "NotEqual": "NeTensor",
-    "Less": "LtTensor",
-    "LessEqual": "LeTensor",
-    "Greater": "GtTensor",
-    "GreaterEqual": "GeTensor",
-    "Fill": "FillScalar",
-    "OnesLike": "One",
-    "Pow": "PowTensorTensor",
-    "RealDiv": "Div",
-    "ReduceMax": "Amax",
-    "ReduceMean": "Mean",
-    "ReduceMin": "Amin",
-    "ReluGrad": "ThresholdBackward",
-    "Select": "SWhere",
-    "TensorMove": "Copy",
-    "ZerosLike": "Zero",
-}
 
 
 def _stem(kind: str) -> str:
@@ -63,128 +39,53 @@ def work_of(kind: str) -> str:
 
 def operator_of_kernel(kind: str, catalogue: Catalogue) -> Operator | None:
     stem = _stem(kind)
-    return catalogue.lookup(kind) or catalogue.lookup(
-        _OPERATORS.get(stem, re.sub(r"Grad$", "Backward", stem))
-    )
-
-
-def _is_argument(operand: Operand) -> bool:
-    """A kernel takes a call's scalars and axes as small tensors after the real ones."""
-    shape = operand.shape or ()
-    return not shape or (operand.dtype in INTEGERS and len(shape) == 1 and shape[0] <= MAX_RANK)
-
-
-def _inputs(op: Operator, given: Sequence[Operand], output: Operand) -> Sequence[Operand]:
-    count = len(op.inputs)
-    if unread := op.unread(op.scalars):  # a destination, which the kernel has as its output
-        return [output] * len(unread) + list(given[: count - len(unread)])
-    if len(given) < count or not all(map(_is_argument, given[count:])):
-        raise Inexpressible(f"has {len(given)} tensors in, and {op.name} takes {count}")
-    # A MatMul kernel takes the bias last.
-    return [given[2], *given[:2]] if "matrix" in op.groups and count == 3 else given[:count]
-
-
-def _orientations(op: Operator, shapes: list[Shape]) -> Iterator[tuple[list[Shape], str]]:
-    """Shapes and layout. A profile gives each matrix as stored, transposed or not."""
-    if "matrix" not in op.groups or min(map(len, shapes[-2:])) < 2:
-        yield shapes, "contiguous"
-        return
-    for flips in product((False, True), repeat=2):
-        pair = [(*s[:-2], s[-1], s[-2]) if flip else s for s, flip in zip(shapes[-2:], flips, strict=True)]
-        layouts = ["transposed" if flip else "contiguous" for flip in (*[False] * len(shapes[:-2]), *flips)]
-        yield shapes[:-2] + pair, "+".join(layouts)
-
-
-def _reductions(op: Operator, shape: Shape, reduced: Shape) -> Iterator[dict[str, AttrValue]]:
-    """The defaults, then the axes that could have given this output, last axes first."""
-    yield {}
-    if "keepdim" not in op.scalars or len(shape) > MAX_RANK:
-        return
-    if len(reduced) == len(shape):
-        choices = [tuple(axis for axis in range(len(shape)) if shape[axis] != reduced[axis])]
-    else:
-        choices = list(combinations(range(len(shape)), max(0, len(shape) - len(reduced))))[::-1]
-    for axes in filter(None, choices):
-        dim: AttrValue = "+".join(map(str, axes))
-        if len(axes) == 1:
-            dim = -1 if axes[0] == len(shape) - 1 else axes[0]
-        yield {"dim": dim, "keepdim": int(len(reduced) == len(shape))}
-
-
-def _express(op: Operator, inplace: bool, group: Launches, catalogue: Catalogue) -> Case:
-    signature = group.signature
-    operands = (*signature.inputs, *signature.outputs)
-    if not signature.outputs or any(o.numel is None for o in operands):
-        raise Inexpressible("the profile has no shapes for it")
-    if foreign := [o.dtype for o in operands if o.dtype not in ORDINARY]:
-        raise Inexpressible(f"aclbench has no dtype {foreign[0]}")
-    if any(math.prod(size or 1 for size in o.shape or ()) > 2**56 for o in operands):
-        raise Inexpressible("has too many elements")
-    output = signature.outputs[0]
-    inputs = _inputs(op, signature.inputs, output)
-    if "matrix" in op.groups and any(map(is_in_nz, inputs[-2:])):
-        raise Inexpressible("in the private format FRACTAL_NZ")
-    dtypes = [str(operand.dtype) for operand in inputs]
-    for shapes, layout in _orientations(op, [operand.shape or () for operand in inputs]):
-        for attrs in _reductions(op, shapes[0], output.shape or ()):
-            given = {**attrs, "out": str(output.dtype)}
-            case = make_case(op.name, dtypes, shapes, inplace, layout, given, catalogue=catalogue)
-            try:
-                if resolve(case, catalogue).output.shape != output.shape:
-                    continue
-            except Malformed:
-                continue
-            if rule := broken_rule(case, None, catalogue):
-                raise Inexpressible(rule)
-            return case
-    raise Inexpressible(f"{MISFIT} {op.name}")
+    other = next((op for op in catalogue.values() if stem in op.aliases.kernels), None)
+    return catalogue.lookup(kind) or other or catalogue.lookup(re.sub(r"Grad$", "Backward", stem))
 
 
 def _left_out(group: Launches, why: str | None) -> Candidate:
     return Candidate(group.signature.type, None, why, len(group.durations_us), group.total_us)
 
 
-def _case_of(reading: KernelCase, signature: Signature, catalogue: Catalogue) -> Case:
-    """The dtype is that of the first input that is no list of sizes."""
-    op, data = catalogue[reading.op], [o for o in signature.inputs if not _is_argument(o)] or signature.inputs
-    if (dtype := str(data[0].dtype)) not in DTYPES or reading.attrs.get("out", dtype) not in DTYPES:
-        raise Inexpressible(f"aclbench has no dtype {dtype if dtype not in DTYPES else reading.attrs['out']}")
-    attrs, sizes = dict(reading.attrs), tuple(reading.sizes.items())
-    case = make_case(
-        op.name, [dtype], reading.shapes, op.forms[0], reading.layout, attrs, "cold", catalogue, sizes
+def _proposals(op: Operator, read: KernelReader, group: Launches, inplace: bool) -> Iterator[Proposal]:
+    operands = (*group.signature.inputs, *group.signature.outputs)
+    only_if(
+        operands and all(one.numel is not None for one in operands),
+        "the profile has no shapes for it",
     )
-    if rule := broken_rule(case, None, catalogue):
-        raise Inexpressible(rule)
-    if largest := max(signature.outputs, key=lambda output: output.numel or 0, default=None):
-        shape = reading.output or largest.shape or ()
-        dtypes = [spec.dtype for spec in resolve(case, catalogue).outputs if spec.shape == shape]
-        if not dtypes:
-            raise Inexpressible(f"{MISFIT} {op.name}")
-        if not reading.output and largest.dtype not in dtypes:
-            raise Inexpressible(f"it writes {largest.dtype}, and {op.name} writes {dtypes[0]}")
-    return case
+    only_if(
+        all(math.prod(size or 1 for size in one.shape or ()) <= 2**56 for one in operands),
+        "has too many elements",
+    )
+    with suppress(ValueError, IndexError, ZeroDivisionError):
+        for proposal in read(op, KernelTensors(group.signature.inputs, group.signature.outputs)):
+            yield replace(proposal, inplace=True) if inplace and True in op.forms else proposal
 
 
 def _candidate(group: Launches, is_whole_call: bool, catalogue: Catalogue) -> Candidate:
-    signature, reasons = group.signature, []
-    called, named = catalogue.lookup(group.api or ""), operator_of_kernel(signature.type, catalogue)
+    kind, api = group.signature.type, group.api or ""
+    called, named = catalogue.lookup(api), operator_of_kernel(kind, catalogue)
+    namesake = named is not None and kind in named.aliases.namesakes
     # The call is the better guide where it has one kernel: aclnnMuls and aclnnMul both launch a Mul.
-    for op in (op for op in (called if is_whole_call else None, named) if op and not op.arguments):
-        inplace = op is called and split_name(group.api or "")[1]
+    guides = (called if is_whole_call else None, None if namesake else named)
+    readers = [(op, op.aliases.of_kernel) for op in guides if op and op.aliases.of_kernel]
+    readers += [(op, read) for op in catalogue.values() if (read := op.aliases.profiled.get(_stem(kind)))]
+    reasons = []
+    for op, read in readers:
         try:
-            case = _express(op, inplace if inplace in op.forms else op.forms[0], group, catalogue)
+            fitted = accept(_proposals(op, read, group, op is called and split_name(api)[1]), catalogue, "")
         except Inexpressible as reason:
             reasons.append(str(reason))
         else:
-            return replace(_left_out(group, None), case=case)
-    known = signature.inputs and all(o.numel is not None for o in (*signature.inputs, *signature.outputs))
-    for reading in readings(signature, _stem(signature.type), named) if known else ():
-        try:
-            return replace(_left_out(group, reading.assumed), case=_case_of(reading, signature, catalogue))
-        except Inexpressible as reason:
-            reasons.append(str(reason))
-    unread = f"its tensors do not tell a case of {named.name}" if named else NOT_IN_CATALOGUE
-    return _left_out(group, reasons[0] if reasons else unread)
+            return replace(_left_out(group, fitted.remark), case=fitted.call.case)
+    unread = (
+        OTHER_WORK
+        if namesake
+        else f"its tensors do not tell a case of {named.name}"
+        if named
+        else NOT_IN_CATALOGUE
+    )
+    return _left_out(group, next(filter(None, reasons), unread))
 
 
 def has_shapes(launches: Sequence[Launches]) -> bool:

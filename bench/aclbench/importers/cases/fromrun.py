@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from aclbench.errors import InputError
-from aclbench.importers.cases.candidates import NOT_IN_CATALOGUE, Candidate, Inexpressible
+from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.sweeptext import remarks
 from aclbench.model import OWN_IMPLS, Case
 from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, Inexpressible
 from aclbench.ops.sizes import Template
 from aclbench.store.manifest import Manifest
 from aclbench.store.reader import StoredRun
@@ -21,7 +22,7 @@ from aclbench.units import plural
 
 
 def _templates(run: Manifest) -> Iterator[Template]:
-    parts = (run.sweep.get("flags", {}), run.sweep.get("axes", {}), *run.sweep.get("cases", ()))
+    parts = (run.sweep.flags, run.sweep.axes, *run.sweep.cases)
     for shape in (shape for axes in parts for shape in axes.get("shapes", ()) if isinstance(shape, dict)):
         yield Template(tuple(map(tuple, shape["shapes"])))
 
@@ -41,7 +42,7 @@ def _named_shape(case: Case, templates: list[Template], catalogue: Catalogue) ->
 def _function(case: Case, run: Manifest, folder: Path) -> dict[str, str]:
     if case.impl in ("", *OWN_IMPLS):
         return {}
-    if (code := next((one for one in run.sweep.get("code", ()) if one["name"] == case.impl), None)) is None:
+    if (code := next((one for one in run.sweep.code if one["name"] == case.impl), None)) is None:
         raise Inexpressible(f"the run does not say where the function {case.impl} is")
     module, _, name = code["function"].partition(":")
     if "." in module or not (file := Path(code["folder"], f"{module}.py")).is_file():
@@ -50,10 +51,10 @@ def _function(case: Case, run: Manifest, folder: Path) -> dict[str, str]:
 
 
 def _require_known(op: str, run: Manifest, catalogue: Catalogue) -> None:
-    for code in (one for one in run.sweep.get("code", ()) if one["benchmark"] and one["name"] == op):
+    for code in (one for one in run.sweep.code if one["benchmark"] and one["name"] == op):
         raise Inexpressible(f"it is a benchmark, so run its file, {code['place'].rpartition(':')[0]}")
-    for own in (one for one in run.sweep.get("operators", ()) if one["name"] == op):
-        if not (op in catalogue and catalogue[op].definition):
+    for own in (one for one in run.sweep.operators if one["name"] == op):
+        if not (op in catalogue and catalogue[op].own):
             raise Inexpressible(
                 f"it is defined in {own['place'].rpartition(':')[0]}; give that as --ops-file"
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.model import MAX_CASES
-from aclbench.sweep.nodes import LIMIT_BYTES
+from aclbench.parsing.nodes import LIMIT_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,9 @@ from pydantic import NonNegativeFloat, PositiveInt, TypeAdapter
 
 from aclbench.errors import InputError
 from aclbench.importers.profile.captures import Launches
-from aclbench.importers.profile.tensors import Operand, Signature
+from aclbench.importers.profile.tensors import Signature
 from aclbench.model import Shape
+from aclbench.ops.foreign.kernels import Operand
 from aclbench.store.schema import Row
 
 _Tensors = list[tuple[str | None, Shape | None, str | None]]

@@ -16,7 +16,7 @@ from aclbench.importers.profile.hosttimes import HostCall
 from aclbench.importers.profile.origins import origins_text
 from aclbench.importers.profile.pipes import busy_shares
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
-from aclbench.model import Case, Outcome
+from aclbench.model import Case, Cautions, Outcome
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest, now, slug
 from aclbench.store.rows import make_row
@@ -96,7 +96,7 @@ def _kernel_outcome(groups: Sequence[Launches], host: _HostTimes, columns: Row) 
     figures["core"] = max(groups, key=lambda group: group.total_us).core
     if outer_us := [us for group in groups for us in group.outer_us]:
         figures["outer_us"] = round(math.fsum(outer_us) / figures["calls"], 7)
-    cautions = {}
+    cautions: Cautions = {}
     if 2 * sum(group.total_us for group in groups if group.core == "AI_CPU") > figures["total_us"]:
         cautions["ai_cpu"] = "ran on the AI CPU; another dtype may have an AI Core kernel"
     if calls := {call for group in by_api[api] for call in group.host_calls}:

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 
-from aclbench.dtypes import DTYPES, parse_dtype
+from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError
+from aclbench.ids import KERNEL
 from aclbench.importers.cells import is_blank
 from aclbench.model import Shape, format_shape
+from aclbench.ops.foreign.kernels import Operand
 from aclbench.store.schema import Row
 from aclbench.units import ungrouped
-
-_SIZES = {name: dtype.bits // 8 for name, dtype in DTYPES.items() if dtype.bits >= 8} | {"complex32": 4}
 
 # Kernel types that read every input once and write every output once. A type that is not listed gets no
 # bytes: a Gather or a Slice counted whole would show a bandwidth that never was.
@@ -35,34 +35,6 @@ _MATMUL = re.compile(r"(Batch)?MatMul(V\d)?", re.IGNORECASE)
 _NZ_TILES = ((16, 8), (16, 16), (16, 32))
 # torch_npu labels an ordinary tensor by its rank, so these are one layout.
 _ORDINARY = (None, "ND", "NCL", "NCHW", "NCDHW")
-
-
-@dataclass(frozen=True)
-class Operand:
-    dtype: str | None
-    shape: Shape | None
-    format: str | None = None  # ND, NCHW, FRACTAL_NZ, ...; None where the file has none
-
-    @property
-    def numel(self) -> int | None:
-        """None if the shape is absent or dynamic."""
-        return None if self.shape is None or min(self.shape, default=0) < 0 else math.prod(self.shape)
-
-    @property
-    def is_tiled(self) -> bool:
-        """Whether its shape is that of NZ tiles: batch, columns of tiles, rows of tiles, and a tile."""
-        return (self.format or "").startswith("FRACTAL_NZ") and len(self.shape or ()) >= 4
-
-    @property
-    def untiled_shape(self) -> Shape:
-        """With the padding that fills its last tiles."""
-        shape = self.shape or ()
-        return (*shape[:-4], shape[-3] * shape[-2], shape[-4] * shape[-1]) if self.is_tiled else shape
-
-    @property
-    def bytes(self) -> int | None:
-        """As stored, in whatever format, since padding is moved too."""
-        return None if self.numel is None or self.dtype not in _SIZES else self.numel * _SIZES[self.dtype]
 
 
 @lru_cache(maxsize=1024)
@@ -185,7 +157,7 @@ class Signature:
         dtype, shape, attrs = _dtype_text(self.inputs), _shape_text(self.inputs), self._attrs(with_formats)
         out = self.outputs[0] if self.outputs else Operand(None, None)
         return {
-            "case_id": "kernel:" + "/".join(filter(None, (self.type, dtype, shape, attrs))),
+            "case_id": KERNEL + "/".join(filter(None, (self.type, dtype, shape, attrs))),
             "op": self.type,
             "dtype": dtype,
             "out_dtype": out.dtype,

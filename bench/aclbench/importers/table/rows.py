@@ -13,15 +13,16 @@ import pyarrow as pa
 
 from aclbench.dtypes import DTYPES, ORDINARY, parse_dtype
 from aclbench.errors import InputError, quote, unknown
+from aclbench.ids import KERNEL, impl_in_id
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
 from aclbench.importers.delimited import column_key
 from aclbench.importers.table.text import UNIT, TextTable
 from aclbench.model import CACHES, MODES, STATUSES, AttrValue, Case, Outcome, default_impl
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN, split_name
+from aclbench.parsing import values
 from aclbench.socs import canonical_soc
 from aclbench.store.schema import ROWS, Row
-from aclbench.sweep import values
 
 _REALS = [field.name for field in ROWS if pa.types.is_floating(field.type)]
 _COUNTS = [field.name for field in ROWS if pa.types.is_integer(field.type)]
@@ -110,8 +111,7 @@ def _impl(text: str) -> str:
 def _impl_in_id(given: Row) -> str:
     """An id leaves the default out, unless it is a benchmark's function of that name."""
     impl: str = given.get("impl", "")
-    named = given.get("case_id", "").endswith(f"/impl={impl}")
-    return impl if named or impl != default_impl(given.get("backend")) else ""
+    return impl if impl_in_id(given) or impl != default_impl(given.get("backend")) else ""
 
 
 def _operator(text: str) -> tuple[str, bool]:
@@ -199,8 +199,8 @@ class TimingReader:
         if "attrs" in given:
             attrs = self._cell(line, "attrs", lambda text: _attrs(text, op in BUILT_IN), given["attrs"])
         # The catalogue can say nothing of a dtype that it lacks, so such a case goes to it without a name.
-        takes = DTYPES if op in BUILT_IN and BUILT_IN[op].arguments else ORDINARY
-        name = op if all(dtype in takes for dtype in dtypes) else ""
+        listed = op in BUILT_IN and dtypes[0] in BUILT_IN[op].support.dtypes and not BUILT_IN[op].elementwise
+        name = op if all(dtype in (DTYPES if listed else ORDINARY) for dtype in dtypes) else ""
         inplace = spelled_inplace or given.get("inplace", False)
         layout, cache_state = given.get("layout", "contiguous"), given.get("cache", "cold")
         case = make_case(name, dtypes, shapes, inplace, layout, attrs, cache_state, sizes=sizes)
@@ -223,7 +223,7 @@ class TimingReader:
             if not is_blank(text)
         }
         exported = all(name in given for name in ("case_id", "source", "status")) and "peak_gbps" in cells
-        is_kernel = given.get("source") == "profile" or given.get("case_id", "").startswith("kernel:")
+        is_kernel = given.get("source") == "profile" or given.get("case_id", "").startswith(KERNEL)
         outcome = self._kernel(line, given) if is_kernel else self._case(line, given)
         status = given.get("status", "ok")
         if status == "ok" and "device_us" not in given:

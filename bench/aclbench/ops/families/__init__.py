@@ -1,1 +1,1 @@
-"""The built-in operators, a file for each family."""
+"""The built-in operators, a folder for each family."""

@@ -8,7 +8,7 @@ from ctypes import c_void_p
 from typing import Any
 
 from aclbench.dtypes import DTYPES
-from aclbench.ops.operator import Call
+from aclbench.ops.call import Call
 from aclbench.ops.signature import Parameter
 from aclbench.subjects.aclnn.acl import Acl
 

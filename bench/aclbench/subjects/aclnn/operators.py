@@ -5,9 +5,9 @@ from __future__ import annotations
 from aclbench.cann.headers import Headers
 from aclbench.cann.install import Install
 from aclbench.measure.protocol import CaseFailure
+from aclbench.ops.call import Call
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.installed import disagreement
-from aclbench.ops.operator import Call
 from aclbench.subjects.aclnn.acl import Acl
 from aclbench.subjects.aclnn.subject import AclnnSubject
 

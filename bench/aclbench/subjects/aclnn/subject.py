@@ -12,7 +12,8 @@ from torch import Tensor
 
 from aclbench.measure.subject import Subject
 from aclbench.model import Shape
-from aclbench.ops.operator import Call, EntryPoint
+from aclbench.ops.call import Call
+from aclbench.ops.operator import EntryPoint
 from aclbench.ops.refusals import hint
 from aclbench.ops.rules import is_documented, is_expected
 from aclbench.subjects.aclnn.acl import Acl, Functions, is_internal
@@ -99,7 +100,7 @@ class AclnnSubject(Subject):
         if slot not in self._staged:
             self.stage(slot)
         code, host_us = self._query(self._staged[slot].values + self._answers, corrected=not at_once)
-        if self.call.op.arguments:
+        if not self.call.op.calling.keeps_descriptors:
             self._used.append(self._staged.pop(slot))
         if code:
             raise self._refusal(code)

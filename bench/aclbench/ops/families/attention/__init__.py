@@ -1,0 +1,1 @@
+"""Attention for training and for inference, and the cache that it reads."""

@@ -1,0 +1,1 @@
+"""Operators in which each element stands alone."""

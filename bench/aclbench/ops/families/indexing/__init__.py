@@ -1,0 +1,1 @@
+"""Reading, writing, selecting and sorting by index."""

@@ -1,0 +1,1 @@
+"""A mixture of experts: choosing them, and moving tokens there and back."""

@@ -1,0 +1,1 @@
+"""Operators that reduce along axes: norms, softmax, reductions and losses."""

@@ -1,0 +1,1 @@
+"""Matrix products, plain and quantised, and the operators that quantise."""

@@ -1,0 +1,1 @@
+"""The steps of a transformer between its products: gates, rotary embeddings and copies."""

@@ -1,0 +1,1 @@
+"""Convolution, pooling, batch norm and dropout."""

@@ -1,1 +1,0 @@
-"""The parts of a user's own operator, which `ops.custom` puts together."""

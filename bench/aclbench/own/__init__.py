@@ -1,0 +1,1 @@
+"""What is the user's: operator files, benchmarks, and the trial and digests of their Python."""

@@ -1,0 +1,135 @@
+"""Trying a user's Python before anything is measured, in a process of its own, since it imports torch."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from aclbench import stacks
+from aclbench.errors import InputError, quote
+from aclbench.interpreter import Interpreter
+from aclbench.ops.code import Code
+from aclbench.own import loading
+from aclbench.own.benchmarks import Benchmark
+
+_IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
+_DIES = "crashes or hangs Python when it is imported; correct its module"
+
+
+class NamedFunction(NamedTuple):
+    reference: str
+    folder: str
+    arguments: Sequence[str] | None  # None only loads it
+    place: str
+    noun: str = "reference"
+
+
+def _defined_at(function: Callable[..., Any]) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else ""
+
+
+def _misfit(function: Callable[..., Any], arguments: Sequence[str]) -> str | None:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # torch's own functions do not tell
+        return None
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        return f"takes ({', '.join(signature.parameters)}); make it take ({', '.join(arguments)})"
+    return None
+
+
+def _problem(wanted: NamedFunction) -> str | None:
+    try:
+        function = loading.load(wanted.reference, wanted.folder)
+    except (Exception, SystemExit) as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing == "torch":  # a dry run needs none, and a real one will say so itself
+            return None
+        remedy = "correct the name or the module"
+        if missing and f"{wanted.reference.partition(':')[0]}.".startswith(f"{missing}."):
+            remedy = f"put the module in {quote(wanted.folder)}, or on PYTHONPATH"
+        place = stacks.place_of(error)
+        return f"cannot be loaded ({f'{place}: ' if place else ''}{stacks.summary(error)}); {remedy}"
+    if not callable(function):
+        return "is not a function; name one"
+    misfit = wanted.arguments is not None and _misfit(function, wanted.arguments)
+    return f"at {place} {misfit}" if misfit and (place := _defined_at(function)) else misfit or None
+
+
+def _benchmark_code(module: str, name: str, benchmark: Benchmark, folder: str) -> Code:
+    place = _defined_at(benchmark.inputs)
+    if not benchmark.implementations:
+        raise InputError(f"{place}: {benchmark.name} has no implementation; put `@{name}.impl` before one")
+    arguments = benchmark.argument_names()
+    for function in filter(None, (benchmark.expected, *benchmark.implementations.values())):
+        if arguments is not None and (misfit := _misfit(function, arguments)):
+            which = f"{_defined_at(function) or place}: {getattr(function, '__name__', 'the function')}"
+            raise InputError(f"{which} {misfit}, which is what {benchmark.name} returns")
+    declared = benchmark.declared(arguments)
+    return Code(
+        name=benchmark.name, function=f"{module}:{name}", folder=folder, place=place, benchmark=declared
+    )
+
+
+def _benchmarks(path: str) -> list[Code] | str:
+    """Those that the file holds, or what is wrong with it."""
+    folder, module = os.path.dirname(path), os.path.basename(path).removesuffix(".py")
+    try:
+        held = vars(loading.load_module(module, folder))
+    except (Exception, SystemExit) as error:
+        told = error if isinstance(error, InputError) else f"{stacks.summary(error)}; correct the file"
+        return f"{stacks.place_of(error) or path}: {told}"
+    found = {one: name for name, one in held.items() if isinstance(one, Benchmark)}
+    try:
+        return [_benchmark_code(module, name, one, folder) for one, name in found.items()]
+    except InputError as error:
+        return str(error)
+
+
+def main() -> None:
+    """The other process: a line for each question. What a module prints goes to standard error."""
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)
+        for asked in json.load(sys.stdin):
+            answer = _benchmarks(asked) if isinstance(asked, str) else _problem(NamedFunction(*asked))
+            print(json.dumps(answer), file=answers, flush=True)
+    os._exit(0)  # a thread that the module started must not keep us
+
+
+def _ask(questions: Sequence[object], interpreter: Interpreter | None) -> list[Any]:
+    """The answers that came before the process ended."""
+    interpreter = interpreter or Interpreter()
+    try:
+        out = subprocess.run(
+            interpreter.command(__name__),
+            input=json.dumps(questions).encode(),
+            capture_output=True,
+            env={**interpreter.environment, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
+            timeout=_IMPORT_S,
+        ).stdout
+    except subprocess.TimeoutExpired as late:
+        out = late.stdout or b""
+    return [json.loads(line) for line in out.splitlines()]
+
+
+def require_loadable(functions: Sequence[NamedFunction], interpreter: Interpreter | None = None) -> None:
+    """Refuse the first function that does not import, or that takes other arguments."""
+    answers = [*_ask(functions, interpreter), _DIES] if functions else []
+    for wanted, problem in zip(functions, answers, strict=False):
+        if problem:
+            raise InputError(f"{wanted.place}: the {wanted.noun} {quote(wanted.reference)} {problem}")
+
+
+def benchmarks_in(path: str, interpreter: Interpreter | None = None) -> list[Code]:
+    answer, *_ = [*_ask([path], interpreter), f"{path}: {_DIES}"]
+    if isinstance(answer, str):
+        raise InputError(answer)
+    return list(answer)
