@@ -29,6 +29,7 @@ from aclbench.options import Device
 from aclbench.privacy import Mask
 from aclbench.store import archive
 from aclbench.store.schema import records
+from aclbench.store.sweeps import StoredSweep
 from profiles import npu_capture
 from standin import Fault
 from stores import case, store_run, timed
@@ -139,7 +140,7 @@ def test_a_part_that_hangs_between_cases_ends_on_time_and_leaves_its_logs(make_c
     for name, time_s in (("earlier", 0), ("own", time.time() + 60)):
         Path(f"logs/{name}.log").write_text("".join(f"{name} {line}\n" for line in range(20_000)))
         os.utime(f"logs/{name}.log", (time_s, time_s))
-    result = PartResult(Part("profile", 1, Plan([case("Tanh")], {"tries_undocumented": True}), profiled=True))
+    result = PartResult(Part("profile", 1, Plan([case("Tanh")], StoredSweep()), profiled=True))
     run_part(result, Device("npu"), 6, tmp_path / "part", progress=False)
     assert "all the time that was left" in result.failure
     assert [row["status"] for row in result.rows] in (["skipped"], [])  # on a slow host it may never start

@@ -222,7 +222,7 @@ def test_each_combination_of_sizes_is_a_step(cli, page):
 def test_a_run_that_lists_no_steps_has_those_of_its_sizes():
     Path("model.yaml").write_text(BATCHES.rpartition("  - ")[0])
     plan = make_request(["model.yaml"], {}).plan()
-    sweep = {key: value for key, value in plan.sweep.items() if key != "steps"}
+    sweep = plan.sweep.model_dump(exclude={"steps"})
     store_run("results", [timed(one, batch_us(one)) for one in plan.cases], sweep=sweep)
     assert list(aclbench.steps()["total_us"]) == [192 * 11, 192 * 26, 192 * 266]
 

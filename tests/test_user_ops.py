@@ -313,7 +313,7 @@ def test_a_file_of_the_first_keys_has_the_definition_and_digest_that_manifests_h
 
     assert read_operators(ops_file)[0] == stored
     assert digest(stored) == "9a3254c528f2"
-    assert catalogue_of([stored])["SoftClip"].arguments is None
+    assert catalogue_of([stored])["SoftClip"].calling.keeps_descriptors
 
 
 NAMES = {"x": "input", "w": "input", "xs": "list", "n": "whole", "N": "whole", "eps": "real", "mode": "word"}

@@ -31,6 +31,7 @@ SELF_TESTS = (
 @dataclass(frozen=True)
 class Find:
     backends: tuple[str, ...]  # the first that has a device is taken
+    tapped: bool = False
 
 
 @dataclass(frozen=True)

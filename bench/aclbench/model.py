@@ -17,6 +17,7 @@ Caution = Literal[
 Cautions = dict[Caution, str]  # what each means here, and what to try
 
 LAYOUTS = ("contiguous", "transposed", "strided")
+CHANNELS_LAST, STRIDES = "channels_last", "strides"  # further layouts, for operators of `torch.ops`
 TRANSPOSED_WEIGHT = "contiguous+transposed"
 CACHES = ("cold", "warm")
 MODES = ("eager", "graph")
@@ -106,8 +107,10 @@ class StepCoverage:
 
     share: float | None = None
     of: str = "time"
-    """`time` is a profile's compute time, and `calls` are a recording's calls that do work."""
+    """`time` is a profile's compute time. `flops` and `calls` are those of a recording."""
     communication_us: float | None = None
+    bytes_share: float | None = None  # of a recording's tensors
+    lacks: tuple[str, ...] = ()  # the calls that a recording left out
 
 
 @dataclass(frozen=True)

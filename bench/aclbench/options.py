@@ -145,6 +145,8 @@ class Options:
         Flag("filler", "fill|read", "How an NPU's or GPU's L2 is evicted.  [default: fill]"),
         _parse_filler,
     )
+    tapped: bool = False
+    """Whether some case needs the calls that torch_npu makes to be watched. No flag sets it."""
 
     @property
     def given_tflops(self) -> Mapping[str, float]:
@@ -153,6 +155,7 @@ class Options:
         return given if isinstance(given, Mapping) else {EVERY_DTYPE: given}
 
 
+FLAGGED = [option for option in fields(Options) if option.metadata]
 SWEEP_FLAGS = (
     Flag("dtype", "LIST", "float16,bfloat16 or all. Per input: float32+bfloat16.", repeatable=True),
     Flag("shape", "SHAPE", "1024x1024 or scalar. Per input: 8x1x16+4x16. Repeatable.", repeatable=True),
@@ -180,7 +183,9 @@ SWEEP_FLAGS = (
     ),
     Flag("attr", "NAME=LIST", "alpha=1,1.2 or min=0 or out=float16. Repeatable.", repeatable=True),
     Flag("ops_file", "FILE.yaml", "Defines operators of your own. Repeatable.", repeatable=True),
+    Flag("imports", "MODULE", "Registers an operator of your own in torch.ops. Repeatable.", repeatable=True),
 )
+DEFINING_FLAGS = ("ops_file", "imports")  # they name no case
 FLAGS = {
     flag.name: flag
     for flag in (
@@ -188,19 +193,20 @@ FLAGS = {
         Flag("shard", "I/N", "Only part I of N, from 1.", only_run=True),
         Flag("device", "DEVICE", "auto (NPU, else CUDA, else CPU), npu, npu:N, npu:0,2, npu:all, cuda, cpu."),
         Flag("label", "KEY=VALUE", "Stored with the run. Repeatable.", repeatable=True),
-        *(option.metadata["flag"] for option in fields(Options)),
+        *(option.metadata["flag"] for option in FLAGGED),
     )
 }
 
 
 def dashed(flag: Flag) -> str:
-    return f"--{flag.name.replace('_', '-')}"
+    """`import` is no name for a keyword in Python."""
+    return "--import" if flag.name == "imports" else f"--{flag.name.replace('_', '-')}"
 
 
 def parse_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of Options that were given."""
     given = {}
-    for option in fields(Options):
+    for option in FLAGGED:
         flag = option.metadata["flag"]
         if flags.get(flag.name) is not None:
             with at(dashed(flag)):

@@ -40,7 +40,8 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.own.build import catalogue_of
     from aclbench.own.digests import code_digests
 
-    name, count, passed_over = first_present(channel.recv().backends)
+    asked: messages.Find = channel.recv()
+    name, count, passed_over = first_present(asked.backends, asked.tapped)
     gc.freeze()
     gc.enable()
     channel.send(messages.Found(name, count, tuple(passed_over)))

@@ -24,7 +24,7 @@ from aclbench.execution.request import Plan, Request, make_request, prepare_fold
 from aclbench.gate.timeline import CASE_COLUMNS
 from aclbench.gate.verdicts import GATES
 from aclbench.model import Outcome
-from aclbench.options import Device, Options
+from aclbench.options import Device
 from aclbench.runner.environments import read_environment
 from aclbench.runner.pair import SIDES, Alternation, opened_pair
 from aclbench.runner.supervisor import Supervisor
@@ -116,12 +116,13 @@ def _frame(
 
 def measure_pair(request: Request, a: PathLike, b: PathLike, threshold: float | str, gate: str) -> Pairing:
     share, gate = parse_threshold(threshold), parse_gate(gate)
-    device, options = (request.device or Device()).alone("ab"), Options(**request.options)
+    device = (request.device or Device()).alone("ab")
     interpreters = []
     for side, given in zip(SIDES, (a, b), strict=True):
         with at(f"--{side}"):
             interpreters.append(read_environment(given))
     plan = request.plan(interpreters[0])
+    options = request.options_for(plan)
     prepare_folders(request)
     # A series of its own keeps each side out of the nightly baselines.
     token, series = secrets.token_hex(3), request.labels.get("series", "ab")

@@ -77,6 +77,8 @@ def cases(
     if measured and len(sources) > 1:
         raise InputError(f"run {measured[0].id} makes a sweep of its own; give it alone")
     if measured:
+        of_torch = [one for one in measured[0].manifest.sweep.operators if "schemas" in one]
+        catalogue = catalogue_of([*catalogue.definitions, *of_torch])
         found = run_candidates(measured[0], catalogue, Path(output or "sweep.yaml").expanduser().parent)
         candidates = keep_top(found, top) if top else found
         told = whole = run_summary(candidates, measured[0])

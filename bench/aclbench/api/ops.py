@@ -15,12 +15,14 @@ from aclbench.cann.install import find_install, why_no_install
 from aclbench.errors import InputError, NothingToDo, at, quote, unknown
 from aclbench.model import Names
 from aclbench.ops.catalogue import Catalogue, split_name
+from aclbench.ops.define.schema import example
 from aclbench.ops.installed import Offers
 from aclbench.ops.operator import EntryPoint, Operator
 from aclbench.ops.rules import accepted_dtypes
 from aclbench.ops.signature import in_c
 from aclbench.own.build import catalogue_of, references_of
 from aclbench.own.draft import draft as draft_of
+from aclbench.own.torchops import Modules, TorchOperators
 from aclbench.own.trial import require_loadable
 from aclbench.parsing.values import split_list
 from aclbench.socs import FAMILIES, parse_soc
@@ -40,11 +42,12 @@ def _row(op: Operator, entry: EntryPoint, family: str | None) -> Row:
         "documented": family in op.support.documented if family and op.established else None,
         "summary": op.summary,
         "group": ",".join(op.groups),
-        "signature": spell(in_c(entry.parameters)),
+        "signature": None if op.calling.through_torch else spell(in_c(entry.parameters)),
         "sizes": ",".join(f"{n}={v}" for n, v in op.geometry.named.large.items())
         if op.geometry.named
         else "",
         "torch": op.torch.text,
+        "example": example(op.name, op.torch.schemas[entry.inplace]) if op.torch.schemas else None,
     }
 
 
@@ -137,6 +140,7 @@ def operators(
     installed: bool = False,
     ops_file: Target | Iterable[Target] | None = None,
     draft: Names = None,
+    imports: Modules = None,
 ) -> pd.DataFrame:
     """The catalogue, a row for each entry point of each operator. `names` may be globs and families.
 
@@ -158,7 +162,7 @@ def operators(
     definitions = read_operator_files(ops_file)
     require_loadable(references_of(definitions))
     each = [name for text in names for name in split_list(text)]
-    catalogue = catalogue_of(definitions)
+    catalogue = catalogue_of([*definitions, *TorchOperators.importing(imports).require(each)])
     if installed:
         return pd.DataFrame(_installed(each, family, catalogue))
     chosen = [one for name in each or ["all"] for one in _select(name, catalogue)]

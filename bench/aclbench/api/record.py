@@ -14,10 +14,8 @@ import pandas as pd
 from aclbench.api.cases import frame_of
 from aclbench.errors import InputError, NothingToDo, quote
 from aclbench.importers.cases.candidates import merge
-from aclbench.importers.cases.sweeptext import recorded_share, recorded_summary, sweep_text
-from aclbench.model import StepCoverage
+from aclbench.importers.cases.sweeptext import recorded_summary, sweep_text
 from aclbench.ops.foreign.torchcalls import TorchCall
-from aclbench.recording.fromcalls import recorded_candidates
 from aclbench.store.reader import PathLike
 from aclbench.store.writer import require_writable, write_file, writing_to
 
@@ -61,16 +59,18 @@ class Recording:
             self._finish(calls)
 
     def _finish(self, calls: Mapping[TorchCall, int]) -> None:
-        found, total = list(recorded_candidates(calls)), sum(calls.values())
+        from aclbench.recording.fromcalls import recorded
+
+        found, step, flops, size = recorded(calls)
         candidates = [replace(c, case=c.case and replace(c.case, calls=c.count)) for c in merge(found)]
-        self._frame = frame_of(candidates, recorded_summary(found, total))
+        self._frame = frame_of(candidates, recorded_summary(found, step, flops, size))
         log.info("%s", self.summary)
         if self._sweep is None:
             return
         if not any(candidate.case for candidate in candidates):
             raise NothingToDo(f"no call became a case, so no sweep is written\n{self.summary}")
-        told = ["Made by `aclbench.record`", *recorded_summary(found, total, None)]
-        text = sweep_text(candidates, told, step=StepCoverage(recorded_share(found, total), "calls"))
+        told = ["Made by `aclbench.record`", *recorded_summary(found, step, flops, size, None)]
+        text = sweep_text(candidates, told, step=step)
         write_file(self._sweep, text.encode(), "record")
         log.info("Wrote %s; `aclbench run %s` measures it", self._sweep, shlex.quote(str(self._sweep)))
 

@@ -91,7 +91,9 @@ class CpuBackend:
             )
         self._core.survey(0.001)
         self._core.patience_s += _PATIENCE_S
-        return (CpuFunctionBench if call.case.impl else CpuBench)(call, storages, self._core)
+        return (CpuFunctionBench if call.case.impl or call.op.torch.schemas else CpuBench)(
+            call, storages, self._core
+        )
 
     def settle(self) -> None:
         """Checking the block's cases has just kept the core busy."""

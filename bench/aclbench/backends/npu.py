@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import importlib
 import os
-from contextlib import suppress
+import sys
+from contextlib import nullcontext, suppress
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -23,6 +25,7 @@ from aclbench.cann.install import (
     is_switched_on,
     why_no_install,
 )
+from aclbench.cann.tap import NoTap, Tap
 from aclbench.errors import DeviceError, first_line, quote
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.call import Call
@@ -44,7 +47,15 @@ def _among_visible() -> str:
     return f" (ASCEND_RT_VISIBLE_DEVICES={quote(text)}); set it to ids that `npu-smi info` shows, or unset it"
 
 
-def require_npu() -> tuple[Any, Install]:
+@cache
+def _tap(install: Install) -> Tap | str:
+    try:
+        return Tap(install)
+    except NoTap as why:
+        return str(why)
+
+
+def require_npu(tapped: bool = False) -> tuple[Any, Install]:
     """torch_npu and the CANN under it, if they find a device."""
     install = find_install(os.environ)
     if install is None:
@@ -53,8 +64,10 @@ def require_npu() -> tuple[Any, Install]:
         raise DeviceError("torch_npu is not installed; install the release that matches your CANN and torch")
     # With the task queue on, a direct launch would overtake the event recorded before it.
     os.environ["TASK_QUEUE_ENABLE"] = "0"
+    tap = _tap(install) if tapped and "torch_npu" not in sys.modules else None
     try:
-        torch_npu = importlib.import_module("torch_npu")
+        with tap.installed() if isinstance(tap, Tap) else nullcontext():
+            torch_npu = importlib.import_module("torch_npu")
         count = torch_npu.npu.device_count()
     except Exception as error:
         raise DeviceError(
@@ -98,8 +111,8 @@ def _start(npu: Any, index: int) -> None:
 
 class NpuBackend(StreamDevice):
     def __init__(self, index: int, options: Options, catalogue: Catalogue) -> None:
-        torch_npu, install = require_npu()
-        npu = torch_npu.npu
+        torch_npu, install = require_npu(options.tapped)
+        npu, tap = torch_npu.npu, _tap(install) if options.tapped else None
         _start(npu, index)
         properties = npu.get_device_properties(index)
         soc = str(properties.name)
@@ -108,6 +121,8 @@ class NpuBackend(StreamDevice):
         self._aclnn = AclnnOperators(install, family_of(soc))
         self._dcmi = Dcmi(self._aclnn.libraries, card_id(index, os.environ))
         super().__init__(npu, torch.device("npu", index), l2_bytes, options)
+        self.tap = tap if isinstance(tap, Tap) else None
+        no_tap = {"no_tap": tap} if isinstance(tap, str) else {}
         libraries = self._aclnn.library_of_each(catalogue)
         custom = {library for library in libraries.values() if library and is_custom(library)}
         self.info = DeviceInfo(
@@ -126,7 +141,7 @@ class NpuBackend(StreamDevice):
             },
             near_cores=self._dcmi.near_cores(),
             method="busy_stream",
-            settings={**self._settings(), "unloadable": dict(self._aclnn.libraries.unloadable)},
+            settings={**self._settings(), "unloadable": dict(self._aclnn.libraries.unloadable), **no_tap},
             libraries=libraries,
             library_digests={library: build_digest(library) for library in sorted(custom)},
         )

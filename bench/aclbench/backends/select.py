@@ -16,21 +16,21 @@ from aclbench.ops.catalogue import Catalogue
 from aclbench.options import Options
 
 
-def _count(name: str) -> int:
+def _count(name: str, tapped: bool) -> int:
     if name == "npu":
-        return int(require_npu()[0].npu.device_count())
+        return int(require_npu(tapped)[0].npu.device_count())
     if name == "cuda":
         require_cuda()
         return torch.cuda.device_count()
     return 1
 
 
-def first_present(names: Sequence[str]) -> tuple[str, int, list[str]]:
+def first_present(names: Sequence[str], tapped: bool = False) -> tuple[str, int, list[str]]:
     """The first backend that has a device, how many it has, and why each one before it has none."""
     reasons: list[str] = []
     for name in names:
         try:
-            return name, _count(name), reasons
+            return name, _count(name, tapped), reasons
         except DeviceError as error:
             reasons.append(str(error))
     raise DeviceError("; ".join(reasons))

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from aclbench.cann.tap import Tap
 from aclbench.measure.data import padded_bytes
 from aclbench.measure.graphs import GraphBench, Graphs
 from aclbench.measure.sequence import BusyStream, Pace, Work, clean_us
@@ -19,13 +20,14 @@ from aclbench.measure.subject import Subject
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.call import Call
 from aclbench.options import Options
-from aclbench.subjects.onstream import FunctionSubject
+from aclbench.subjects.onstream import FunctionSubject, TappedSubject
 from aclbench.units import GIB, MIB
 
 
 class StreamDevice(ABC):
     block_bytes = 4 * GIB
     info: DeviceInfo
+    tap: Tap | None = None
 
     def __init__(self, api: Any, device: torch.device, l2_bytes: int, options: Options) -> None:
         self.api, self._l2_bytes = api, l2_bytes
@@ -58,7 +60,14 @@ class StreamDevice(ABC):
         return sum(map(padded_bytes, (*call.inputs, *call.outputs)))
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:
-        subject = FunctionSubject(call, self.api) if call.case.impl else self.subject(call)
+        if call.case.impl or (
+            call.op.calling.through_torch and self.info.backend != "npu" and call.op.torch.schemas
+        ):
+            subject: Subject = FunctionSubject(call, self.api, self.tap)
+        elif call.op.calling.through_torch and self.info.backend == "npu":
+            subject = TappedSubject(call, self.api, self.tap)
+        else:
+            subject = self.subject(call)
         if call.case.mode == "graph":
             return GraphBench(call, storages, subject, self.line, self._l2_bytes, self._graphs)
         return StreamBench(call, storages, subject, self.line, self._l2_bytes)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 _DEFAULT_ROOTS = ("/usr/local/Ascend/cann", "/usr/local/Ascend/ascend-toolkit/latest")
 _DRIVER_INFO = Path("/usr/local/Ascend/driver/version.info")
-_CUSTOM_LIBRARY = "op_api/lib/libcust_opapi.so"
+CUSTOM_LIBRARY = "op_api/lib/libcust_opapi.so"
 _SUBSETS = ("ops_infer", "ops_train", "math", "sparse", "fft", "rand")
 # What the compiler of CANN 8.1 declares, beside NumPy. The extra `cann8` installs the same.
 COMPILER_PACKAGES = ("attrs", "cloudpickle", "decorator", "ml-dtypes", "psutil", "scipy", "tornado")
@@ -53,7 +53,7 @@ class Install:
         """Where torch_npu looks for an operator, in its order, so that we time what a model would call."""
         vendors = (_setting(self.opp / "vendors/config.ini", "load_priority") or "").split(",")
         packages = [*self.custom_packages, *(self.opp / "vendors" / v.strip() for v in vendors if v.strip())]
-        custom = [path for package in packages if _is_trusted(path := package / _CUSTOM_LIBRARY)]
+        custom = [path for package in packages if _is_trusted(path := package / CUSTOM_LIBRARY)]
         split = (self.root / "lib64").glob("libopapi_*.so")
         whole = ["libopapi.so", *(f"libaclnn_{subset}.so" for subset in _SUBSETS)]
         return [*map(str, (*custom, *split)), *whole]
@@ -84,7 +84,7 @@ def is_custom(library: str) -> bool:
 def build_digest(library: str) -> str:
     """Of every binary in a custom library's package, since a rebuilt kernel leaves the library as it was."""
     folder, digest = Path(library).parent, hashlib.sha256()
-    package = folder.parent.parent if library.endswith(_CUSTOM_LIBRARY) else None
+    package = folder.parent.parent if library.endswith(CUSTOM_LIBRARY) else None
     for path in sorted(package.rglob("*")) if package else [Path(library)]:
         if path.suffix in (".so", ".o"):
             with suppress(OSError):  # what we cannot read, the runtime cannot load

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aclbench.cli.shared import Format, OutputFormat, emit
-from aclbench.cli.sweepflags import OpsFile
+from aclbench.cli.sweepflags import Imports, OpsFile
 
 
 def ops(
@@ -25,13 +25,16 @@ def ops(
         ),
     ] = None,
     ops_file: OpsFile = None,
+    imports: Imports = None,
     output: OutputFormat = Format.table,
 ) -> None:
     """List the operators and their dtypes."""
     from aclbench.api import ops as api
     from aclbench.views.ops import installed_view, ops_view
 
-    frame = api.operators(*names or (), soc=soc, installed=installed, ops_file=ops_file, draft=draft or None)
+    frame = api.operators(
+        *names or (), soc=soc, installed=installed, ops_file=ops_file, draft=draft or None, imports=imports
+    )
     if draft and output is Format.table:  # a view would wrap its lines
         sys.stdout.write("\n".join(frame["draft"]))
     else:

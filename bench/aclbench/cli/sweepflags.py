@@ -22,8 +22,10 @@ Targets = Annotated[
     Argument(
         metavar="SWEEP|OP",
         help="A sweep file, a benchmark file, operators, case ids, or a preset: quick (the default), "
-        "dtypes, bandwidth, all, nightly, llm-decode, llm-prefill or llm-train.",
+        "dtypes, bandwidth, all, torch, nightly, llm-decode, llm-prefill or llm-train. "
+        "An operator may be one of torch.ops, such as aten.tril.",
     ),
 ]
 OpsFile = Annotated[list[str] | None, _option(FLAGS["ops_file"])]
+Imports = Annotated[list[str] | None, _option(FLAGS["imports"])]
 DeviceName = Annotated[str | None, _option(FLAGS["device"])]

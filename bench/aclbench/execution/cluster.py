@@ -83,7 +83,7 @@ def require_fit_for_cluster(request: Request) -> None:
 
 def on_cluster(request: Request, plan: Plan, resumed: Sequence[RunWriter] = ()) -> Finished:
     """Start a run for each group of like nodes, or finish the runs in `resumed`."""
-    began, options, address = time.monotonic(), Options(**request.options), str(request.cluster).strip()
+    began, options, address = time.monotonic(), request.options_for(plan), str(request.cluster).strip()
     prepare_folders(request)
     plan, request = plan.on(_EVERY_CARD.backend), replace(request, device=_EVERY_CARD)
     files = UserFiles.pack(plan.catalogue.definitions, plan.catalogue.code)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from aclbench.errors import DeviceError
 from aclbench.execution.request import Plan, Request, prepare_folders
-from aclbench.options import Device, Options
+from aclbench.options import Device
 from aclbench.runner.cards import Cards
 from aclbench.runner.watch import Watch
 
@@ -32,7 +32,7 @@ def on_host(
     request: Request, plan: Plan, resumed: Sequence[RunWriter] = (), watch: Watch | None = None
 ) -> Finished:
     """Start a run, or finish the one in `resumed`."""
-    began, device, options = time.monotonic(), request.device or Device(), Options(**request.options)
+    began, device, options = time.monotonic(), request.device or Device(), request.options_for(plan)
     with Cards(device, options, plan.catalogue, watch) as cards, ExitStack() as stack:
         prepare_folders(request)
 

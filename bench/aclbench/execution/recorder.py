@@ -11,7 +11,6 @@ from aclbench.errors import RunStopped
 from aclbench.execution.request import Plan, Request
 from aclbench.messages import Ready
 from aclbench.model import Case, Outcome
-from aclbench.options import Options
 from aclbench.runner.plan import batches
 from aclbench.runner.provenance import describe
 from aclbench.runner.source import Ending
@@ -27,7 +26,11 @@ def start_run(
 ) -> RunWriter:
     """Store a new run. `fields` add to its manifest."""
     fields = {"labels": dict(request.labels), "sweep": plan.sweep, "shard": plan.shard, **fields}
-    manifest = describe(ready, Options(**request.options), environment, cases=len(plan.cases), **fields)
+    manifest = describe(ready, request.options_for(plan), environment, cases=len(plan.cases), **fields)
+    if why := manifest.settings.get("no_tap"):
+        log.warning(
+            "Calls through torch_npu will have no api, query_us, launch_us or workspace_bytes: %s", why
+        )
     manifest.libraries = plan.own_libraries(manifest.libraries)
     if request.device and request.device.several:
         manifest.device, manifest.devices = None, str(request.device)

@@ -17,9 +17,11 @@ from aclbench.interpreter import Interpreter
 from aclbench.model import Case, default_impl
 from aclbench.ops.catalogue import Catalogue
 from aclbench.options import (
+    DEFINING_FLAGS,
     FLAGS,
     SWEEP_FLAGS,
     Device,
+    Options,
     parse_device,
     parse_labels,
     parse_options,
@@ -64,7 +66,12 @@ class Plan:
     def own_libraries(self, libraries: Mapping[str, str | None]) -> dict[str, str | None]:
         """The library behind each entry point of these cases' operators, out of the whole catalogue's."""
         operators = (self.catalogue[name] for name in {case.op for case in self.cases})
-        used = {entry.api for op in operators if not op.impls for entry in op.entry_points}
+        used = {
+            entry.api
+            for op in operators
+            if not (op.impls or op.calling.through_torch)
+            for entry in op.entry_points
+        }
         return {api: library for api, library in libraries.items() if api in used}
 
     def only(self, ids: Collection[str]) -> Plan | None:
@@ -92,12 +99,18 @@ class Request:
     @property
     def names_cases(self) -> bool:
         """Beyond a shard and operator files, which with --resume only pick a run and allow its code."""
-        return bool(self.targets) or any(v is not None for k, v in self.flags.items() if k != "ops_file")
+        return bool(self.targets) or any(
+            v is not None for k, v in self.flags.items() if k not in DEFINING_FLAGS
+        )
 
     @property
     def socs(self) -> list[str]:
         with at("--soc"):
             return [] if self.soc is None else [parse_soc(name)[0] for name in self.soc.split(",")]
+
+    def options_for(self, plan: Plan) -> Options:
+        tapped = any(case.impl or plan.catalogue[case.op].calling.through_torch for case in plan.cases)
+        return replace(Options(**self.options), tapped=tapped)
 
     def plan(self, interpreter: Interpreter | None = None) -> Plan:
         """`interpreter` is where the user's Python is tried, if not in our own."""

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from aclbench.errors import InputError, at, quote
@@ -15,7 +15,7 @@ from aclbench.execution.loop import Finished
 from aclbench.execution.request import Plan, Request, prepare_folders
 from aclbench.model import Case
 from aclbench.ops.code import Code
-from aclbench.options import Options, dashed
+from aclbench.options import FLAGGED, Options, dashed
 from aclbench.own.build import require_python
 from aclbench.own.definition import Definition, digest, functions_of
 from aclbench.runner.provenance import device_of
@@ -95,7 +95,7 @@ def _options(manifest: Manifest, request: Request) -> dict[str, Any]:
     if manifest.merged:
         raise InputError(f"--resume: run {manifest.run_id} is merged; finish its shards, and merge again")
     own = asdict(Options(**manifest.options))
-    for option in fields(Options):
+    for option in FLAGGED:
         if option.metadata["fixed"] and request.options.get(option.name, was := own[option.name]) != was:
             flag = dashed(option.metadata["flag"])
             raise InputError(f"{flag}: run {manifest.run_id} began with {was}; drop the flag")
@@ -148,6 +148,12 @@ def _allowed_operators(run: StoredRun, request: Request) -> list[Definition]:
             raise InputError(
                 f"{other['place']}: {quote(given['name'])} is not defined as it was in run {run.id}; "
                 "give the file that the run began with, or start a new run"
+            )
+        if "imports" in given:
+            raise InputError(
+                f"--resume: run {run.id} would import {' and '.join(map(quote, given['imports']))}, and is "
+                "not known to have been started in this store. If you trust that code, give --resume with "
+                "the operators and the flags that began the run, --import among them"
             )
         file = given["place"].rpartition(":")[0]
         python = " and ".join(map(quote, functions_of(given).values()))

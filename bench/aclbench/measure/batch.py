@@ -19,6 +19,7 @@ from aclbench.measure.check import Check, DrawTurns, Source, passes_in_torch
 from aclbench.measure.data import changeable, make_storages, padded_bytes, view, why_too_old
 from aclbench.measure.draws import TIMED, Draw
 from aclbench.measure.hostmemory import available_bytes
+from aclbench.measure.learning import LearntCall
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Inspected, NoRoom
 from aclbench.measure.settings import Settings, settings_of
 from aclbench.measure.verify import Accuracy, judge
@@ -61,6 +62,7 @@ class Measurer:
         self.block = Block(backend, beacon, random.Random(options.seed))
         self._free_bytes = 0
         self._workloads: dict[object, Workload] = {}  # only the latest
+        self._learnt: tuple[Case, LearntCall] | None = None
         self._curves: dict[object, DrawTurns] = defaultdict(DrawTurns)
         self._own_references: set[Case] = set()
 
@@ -71,8 +73,22 @@ class Measurer:
         if own := call.op.own:
             for function in own.python.values():
                 settings_of(function, own.folder)
+        if call.op.torch.schemas:
+            if call.code and call.values.get("gradients of"):
+                raise CaseFailure("unsupported", "`backward` is only for the operator itself")
+            work = replace(case.work, cache="cold", mode="eager")
+            if self._learnt is None or self._learnt[0] != work:
+                self._learnt = None  # frees it first
+                self._learnt = work, LearntCall(call, self._options.seed, self._backend.info.backend)
+            learnt = self._learnt[1]
+            values = {**learnt.call.values, "figures": learnt.figures}
+            return replace(learnt.call, case=case, code=call.code, values=values), learnt.storages
         if not call.op.workload:
-            call = call if self._backend.info.backend == "npu" and not case.impl else call.plain()
+            call = (
+                call
+                if self._backend.info.backend == "npu" and not (case.impl or call.op.calling.through_torch)
+                else call.plain()
+            )
             return call, partial(self._storages, call)
         if (key := (case.op, case.dtypes, case.sizes)) not in self._workloads:
             if self._workloads:
@@ -143,6 +159,7 @@ class Measurer:
             bench.close()
             raise
         figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}
+        figures |= call.values.get("figures", {})
         cautions: Cautions = {**accuracy.cautions, **bench.cautions}
         return Member(index, call.case, bench, launch_us, cautions, figures, check)
 

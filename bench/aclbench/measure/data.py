@@ -84,7 +84,10 @@ def store(values: Tensor, spec: TensorSpec) -> Tensor:
         matrices[..., :rows, :columns] = values.expand(spec.shape).mT if spec.is_transposed else values
         elements[: spec.storage_numel] = _swap_tiles(matrices, (padded[-2], tiles[-4], tiles[-1]))
     else:
-        elements.as_strided(spec.shape, spec.strides, spec.offset).copy_(values)
+        once = tuple(slice(None) if stride else slice(1) for stride in spec.strides)  # of an expanded axis
+        elements.as_strided(spec.shape, spec.strides, spec.offset)[once].copy_(
+            values.expand(spec.shape)[once]
+        )
     if DTYPES[spec.dtype].bits == 4:
         elements = elements[::2] & 15 | elements[1::2] << 4
     return elements.view(torch.uint8)

@@ -269,7 +269,7 @@ class StreamBench:
     def sample(self, round_index: int, launches: int, between: Callable[[], object] | None = None) -> Sample:
         """Time up to `launches` behind the filler. `between` is what the host does after each."""
         query_us: list[float | None] = []
-        launch_us: list[float] = []
+        launch_us: list[float | None] = []
 
         def prepare(count: int) -> None:
             self._refresh()
@@ -291,6 +291,8 @@ class StreamBench:
         def launch(count: int) -> None:
             for index in range(count):
                 launch_us.append(self._subject.launch(self._workspace(index)))
+                if query_us[index] is None:
+                    query_us[index] = self._subject.query_in_launch_us
                 if between:
                     between()
 
@@ -328,7 +330,7 @@ class StreamBench:
         return (None if times[0] is None else query_us), launch_us
 
     def visit(self, round_index: int) -> Visit:
-        stalls = self._stalls() if round_index < _IDLE_ROUNDS else ()
+        stalls = self._stalls() if round_index < _IDLE_ROUNDS and self._subject.launches_alone else ()
         # A second sample narrows the interval, which a steady case has no need of.
         count = 1 if is_steady(self._clean_us) else self._samples
         samples = tuple(self.sample(round_index, self.launches) for _ in range(count))

@@ -32,6 +32,10 @@ class Subject(ABC):
     may_change_inputs = False
     takes_addresses = False
     """If so, a buffer may begin within an allocation. torch may copy a tensor that has such an offset."""
+    launches_alone = True
+    """Whether the launch can be made without the rest of a call, so that events can time it."""
+    query_in_launch_us: float | None = None
+    """The host's time for the query, where the latest launch made one itself."""
     results_held: float = math.inf
     """How many of the last launches still have their results, if each had buffers of its own."""
 
@@ -70,7 +74,7 @@ class Subject(ABC):
         """
 
     @abstractmethod
-    def launch(self, workspace: int | None, at_once: bool = False) -> float:
+    def launch(self, workspace: int | None, at_once: bool = False) -> float | None:
         """Queue the oldest planned launch, given its workspace's address. Returns the host's time in us."""
 
     def follow(self, stream: Any) -> None:  # noqa: B027

@@ -11,7 +11,7 @@ from aclbench.ops.call import Call
 from aclbench.ops.calls import make_case, resolve
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.foreign.proposal import Inexpressible, Proposal
-from aclbench.ops.geometry import Malformed
+from aclbench.ops.geometry import Malformed, require
 from aclbench.ops.rules import broken_rule
 
 
@@ -30,8 +30,10 @@ def _worked_out(proposal: Proposal, catalogue: Catalogue) -> tuple[Call, list[st
     if foreign := [d for d in (*proposal.dtypes, proposal.attrs.get("out")) if d and d not in DTYPES]:
         raise Malformed(f"aclbench has no dtype {foreign[0]}")
     inplace = bool(proposal.inplace if proposal.inplace in op.forms else op.forms[0])
-    if proposal.inplace not in (None, inplace):
-        assumed.append(f"the catalogue has it only {'in' if inplace else 'out of'} place")
+    require(
+        proposal.inplace in (None, inplace),
+        f"the catalogue has it only {'in' if inplace else 'out of'} place",
+    )
     layout, sizes = "+".join(proposal.layouts), tuple(proposal.sizes.items())
     case = make_case(
         op.name, proposal.dtypes, proposal.shapes, inplace, layout, proposal.attrs, "cold", catalogue, sizes

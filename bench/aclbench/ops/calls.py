@@ -7,13 +7,21 @@ from dataclasses import replace
 from typing import Any
 
 from aclbench.dtypes import is_exact
-from aclbench.model import AttrValue, Case, Shape, Sizes, collapsed
+from aclbench.model import LAYOUTS, AttrValue, Case, Shape, Sizes, collapsed
 from aclbench.ops.call import Call, Place
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.geometry import Malformed as Malformed
 from aclbench.ops.geometry import Values, require
 from aclbench.ops.operator import Operator, Tree
-from aclbench.ops.signature import ARRAYS, EVERY_AXIS, Parameter, array_items, misfit, spell_value
+from aclbench.ops.signature import (
+    ARRAYS,
+    EVERY_AXIS,
+    TORCH_VALUE,
+    Parameter,
+    array_items,
+    misfit,
+    spell_value,
+)
 from aclbench.ops.sizes import combinations
 from aclbench.ops.tensors import Same, TensorSpec
 
@@ -54,7 +62,8 @@ def make_case(
         sizes = sizes if shapes else _every_size(op, sizes)
         scalars = {key: value for key, value in attrs.items() if key != "out"}
         defaults = {**op.scalars, "out": dtypes[0] if inplace else op.result(dtypes, scalars)}
-        typed = op.support.typed_scalars if op.support.typed_scalars and is_exact(op.result(dtypes)) else ()
+        if op.support.typed_scalars and (op.torch.schemas or is_exact(op.result(dtypes))):
+            typed = op.support.typed_scalars
     kept: list[tuple[str, Any]] = []
     for key, value in sorted(attrs.items()):
         spelled = value if key in typed else _plain(value)
@@ -77,6 +86,8 @@ def make_case(
 def _as_passed(op: Operator, parameter: Parameter, value: AttrValue, rank: int) -> Any:
     if wanted := misfit(parameter.kind, value):
         raise Malformed(f"{parameter.name}={value}: {op.name} takes {wanted} there")
+    if parameter.kind == TORCH_VALUE:
+        return value
     if parameter.kind == "aclIntArray":
         return tuple(range(rank) if value == EVERY_AXIS else map(int, str(value).split("+")))
     if parameter.kind in ARRAYS:
@@ -133,6 +144,8 @@ def resolve(case: Case, catalogue: Catalogue = BUILT_IN) -> Call:
         raise Malformed(f"{op.name} has only the entry point {op.api(not case.inplace)}")
     by_sizes = op.geometry.named and op.geometry.named.shapes is None
     require(case.shapes or by_sizes, f"{op.name} takes shapes; give them with --shape")
+    if odd := set(case.layout.split("+")).difference(LAYOUTS):
+        require(op.torch.schemas, f"only an operator of torch.ops takes the layout {min(odd)}")
     rank = len(case.shapes[0]) if case.shapes else 0
     scalars = {
         name: _as_passed(op, op.attributes[name], attrs.get(name, default), rank)

@@ -11,6 +11,7 @@ from aclbench.errors import InputError, quote, unknown
 from aclbench.ops.code import Code
 from aclbench.ops.families.order import OPERATORS
 from aclbench.ops.operator import Operator
+from aclbench.ops.schemas import TorchName
 
 EVERY_GROUP, USERS_GROUP = "all", "custom"
 GROUPS = (*dict.fromkeys(op.groups[0] for op in OPERATORS if not op.established), USERS_GROUP)
@@ -18,7 +19,9 @@ GROUPS = (*dict.fromkeys(op.groups[0] for op in OPERATORS if not op.established)
 
 def split_name(text: str) -> tuple[str, bool]:
     """A key that all spellings of an operator share, and whether this spelling means the in-place form."""
-    name = re.sub(r"^(torch\.|aten::|aten\.|aclnn)|getworkspacesize$", "", text.strip().lower())
+    if named := TorchName.of(text):
+        return str(named).removesuffix(".default"), named.inplace
+    name = re.sub(r"^(torch\.|aten::|aclnn)|getworkspacesize$", "", text.strip().lower())
     key = re.sub(r"[_\s-]", "", name)
     return key.removeprefix("inplace"), name.endswith("_") or key.startswith("inplace")
 
@@ -37,7 +40,14 @@ class Catalogue(Mapping[str, Operator]):
         self.functions = {one["name"]: one for one in self.code if not one["benchmark"]}
         self._by_name = {op.name: op for op in operators}
         self._by_key = {split_name(name)[0]: op for name, op in self._by_name.items()}
-        self._by_version = {split_name(e.api)[0]: op for op in self._by_key.values() for e in op.entry_points}
+        self._by_key |= {
+            name: op for name, op in self._by_name.items() if "." in name and op.forms[0] is False
+        }
+        self._by_version = {
+            split_name(name)[0]: op
+            for op in self._by_key.values()
+            for name in (*(entry.api for entry in op.entry_points), *op.aliases.spellings)
+        }
 
     def __getitem__(self, name: str) -> Operator:
         return self._by_name[name]
@@ -54,8 +64,10 @@ class Catalogue(Mapping[str, Operator]):
         return tuple(op.own.definition for op in self.values() if op.own and op.own.definition)
 
     def lookup(self, text: str) -> Operator | None:
-        key = split_name(text)[0]
-        return self._by_key.get(key) or self._by_version.get(key)
+        key, inplace = split_name(text)
+        # Where the two forms of a torch operator take other arguments, each is an operator.
+        apart = self._by_name.get(text.strip().removesuffix("_")) if inplace and "." in text else None
+        return apart or self._by_key.get(key) or self._by_version.get(key)
 
     def unknown(self, text: str, kind: str, others: Iterable[str], hint: str) -> InputError:
         """The error for a name that selects nothing. torch's name for an operator points to aclnn's."""

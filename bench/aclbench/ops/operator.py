@@ -16,6 +16,7 @@ from aclbench.ops.foreign.listed import ListedInputs, ListedKernel
 from aclbench.ops.foreign.proposal import Proposal
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.geometry import Geometry, Values
+from aclbench.ops.schemas import Schema
 from aclbench.ops.signature import Parameter
 from aclbench.ops.tensors import AROUND_ZERO, Range
 from aclbench.socs import FAMILIES
@@ -101,6 +102,8 @@ class Calling:
     """The one that `numel` and `out_dtype` describe, if that is not the first."""
     keeps_descriptors: bool = False
     """Whether a query is known to leave them as they were, so that the next one may use them again."""
+    through_torch: bool = False
+    """Whether torch_npu builds the C calls. Its entry points are then only names, with no signature in C."""
     to_function: Sequence[str] | None = None
     """What a user's function for it takes, where that is known."""
 
@@ -175,6 +178,8 @@ class InTorch:
     """(torch, call, inputs, *outputs): a function that computes into the outputs."""
     since_torch: str | None = None
     """The release from which that runs every case, where the oldest that aclbench runs on does not."""
+    schemas: Mapping[bool, Schema] = field(default_factory=dict)
+    """By form, where only torch knows its results. `measure.learning` then completes each call."""
     on_npu: Binder | None = None
     """(torch, call, the inputs by name): a function that makes the call as a model does through torch_npu.
 
@@ -201,6 +206,8 @@ class Aliases:
     """Reads the tensors of one of the vendor's test cases."""
     from_kernel: Callable[[ListedKernel], ListedKernel] = lambda kernel: kernel
     """Makes the arguments of the vendor's test of a kernel those of the entry point."""
+    spellings: tuple[str, ...] = ()
+    """Other names by which a sweep asked for it."""
     same_as: str | None = None
     """An operator whose case of the same shapes is the same work."""
 

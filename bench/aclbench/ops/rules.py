@@ -48,7 +48,7 @@ def broken_rule(case: Case, family: str | None, catalogue: Catalogue = BUILT_IN)
     except Malformed as error:
         return str(error)
     rank = max(len(spec.shape) for spec in call.tensors)
-    if rank > MAX_RANK:
+    if rank > MAX_RANK and not call.op.torch.schemas:
         return f"rank {rank} is above aclnn's limit of {MAX_RANK}"
     return _dtype_rule(call, family) or call.op.support.rule(call) or _family_rule(call, family)
 

@@ -40,6 +40,7 @@ C_TYPES = {
 }
 ANSWERS = (("uint64_t*", "workspaceSize"), ("aclOpExecutor**", "executor"))
 EVERY_AXIS = "all"
+TORCH_VALUE = "torch"  # the kind of an argument of `torch.ops`, which its schema reads
 WORD = r"[A-Za-z_][\w.-]*"
 
 _PARAMETER = re.compile(r"([\w*]+(?:\[\])?)\s+([A-Za-z_]\w*)\s*(?::\s*(\S+?))?\s*(?:=\s*(\S+))?", re.ASCII)
@@ -83,6 +84,8 @@ def array_items(value: AttrValue) -> list[str]:
 
 def misfit(kind: str, value: AttrValue) -> str | None:
     """What a parameter of this kind takes, if not this value. ctypes would wrap it without a word."""
+    if kind == TORCH_VALUE:
+        return None
     if kind == "string":
         return None if re.fullmatch(WORD, str(value), re.ASCII) else "a word"
     if kind == "aclIntArray":

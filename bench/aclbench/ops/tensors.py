@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from aclbench.dtypes import DTYPES, bytes_of
-from aclbench.model import Shape
+from aclbench.model import CHANNELS_LAST, Shape, format_shape
+from aclbench.ops.geometry import require
 
 # The catalogue is read where torch is not loaded, so it is handed the module and its tensors untyped.
 Tensor = Any
@@ -134,6 +135,20 @@ def tensor_spec(dtype: str, shape: Shape, layout: str = "contiguous", **fields: 
         numel, strides = 2 * numel, tuple(2 * stride for stride in strides)
     spec = TensorSpec(dtype, tuple(shape), **{"strides": strides, "storage_numel": numel, **fields})
     return replace(spec, storage_numel=math.prod(spec.storage_shape))
+
+
+def laid_out(dtype: str, shape: Shape, layout: str = "contiguous") -> TensorSpec:
+    """As `tensor_spec`, with the layouts that torch has too: `channels_last`, and `strides:12:1`."""
+    strides = tuple(map(int, layout.split(":")[1:]))
+    if layout == CHANNELS_LAST and len(shape) > 2:
+        batch, *inner, channel = _row_major((shape[0], *shape[2:], shape[1]))
+        strides = (batch, channel, *inner)
+    if not strides:
+        return tensor_spec(dtype, shape, layout)
+    require(len(strides) == len(shape), f"the layout {layout} does not fit the shape {format_shape(shape)}")
+    reach = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    require(reach <= 2**56, f"the layout {layout} spans too many elements; the limit is 2^56")
+    return tensor_spec(dtype, shape, strides=strides, storage_numel=reach if math.prod(shape) else 0)
 
 
 def placeholder(dtype: str) -> TensorSpec:

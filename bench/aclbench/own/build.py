@@ -16,6 +16,7 @@ from aclbench.ops.define.defaults import promoted
 from aclbench.ops.define.dense import Dense, dense
 from aclbench.ops.define.fields import Fields
 from aclbench.ops.define.pieces import whole_bytes
+from aclbench.ops.define.schema import of_schemas
 from aclbench.ops.define.stated import Stated, stated, version
 from aclbench.ops.foreign.kernels import leading_inputs
 from aclbench.ops.geometry import Geometry, Shapes, Values, require
@@ -136,6 +137,14 @@ def _stated(definition: Definition, description: Description, fields: Fields) ->
 
 
 def build(definition: Definition) -> Operator:
+    python = functions_of(definition)
+    own = Own(place=definition["place"], folder=definition["folder"], python=python, definition=definition)
+    if "schemas" in definition:
+        schemas = dict(zip(definition["forms"], definition["schemas"], strict=True))
+        spellings = tuple(definition.get("spellings", ()))
+        return of_schemas(
+            definition["name"], schemas, own=own, product=definition["product"], spellings=spellings
+        )
     description, states = Description(definition), "tensors" in definition
 
     def flops(call: Call) -> int:
@@ -153,12 +162,7 @@ def build(definition: Definition) -> Operator:
         product=definition.get("product", "flops" in definition),
         slack=lambda call: definition["tolerance"],
         to_function=description.passed,
-        own=Own(
-            place=definition["place"],
-            folder=definition["folder"],
-            python=functions_of(definition),
-            definition=definition,
-        ),
+        own=own,
     )
     return (_stated if states else _dense)(definition, description, fields)
 
@@ -202,7 +206,7 @@ def references_of(definitions: Iterable[Definition]) -> list[NamedFunction]:
         NamedFunction(
             function,
             d["folder"],
-            Description(d).passed,
+            None if "schemas" in d else Description(d).passed,
             d["place"] if key == "reference" else d.get("prepare_place", d["place"]),
             "reference" if key == "reference" else "function",
         )

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from aclbench.errors import InputError, quote
+from aclbench.ops.schemas import Schema
 from aclbench.ops.signature import ARRAYS, Parameter, parse_parameter
 
 Parts = dict[str, dict[str, str]]
@@ -45,6 +46,9 @@ class Definition(_Always, total=False):
     prepare: str
     prepare_place: str
     two_references: bool
+    schemas: list[Schema]  # of each form. With them, it is an operator of `torch.ops`
+    spellings: list[str]  # the other names by which the sweep asked for that one
+    imports: list[str]  # the modules that register it
 
 
 # The parts of a definition that decide what a case with a given id does.
@@ -61,8 +65,9 @@ def digest(definition: Mapping[str, Any]) -> str:
 
 
 def functions_of(definition: Mapping[str, Any]) -> dict[str, str]:
-    """All the Python that it names, as `module:function` by key."""
-    return {key: definition[key] for key in ("reference", "prepare") if definition.get(key)}
+    """All the Python that it names, as `module:function` by key. A module alone is `module:`."""
+    functions = {key: definition[key] for key in ("reference", "prepare") if definition.get(key)}
+    return functions | {f"import {module}": f"{module}:" for module in definition.get("imports", ())}
 
 
 def parse_argument(text: str) -> tuple[Parameter, bool]:

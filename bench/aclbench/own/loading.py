@@ -30,5 +30,5 @@ def load_module(name: str, folder: str) -> ModuleType:
 
 def load(reference: str, folder: str) -> Callable[..., Any]:
     module, _, function = reference.partition(":")
-    found: Any = reduce(getattr, function.split("."), load_module(module, folder))
+    found: Any = reduce(getattr, filter(None, function.split(".")), load_module(module, folder))
     return found  # type: ignore[no-any-return]

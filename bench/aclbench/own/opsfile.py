@@ -419,9 +419,10 @@ def read_operators(path: Path) -> list[Definition]:
 def distinct(definitions: Iterable[Definition]) -> tuple[Definition, ...]:
     """One of each name. The same file may come in twice; two that differ must not."""
     by_key: dict[str, Definition] = {}
-    nowhere = {"place": "", "prepare_place": ""}
+    nowhere = {"place": "", "prepare_place": "", "spellings": ""}
     for definition in definitions:
-        first = by_key.setdefault(split_name(definition["name"])[0], definition)
+        name = definition["name"]
+        first = by_key.setdefault(name if "schemas" in definition else split_name(name)[0], definition)
         if {**first, **nowhere} != {**definition, **nowhere}:
             raise InputError(
                 f"{definition['place']}: {quote(definition['name'])} is also defined at {first['place']}; "

@@ -8,14 +8,16 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from aclbench import stacks
 from aclbench.errors import InputError, quote
 from aclbench.interpreter import Interpreter
 from aclbench.ops.code import Code
-from aclbench.own import loading
+from aclbench.own import loading, schemas
 from aclbench.own.benchmarks import Benchmark
+from aclbench.own.definition import Definition
 
 _IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
 _DIES = "crashes or hangs Python when it is imported; correct its module"
@@ -58,7 +60,7 @@ def _problem(wanted: NamedFunction) -> str | None:
             remedy = f"put the module in {quote(wanted.folder)}, or on PYTHONPATH"
         place = stacks.place_of(error)
         return f"cannot be loaded ({f'{place}: ' if place else ''}{stacks.summary(error)}); {remedy}"
-    if not callable(function):
+    if not (callable(function) or wanted.reference.endswith(":")):
         return "is not a function; name one"
     misfit = wanted.arguments is not None and _misfit(function, wanted.arguments)
     return f"at {place} {misfit}" if misfit and (place := _defined_at(function)) else misfit or None
@@ -94,13 +96,41 @@ def _benchmarks(path: str) -> list[Code] | str:
         return str(error)
 
 
+def _torch_operators(
+    names: Sequence[str], imports: Sequence[str], folder: str
+) -> list[Definition | str] | str:
+    """The definition of each, or why it has none."""
+    wanted = ["torch", *(["torch_npu"] if any(name.startswith("npu.") for name in names) else []), *imports]
+    for module in wanted:
+        try:
+            loading.load_module(module, folder) if module in imports else import_module(module)
+        except (Exception, SystemExit) as error:
+            remedy = (
+                "correct --import or the module" if module in imports else "it holds the operator's schema"
+            )
+            return f"{module} cannot be imported ({stacks.summary(error)}); {remedy}"
+
+    def found(name: str) -> Definition | str:
+        try:
+            return schemas.find(name)
+        except InputError as error:
+            return str(error)
+
+    return list(map(found, names))
+
+
+def _answer(asked: Any) -> object:
+    if isinstance(asked, dict):
+        return _torch_operators(**asked)
+    return _benchmarks(asked) if isinstance(asked, str) else _problem(NamedFunction(*asked))
+
+
 def main() -> None:
     """The other process: a line for each question. What a module prints goes to standard error."""
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)
         for asked in json.load(sys.stdin):
-            answer = _benchmarks(asked) if isinstance(asked, str) else _problem(NamedFunction(*asked))
-            print(json.dumps(answer), file=answers, flush=True)
+            print(json.dumps(_answer(asked)), file=answers, flush=True)
     os._exit(0)  # a thread that the module started must not keep us
 
 
@@ -130,6 +160,16 @@ def require_loadable(functions: Sequence[NamedFunction], interpreter: Interprete
 
 def benchmarks_in(path: str, interpreter: Interpreter | None = None) -> list[Code]:
     answer, *_ = [*_ask([path], interpreter), f"{path}: {_DIES}"]
+    if isinstance(answer, str):
+        raise InputError(answer)
+    return list(answer)
+
+
+def torch_operators(
+    names: Sequence[str], imports: Sequence[str], folder: str, interpreter: Interpreter | None = None
+) -> list[Definition | str]:
+    asked = {"names": names, "imports": imports, "folder": folder}
+    answer, *_ = [*_ask([asked], interpreter), f"{', '.join(imports) or 'torch'}: {_DIES}"]
     if isinstance(answer, str):
         raise InputError(answer)
     return list(answer)

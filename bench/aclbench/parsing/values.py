@@ -10,9 +10,20 @@ from itertools import product
 
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import CACHES, LAYOUTS, MAX_CASES, MODES, AttrValue, Shape, Sizes, format_shape
+from aclbench.model import (
+    CACHES,
+    CHANNELS_LAST,
+    LAYOUTS,
+    MAX_CASES,
+    MODES,
+    STRIDES,
+    AttrValue,
+    Shape,
+    Sizes,
+    format_shape,
+)
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
-from aclbench.ops.signature import ARRAYS, misfit, spell_value
+from aclbench.ops.signature import ARRAYS, TORCH_VALUE, misfit, spell_value
 from aclbench.ops.sizes import NAME, Template
 from aclbench.parsing.commas import refuse_padded
 
@@ -22,6 +33,7 @@ ALL, USUAL, FIRST = ("all",), ("usual",), ("first",)  # of an operator's own dty
 _MAX_NUMEL = 2**56
 _MAX_AXES = 64
 _EXAMPLES = {"aclIntArray": "-1, 0+2 or all", "bool": "true or false", "string": "one word"}
+_OF_TORCH = re.compile(rf"{CHANNELS_LAST}|{STRIDES}(:\d{{1,17}})+", re.ASCII)
 _YES, _NO = ("yes", "true", "y", "on", "1"), ("no", "false", "n", "off", "0")
 
 
@@ -213,7 +225,10 @@ def parse_layouts(text: str) -> list[str]:
     """Each item is one layout, one for each input joined by `+`, or `all`."""
     layouts: list[str] = []
     for item in split_list(text):
-        each = [_choices("layout", part, LAYOUTS, "all") for part in item.split("+")]
+        each = [
+            [_plain(part)] if _OF_TORCH.fullmatch(_plain(part)) else _choices("layout", part, LAYOUTS, "all")
+            for part in item.split("+")
+        ]
         if len(layouts) + math.prod(map(len, each)) > MAX_CASES:
             raise InputError(
                 f"{quote(text)} stands for more layouts than the limit of {MAX_CASES:,} cases; "
@@ -241,6 +256,9 @@ def parse_attr_value(name: str, text: str, catalogue: Catalogue = BUILT_IN) -> A
         return parse_dtype(text)
     plain = _plain(text).replace(".inf", "inf")
     kinds = {op.attributes[name].kind for op in catalogue.values() if name in op.scalars}
+    if TORCH_VALUE in kinds and not re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", plain):  # its schema reads it
+        word = unicodedata.normalize("NFKC", text).replace(" ", "")
+        return plain if plain in ("none", "nan") else spell_value(word)
     if "bool" in kinds and plain in (*_YES, *_NO):
         return int(plain in _YES)
     if any(not misfit(kind, plain.replace(" ", "")) for kind in kinds & ARRAYS.keys()):

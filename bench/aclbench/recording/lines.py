@@ -9,17 +9,23 @@ from functools import cache
 from aclbench.dtypes import is_exact
 from aclbench.model import AttrValue
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, Inexpressible, Proposal, joined, only_if
+from aclbench.ops.foreign.proposal import (
+    NOT_IN_CATALOGUE,
+    OTHER_ARGUMENTS,
+    Inexpressible,
+    Proposal,
+    joined,
+    only_if,
+)
 from aclbench.ops.foreign.torchcalls import TorchCall, View
-from aclbench.ops.foreign.views import gives, layouts_of, unexpanded
+from aclbench.ops.foreign.views import OTHER_STRIDES, gives, layouts_of, lies_as, unexpanded
 from aclbench.ops.geometry import broadcast
 from aclbench.ops.operator import Operator
 from aclbench.ops.signature import EVERY_AXIS
 from aclbench.store.grouped import grouped
 
-OTHER_ARGUMENTS = "the catalogue has it only with other arguments"
 # These say only what the result is like, which is checked for every case.
-_OF_THE_RESULT = {"out", "grad_input", "dtype", "input_dtype"}
+OF_THE_RESULT = {"out", "grad_input", "dtype", "input_dtype"}
 
 
 @cache
@@ -66,9 +72,9 @@ def _as_read(op: Operator, inputs: list[View], output: View) -> list[View]:
 def _read(op: Operator, line: ast.Call, call: TorchCall) -> Proposal | None:
     names = [name for name, _ in call.arguments]
     # An overload may end before the line does, as `sum(self)` before `sum(self, dim, keepdim)`.
-    places = [*(name for name in names if name not in _OF_THE_RESULT), *[""] * len(line.args)]
+    places = [*(name for name in names if name not in OF_THE_RESULT), *[""] * len(line.args)]
     words = [*zip(places, line.args, strict=False), *((str(k.arg), k.value) for k in line.keywords)]
-    if set(names) - {name for name, _ in words} - call.at_default - _OF_THE_RESULT:
+    if set(names) - {name for name, _ in words} - call.at_default - OF_THE_RESULT:
         return None
     if any(call.get(name) != word.value for name, word in words if isinstance(word, ast.Constant)):
         return None
@@ -80,13 +86,14 @@ def _read(op: Operator, line: ast.Call, call: TorchCall) -> Proposal | None:
     attrs = {name: value for name, value in read.items() if value is not None}
     if len(attrs) < len(read):
         return None
+    only_if(lies_as(call.output) or not call.get("out"), OTHER_STRIDES)
     if call.get("dtype") or call.get("out"):
         attrs["out"] = call.output.dtype
     inputs = _as_read(op, inputs, call.output)
-    layouts, assumed = layouts_of(inputs)
+    layouts = layouts_of(inputs)
     dtypes, shapes = [view.dtype for view in inputs], [view.shape for view in inputs]
     return Proposal(
-        op.name, dtypes, shapes, gives(call.output), attrs, layouts, {}, call.inplace, [assumed, call.assumed]
+        op.name, dtypes, shapes, gives(call.output), attrs, layouts, inplace=call.inplace, has_strides=True
     )
 
 

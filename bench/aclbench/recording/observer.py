@@ -20,9 +20,9 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from aclbench.errors import first_line
-from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, Inexpressible
-from aclbench.ops.foreign.torchcalls import TorchCall, View, views_in
+from aclbench.cann.install import release
+from aclbench.ops.foreign.torchcalls import TorchCall
+from aclbench.recording.described import OpSignature, described, is_ordinary
 
 # They launch no kernel, though their schemas do not say so.
 _FREE = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "_local_scalar_dense", "record_stream"}
@@ -37,15 +37,13 @@ _DISPATCH_KEYS = {
 }  # an NPU is private
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
-# Each function that is kept whole: its name, and its arguments with their defaults.
-_ATTENTION = {
-    "query": None,
-    "key": None,
-    "value": None,
-    "attn_mask": None,
+# Each function that is kept whole: its operator, and its arguments with their defaults.
+_ATTENTION = dict.fromkeys(("query", "key", "value", "attn_mask")) | {
     "dropout_p": 0,
     "is_causal": False,
+    "scale": None,
 }
+_ATTENTION |= {"enable_gqa": False} if release(torch.__version__) >= (2, 5) else {}
 _RMS_NORM = ("rms_norm", dict.fromkeys(("input", "normalized_shape", "weight", "eps")))
 _WHOLE: dict[object, tuple[str, Mapping[str, Any]]] = {
     functional.scaled_dot_product_attention: ("scaled_dot_product_attention", _ATTENTION),
@@ -62,40 +60,9 @@ _OUTER = (
 _REDISPATCH = getattr(torch.overrides, "redispatch_function", None)  # older versions of torch lack it
 
 
-def _is_ordinary(tensor: Tensor) -> bool:
-    return tensor.layout == torch.strided and not tensor.is_nested and not tensor._python_dispatch  # type: ignore[attr-defined]
-
-
-def _plain(value: object) -> Any:
-    if isinstance(value, Tensor):
-        if not _is_ordinary(value):
-            raise Inexpressible("a sparse or nested tensor, or a subclass that makes its own calls")
-        dtype = str(value.dtype).removeprefix("torch.")
-        return View(dtype, tuple(value.shape), value.stride(), value.device.type)
-    if isinstance(value, list | tuple):
-        return tuple(map(_plain, value))
-    if isinstance(value, torch.dtype):
-        return str(value)
-    return value if isinstance(value, int | float | str | None) else type(value).__name__
-
-
-def _described(name: str, defaults: Mapping[str, Any], given: Mapping[str, Any], result: object) -> TorchCall:
-    """Never raises, since it runs inside the user's model."""
-    try:
-        arguments = tuple((key, _plain(given.get(key, default))) for key, default in defaults.items())
-        at_default = frozenset(key for key, value in arguments if value == _plain(defaults[key]))
-        # In place, a list's operator returns nothing.
-        outputs = views_in(arguments[0][1] if result is None and arguments else _plain(result))
-        return TorchCall(name, arguments, tuple(outputs), at_default)
-    except Inexpressible as reason:
-        return TorchCall(name, unreadable=str(reason))
-    except Exception as error:
-        return TorchCall(name, unreadable=f"aclbench could not read it ({first_line(error)})")
-
-
 @cache
-def _signature(op: Any) -> tuple[str, dict[str, Any]] | None:
-    """The name and the defaults of an operator, or None if it does no work."""
+def _signature(op: Any) -> OpSignature | None:
+    """None if the operator does no work."""
     schema, name = op._schema, op._schema.name.partition("::")[2]
     gives_tensors = any("Tensor" in str(result.type) for result in schema.returns)
     reads_values = torch.Tag.data_dependent_output in op.tags
@@ -105,8 +72,13 @@ def _signature(op: Any) -> tuple[str, dict[str, Any]] | None:
     if name in _FREE or op.is_view or torch.Tag.inplace_view in op.tags or is_metadata:
         return None
     renamed = {"input": "self"} if op.namespace == "npu" else {}  # torch_npu registers its `self` as `input`
-    defaults = {renamed.get(one.name, one.name): one.default_value for one in schema.arguments}
-    return name if op.namespace in ("aten", "npu") else schema.name, defaults
+    arguments = {renamed.get(one.name, one.name): one for one in schema.arguments}
+    return OpSignature(
+        name if op.namespace in ("aten", "npu") else schema.name,
+        op,
+        {key: one.default_value for key, one in arguments.items()},
+        frozenset(key for key, one in arguments.items() if not one.has_default_value()),
+    )
 
 
 @cache
@@ -123,7 +95,7 @@ def _unfolds(op: Any, args: Sequence[Any]) -> bool:
     flat = (item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg]))
     tensors = [item for item in flat if isinstance(item, Tensor)]
     device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
-    return all(map(_is_ordinary, tensors)) and _is_composite(op, device)
+    return all(map(is_ordinary, tensors)) and _is_composite(op, device)
 
 
 @contextmanager
@@ -165,17 +137,18 @@ class _CallCounter:
         node = self._inside.node and torch._C._current_autograd_node()
         return self._inside.forward or (node is not None and _place(node) == self._inside.node)
 
-    def whole(self, run: Callable[[], Tensor], describe: Callable[[Tensor], TorchCall]) -> Tensor:
+    def whole(
+        self, run: Callable[[], Tensor], describe: Callable[[Tensor], TorchCall], learning: tuple[str, ...]
+    ) -> Tensor:
         """Count one call, and one for its gradient when that runs, in place of all their parts."""
         first = torch._C._autograd._get_sequence_nr()
         self._inside.forward = True
         try:
-            result = run()
+            self.add(call := describe(result := run()))
         finally:
             self._inside.forward = False
-        self.add(call := describe(result))
         if (last := result.grad_fn) is not None:
-            gradient = replace(call, name=f"{call.name}_backward")
+            gradient = replace(call, name=f"{call.name}_backward", gradients=learning, flops=2 * call.flops)
             self._cleanup.callback(last.register_prehook(lambda _: self.add(gradient)).remove)
             self._hide(last, range(first, last._sequence_nr() + 1))
         return result
@@ -216,7 +189,9 @@ class _Kernels(TorchDispatchMode):
         if self._counter.is_inside:
             return func(*args, **kwargs)
         if not isinstance(func, torch._ops.OpOverload):
-            self._counter.add(TorchCall(func.__name__, unreadable=NOT_IN_CATALOGUE))
+            self._counter.add(
+                TorchCall(func.__name__, unreadable="a higher-order operator, which takes a function")
+            )
             return func(*args, **kwargs)
         if _unfolds(func, args):
             # Not `decompose`, which prefers versions in Python that may round otherwise.
@@ -224,11 +199,21 @@ class _Kernels(TorchDispatchMode):
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
         result = func(*args, **kwargs)
         if signature := _signature(func):
-            name, defaults = signature
-            self._counter.add(
-                _described(name, defaults, dict(zip(defaults, args, strict=False)) | kwargs, result)
-            )
+            given = dict(zip(signature.defaults, args, strict=False)) | kwargs
+            self._counter.add(described(signature, given, result))
         return result
+
+
+def _as_autocast_would(given: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Attention's arguments. The casts are made here, so that they are counted as calls of their own."""
+    query = given["query"]
+    kind = query.device.type
+    if query.is_meta or not hasattr(torch, "get_autocast_dtype") or not torch.is_autocast_enabled(kind):
+        return None
+    tensors = {key: one for key, one in given.items() if isinstance(one, Tensor)}
+    floats = {key for key, one in tensors.items() if one.is_floating_point() and one.dtype != torch.float64}
+    dtype = torch.get_autocast_dtype(kind)
+    return {key: one.to(dtype) if key in floats else one for key, one in given.items()}
 
 
 class _Functions(TorchFunctionMode):
@@ -247,7 +232,13 @@ class _Functions(TorchFunctionMode):
         given = dict(zip(defaults, args, strict=False)) | (kwargs or {})
         if name == "dropout" and not (given["training"] and 0 < given["p"] < 1):
             return run()
-        return self._counter.whole(run, partial(_described, name, defaults, given))
+        if func is functional.scaled_dot_product_attention and (cast := _as_autocast_would(given)):
+            run, given = partial(func, **cast), cast
+        signature = OpSignature(
+            name, getattr(torch.ops.aten, name).default, defaults, frozenset(("p", "training"))
+        )
+        learning = tuple(key for key, one in given.items() if isinstance(one, Tensor) and one.requires_grad)
+        return self._counter.whole(run, partial(described, signature, given), learning)
 
 
 @contextmanager

@@ -128,14 +128,16 @@ class Supervisor:
         auto = self.device.backend == "auto"
         if auto and "npu" not in self.passed_over:
             try:  # alone, because a failed import of torch_npu leaves torch half patched
-                self.count = self._ask(messages.Find(("npu",))).count
+                self.count = self._ask(messages.Find(("npu",), self._options.tapped)).count
             except WorkerLost as lost:
                 self.passed_over["npu"] = _startup_problem(lost)
             else:
                 self.device = Device("npu")
                 return self.device
         try:
-            found = self._ask(messages.Find(("cuda", "cpu") if auto else (self.device.backend,)))
+            found = self._ask(
+                messages.Find(("cuda", "cpu") if auto else (self.device.backend,), self._options.tapped)
+            )
         except WorkerLost as lost:
             raise DeviceError(f"cannot measure on {self.device}: {_startup_problem(lost)}") from None
         self.passed_over.update(zip(("cuda",), found.passed_over, strict=False))

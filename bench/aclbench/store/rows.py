@@ -30,10 +30,13 @@ def case_columns(
         "mode": case.mode,
         "impl": case.impl or default_impl(backend),
     }
-    if case.op in catalogue and catalogue[case.op].workload:
+    if case.op in catalogue and (catalogue[case.op].workload or catalogue[case.op].torch.schemas):
         row["product_dtype"] = case.dtypes[0] if catalogue[case.op].cost.product else None
     elif case.op in catalogue:
-        if row["impl"] == "aclnn" == default_impl(backend) and case.inplace in catalogue[case.op].forms:
+        direct = (
+            row["impl"] == "aclnn" == default_impl(backend) and not catalogue[case.op].calling.through_torch
+        )
+        if direct and case.inplace in catalogue[case.op].forms:
             row["api"] = catalogue[case.op].api(case.inplace)
         with suppress(Malformed):
             call = resolve(case, catalogue)

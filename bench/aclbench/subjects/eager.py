@@ -69,7 +69,7 @@ class EagerSubject(Subject):
     def query(self, slot: int, at_once: bool = False) -> None:
         self._planned.append(self._slots[slot])
 
-    def launch(self, workspace: int | None, at_once: bool = False) -> float:
+    def launch(self, workspace: int | None, at_once: bool = False) -> float | None:
         function = self._planned.popleft()
         began = perf_counter_ns()
         function()

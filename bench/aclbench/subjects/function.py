@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,11 +19,14 @@ from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.workload import figures_of, in_order_of
 from aclbench.model import Shape, format_shape
 from aclbench.ops.call import Call
+from aclbench.ops.define.schema import passed
 from aclbench.ops.operator import Results, Typed
 from aclbench.ops.tensors import TensorSpec
 from aclbench.own import loading
 from aclbench.subjects import intorch
 from aclbench.units import plural
+
+_OF_THE_CARD = re.compile(r"\b507\d{3}\b")  # the codes of a fault on the device
 
 
 def _untyped(value: Any) -> Any:
@@ -48,7 +52,8 @@ def _is_plain(tensor: object) -> bool:
 
 class Function:
     def __init__(self, call: Call) -> None:
-        self._call, self._name = call, call.case.impl
+        self._call, self._name = call, call.case.impl or call.op.name
+        self._is_torchs = not call.code and bool(call.op.torch.on_npu or not call.op.own)
         self.figures: Mapping[str, Any] = {}
         self.result_shapes: dict[int, Shape] = {}
 
@@ -60,9 +65,10 @@ class Function:
         except (Exception, SystemExit) as error:
             if isinstance(error, CaseFailure) or is_out_of_memory(error):
                 raise
-            if self._call.code or self._call.op.own:
+            if not self._is_torchs:
                 raise CaseFailure("error", f"{self._name} raised {stacks.with_traceback(error)}") from None
-            status = "error" if self._call.op.established and not self._call.case.attrs else "unsupported"
+            is_vouched_for = self._call.op.established and not self._call.case.attrs
+            status = "error" if is_vouched_for or _OF_THE_CARD.search(str(error)) else "unsupported"
             raise CaseFailure(status, f"torch {torch.__version__}: {first_line(error)}") from None
 
     def _users(self) -> Callable[..., Any]:
@@ -77,8 +83,10 @@ class Function:
     def bind(self, inputs: Sequence[Tensor]) -> Callable[[], Any]:
         call, inputs = self._call, [tensor.detach() for tensor in inputs]
         with self.blamed():
-            if not (call.code or call.op.own):
+            if self._is_torchs:
                 return intorch.bind(call, inputs)
+            if call.op.torch.schemas:
+                return partial(self._users(), *passed(torch, call, call.named(inputs)))
             if call.op.workload:
                 function = partial(self._users(), *call.values["arguments"](inputs))
                 learning = [tensor for tensor in inputs if tensor.requires_grad]
@@ -117,9 +125,13 @@ class Function:
         return dict(zip(every if len(given) >= len(every) else checked, given, strict=False))
 
     def _fitted(self, given: Any, spec: TensorSpec, name: str, later: bool) -> Tensor:
-        if not isinstance(given, Tensor) and not (self._call.op.workload and isinstance(given, int | float)):
+        is_learnt = self._call.op.workload or self._call.op.torch.schemas
+        if not isinstance(given, Tensor) and not (is_learnt and isinstance(given, int | float | complex)):
             raise self._wrong(f"{type(given).__name__} for {name}, not a tensor")
-        tensor, wanted = torch.as_tensor(given).detach().cpu(), torch_dtype(spec.dtype)
+        tensor, wanted = (
+            torch.as_tensor(given).detach().cpu().resolve_conj().resolve_neg(),
+            torch_dtype(spec.dtype),
+        )
         if not self._call.code and tensor.numel() == spec.numel:
             tensor = tensor.reshape(spec.shape)
         if tensor.shape != spec.shape and not spec.shrinks:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from time import perf_counter_ns
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from aclbench.cann.tap import Tap, Tapped
 from aclbench.measure.data import view
 from aclbench.model import Shape
 from aclbench.ops.call import Call
@@ -27,8 +29,10 @@ class FunctionSubject(EagerSubject):
 
     may_change_inputs = True
 
-    def __init__(self, call: Call, api: Any) -> None:
+    def __init__(self, call: Call, api: Any, tap: Tap | None) -> None:
         super().__init__(call)
+        self._tap = tap
+        self._tapped: Tapped | None = None
         self._function, self._api, self._cold = Function(call), api, call.case.cache == "cold"
         self._kept: list[Any] = []
         self._sides = SideStreams(api)
@@ -39,7 +43,19 @@ class FunctionSubject(EagerSubject):
 
     @property
     def figures(self) -> Mapping[str, Any]:
-        return self._function.figures
+        return {
+            **self._function.figures,
+            "api": "+".join(self._tapped.apis) or None if self._tapped else None,
+        }
+
+    @contextmanager
+    def _watched(self, uncached: bool = False) -> Iterator[None]:
+        if self._tap:
+            self._tap.begin(uncached)
+        try:
+            yield
+        finally:
+            self._tapped = self._tap.end() if self._tap else None
 
     def bind(self, buffers: Sequence[Tensor]) -> None:
         self._slots.append(self._function.bind(self._views(buffers)))
@@ -54,7 +70,7 @@ class FunctionSubject(EagerSubject):
     def observe(self) -> None:
         self._api.reset_peak_memory_stats()
         before = self._api.memory_stats()
-        with self._function.blamed():
+        with self._function.blamed(), self._watched():
             self._kept.append(self._slots[0]())
             self._api.synchronize()
         after = self._api.memory_stats()
@@ -65,7 +81,7 @@ class FunctionSubject(EagerSubject):
         self._kept.clear()
         super().query(slot)
 
-    def launch(self, workspace: int | None, at_once: bool = False) -> float:
+    def launch(self, workspace: int | None, at_once: bool = False) -> float | None:
         function = self._planned.popleft()
         if not self._cold:
             self._kept.clear()
@@ -92,3 +108,21 @@ class FunctionSubject(EagerSubject):
     def close(self) -> None:
         self._kept.clear()
         super().close()
+
+
+class TappedSubject(FunctionSubject):
+    """torch_npu builds the call, and the host's times are those of the C calls that it makes."""
+
+    launches_alone = False
+
+    @property
+    def figures(self) -> Mapping[str, Any]:
+        size = self._tapped.workspace_bytes if self._tapped and self._tapped.apis else None
+        return {**super().figures, "workspace_bytes": size}
+
+    def launch(self, workspace: int | None, at_once: bool = False) -> float | None:
+        with self._watched(uncached=True):
+            super().launch(workspace)
+        tapped = self._tapped if self._tapped and self._tapped.apis else None
+        self.query_in_launch_us = tapped.query_us if tapped else None
+        return tapped.launch_us if tapped else None

@@ -12,10 +12,12 @@ from aclbench.errors import InputError, at, quote
 from aclbench.interpreter import Interpreter
 from aclbench.model import AttrValue
 from aclbench.ops.catalogue import GROUPS, USERS_GROUP, Catalogue, is_selector, split_name
+from aclbench.options import DEFINING_FLAGS
 from aclbench.own.benchmarks import Benchmark
 from aclbench.own.build import catalogue_of, references_of
 from aclbench.own.definition import Definition
 from aclbench.own.opsfile import distinct, read_operators
+from aclbench.own.torchops import TorchOperators
 from aclbench.own.trial import NamedFunction, benchmarks_in, require_loadable
 from aclbench.parsing import values
 from aclbench.parsing.commas import Commas
@@ -61,19 +63,21 @@ def _read_sweep(
     targets: Sequence[str],
     given: Sequence[Mapping[str, object]],
     operators: tuple[Definition, ...],
-    interpreter: Interpreter | None,
+    torch: TorchOperators,
 ) -> tuple[Sweep, list[str]]:
     """The sweep among the targets, or an empty one, and the targets that name operators."""
     shipped, catalogue = presets(), catalogue_of(operators)
-    sweeps, names = [sweep_of(given, operators)] if given else [], []
+    sweeps, names = [sweep_of(given, operators, torch)] if given else [], []
     for target in targets:
         word = target.lower()
         if word in shipped:
-            sweeps.append(replace(read_sweep(shipped[word], operators), name=word, preset=True))
+            sweeps.append(
+                replace(read_sweep(shipped[word], operators, None, torch, True), name=word, preset=True)
+            )
         elif target.endswith(".py"):
-            sweeps.append(_read_benchmarks(Path(target).expanduser(), operators, interpreter))
+            sweeps.append(_read_benchmarks(Path(target).expanduser(), operators, torch.interpreter))
         elif catalogue.lookup(target) is None and word not in GROUPS and _is_file(target):
-            sweeps.append(read_sweep(Path(target).expanduser(), operators))
+            sweeps.append(read_sweep(Path(target).expanduser(), operators, None, torch))
         else:
             names += values.split_list(target)
     if len(sweeps) > 1:
@@ -129,7 +133,8 @@ def _with_functions(sweep: Sweep, interpreter: Interpreter | None) -> Sweep:
         for impl, op in uses
         if impl.function
     ]
-    require_loadable([*references_of(sweep.operators), *wanted], interpreter)
+    written = [one for one in sweep.operators if "schemas" not in one]  # the others have been loaded
+    require_loadable([*references_of(written), *wanted], interpreter)
     return replace(sweep, code=(*sweep.code, *functions))
 
 
@@ -141,11 +146,13 @@ def build_sweep(
     given = [one for one in targets if isinstance(one, Mapping)]
     texts = _spelled([one for one in targets if not isinstance(one, Mapping)])
     texts = texts if targets else [USERS_GROUP if operators else "quick"]
-    ids = list(filter(is_id, texts))
-    sweep, names = _read_sweep([text for text in texts if text not in ids], given, operators, interpreter)
+    ids, torch = list(filter(is_id, texts)), TorchOperators.importing(flags.get("imports"), interpreter)
+    words = (text.partition("/")[0] if text in ids else text for text in texts)
+    operators += tuple(torch.require(word for text in words for word in text.split(",")))
+    sweep, names = _read_sweep([text for text in texts if text not in ids], given, operators, torch)
     if ids:
         sweep = _of_ids(sweep, ids, names)
-    axes = {key: flags[key] for key in flags if key != "ops_file"}
+    axes = {key: flags[key] for key in flags if key not in DEFINING_FLAGS}
     return _with_functions(_with_flags(sweep, _named(names, sweep.catalogue), axes), interpreter)
 
 

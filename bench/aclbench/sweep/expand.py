@@ -13,8 +13,9 @@ from typing import Any
 
 from aclbench.errors import InputError, at
 from aclbench.model import MAX_CASES, Case, PlannedStep
-from aclbench.ops.calls import make_case
+from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.define.schema import Incomplete, example
 from aclbench.ops.operator import Operator
 from aclbench.ops.sizes import leader
 from aclbench.parsing.values import ALL, FIRST, USUAL
@@ -224,6 +225,17 @@ def planned_steps(sweep: Sweep) -> list[PlannedStep]:
     return steps
 
 
+def _require_arguments(case: Case, catalogue: Catalogue) -> None:
+    try:
+        resolve(case, catalogue)
+    except Incomplete as lack:
+        schema = catalogue[case.op].torch.schemas[case.inplace]
+        remedy = f"\n  {schema['text']}\n    {example(case.op, schema)}"
+        raise InputError(f"{case.op}: {lack}; give its arguments as here:{remedy}") from None
+    except Malformed:
+        return  # its row will say so
+
+
 def expand(sweep: Sweep) -> list[Case]:
     """The sweep's distinct cases, in order. A case's `calls` are the most that any step makes."""
     catalogue = sweep.catalogue
@@ -247,6 +259,8 @@ def expand(sweep: Sweep) -> list[Case]:
     for case in (case for case in found if not excluded.hold(catalogue[case.op], case)):
         if case.sizes or case.id not in by_id:  # of two spellings, the one with named sizes tells more
             by_id[case.id] = case
+    for case in (case for case in by_id.values() if catalogue[case.op].torch.schemas):
+        _require_arguments(case, catalogue)
     if not by_id:
         raise InputError(f"{sweep.name}: no case is left after the flags and `exclude`; loosen them")
     return [replace(case, calls=calls[key]) if key in calls else case for key, case in by_id.items()]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from aclbench.errors import InputError, quote, unknown
 from aclbench.model import AttrValue, StepCoverage
@@ -18,11 +19,15 @@ from aclbench.ops.catalogue import Catalogue
 from aclbench.own.build import catalogue_of
 from aclbench.own.definition import Definition
 from aclbench.own.opsfile import OperatorReader, distinct
+from aclbench.own.torchops import TorchOperators
 from aclbench.parsing import values
 from aclbench.parsing.nodes import NodeReader, is_blank, singular
+from aclbench.sweep.ids import parse_id
 from aclbench.sweep.impls import parse_impls
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
-from aclbench.units import comma_remedy, number_or_nan
+from aclbench.units import and_more, comma_remedy, number_or_nan
+
+log = logging.getLogger(__name__)
 
 _AXIS_KEYS = (
     "ops",
@@ -38,9 +43,12 @@ _AXIS_KEYS = (
     "impls",
 )
 _ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs", "mode", "impl")
+_SHARE = "a percentage from 0% to 100%"
 _STEP_KEYS = {
-    "covers": "a percentage from 0% to 100%",
-    "of": "time or calls",
+    "covers": _SHARE,
+    "of": "time, flops or calls",
+    "bytes": _SHARE,
+    "lacks": "a list of names",
     "communication_us": "a number of microseconds",
 }
 _STEP_EXAMPLE = "{covers: 99.2%, of: time, communication_us: 420000}"
@@ -53,19 +61,37 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def read_sweep(path: Path, operators: Sequence[Definition] = (), text: str | None = None) -> Sweep:
-    """`operators` are the user's own from elsewhere, which the sweep may name. `text` stands for the file."""
+def read_sweep(
+    path: Path,
+    operators: Sequence[Definition] = (),
+    text: str | None = None,
+    torch: TorchOperators | None = None,
+    preset: bool = False,
+) -> Sweep:
+    """`operators` are the user's own from elsewhere, which the sweep may name. `text` stands for the file.
+
+    A preset leaves out the cases of operators that the installed torch lacks.
+    """
     reader, own = _Reader(path), []
     root = reader.root("a sweep file", "ops: [Tanh]", text)
     for name, _, value in reader.pairs(root, "`ops: [Tanh]`"):
         if singular(name) == "operator" and not is_blank(value):
             own += OperatorReader(path).definitions(value, follow_files=True)
-    known = distinct([*operators, *own])
+    named = dict(reader.operator_names(root))
+    of_torch, problems = (torch or TorchOperators()).find(named)
+    if problems and not preset:
+        raise InputError(f"{reader.place(named[first := next(iter(problems))])}: {problems[first]}")
+    if problems:
+        log.warning("This torch lacks %s, which the preset leaves out", and_more(list(problems), 3))
+    reader.absent = problems.keys()
+    known = distinct([*operators, *own, *of_torch])
     reader.catalogue = catalogue_of(known)
     return replace(reader.sweep(root, [definition["name"] for definition in distinct(own)]), operators=known)
 
 
-def sweep_of(given: Sequence[Mapping[str, object]], operators: Sequence[Definition]) -> Sweep:
+def sweep_of(
+    given: Sequence[Mapping[str, object]], operators: Sequence[Definition], torch: TorchOperators
+) -> Sweep:
     """From Python: what a sweep file holds, or entries of its `cases`, which messages count as lines."""
 
     def plain(value: object) -> object:
@@ -74,12 +100,25 @@ def sweep_of(given: Sequence[Mapping[str, object]], operators: Sequence[Definiti
     text = ",\n".join(json.dumps(dict(one), default=plain, ensure_ascii=False) for one in given)
     whole = len(given) == 1 and "op" not in given[0]
     return read_sweep(
-        Path("sweep" if whole else "cases"), operators, text if whole else f"{{cases: [{text}]}}"
+        Path("sweep" if whole else "cases"), operators, text if whole else f"{{cases: [{text}]}}", torch
     )
 
 
 class _Reader(NodeReader):
     catalogue: Catalogue
+    absent: Container[str] = ()
+
+    def operator_names(self, node: Node) -> Iterator[tuple[str, Node]]:
+        """As they are written, before the catalogue is known."""
+        if isinstance(node, ScalarNode):  # a case's id
+            yield node.value.partition("/")[0].strip(), node
+        for name, _, value in self.pairs(node, "") if isinstance(node, MappingNode) else ():
+            items = value.value if isinstance(value, SequenceNode) else [value]
+            if singular(name) == "op":
+                texts = (item for item in items if isinstance(item, ScalarNode))
+                yield from ((text.strip(), item) for item in texts for text in item.value.split(","))
+            elif singular(name) in ("case", "exclude"):
+                yield from (found for item in items for found in self.operator_names(item))
 
     def axis(self, axes: Axes, key: str, node: Node, one_shape: bool) -> Axes:
         if one_shape and isinstance(node, SequenceNode):
@@ -160,16 +199,21 @@ class _Reader(NodeReader):
     def step(self, node: Node) -> StepCoverage:
         step = StepCoverage()
         for name, key, value in self.pairs(node, _STEP_EXAMPLE):
+            if name.lower() == "lacks":
+                step = replace(step, lacks=tuple(map(self.text, self.items(value))))
+                continue
             text = self.text(value)
             plain, field = unicodedata.normalize("NFKC", text).strip().lower(), singular(name)
-            number = number_or_nan(plain.removesuffix("%") if field == "cover" else plain)
+            number = number_or_nan(plain.removesuffix("%") if field in ("cover", "byte") else plain)
             with self.at(key):
                 if field not in map(singular, _STEP_KEYS):
                     raise unknown("key", name, _STEP_KEYS)
-                if field == "of" and plain in ("time", "calls"):
+                if field == "of" and plain in ("time", "flops", "calls"):
                     step = replace(step, of=plain)
                 elif field == "cover" and plain.endswith("%") and 0 <= number <= 100:
                     step = replace(step, share=number / 100)
+                elif field == "byte" and plain.endswith("%") and 0 <= number <= 100:
+                    step = replace(step, bytes_share=number / 100)
                 elif field == singular("communication_us") and 0 <= number < math.inf:
                     step = replace(step, communication_us=number)
                 else:
@@ -181,6 +225,11 @@ class _Reader(NodeReader):
     def entries(self, node: Node | None, top: Axes, needs_op: bool) -> tuple[Axes, ...]:
         entries = []
         for item in self.items(node) if node else ():
+            if isinstance(item, ScalarNode) and "/" in item.value:
+                with self.at(item):
+                    if item.value.partition("/")[0] not in self.absent:
+                        entries.append(parse_id(item.value, self.catalogue))
+                continue
             keys = (*_ITEM_KEYS, "calls") if needs_op else _ITEM_KEYS
             axes, others = self.section(item, keys, "{op: Tanh, dtype: float16, shape: 1024}")
             with self.at(item):

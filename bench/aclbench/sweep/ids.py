@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 
 from aclbench.errors import InputError, at, quote
 from aclbench.ids import KERNEL, impl_in_id
-from aclbench.model import CACHES, LAYOUTS, MODES, Case
+from aclbench.model import CACHES, CHANNELS_LAST, LAYOUTS, MODES, STRIDES, Case
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import Catalogue
 from aclbench.parsing import values
@@ -34,7 +35,7 @@ def _with_part(axes: Axes, part: str, catalogue: Catalogue) -> Axes:
         return axes.add("cache" if part in CACHES else "mode", [part])
     if part.startswith("impl="):
         return axes.add("impl", [Impl(part.removeprefix("impl="))])
-    if part.partition("+")[0] in LAYOUTS:
+    if re.split("[+:]", part)[0] in (*LAYOUTS, CHANNELS_LAST, STRIDES):
         return axes.add("layout", values.parse_layouts(part))
     if "=" not in part:
         if axes.shapes or axes.sizes:
@@ -58,7 +59,7 @@ def parse_id(text: str, catalogue: Catalogue) -> Axes:
         axes = Axes(((op.name, inplace),), tuple(values.parse_dtypes(dtype)), inplace=(inplace,))
         for part in parts:
             axes = _with_part(axes, part, catalogue)
-        if not (axes.shapes or axes.sizes or op.workload):
+        if not (axes.shapes or axes.sizes or op.workload or (op.torch.schemas and op.geometry.named)):
             raise InputError(f"has no shape; {_FORM}")
     return axes
 

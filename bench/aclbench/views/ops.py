@@ -51,8 +51,9 @@ def _form_row(rows: Sequence[Row]) -> Row:
 
 
 def _details(rows: Sequence[Row]) -> Iterator[str]:
-    for row in rows:
-        yield f"{row['api']}GetWorkspaceSize{row['signature']}"
+    yield from (f"{row['api']}GetWorkspaceSize{row['signature']}" for row in rows if row["signature"])
+    if command := rows[0]["example"]:
+        yield f"To run it: {command}"
     if sizes := rows[0]["sizes"]:
         yield f"Sizes: {sizes.replace(',', ', ')}"
     if torch := rows[0]["torch"]:

@@ -135,16 +135,18 @@ def _limits(step: Step) -> Iterator[str]:
     coverage, of_sweep = coverage_of(step.run), step.run.source != "profile"
     spent = f" ({time_text(us)} in the profile)" if (us := coverage.communication_us) and of_sweep else ""
     text = f"A step is a sum of operators' times, without communication{spent}, overlap or host gaps"
-    if coverage.share is None:
+    of = (
+        "the compute time in the model's profile"
+        if coverage.of == "time"
+        else f"the model's recorded {coverage.of}"
+    )
+    shares = {of: coverage.share, "its tensors' bytes": coverage.bytes_share}
+    covered = [f"{share_text(share)} of {whole}" for whole, share in shares.items() if share is not None]
+    if not covered:
         text += ", and the run does not say how much of the model it covers"
     elif of_sweep:
-        of = (
-            "the model's recorded calls"
-            if coverage.of == "calls"
-            else "the compute time in the model's profile"
-        )
-        text += f", and the whole sweep covers {share_text(coverage.share)} of {of}"
-    yield f"{text}."
+        text += f", and the whole sweep covers {' and '.join(covered)}"
+    yield f"{text}." + f" The recording left out {', '.join(coverage.lacks)}." * bool(coverage.lacks)
 
 
 def _label(step: Step, several: bool) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -10,7 +11,7 @@ from aclbench.errors import legible
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.model import Case, StepCoverage
 from aclbench.store.grouped import grouped
-from aclbench.units import plural
+from aclbench.units import format_bytes, plural
 
 _MOST_NAMED = _MOST_REMARKS = 8
 _WIDTH = 108
@@ -73,22 +74,30 @@ def remarks(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAME
     return lines
 
 
-def recorded_share(candidates: Sequence[Candidate], calls: int) -> float:
-    """By those left out, since one call may make several cases."""
-    return 1 - sum(one.count for one in candidates if not one.case) / calls
-
-
 def recorded_summary(
-    candidates: Sequence[Candidate], calls: int, most_named: int | None = _MOST_NAMED
+    candidates: Sequence[Candidate],
+    step: StepCoverage,
+    flops: int,
+    size: int,
+    most_named: int | None = _MOST_NAMED,
 ) -> list[str]:
-    """As `summary`. The candidates are not yet merged, so that a remark counts only its own calls."""
-    if not calls:
+    """As `summary`. `flops` and `size` are those of all the recorded calls."""
+    if not candidates:
         return ["No call of torch did any work"]
     kept = [one for one in candidates if one.case]
     left_out = sorted((one for one in candidates if not one.case), key=lambda one: -one.count)
-    cases, share = plural(len({one.case for one in kept}), "case"), recorded_share(candidates, calls)
+    shares = {
+        f"{flops / 1e9:,.3f} GFLOP of products": step.share,
+        f"{format_bytes(size)} of tensors": step.bytes_share,
+    }
+    covered = " and ".join(f"{share:.1%} of {whole}" for whole, share in shares.items() if share is not None)
+    spaces = {one.case.op.partition(".")[0] for one in kept if one.case and "." in one.case.op} - {
+        "aten",
+        "npu",
+    }
     return [
-        f"{cases}, covering {share:.1%} of {plural(calls, 'call')} that did work",
+        plural(len({one.case for one in kept}), "case") + f", covering {covered}" * bool(covered),
+        *(f"Run it with --import and the module that registers torch.ops.{name}" for name in sorted(spaces)),
         *_by_remark(kept, 0, "Included", most_named, "call"),
         *_by_remark(left_out, 0, "Left out", most_named, "call"),
     ]
@@ -102,9 +111,17 @@ def _comment(text: str) -> list[str]:
 
 def _step(step: StepCoverage) -> str:
     parts = [] if step.share is None else [f"covers: {step.share:.1%}", f"of: {step.of}"]
+    if step.bytes_share is not None:
+        parts.append(f"bytes: {step.bytes_share:.1%}")
+    if step.lacks:
+        parts.append(f"lacks: {json.dumps(step.lacks, ensure_ascii=False)}")
     if step.communication_us:
         parts.append(f"communication_us: {step.communication_us:.0f}")
     return f"step: {{{', '.join(parts)}}}"
+
+
+def _quoted(value: object) -> str:
+    return str(value) if re.fullmatch(r"(?!null$)[\w.+-]+", str(value), re.IGNORECASE) else json.dumps(value)
 
 
 def _entry(case: Case, spelled: Mapping[str, str]) -> str:
@@ -116,14 +133,14 @@ def _entry(case: Case, spelled: Mapping[str, str]) -> str:
     ]
     if case.shapes:
         parts.append(f"shape: {spelled.get('shape', shape)}")
-    if not case.shapes or "shape" in spelled:
+    if sizes and (not case.shapes or "shape" in spelled):
         parts.append(f"sizes: {{{sizes}}}")
     if case.inplace:
         parts.append("inplace: yes")
     if case.layout != "contiguous":
-        parts.append(f"layout: {case.layout}")
+        parts.append(f"layout: {_quoted(case.layout)}")
     if case.attrs:
-        parts.append(f"attrs: {{{', '.join(f'{name}: {value}' for name, value in case.attrs)}}}")
+        parts.append(f"attrs: {{{', '.join(f'{name}: {_quoted(value)}' for name, value in case.attrs)}}}")
     if case.cache != "cold":
         parts.append(f"cache: {case.cache}")
     if case.mode != "eager":

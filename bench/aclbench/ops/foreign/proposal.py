@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 NOT_IN_CATALOGUE = "not in the catalogue"
 OTHER_WORK = "the kernel does other work than the operator of that name"
+OTHER_ARGUMENTS = "the catalogue has it only with other arguments"
 MISFIT = "its shapes do not fit"
 UNIFORM = "indices are assumed to be uniform"
 
@@ -38,6 +39,8 @@ class Proposal:
     sizes: Mapping[str, int] = field(default_factory=dict)
     inplace: bool | None = None  # None is the operator's first form
     assumed: Sequence[str | None] = ()
+    has_strides: bool = False
+    """Whether it keeps those of a recorded call. Any other stands only for dense tensors."""
 
 
 def writes(shape: Shape, dtype: str | None, any_output: bool = False) -> Callable[[Call], list[str]]:

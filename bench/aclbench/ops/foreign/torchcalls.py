@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aclbench.model import Shape
@@ -19,6 +19,8 @@ class View:
     shape: Shape
     strides: tuple[int, ...]
     device: str
+    contents: str = "any"
+    """As the attribute of that name has it, where integers must keep their values to be valid."""
 
     @property
     def numel(self) -> int:
@@ -47,13 +49,22 @@ class TorchCall:
     at_default: frozenset[str] = frozenset()
     unreadable: str | None = None
     """Why the rest is unknown, if it is."""
-    assumed: str | None = None
-    """How it differs from the call that was made, if it stands for another."""
+    overload: str | None = None
+    """As `aten.add_.Tensor`. The arguments are in its order."""
+    gradients: tuple[str, ...] = ()
+    """Where the call is that overload's backward pass: the arguments that get a gradient."""
+    required: frozenset[str] = frozenset()
+    flops: int = 0  # by torch's own counter
+    bytes: int = 0  # of all its tensors
+    looked_at: set[str] = field(default_factory=set, compare=False)
+    """The arguments that a reader has asked for."""
 
     def __getitem__(self, name: str) -> Any:
+        self.looked_at.add(name)
         return dict(self.arguments)[name]
 
     def get(self, name: str) -> Any:
+        self.looked_at.add(name)
         return dict(self.arguments).get(name)
 
     @property

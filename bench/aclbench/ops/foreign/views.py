@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from aclbench.model import LAYOUTS, AttrValue, Shape
 from aclbench.ops.call import Call
-from aclbench.ops.foreign.proposal import Proposal, joined, writes
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, joined, only_if, writes
 from aclbench.ops.foreign.torchcalls import TorchCall, View
 from aclbench.ops.operator import CallReader, Operator
-from aclbench.ops.tensors import tensor_spec
+from aclbench.ops.tensors import laid_out
 
 Proposals = Iterator[Proposal | TorchCall]
-OTHER_STRIDES = "strides that the case cannot have are replaced by dense ones"
+OTHER_STRIDES = "the catalogue has no such strides"
 
 
-def _lies_as(view: View, layout: str) -> bool:
-    strides = tensor_spec(view.dtype, view.shape, layout).strides
-    return all(size <= 1 or a == b for size, a, b in zip(view.shape, view.strides, strides, strict=True))
+def lies_as(view: View, layout: str = "contiguous") -> bool:
+    strides = laid_out(view.dtype, view.shape, layout).strides
+    pairs = zip(view.shape, view.strides, strides, strict=True)
+    return not view.numel or all(size == 1 or ours == theirs for size, theirs, ours in pairs)
 
 
-def layouts_of(views: Sequence[View]) -> tuple[list[str], str | None]:
-    """The nearest layout of each, and what that assumes."""
-    exact = [next((layout for layout in LAYOUTS if _lies_as(view, layout)), None) for view in views]
-    nearest = [
-        layout or ("transposed" if view.strides[-2:-1] == (1,) and view.shape[-2] > 1 else "contiguous")
-        for layout, view in zip(exact, views, strict=True)
-    ]
-    return nearest, None if all(exact) else OTHER_STRIDES
+def layout_of(view: View, among: Sequence[str] = LAYOUTS) -> str | None:
+    return next((layout for layout in among if lies_as(view, layout)), None)
 
 
-def unless_contiguous(views: Iterable[View]) -> str | None:
-    """What is assumed by an operator that has no layouts."""
-    return None if all(_lies_as(view, "contiguous") for view in views) else OTHER_STRIDES
+def layouts_of(views: Sequence[View]) -> list[str]:
+    found = [layout for view in views if (layout := layout_of(view))]
+    only_if(len(found) == len(views), OTHER_STRIDES)
+    return found
 
 
 def unexpanded(view: View) -> View:
@@ -74,11 +71,20 @@ def gives(output: View) -> Callable[[Call], list[str]]:
 
 
 def of_views(
-    op: str, inputs: Sequence[View], output: View, *assumed: str | None, **attrs: AttrValue
+    op: str, inputs: Sequence[View], output: View, assumed: str | None = None, **attrs: AttrValue
 ) -> Proposal:
-    """The case has these inputs' shapes, and the dtype of the first."""
-    shapes, told = [view.shape for view in inputs], [*assumed, unless_contiguous(inputs)]
-    return Proposal(op, [inputs[0].dtype], shapes, gives(output), attrs, assumed=told)
+    """The case has these inputs' shapes, and the dtype of the first. `assumed` is about contents alone."""
+
+    def misfits(call: Call) -> Iterator[str]:
+        yield from gives(output)(call)
+        for view in inputs:
+            if (
+                dtypes := {one.dtype for one in call.tensors if one.shape == view.shape}
+            ) and view.dtype not in dtypes:
+                yield OTHER_ARGUMENTS
+
+    only_if(all(map(lies_as, inputs)), OTHER_STRIDES)
+    return Proposal(op, [inputs[0].dtype], [view.shape for view in inputs], misfits, attrs, assumed=[assumed])
 
 
 def with_arguments(*inputs: str, assumed: str | None = None, attrs: Sequence[str] = ()) -> CallReader:
@@ -103,23 +109,19 @@ def copy_of(source: View, target: View) -> Proposal:
     if source.shape == target.shape:
         order = _stored_order(target)
         source, target = _permuted(source, order), _permuted(target, order)
-    source, of_target = unexpanded(source), unless_contiguous([target])
-    (layout,), of_source = layouts_of([source])
-    if of_source and (source.dtype, source.shape) == (target.dtype, target.shape):
+    source, copy = unexpanded(source), partial(Proposal, misfits=gives(target), has_strides=True)
+    only_if(lies_as(target), OTHER_STRIDES)
+    if not layout_of(source) and (source.dtype, source.shape) == (target.dtype, target.shape):
         order = _stored_order(source)
         stored = _permuted(source, order)
         if moved := [place for place, axis in enumerate(order) if place != axis]:
+            only_if(lies_as(stored), OTHER_STRIDES)
             dims = joined([order.index(axis) for axis in range(moved[-1] + 1)])
-            assumed = [of_target, unless_contiguous([stored])]
-            return Proposal(
-                "CopyPermute", [source.dtype], [stored.shape], gives(target), {"dims": dims}, assumed=assumed
-            )
+            return copy("CopyPermute", [source.dtype], [stored.shape], attrs={"dims": dims})
         if whole := _whole(source):
-            return Proposal(
-                "CopySlice", [source.dtype], [whole, source.shape], gives(target), assumed=[of_target]
-            )
-    dtypes, shapes = [target.dtype, source.dtype], [target.shape, source.shape]
-    return Proposal("Copy", dtypes, shapes, gives(target), layouts=[layout], assumed=[of_target, of_source])
+            return copy("CopySlice", [source.dtype], [whole, source.shape])
+    layouts = layouts_of([source])
+    return copy("Copy", [target.dtype, source.dtype], [target.shape, source.shape], layouts=layouts)
 
 
 def cast_of(source: View, output: View) -> Proposal:

@@ -20,7 +20,8 @@ class AclnnOperators:
         self.libraries = self._acl.libraries
 
     def library_of_each(self, catalogue: Catalogue) -> dict[str, str | None]:
-        entries = {e.api: self._acl.entry_point(e.api) for op in catalogue.values() for e in op.entry_points}
+        direct = (op for op in catalogue.values() if not op.calling.through_torch)
+        entries = {e.api: self._acl.entry_point(e.api) for op in direct for e in op.entry_points}
         return {api: entry.library if entry else None for api, entry in entries.items()}
 
     def subject(self, call: Call, stream: int) -> AclnnSubject:

@@ -3,51 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from aclbench.model import AttrValue
 from aclbench.ops.foreign.kernels import KernelTensors
-from aclbench.ops.foreign.proposal import Proposal, only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
-from aclbench.ops.foreign.views import Proposals, cast_of, each, gives, unless_contiguous
+from aclbench.ops.foreign.views import Proposals, each, gives
 from aclbench.ops.operator import CallReader, Operator
 
 _KERNELS = ("", "_flash", "_efficient", "_cudnn")
 
 
 def _attention(
-    op: Operator,
-    call: TorchCall,
-    layout: str,
-    sizes: Mapping[str, int],
-    causal: bool,
-    assumed: Sequence[str | None],
+    op: Operator, call: TorchCall, layout: str, sizes: Mapping[str, int], causal: bool
 ) -> Proposals:
     """torch_npu takes the training kernel for scaled_dot_product_attention, also with no gradient."""
-    only_if(call["key"].shape == call["value"].shape, "the catalogue's attention has keys like its values")
-    inputs = [call[name] for name in ("query", "key", "value")]
+    only_if(call["key"].shape == call["value"].shape, OTHER_ARGUMENTS)
+    only_if(math.isclose(call.get("scale") or sizes["D"] ** -0.5, sizes["D"] ** -0.5), OTHER_ARGUMENTS)
     attrs: dict[str, AttrValue] = {"input_layout": layout, "causal": int(causal)}
-    assumed = [*assumed, unless_contiguous(inputs)]
-    yield Proposal(op.name, [call.output.dtype], (), gives(call.output), attrs, sizes=sizes, assumed=assumed)
+    yield Proposal(op.name, [call["query"].dtype], (), gives(call.output), attrs, sizes=sizes)
 
 
 def _torch_attention(op: Operator, call: TorchCall) -> Proposals:
-    query, key = ((1, 1, *call[name].shape)[-4:] for name in ("query", "key"))
-    only_if(len(call["query"].shape) <= 4 and query[0] == key[0], "attention whose batches are not one axis")
+    query, key = call["query"].shape, call["key"].shape
+    only_if(len(query) == 4 and query[0] == key[0], OTHER_ARGUMENTS)
     sizes = {"B": query[0], "S": query[2], "Skv": key[2], "N": query[1], "Nkv": key[1], "D": query[3]}
-    only_if(not call["is_causal"] or query[2] == key[2], "is_causal with S other than Skv")
-    assumed = [
-        "attention's mask is dropped" if call.get("attn_mask") or call.get("attn_bias") else None,
-        "attention's dropout is dropped" if call["dropout_p"] else None,
-    ]
-    for view in (call[name] for name in ("query", "key", "value")):
-        if view.dtype != call.output.dtype:  # by autocast
-            dense = view.dense()
-            cast = (dense, replace(dense, dtype=call.output.dtype))
-            yield cast_of(*(cast[::-1] if "backward" in call.stem else cast))
-    output = call.output.dense((1, 1, *call.output.shape)[-4:])
-    yield from _attention(op, replace(call, outputs=(output,)), "BNSD", sizes, call["is_causal"], assumed)
+    only_if(not call["is_causal"] or query[2] == key[2], OTHER_ARGUMENTS)
+    only_if(not (call.get("attn_mask") or call.get("attn_bias") or call["dropout_p"]), OTHER_ARGUMENTS)
+    only_if(call.get("enable_gqa") is not False or query[1] == key[1], OTHER_ARGUMENTS)
+    return _attention(op, call, "BNSD", sizes, call["is_causal"])
 
 
 def _npu_attention(op: Operator, call: TorchCall) -> Proposals:
@@ -59,11 +45,16 @@ def _npu_attention(op: Operator, call: TorchCall) -> Proposals:
     sizes |= {"Nkv": key.get("N") or key["H"] // depth, "D": depth}
     mode, masked = call["sparse_mode"], call["atten_mask"] is not None
     causal = masked and (mode == 3 or (mode == 2 and query["S"] == key["S"]))
-    assumed = [
-        "attention's mask is dropped" if (masked and not causal) or call["pse"] else None,
-        "attention's dropout is dropped" if call["keep_prob"] < 1 else None,
-    ]
-    return _attention(op, call, layout, sizes, causal, assumed)
+    only_if(causal == masked and not call["pse"] and call["keep_prob"] == 1, OTHER_ARGUMENTS)
+    # What the forward call kept, and the bounds that these modes ignore.
+    call.looked_at.update(
+        ("softmax_max", "softmax_sum", "softmax_in", "attention_in", "seed", "offset", "numels")
+    )
+    call.looked_at.update(("pre_tockens", "next_tockens") if causal else ())
+    scaled = replace(
+        call, arguments=(*call.arguments, ("scale", call.get("scale_value") or call.get("scale")))
+    )
+    return _attention(op, scaled, layout, sizes, causal)
 
 
 def recorded(gradient: bool) -> dict[str, CallReader]:

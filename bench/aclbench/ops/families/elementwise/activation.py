@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 from typing_extensions import Unpack
@@ -12,8 +11,6 @@ from aclbench.ops.define import torchline
 from aclbench.ops.define.defaults import OFF_THRESHOLDS
 from aclbench.ops.define.dense import Dense, define
 from aclbench.ops.foreign.listed import neutral
-from aclbench.ops.foreign.torchcalls import TorchCall
-from aclbench.ops.foreign.views import Proposals
 from aclbench.ops.operator import BOTH_FORMS, FLOATS, OUT_OF_PLACE, Operator
 from aclbench.ops.tensors import Range
 
@@ -40,16 +37,6 @@ def _not_negative(call: Call) -> str | None:
 
 
 # torch's relu, celu and selu take no output. Each is the call of clamp_min or elu that stands for it here.
-def exact_gelu(op: Operator, call: TorchCall) -> Proposals:
-    """Before the 950, torch_npu passes `approximate` on only with TORCH_NPU_USE_COMPATIBLE_IMPL."""
-    dropped = "GELU's `approximate` is dropped, as torch_npu does before the 950"
-    yield replace(
-        call,
-        at_default=call.at_default | {"approximate"},
-        assumed=None if call["approximate"] == "none" else dropped,
-    )
-
-
 OPERATORS = (
     _activation(
         "Relu",
@@ -99,9 +86,7 @@ OPERATORS = (
         forms=BOTH_FORMS,
         eager=torchline.eager(f"elu(self, {_SELU})"),
     ),
-    _activation(
-        "Gelu", "gelu(self)", "x * Phi(x)", slack=lambda call: GELU_GAP, recorded={"gelu": exact_gelu}
-    ),
+    _activation("Gelu", "gelu(self)", "x * Phi(x)", slack=lambda call: GELU_GAP),
     _activation(
         "GeluV2",
         "gelu(self, approximate=method)",

@@ -10,7 +10,7 @@ from aclbench.ops.call import Call
 from aclbench.ops.define import torchline
 from aclbench.ops.define.defaults import OFF_THRESHOLDS
 from aclbench.ops.define.dense import Dense, define
-from aclbench.ops.families.elementwise.activation import GELU_GAP, exact_gelu
+from aclbench.ops.families.elementwise.activation import GELU_GAP
 from aclbench.ops.foreign.listed import result_first
 from aclbench.ops.operator import OUT_OF_PLACE, Operator
 from aclbench.ops.tensors import Range
@@ -65,7 +65,7 @@ OPERATORS = (
         "aclScalar alpha=1.0, aclScalar scale=1, aclScalar input_scale=1, bool is_result=false, input self",
         from_kernel=lambda k: replace(k, attrs={"is_result": True, **k.attrs}) if k.kind == "EluGrad" else k,
     ),
-    _backward("Gelu", "self", slack=lambda call: 2 * GELU_GAP, recorded={"gelu_backward": exact_gelu}),
+    _backward("Gelu", "self", slack=lambda call: 2 * GELU_GAP),
     _backward("Silu", "self"),
     _backward("Mish", "self", eager=torchline.eager_by_copy("aten.mish_backward(grad, self)")),
     _backward(

@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from aclbench.ops.call import Call
 from aclbench.ops.define.defaults import EVERY_DTYPE, ORDERED, of_first
 from aclbench.ops.define.dense import Dense, define
-from aclbench.ops.foreign.proposal import only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, cast_of, copy_of, each, of_views
 from aclbench.ops.geometry import Values
@@ -58,23 +58,14 @@ def _filling(name: str, signature: str, torch: str, summary: str, **fields: Unpa
 
 def _copied(op: Operator, call: TorchCall) -> Proposals:
     source = call["src"] if call.stem == "copy" else call.arguments[0][1]
-    only_if(source.device == call.output.device, "a copy between devices")
     yield copy_of(source, call.output) if call.stem == "copy" else cast_of(source, call.output)
 
 
 def _constant(argument: str | None, op: Operator, call: TorchCall) -> Proposals:
     value = call[argument] if argument else None
     attrs = {"value": value + 0} if isinstance(value, int | float) else {}
-    yield of_views(op.name, [call.output], call.output, **attrs)
-
-
-def _framed(op: Operator, call: TorchCall) -> Proposals:
-    """Padding, and the gradient of a slice, write the tensor into a frame."""
-    inner = call.arguments[0][1]
-    only_if(inner.numel <= call.output.numel, "padding that crops")
-    assumed = "a tensor in a frame of constants is taken as a fill and a dense copy"
-    yield of_views("Zero", [call.output], call.output, assumed)
-    yield replace(copy_of(inner, inner.dense()), assumed=[assumed])
+    only_if(value is None or attrs, OTHER_ARGUMENTS)
+    yield replace(of_views(op.name, [call.output], call.output, None, **attrs), has_strides=True)
 
 
 OPERATORS = (
@@ -99,8 +90,7 @@ OPERATORS = (
         forms=IN_PLACE,
         promotion=of_first,
         unread=_overwritten,
-        recorded=each("copy clone", _copied)
-        | each("constant_pad_nd slice_backward select_backward", _framed),
+        recorded=each("copy clone", _copied),
         kernels=("TensorMove",),
         from_kernel=lambda k: replace(k, tensors=[*k.tensors] * 2) if k.kind == "TensorMove" else k,
     ),

@@ -12,6 +12,7 @@ from aclbench.ops.define.stated import FROM_A2, define_stated, version
 from aclbench.ops.expected import At, Piece, Precision, parts
 from aclbench.ops.fills import exactly
 from aclbench.ops.foreign.kernels import with_inputs
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, of_views
 from aclbench.ops.geometry import require
@@ -67,6 +68,7 @@ def _fused(torch: Any, call: Call, t: Any, step: Tensor) -> Callable[[], object]
 
 
 def _of_call(op: Operator, call: TorchCall) -> Proposals:
+    only_if(not call["maximize"], OTHER_ARGUMENTS)
     for weight in call["self"]:
         yield of_views(op.name, [weight], weight, amsgrad=int(call["amsgrad"]))
 

@@ -19,7 +19,7 @@ from aclbench.ops.define.stated import FROM_A2, Stated, Version, define_stated, 
 from aclbench.ops.expected import At, Piece, Precision, parts
 from aclbench.ops.fills import exactly
 from aclbench.ops.foreign.kernels import KernelTensors
-from aclbench.ops.foreign.proposal import Proposal, only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall, View
 from aclbench.ops.foreign.views import Proposals, each, of_views
 from aclbench.ops.geometry import require
@@ -96,7 +96,7 @@ def versions(
 
 def _of_call(suffix: str, op: Operator, call: TorchCall) -> Proposals:
     """The kind of the last operand completes the name, as in ForeachAddList and ForeachAddScalar."""
-    only_if(isinstance(call["self"], tuple), "the catalogue has it only with other arguments")
+    only_if(isinstance(call["self"], tuple), OTHER_ARGUMENTS)
     operands = [value for name, value in call.arguments[1:] if name not in ("alpha", "dtype", "non_blocking")]
     last = operands[-1] if operands else None
     kind = "Scalar" if not isinstance(last, tuple) else "List" if isinstance(last[0], View) else "ScalarList"
@@ -106,13 +106,14 @@ def _of_call(suffix: str, op: Operator, call: TorchCall) -> Proposals:
     attrs = {name: given[name] for name in op.scalars if isinstance(given.get(name), int | float)}
     members = [pair for pair in zip(call["self"], call.outputs, strict=False) if pair[0].numel]
     only_if(len({view.dtype for view, _ in members}) == 1, "a list of several dtypes")
-    assumed = [
-        f"a long list is cut into calls of {LONGEST_LIST}" if len(members) > LONGEST_LIST else None,
-        "a tensor beside a list is taken as a number" if isinstance(last, View) else None,
-    ]
+    only_if(not isinstance(last, View), OTHER_ARGUMENTS)
+    call.looked_at.update(
+        name for name, _ in call.arguments if {"ord": "p"}.get(name, name) in attrs or name == "value"
+    )
+    assumed = f"a long list is cut into calls of {LONGEST_LIST}" if len(members) > LONGEST_LIST else None
     for start in range(0, len(members), LONGEST_LIST):
         inputs, outputs = zip(*members[start : start + LONGEST_LIST], strict=True)
-        reading = of_views(op.name, inputs, outputs[0], *assumed, **attrs)
+        reading = of_views(op.name, inputs, outputs[0], assumed, **attrs)
         yield replace(reading, inplace=call.inplace if len(op.forms) > 1 else None)
 
 

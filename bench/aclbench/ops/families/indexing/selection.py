@@ -13,9 +13,9 @@ from aclbench.ops.define.defaults import ORDERED
 from aclbench.ops.define.stated import define_stated
 from aclbench.ops.expected import At, Piece, Precision, spans
 from aclbench.ops.foreign.kernels import along_any
-from aclbench.ops.foreign.proposal import Proposal
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
-from aclbench.ops.foreign.views import Proposals, copy_of, each, gives, layouts_of
+from aclbench.ops.foreign.views import Proposals, copy_of, each, gives, layouts_of, lies_as
 from aclbench.ops.geometry import ROWS, axes_of, require
 from aclbench.ops.operator import Given, Operator
 from aclbench.ops.tensors import Tensor, TensorSpec, tensor_spec
@@ -88,6 +88,11 @@ def _masked_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return partial(torch.masked_select, t.self, t.mask, out=t.out[: call.numel])
 
 
+def _of_nonzero(op: Operator, call: TorchCall) -> Proposals:
+    x, assumed = call["self"], "half of the elements are assumed not to be 0"
+    yield Proposal(op.name, [x.dtype], [x.shape], assumed=[assumed])
+
+
 def _of_cat(op: Operator, call: TorchCall) -> Proposals:
     parts, axis = [view for view in call["tensors"] if view.numel], call["dim"] % len(call.output.shape)
     if call.stem == "stack":
@@ -102,12 +107,11 @@ def _of_cat(op: Operator, call: TorchCall) -> Proposals:
     if len(parts) == 1:
         yield copy_of(parts[0], call.output)
         return
-    layouts, assumed = layouts_of(parts)
-    mixed = "parts are taken in the result's dtype" if len({view.dtype for view in parts}) > 1 else None
+    only_if(len({view.dtype for view in parts}) == 1 and lies_as(call.output), OTHER_ARGUMENTS)
     attrs = {"dim": -1 if axis == len(call.output.shape) - 1 else axis}
     shapes = [view.shape for view in parts]
     yield Proposal(
-        op.name, [call.output.dtype], shapes, gives(call.output), attrs, layouts, assumed=[assumed, mixed]
+        op.name, [call.output.dtype], shapes, gives(call.output), attrs, layouts_of(parts), has_strides=True
     )
 
 
@@ -140,6 +144,7 @@ OPERATORS = (
         expected=_nonzero_expected,
         eager=lambda torch, call, t: partial(torch.nonzero, t.self, out=t.out[: t.self.numel() // 2]),
         torch="nonzero",
+        recorded={"nonzero": _of_nonzero},
         on_npu=lambda torch, call, t: partial(torch.nonzero, t.self),
         dtypes=ORDERED,
     ),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from aclbench.ops.families.indexing.lanes import (
     row_indices,
 )
 from aclbench.ops.foreign.kernels import KernelTensors, along_any, with_inputs
-from aclbench.ops.foreign.proposal import UNIFORM, Proposal, only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, UNIFORM, Proposal, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, each, gives, of_views, with_arguments
 from aclbench.ops.geometry import require
@@ -161,11 +161,20 @@ _ALONG = "int64_t dim=-1, input index, input src"
 def _of_put(op: Operator, call: TorchCall) -> Proposals:
     axis, index = one_index(call)
     only_if(axis == 0, "the catalogue writes by index only along the first axis")
+    only_if(call["values"].shape == (*index.shape, *call["self"].shape[1:]), OTHER_ARGUMENTS)
     put = of_views(op.name, [call["self"], index], call.output, UNIFORM, accumulate=int(call["accumulate"]))
     yield replace(put, inplace=call.inplace)
 
 
+def _of_scatter(op: Operator, call: TorchCall) -> Iterable[Proposal | TorchCall]:
+    only_if(call.get("src") and not call.get("reduce"), OTHER_ARGUMENTS)
+    return with_arguments("self", "index", assumed="indices are assumed to be distinct", attrs=["dim"])(
+        op, call
+    )
+
+
 def _of_gradient_call(op: Operator, call: TorchCall) -> Proposals:
+    only_if(call["padding_idx"] < 0 and not call["scale_grad_by_freq"], OTHER_ARGUMENTS)
     rows, hidden = call.output.shape
     sizes = {"V": rows, "H": hidden, "T": call["indices"].numel}
     yield Proposal(op.name, [call.output.dtype], (), gives(call.output), sizes=sizes, assumed=[UNIFORM])
@@ -238,11 +247,7 @@ OPERATORS = (
         on_npu=_scatter_on_npu,
         dtypes=ORDERED,
         families=FROM_A2,
-        recorded={
-            "scatter": with_arguments(
-                "self", "index", assumed="distinct places get a tensor's values", attrs=["dim"]
-            )
-        },
+        recorded={"scatter": _of_scatter},
         profiled={
             "ScatterElements": along_any(
                 0, 1, assumed="indices are assumed to be distinct, with nothing added up"

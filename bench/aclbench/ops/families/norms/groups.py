@@ -12,7 +12,7 @@ from aclbench.ops.define.stated import FROM_A2, define_stated, version
 from aclbench.ops.define.torchline import copying
 from aclbench.ops.expected import At, Piece, Precision, spans
 from aclbench.ops.foreign.kernels import KernelTensors
-from aclbench.ops.foreign.proposal import Proposal, only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, of_views
 from aclbench.ops.geometry import require
@@ -103,7 +103,8 @@ def _has_few_channels(call: Call, family: str | None) -> bool:
 
 
 def _of_call(op: Operator, call: TorchCall) -> Proposals:
-    only_if(call["weight"] and all(call.get("output_mask") or [call["bias"]]), "it lacks a weight or a bias")
+    only_if(call["weight"] and all(call.get("output_mask") or [call["bias"]]), OTHER_ARGUMENTS)
+    only_if(call["weight"].dtype == call["input"].dtype, OTHER_ARGUMENTS)
     attrs = {name: call[name] for name in op.scalars}
     yield of_views(op.name, [call["input"]], call.output, **attrs)
 

@@ -11,6 +11,7 @@ from aclbench.ops.define.stated import FROM_A2, define_stated
 from aclbench.ops.expected import At, Piece, Precision, spans
 from aclbench.ops.fills import indices
 from aclbench.ops.foreign.kernels import with_inputs
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, of_views
 from aclbench.ops.geometry import require
@@ -201,7 +202,8 @@ _LIKELIHOOD_INPUTS = "input self, input target, input weight, int64_t reduction,
 
 
 def _of_call(op: Operator, call: TorchCall) -> Proposals:
-    yield of_views(op.name, [call["self"]], call.output, reduction=("none", "mean", "sum")[call["reduction"]])
+    only_if(not call["weight"] and call["ignore_index"] == -100, OTHER_ARGUMENTS)
+    yield of_views(op.name, [call["self"]], call.output, reduction=_REDUCTIONS[call["reduction"]])
 
 
 OPERATORS = (

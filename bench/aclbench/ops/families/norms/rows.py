@@ -16,6 +16,7 @@ from aclbench.ops.define import torchline
 from aclbench.ops.define.defaults import REALS, of_first
 from aclbench.ops.define.dense import Dense, define
 from aclbench.ops.foreign.listed import ListedKernel, ListedTensor, neutral, result_first
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, of_views
 from aclbench.ops.geometry import (
@@ -169,21 +170,15 @@ def _nothing_to_normalize(call: Call) -> str | None:
 
 _LAYER_NORM = "native_layer_norm(self, normalized_shape, weight, bias, eps)"
 
-AFFINE = "a norm is given the weight or bias that it lacked"
-ALL_GRADIENTS = "all of a norm's gradients are computed"
-
 
 def of_norm(op: Operator, call: TorchCall) -> Proposals:
-    x, lacks = (
-        call["input"],
-        any(name in dict(call.arguments) and not call[name] for name in ("weight", "bias")),
-    )
-    inputs = [x, *[x.dense(call["normalized_shape"])] * (2 if op.name == "LayerNorm" else 1)]
-    attrs = {"eps": call["eps"]} if "eps" in op.scalars and call["eps"] is not None else {}
-    some = None if all(call.get("output_mask") or ()) else ALL_GRADIENTS
-    fused = "rms_norm is taken as the one kernel of npu_rms_norm" if op.name.startswith("Rms") else None
+    """rms_norm is taken as the one kernel of npu_rms_norm."""
+    weights = [call[name] for name in ("weight", "bias") if name in dict(call.arguments)]
+    only_if(all(weights) and all(call.get("output_mask") or ()), OTHER_ARGUMENTS)
+    attrs = {"eps": eps} if (eps := call.get("eps")) is not None and "eps" in op.scalars else {}
+    call.looked_at.add("normalized_shape")
     yield of_views(
-        op.name, inputs, x if some else call.output, AFFINE if lacks else None, some, fused, **attrs
+        op.name, [call["input"], *weights[: 1 + (op.name == "LayerNorm")]], call.output, None, **attrs
     )
 
 

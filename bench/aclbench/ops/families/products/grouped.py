@@ -24,6 +24,9 @@ from aclbench.ops.families.products.weights import (
     weight_of,
 )
 from aclbench.ops.fills import SCALES, SPREADS, cumulative, exactly, group_sizes
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, only_if
+from aclbench.ops.foreign.torchcalls import TorchCall
+from aclbench.ops.foreign.views import gives, layouts_of
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import FLOATS, EntryPoint, Given, Operator
 from aclbench.ops.sizes import NamedSizes
@@ -115,6 +118,16 @@ def _serves(call: Call, family: str | None) -> bool:
     return family == "950" or has_short_rows(call)
 
 
+def _of_call(op: Operator, call: TorchCall) -> Iterator[Proposal]:
+    factors = [call["self"], call["mat2"]]
+    only_if(call["offs"] and [len(one.shape) for one in factors] == [2, 3], OTHER_ARGUMENTS)
+    shapes, assumed = [one.shape for one in factors], ["rows are assumed to be spread evenly over the groups"]
+    layouts, fits = layouts_of(factors), gives(call.output)
+    yield Proposal(
+        op.name, [factors[0].dtype], shapes, fits, layouts=layouts, assumed=assumed, has_strides=True
+    )
+
+
 def _grouped(name: str, versions: Sequence[EntryPoint], summary: str, in_tiles: bool) -> Operator:
     return define_product(
         name,
@@ -130,6 +143,7 @@ def _grouped(name: str, versions: Sequence[EntryPoint], summary: str, in_tiles: 
         on_npu=partial(grouped_on_npu, in_tiles),
         torch="mm for each group, or _int_mm and the scales" + (", on plain weights" if in_tiles else ""),
         dtypes=(*(HALVES if in_tiles else FLOATS), "int8"),
+        recorded={} if in_tiles else {"_grouped_mm": _of_call},
         profiled={"GroupedMatmul": partial(names.of_weights, in_tiles, "the groups are assumed to be even")},
     )
 

@@ -15,11 +15,10 @@ from aclbench.ops.call import Call
 from aclbench.ops.define.stated import define_stated
 from aclbench.ops.define.torchline import copying
 from aclbench.ops.expected import At, Piece, Precision, spans
-from aclbench.ops.families.norms.rows import AFFINE, ALL_GRADIENTS
 from aclbench.ops.families.vision.images import IMAGES, TRAINING_FAMILIES
 from aclbench.ops.fills import exactly
 from aclbench.ops.foreign.kernels import with_inputs
-from aclbench.ops.foreign.proposal import only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, each, of_views
 from aclbench.ops.geometry import require
@@ -172,17 +171,22 @@ def _backward_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     return copying(_backward(torch, call, t), (t.gradInput, t.gradWeight, t.gradBias))
 
 
-def _of_call(op: Operator, call: TorchCall) -> Proposals:
-    training = int(call.get("training") is not False and "no_" not in call.stem)
-    yield of_views(
-        op.name, [call["input"]], call.output, None if call["weight"] else AFFINE, training=training
+def _has_all(call: TorchCall) -> bool:
+    kept = [call[name] for name in ("weight", "running_mean", "running_var")]
+    return all(one and one.dtype == "float32" for one in kept) and all(
+        call.get("output_mask") or [call.get("bias")]
     )
 
 
+def _of_call(op: Operator, call: TorchCall) -> Proposals:
+    only_if(_has_all(call), OTHER_ARGUMENTS)
+    training = int(call.get("training") is not False and "no_" not in call.stem)
+    yield of_views(op.name, [call["input"]], call.output, training=training)
+
+
 def _of_gradients(op: Operator, call: TorchCall) -> Proposals:
-    only_if(call.get("train") is not False, "the catalogue has the gradients of BatchNorm only in training")
-    some = None if all(call.get("output_mask") or ()) else ALL_GRADIENTS
-    yield of_views(op.name, [call["input"]], call["input"] if some else call.output, some)
+    only_if(_has_all(call) and call.get("train") is not False, OTHER_ARGUMENTS)
+    yield of_views(op.name, [call["input"]], call.output)
 
 
 OPERATORS = (

@@ -8,9 +8,9 @@ from itertools import product
 
 from aclbench.model import AttrValue, Shape, collapsed
 from aclbench.ops.foreign.kernels import KernelTensors
-from aclbench.ops.foreign.proposal import Proposal, joined, only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, joined, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
-from aclbench.ops.foreign.views import Proposals, of_views, unless_contiguous
+from aclbench.ops.foreign.views import Proposals, of_views
 from aclbench.ops.operator import Operator
 
 _LARGEST_STRIDE = 16
@@ -32,22 +32,13 @@ def _windows(size: int, window: int, out: int) -> Iterator[dict[str, AttrValue]]
 
 
 def of_convolution(op: Operator, call: TorchCall) -> Proposals:
-    only_if(not call["transposed"], "the catalogue has no transposed convolution")
-    only_if(len(call["weight"].shape) <= 4, "the catalogue has no convolution in three dimensions")
-    inputs, output, flat = [call["input"], call["weight"]], call.output, len(call["weight"].shape) == 3
-    attrs = {
-        name: _pair((usual, *call[name]) if flat else call[name])
-        for name, usual in (("stride", 1), ("padding", 0), ("dilation", 1))
-    }
+    only_if(not call["transposed"] and len(call["weight"].shape) == 4, OTHER_ARGUMENTS)
+    attrs = {name: _pair(call[name]) for name in ("stride", "padding", "dilation")}
     if mask := call.get("output_mask"):
         attrs["output_mask"] = joined(list(map(int, mask)))
     else:
         attrs["with_bias"] = int(call["bias"] is not None)
-    assumed = [unless_contiguous(inputs)]
-    if flat:
-        assumed.append("a convolution in one dimension is taken as one over images of one row")
-        *inputs, output = (v.dense((*v.shape[:2], 1, *v.shape[2:])) for v in (*inputs, output))
-    yield of_views(op.name, inputs, output, *assumed, **attrs)
+    yield of_views(op.name, [call["input"], call["weight"]], call.output, None, **attrs)
 
 
 def of_convolution_kernel(gradients: str | None, op: Operator, k: KernelTensors) -> Iterator[Proposal]:
@@ -73,7 +64,7 @@ def of_convolution_kernel(gradients: str | None, op: Operator, k: KernelTensors)
 
 
 def of_max_pool(op: Operator, call: TorchCall) -> Proposals:
-    only_if(set(call["dilation"]) == {1}, "the catalogue has no pool with dilation")
+    only_if(set(call["dilation"]) == {1}, OTHER_ARGUMENTS)
     yield of_views(
         op.name,
         [call["self"]],
