@@ -13,7 +13,6 @@ from functools import partial
 os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import aclbench
 import harness
@@ -27,7 +26,6 @@ except ImportError as error:
     sys.exit(f"this needs transformers and timm, which aclbench does not depend on ({error})")
 
 TOKENS, TURNS = (1, 128), 3
-PRODUCTS = ("Mm", "Addmm", "BatchMatMul", "Baddbmm", "Convolution", "ConvolutionBackward")
 
 
 def _language(kind, config, attention):
@@ -90,31 +88,6 @@ def _recorded(model, forward, training):
     return sweep, recording
 
 
-def flops():
-    """products and convolutions beside FlopCounterMode's, with attention spelled out as products"""
-    for name, build in MODELS.items():
-        model, forward = build("eager")
-        for training, what in enumerate(("forward", "forward and backward")):
-            sweep, _ = _recorded(model, forward, bool(training))
-            rows = run(sweep, "--dry-run").rows
-            ours = sum(row["calls"] * row["flops"] for row in rows if row["op"] in PRODUCTS)
-            with FlopCounterMode(display=False) as counter:
-                _step(model, forward, bool(training))
-            theirs = counter.get_total_flops()
-            report(f"{name}, {what}", f"{ours:,}", f"{theirs:,}", ours == theirs)
-
-
-def coverage():
-    """the share of the calls that do work which become cases"""
-    for name, build in MODELS.items():
-        model, forward = build("sdpa")
-        for training, what in enumerate(("forward", "forward and backward")):
-            first, *rest = _recorded(model, forward, bool(training))[1].summary.splitlines()
-            _, share, _, calls, *_ = first.split(", ")[1].split()
-            report(f"{name}, {what}", f"{share} of {calls}", "95% or more", float(share[:-1]) >= 95)
-            print(*(f"  {line}\n" for line in rest if line.startswith("Left out")), sep="", end="")
-
-
 def _forward_ms(model, forward):
     times = []
     for _ in range(7):
@@ -151,4 +124,4 @@ def total():
 
 
 if __name__ == "__main__":
-    harness.main({part.__name__: part for part in (flops, coverage, total)})
+    harness.main({part.__name__: part for part in (total,)})

@@ -5,9 +5,13 @@ diffusers. aclbench depends on none of them.
 """
 
 import os
+import re
 import sys
 import warnings
 from collections import Counter
+from importlib import metadata
+from pathlib import Path
+from unittest import mock
 
 os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
@@ -21,8 +25,8 @@ from aclbench.measure.data import torch_dtype
 from aclbench.ops.calls import resolve
 from aclbench.ops.define.schema import bind
 from harness import report
+from test_signatures import stubs_of
 
-sys.modules["torch_npu"] = None  # transformers would import it, which fails without CANN
 warnings.simplefilter("ignore")
 
 
@@ -115,6 +119,7 @@ def _flops_of_sweep(path):
     return total
 
 
+@mock.patch.dict(sys.modules, torch_npu=None)  # transformers would import it, which fails without CANN
 def models():
     """Recorded on the meta device."""
     sweep = harness.scratch() / "model.yaml"
@@ -130,5 +135,32 @@ def models():
         print("  " + recording.summary.replace("\n", "\n  "))
 
 
+def _reached(soc, stubs):
+    """By the preset. A stub computes nothing, so most rows are `wrong`."""
+    card, reached = harness.card(soc), {}
+    card.add_stubs(stubs)
+    for preset, shape in (("all", "small"), ("torch", None)):
+        with mock.patch.dict(os.environ, card.env()):
+            aclbench.run(preset, shape=shape, results=harness.scratch(), progress=False)
+        reached[preset] = {call.api for call in card.recorded()}
+    return reached
+
+
+def reach():
+    """The entry points that `all` and `torch` reach, on stand-ins with a stub for each signature."""
+    stubs = stubs_of(Path(__file__).resolve().parents[2] / "shared")
+    library = Path(metadata.distribution("torch_npu").locate_file("torch_npu/lib/libtorch_npu.so"))
+    named = {name.decode() for name in re.findall(rb"\0(aclnn\w+)GetWorkspaceSize\0", library.read_bytes())}
+    everywhere = set()
+    for soc in ("Ascend950PR_9589", "Ascend910B3"):
+        reached = _reached(soc, stubs)
+        everywhere |= reached["torch"]
+        report(f"{soc}: by the catalogue", str(len(reached["all"])))
+        report("  with the preset", str(count := len(reached["torch"])), ">= 600", count >= 600)
+        report(f"  of the {len(named)} that torch_npu names", str(len(named & reached["torch"])))
+    report("on either, of those", str(count := len(named & everywhere)), ">= 600", count >= 600)
+    print("not reached:", " ".join(sorted(api.removeprefix("aclnn") for api in named - everywhere)))
+
+
 if __name__ == "__main__":
-    harness.main({part.__name__: part for part in (database, models)})
+    harness.main({part.__name__: part for part in (database, models, reach)})

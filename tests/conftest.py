@@ -57,6 +57,7 @@ def _own_world(tmp_path, monkeypatch):
         if name.startswith(("ASCEND_", "ACLBENCH_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ACLBENCH_LOCKS", str(tmp_path / "locks"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
 

@@ -4,6 +4,7 @@ import getpass
 import io
 import os
 import platform
+import re
 import time
 import zipfile
 from pathlib import Path
@@ -54,6 +55,12 @@ def troubles(files):
     return {(row.check, row.level): row.detail for row in findings.itertuples()}
 
 
+@pytest.fixture(autouse=True)
+def _modelled_calls_of_torch(monkeypatch):
+    """For the rest of that preset, torch_npu would take a route that the stand-in lacks."""
+    monkeypatch.setattr(doctor_full, "_TORCH", "aten.sum/float32/4096")
+
+
 @pytest.fixture
 def few_cases(monkeypatch):
     monkeypatch.setattr(doctor_full, "ladder", lambda ready: ladder(ready)[1:9:4])
@@ -70,6 +77,7 @@ def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_
     assert set(agrees.split("; ")) >= {*asked, *PROFILED}
     assert rest.startswith("Not established: compute roof.")
     assert card.violations() == []
+    assert re.search(r"\b1\d of the \d+ installed entry points were reached", files["report.md"].decode())
 
     times = table(files, "times.csv")
     assert (times["device_us"].min() < 2.1, times["device_us"].max() > 2000) == (True, True)
@@ -83,7 +91,7 @@ def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_
     )  # counters would lengthen the kernels
 
     imported = cli("import", "aclbench-doctor-Ascend910_9391.zip", "--format", "json").rows
-    assert [row["stored"] for row in imported] == [True] * 8
+    assert [row["stored"] for row in imported] == [True] * 9
     catalogue = aclbench.load("label:part=catalogue")
     assert list(catalogue["case_id"]) == list(aclbench.run("all", dry_run=True, soc="A3")["case_id"])
     assert not aclbench.load_samples("label:part=graph").empty

@@ -17,9 +17,7 @@ import aclbench
 import standin
 from aclbench.cann.headers import spell
 from aclbench.ops.catalogue import BUILT_IN
-from aclbench.ops.foreign.torchcalls import TorchCall, View
 from aclbench.ops.signature import in_c
-from aclbench.recording.fromcalls import recorded_candidates
 from forkserver import WITH_TORCH
 
 
@@ -121,33 +119,78 @@ def test_views_allocations_and_metadata_are_not_counted():
             assert recorded(free).summary == "No call of torch did any work"
 
 
-def test_what_is_left_out_has_its_count_and_reason(tmp_path, caplog):
+_HEADS = torch.ones(2, 8, 4, 16).transpose(1, 2)
+_IMAGE = torch.ones(2, 3, 8, 8).contiguous(memory_format=torch.channels_last)
+_ROWS = torch.tensor([1, 2, 0, 3])
+AS_THEY_WERE = [
+    (lambda: X.tril(1), "aten.tril/float32/4x6/diagonal=1"),
+    (lambda: X.div(Y, rounding_mode="trunc"), "aten.div.Tensor_mode/float32/4x6/rounding_mode=trunc"),
+    (
+        lambda: X.div(2.0, rounding_mode="trunc"),
+        "aten.div.Scalar_mode/float32/4x6/other=2.0,rounding_mode=trunc",
+    ),
+    (lambda: WIDE[:, :6].tanh(), "aten.tanh/float32/4x6/strides:12:1"),
+    (
+        lambda: F.layer_norm(X, (6,), None, ROW),
+        "aten.native_layer_norm/float32/4x6+6/bias=1,eps=1e-05,normalized_shape=6,weight=none",
+    ),
+    (lambda: F.pad(X, (1, 2), value=3), "aten.constant_pad_nd/float32/4x6/pad=1+2,value=3.0"),
+    (lambda: X.sort(), "aten.sort/float32/4x6"),
+    (lambda: torch.repeat_interleave(_ROWS), "aten.repeat_interleave.Tensor/int64/4/contents=1:2:0:3"),
+    (lambda: X[INDEX, INDEX], "aten.index.Tensor/float32+int64+int64/4x6+3+3"),
+    (lambda: torch.arange(5), "aten.arange/int64/end=5"),
+    (lambda: torch._int_mm(_BYTES, _BYTES), "aten._int_mm/int8/32x32"),
+    (
+        lambda: F.avg_pool2d(_IMAGE, 2),
+        "aten.avg_pool2d/float32/2x3x8x8/channels_last/kernel_size=2+2",
+    ),
+    (
+        lambda: F.scaled_dot_product_attention(_HEADS, _HEADS, _HEADS, _SEEN, 0.5),
+        "aten.scaled_dot_product_attention/float32+float32+float32+bool/2x4x8x16+2x4x8x16+2x4x8x16+8x8/"
+        + "strides:512:16:64:1+" * 3
+        + "contiguous/dropout_p=0.5",
+    ),
+]
+_BYTES, _SEEN = torch.ones(32, 32, dtype=torch.int8), torch.ones(8, 8, dtype=torch.bool)
+
+
+def test_a_call_that_no_catalogue_case_is_the_same_work_as_stays_as_it_was(tmp_path, few_rounds):
+    with aclbench.record(tmp_path / "m.yaml") as recording:
+        for call, _ in AS_THEY_WERE:
+            call()
+    assert list(counts(recording)) == [case for _, case in AS_THEY_WERE]
+    assert "Included" not in recording.summary
+    rows = aclbench.run(tmp_path / "m.yaml", device="cpu")
+    assert dict(zip(rows["case_id"], rows["status"], strict=True)) == dict.fromkeys(counts(recording), "ok")
+
+
+def test_the_products_of_experts_and_nonzero_are_the_catalogues():
+    x, weights = (torch.ones(shape, dtype=torch.bfloat16, device="meta") for shape in [(32, 16), (4, 16, 64)])
+    ends = torch.zeros(4, dtype=torch.int32, device="meta")
+    assert counts(recorded(torch._grouped_mm, x, weights, ends)) == {
+        "GroupedMatmul/bfloat16/32x16+4x16x64": 1
+    }
+    assert counts(recorded(X.nonzero)) == {"Nonzero/float32/4x6": 1}
+
+
+def test_what_is_left_out_is_weighed_and_named_wherever_the_step_is_shown(tmp_path, caplog, cli, few_rounds):
     sparse = X.to_sparse()
     with caplog.at_level(logging.INFO), aclbench.record(tmp_path / "m.yaml") as recording:
-        X.tril(), X.tril(), X.div(Y, rounding_mode="trunc"), X / 0, sparse * 2
-        X.tanh(), X.tanh(), WIDE[:, :6].tanh()
+        X @ Y.T, X @ Y.T, X @ Y.T, sparse @ Y.T
     assert left_out(recording) == {
-        "tril": (2, "not in the catalogue"),
-        "div": (1, "other must not be 0"),
-        "mul": (1, "a sparse or nested tensor, or a subclass that makes its own calls"),
+        "mm": (1, "a sparse or nested tensor, or a subclass that makes its own calls")
     }
-    lines = recording.summary.splitlines()
-    assert lines[0] == "1 case, covering 37.5% of 8 calls that did work"
-    assert lines[1].startswith("Included, 1 call: strides")
-    assert "Left out, 1 call: the catalogue has it only with other arguments (div)" in lines
+    assert recording.summary.startswith(
+        "1 case, covering 75.0% of 0.000 GFLOP of products and 75.0% of 1 KiB"
+    )
     assert recording.summary in caplog.text
-    text = (tmp_path / "m.yaml").read_text()
-    assert "step: {covers: 37.5%, of: calls}" in text
-    assert "# Left out, 2 calls: not in the catalogue (tril)" in text
-    assert planned(tmp_path / "m.yaml")["calls"].tolist() == [3]
-
-
-def test_a_case_with_another_output_than_torch_gave_is_refused():
-    x = View("float32", (4,), (1,), "cpu")
-    outputs = View("float32", (5,), (1,), "cpu"), View("float16", (4,), (1,), "cpu")
-    found = recorded_candidates({TorchCall("tanh", (("self", x),), (output,)): 1 for output in outputs})
-    reasons = ["its shapes do not fit Tanh", "it writes float16, and Tanh writes float32"]
-    assert [(one.case, one.remark) for one in found] == [(None, reason) for reason in reasons]
+    assert (
+        'step: {covers: 75.0%, of: flops, bytes: 75.0%, lacks: ["mm"]}' in (tmp_path / "m.yaml").read_text()
+    )
+    for command in (["run", "m.yaml", "--device", "cpu", "--no-plots"], ["show", "--steps"]):
+        text = " ".join(cli(*command).text.split())
+        assert "of the model's recorded flops and 75" in text
+        assert "The recording left out mm." in text
 
 
 @pytest.mark.parametrize("build", [encoder, convnet])
@@ -204,9 +247,13 @@ def test_attention_is_one_case_each_way(device, dropout):
     with aclbench.record() as recording:
         out = F.scaled_dot_product_attention(query, key, value, None, dropout, True, enable_gqa=True)
         torch.autograd.grad(out, (query, key, value), gradient)
-    sizes = "float32/B=2,S=8,Skv=8,N=4,Nkv=2,D=16"
-    assert counts(recording) == {f"FlashAttentionScore/{sizes}": 1, f"FlashAttentionScoreGrad/{sizes}": 1}
-    assert ("dropout is dropped" in recording.summary) == bool(dropout)
+    both = [f"FlashAttentionScore{way}/float32/B=2,S=8,Skv=8,N=4,Nkv=2,D=16" for way in ("", "Grad")]
+    if dropout:
+        call = "aten.scaled_dot_product_attention/float32/2x4x8x16+2x2x8x16+2x2x8x16"
+        both = [
+            f"{call}/{way}dropout_p=0.5,enable_gqa=1,is_causal=1" for way in ("", "backward=query+key+value,")
+        ]
+    assert counts(recording) == dict.fromkeys(both, 1)
 
 
 def test_a_residual_around_a_whole_function_keeps_its_one_sum_of_gradients():
@@ -273,7 +320,7 @@ def test_a_recorded_sweep_runs_on_the_cpu(tmp_path, few_rounds):
     with torch.no_grad(), aclbench.record(tmp_path / "m.yaml"):
         layer(x, x, x, need_weights=False)
     rows = aclbench.run(tmp_path / "m.yaml", device="cpu", cache="warm")
-    assert "FlashAttentionScore" in set(rows["op"])
+    assert "aten.scaled_dot_product_attention" in set(rows["op"])
     assert set(rows["status"]) == {"ok"}
     assert (rows["total_us"] > 0).all()
 
@@ -295,7 +342,7 @@ with aclbench.record() as recording:
         (npu.npu_rms_norm(x, gamma)[0], (x, gamma)),
         (npu.npu_swiglu(x), x),
         (npu.npu_rotary_mul(query, table, table), query),
-        (npu.npu_fusion_attention(x, x.detach(), x.detach(), 4, "BSH")[0], x),
+        (npu.npu_fusion_attention(x, x.detach(), x.detach(), 4, "BSH", scale=0.25)[0], x),
         (F.scaled_dot_product_attention(query, query.detach(), query.detach()), query),
     ]:
         torch.autograd.grad(result, inputs, torch.empty_like(result))
@@ -343,8 +390,11 @@ def test_an_exception_arrives_as_it_was_and_the_old_file_stays(tmp_path):
     assert caught.value is error
     with pytest.raises(RuntimeError, match="cannot be multiplied"), aclbench.record(sweep):
         X @ X
-    with pytest.raises(aclbench.NothingToDo, match=r"(?s)no sweep is written.*tril"), aclbench.record(sweep):
-        X.tril()
+    with (
+        pytest.raises(aclbench.NothingToDo, match=r"(?s)no sweep is written.*to_sparse"),
+        aclbench.record(sweep),
+    ):
+        X.to_sparse()
     assert [(file.name, file.read_text()) for file in sweep.parent.iterdir()] == [("m.yaml", "old")]
     with pytest.raises(aclbench.NothingToDo, match="not complete"):
         _ = recording.cases
@@ -364,11 +414,10 @@ def test_a_bad_path_is_refused_before_the_model_runs(tmp_path):
             aclbench.record(path)
 
 
-def test_a_failing_reader_costs_only_its_call(monkeypatch):
+def test_a_failing_reader_leaves_its_call_as_it_was(monkeypatch):
     monkeypatch.setitem(BUILT_IN["Copy"].aliases.recorded, "clone", lambda op, call: call["gone"])
     recording = recorded(lambda: X.clone().tanh())
-    assert counts(recording) == {"Tanh/float32/4x6": 1}
-    assert left_out(recording) == {"clone": (1, "aclbench could not read it (KeyError: 'gone')")}
+    assert counts(recording) == {"aten.clone/float32/4x6": 1, "Tanh/float32/4x6": 1}
 
 
 def test_only_entering_a_recording_loads_torch():

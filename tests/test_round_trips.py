@@ -26,7 +26,7 @@ KERNELS = operators.listed("KERNELS")
 NOT_FROM_TORCH = {
     "torch runs it as other operators": "Square IsFinite Selu* Matmul Foreach[!Z]*Inplace_ *Addc*List*",
     "it is recorded as the entry point that torch_npu prefers": "MaxPool2dWithIndices* DropoutV3",
-    "no reader": "Nonzero MaskedSelect ForeachRoundOff* ForeachNonFinite* ForeachPowScalarAndTensor",
+    "it stays the call of torch": "MaskedSelect ForeachRoundOff* ForeachNonFinite* ForeachPowScalarAndTensor",
 }
 NOT_FROM_PROFILES = {
     "its kernel has other tensors than its entry point": "Addmm Baddbmm *WeightNz Copy[SP]* IndexPutImpl_ "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pandas as pd
 
+from aclbench.cann.install import find_install
+from aclbench.cann.symbols import entry_points
 from aclbench.diagnosis import answers
 from aclbench.diagnosis.agreement import REPORT
 from aclbench.diagnosis.ladder import ladder
@@ -43,7 +46,7 @@ from aclbench.views.doctor import full_view
 # Of ten minutes, the rest is for a last worker that is slow to die, and for the archive.
 _SECONDS = 540
 _CHECKS_SHARE = 0.2
-_CATALOGUE = "all"
+_CATALOGUE, _TORCH = "all", "torch"
 _COLD = ("cold and warm", "cold again", "cold once more")
 # Each way of measuring: its part, how its ids end, and the part that profiles the same kernels.
 _WAYS = {
@@ -57,7 +60,7 @@ log = logging.getLogger(__name__)
 
 
 def _parts(ready: Ready) -> list[Part]:
-    """The catalogue comes last: it is the likeliest to fault the card, and takes the time that is left."""
+    """The presets come last: they are the likeliest to fault the card, and take the time that is left."""
     info, cold = ready.info, ladder(ready)
     both = [replace(case, cache=cache) for case in cold for cache in ("cold", "warm")]
     graphs = [replace(case, mode="graph") for case in cold]
@@ -70,7 +73,8 @@ def _parts(ready: Ready) -> list[Part]:
         parts.append(Part("read filler", 2, of_cold, "read"))
         profiles.append(Part("read profile", 3, of_cold, "read", profiled=True))
     parts += [] if why_no_profiler(info.backend) else profiles
-    return [*parts, Part("catalogue", 5, Request(targets=[_CATALOGUE]).plan())]
+    parts.append(Part("catalogue", 5, Request(targets=[_CATALOGUE]).plan()))
+    return [*parts, Part("torch", 4, Request(targets=[_TORCH]).plan())] if info.backend == "npu" else parts
 
 
 def _times(result: PartResult | None, ending: str = "") -> dict[str, float]:
@@ -129,15 +133,18 @@ def _findings(
         if result.failure:
             yield Diagnosis.unanswered(name, result.failure, REPORT, "problem")
     yield from answers.roofs(ready)
-    catalogue = results["catalogue"].rows if "catalogue" in results else []
+    presets = {name: results[name].rows for name in ("catalogue", "torch") if name in results}
+    catalogue = [row for rows in presets.values() for row in rows]
     timed = [
         row
         for name, one in results.items()
-        if name != "catalogue" and not one.part.profiled
+        if name not in presets and not one.part.profiled
         for row in one.rows
     ]
-    if catalogue:
-        yield from answers.statuses("catalogue", catalogue)
+    for name in filter(presets.__getitem__, presets):
+        yield from answers.statuses(name, presets[name])
+    if presets.get("torch") and (install := find_install(os.environ)):
+        yield answers.reach(catalogue, set().union(*map(entry_points, install.library_files(os.environ))))
     yield answers.results([*catalogue, *timed])
     if timed:
         yield from _of_timed_cases(results, timed, ready)

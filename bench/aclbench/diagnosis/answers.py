@@ -35,6 +35,14 @@ def _with_first_reason(rows: Sequence[Row]) -> str:
     return f"{_named(rows)}\n{rows[0]['case_id']}: {(rows[0]['reason'] or '').partition(chr(10))[0]}"
 
 
+def reach(rows: Sequence[Row], installed: set[str]) -> Diagnosis:
+    called = {
+        api for row in rows if row["status"] in ("ok", "wrong") for api in (row["api"] or "").split("+")
+    }
+    detail = f"{len(called & installed):,} of the {len(installed):,} installed entry points were reached"
+    return Diagnosis("reach", "info", detail)
+
+
 def statuses(check: str, rows: Sequence[Row]) -> Iterator[Diagnosis]:
     """Whether the cases ran. `results` says whether they were right."""
     counts = Counter(row["status"] for row in rows)

@@ -155,7 +155,9 @@ class Measurer:
             accuracy, check = self._check(index, call, bench, source, storages, room)
             self._beacon.set(index, "timing")
             launch_us = bench.tune(min(spare, room - bench.held_bytes))
-        except (CaseFailure, NoRoom):
+        except (CaseFailure, NoRoom) as failure:
+            if isinstance(failure, CaseFailure) and (api := bench.figures.get("api")):
+                failure.figures["api"] = api
             bench.close()
             raise
         figures = {"max_error": accuracy.max_error, "checked_share": accuracy.checked_share}

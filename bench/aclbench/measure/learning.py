@@ -33,7 +33,7 @@ from aclbench.ops.tensors import Range, TensorSpec, placeholder, tensor_spec
 from aclbench.units import format_bytes
 
 _MOST_FLOPS = 2**38  # some twenty seconds of one core, in float64
-_COMPOSITE = (
+COMPOSITE = (
     "CompositeImplicitAutograd",
     "CompositeExplicitAutograd",
     "CompositeExplicitAutogradNonFunctional",
@@ -43,12 +43,19 @@ _KEYS = {"cpu": "CPU", "cuda": "CUDA", "npu": "PrivateUse1"}
 _KEEPS_MORE = re.compile(
     r"(?!.*backward)(native_|_native|_ctc|_embedding_bag|_scaled_dot|_thnn|.*_forward|.*max_pool)"
 )
-_NOT_UNIQUE = re.compile(r"svd|eig|qr|linalg_(lu|ldl|lstsq)|empty|unique|mode$|median|kthvalue|topk|sort")
+_NOT_UNIQUE = re.compile(r"qr|linalg_(eig|eigvals|lu|ldl|lstsq)(?!h|sh|_solve)|empty|^mode$")
+_VALUES_AT = {
+    "_linalg_svd": 1,
+    "linalg_svd": 1,
+    "svd": 1,
+    "_linalg_eigh": 0,
+    "linalg_eigh": 0,
+}  # beside vectors
 _WRITES_BY_INDEX = re.compile(r"scatter_?$|put|index_copy|unpool")
 _READS_LESS = re.compile(r"like|fill|copy_|zero|where")
 
 
-def _has_kernel(overload: Any, keys: Sequence[str]) -> bool:
+def has_kernel(overload: Any, keys: Sequence[str]) -> bool:
     return any(torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), key) for key in keys)
 
 
@@ -72,7 +79,7 @@ def _copy(tensor: Tensor, spec: TensorSpec, wide: str | None, precision: Precisi
     return torch.as_strided(flat, spec.shape, spec.strides)
 
 
-class _Run:
+class _HostCall:
     """One call of the operator on the host or on the meta device. `wide` is the dtype that floats take."""
 
     def __init__(self, call: Call, inputs: Sequence[Tensor], wide: str | None, precision: Precision) -> None:
@@ -112,7 +119,7 @@ class LearntCall:
         self._wide: str | None = None
         self._schema = call.op.torch.schemas[call.case.inplace]
         self._name = self._schema["overload"].split(".")[1]
-        self._runs: dict[object, _Run] = {}
+        self._runs: dict[object, _HostCall] = {}
         self._overload = self._require_kernel(call)
         if (needed := 4 * sum(8 * spec.storage_numel for spec in call.inputs)) > available_bytes():
             raise CaseFailure("skipped", f"its reference needs {format_bytes(needed)} of host memory")
@@ -137,7 +144,7 @@ class LearntCall:
             raise CaseFailure(
                 "unsupported", "it changes its input's shape or storage, so it cannot be repeated"
             )
-        if not _has_kernel(overload, (_KEYS[self._device], *_COMPOSITE)):
+        if not has_kernel(overload, (_KEYS[self._device], *COMPOSITE)):
             lack = "torch_npu has no kernel for it, and would compute it on the host"
             raise CaseFailure(
                 "unsupported", lack if self._device == "npu" else f"it has no {self._device} kernel"
@@ -179,7 +186,7 @@ class LearntCall:
         guesses = [
             at for at, spec in enumerate(call.inputs) if DTYPES[spec.dtype].kind == "int" and not spec.fill
         ]
-        if _has_kernel(self._overload, ("CPU", *_COMPOSITE * trusted)):
+        if has_kernel(self._overload, ("CPU", *COMPOSITE * trusted)):
             is_long = (flops or 0) > _MOST_FLOPS and not guesses
             return "its reference would take too long on the host" if is_long else None
         if guesses:
@@ -191,15 +198,15 @@ class LearntCall:
             )
         return "it has no CPU form to compare with"
 
-    def _run(self, call: Call, inputs: Sequence[Tensor], precision: Precision) -> _Run:
+    def _run(self, call: Call, inputs: Sequence[Tensor], precision: Precision) -> _HostCall:
         key = (*(one.data_ptr() for one in inputs), precision.held, precision.jitter)
         if (run := self._runs.get(key)) is None:
             wide = self._wide and ("float32" if precision.held else self._wide)
-            run = _Run(_on(call, "cpu"), inputs, wide, precision)
+            run = _HostCall(_on(call, "cpu"), inputs, wide, precision)
             self._runs = self._runs if precision.jitter or precision.held else {key: run}
         return run
 
-    def _valid(self, call: Call) -> tuple[Call, _Run]:
+    def _valid(self, call: Call) -> tuple[Call, _HostCall]:
         """The first guess of which the CPU makes finite results, in the widest floats that it has."""
         taken, refusal = [], ""
         for turn, guess in enumerate(guessed(call)):
@@ -223,7 +230,9 @@ class LearntCall:
         call, run, self._storages, self._wide = taken[0]
         return call, run
 
-    def _results(self, call: Call, run: _Run | None, shapes: list[TensorSpec] | None) -> list[TensorSpec]:
+    def _results(
+        self, call: Call, run: _HostCall | None, shapes: list[TensorSpec] | None
+    ) -> list[TensorSpec]:
         """In the dtypes that the case itself gives."""
         if run is None:
             return [placeholder("float32")]
@@ -234,15 +243,18 @@ class LearntCall:
         specs = list(map(_spec, run.results))
         if shapes is None or self._device == "cpu" or [s.shape for s in shapes] != [s.shape for s in specs]:
             with suppress(Exception):  # the CPU may lack the dtype
-                shapes = list(map(_spec, _Run(_on(call, "cpu"), run.given, None, Precision(torch)).results))
+                shapes = list(
+                    map(_spec, _HostCall(_on(call, "cpu"), run.given, None, Precision(torch)).results)
+                )
         if shapes is None or len(shapes) != len(specs):
             own = next((spec.dtype for spec in call.inputs if not is_exact(spec.dtype)), call.case.dtypes[0])
             shapes = [replace(spec, dtype=own) if spec.dtype == self._wide else spec for spec in specs]
         specs = [replace(spec, dtype=other.dtype) for spec, other in zip(specs, shapes, strict=True)]
         keeps = _KEEPS_MORE.match(self._name) and not call.values.get("gradients of")
-        return [replace(spec, check="none") if at and keeps else spec for at, spec in enumerate(specs)]
+        only = _VALUES_AT.get(self._name, 0 if keeps else None)
+        return [spec if only in (None, at) else replace(spec, check="none") for at, spec in enumerate(specs)]
 
-    def _updated(self, call: Call, run: _Run | None) -> tuple[int, ...]:
+    def _updated(self, call: Call, run: _HostCall | None) -> tuple[int, ...]:
         """Some schemas do not say all that they write, as that of a batch norm does not."""
         written = {one["name"] for one in self._schema["arguments"] if is_tensor(one) and one["written"]}
 
@@ -257,20 +269,21 @@ class LearntCall:
             if call.name_of(at).partition("[")[0] in written or changed(at)
         )
 
-    def _left_open(self, call: Call, run: _Run) -> str | None:
-        if _NOT_UNIQUE.search(self._name):
+    def _left_open(self, call: Call, run: _HostCall) -> str | None:
+        if _NOT_UNIQUE.search(self._name) or call.values.get("sorted") is False:
             return "torch leaves the order, the signs or the choice among its results open"
-        indexes = [one for at, one in enumerate(run.given) if INDEX.match(call.name_of(at))]
-        if _WRITES_BY_INDEX.search(self._name) and any(
-            len(torch.unique(one)) < one.numel() for one in indexes
+        if _WRITES_BY_INDEX.search(self._name) and not (
+            call.values.get("accumulate") or call.values.get("reduce")
         ):
-            return (
-                None if call.values.get("accumulate") else "torch leaves a place that is written twice open"
-            )
+            dim = call.values.get("dim")
+            for index in (one for at, one in enumerate(run.given) if INDEX.match(call.name_of(at))):
+                lanes = index.flatten() if dim is None or index.dim() < 2 else index.movedim(dim, -1)
+                if (lanes.sort().values.diff() == 0).any():
+                    return "torch leaves a place that is written twice open"
         return None
 
     def _completed(
-        self, call: Call, run: _Run | None, shapes: list[TensorSpec] | None, why: str | None
+        self, call: Call, run: _HostCall | None, shapes: list[TensorSpec] | None, why: str | None
     ) -> Call:
         results, updated, count = self._results(call, run, shapes), self._updated(call, run), len(call.inputs)
         places = {**call.places, RESULTS: tuple(range(count, count + len(results)))}

@@ -100,21 +100,22 @@ def _torch_operators(
     names: Sequence[str], imports: Sequence[str], folder: str
 ) -> list[Definition | str] | str:
     """The definition of each, or why it has none."""
-    wanted = ["torch", *(["torch_npu"] if any(name.startswith("npu.") for name in names) else []), *imports]
-    for module in wanted:
+    for module in ("torch", *imports):
         try:
             loading.load_module(module, folder) if module in imports else import_module(module)
         except (Exception, SystemExit) as error:
-            remedy = (
-                "correct --import or the module" if module in imports else "it holds the operator's schema"
-            )
+            remedy = "correct --import or the module" if module in imports else "install it, for the schemas"
             return f"{module} cannot be imported ({stacks.summary(error)}); {remedy}"
 
     def found(name: str) -> Definition | str:
         try:
+            import_module("torch_npu" if name.startswith("npu.") else "torch")
             return schemas.find(name)
         except InputError as error:
             return str(error)
+        except Exception as error:
+            told = stacks.summary(error)
+            return f"{name} is torch_npu's, which cannot be imported ({told}); source CANN's set_env.sh"
 
     return list(map(found, names))
 

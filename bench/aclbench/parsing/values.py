@@ -256,7 +256,7 @@ def parse_attr_value(name: str, text: str, catalogue: Catalogue = BUILT_IN) -> A
         return parse_dtype(text)
     plain = _plain(text).replace(".inf", "inf")
     kinds = {op.attributes[name].kind for op in catalogue.values() if name in op.scalars}
-    if TORCH_VALUE in kinds and not re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", plain):  # its schema reads it
+    if TORCH_VALUE in kinds and not re.fullmatch(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", plain):  # its schema reads it
         word = unicodedata.normalize("NFKC", text).replace(" ", "")
         return plain if plain in ("none", "nan") else spell_value(word)
     if "bool" in kinds and plain in (*_YES, *_NO):

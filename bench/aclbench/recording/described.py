@@ -68,7 +68,8 @@ def _flops(signature: OpSignature, given: list[Any], result: object) -> int:
         if signature.name == "scaled_dot_product_attention":
             query, key, value = (one.shape for one in given[:3])
             return int(2 * query[:-1].numel() * key[-2] * (query[-1] + value[-1]))
-        return int(flop_counter.flop_registry[signature.overload.overloadpacket](*given, out_val=result))
+        listed = given[: sum(not one.kwarg_only for one in signature.overload._schema.arguments)]
+        return int(flop_counter.flop_registry[signature.overload.overloadpacket](*listed, out_val=result))
     return 0
 
 

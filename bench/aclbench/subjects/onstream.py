@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from time import perf_counter_ns
 from typing import Any
 
@@ -18,6 +18,7 @@ from aclbench.ops.operator import Results
 from aclbench.ops.tensors import TensorSpec
 from aclbench.subjects.eager import EagerSubject
 from aclbench.subjects.function import Function
+from aclbench.subjects.hostfallback import OnTheCard
 from aclbench.subjects.sidestreams import SideStreams
 
 
@@ -62,7 +63,8 @@ class FunctionSubject(EagerSubject):
 
     def begin(self) -> int:
         with self._function.blamed():
-            with self._sides.joined():
+            is_learnt = self.call.op.torch.schemas and not self.call.code
+            with self._sides.joined(), OnTheCard() if is_learnt else nullcontext():  # type: ignore[no-untyped-call]
                 self._slots[0]()
             self._api.synchronize()
         return 0

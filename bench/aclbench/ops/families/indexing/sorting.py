@@ -129,6 +129,7 @@ def _cumsum_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece
 _TOP = "input self, int64_t k=50, int64_t dim=-1, bool largest=true, bool sorted"
 _ORDERED_OUT = "output values, output indices"
 
+_OF_SORT = with_arguments("self", attrs=["dim", "descending"])
 _ALONG_THE_LAST = with_inputs(0, assumed="the last axis is assumed")
 OPERATORS = (
     define_stated(
@@ -167,7 +168,7 @@ OPERATORS = (
         torch="sort",
         dtypes=tuple(dtype for dtype in ORDERED if dtype != "float64"),
         families=_BUT_310B,
-        recorded={"sort": with_arguments("self", attrs=["dim", "descending"])},
+        recorded={"sort": lambda op, call: _OF_SORT(op, call) if call.get("stable") else ()},
         profiled={"Sort": _ALONG_THE_LAST},
     ),
     define_stated(

@@ -202,7 +202,7 @@ _LIKELIHOOD_INPUTS = "input self, input target, input weight, int64_t reduction,
 
 
 def _of_call(op: Operator, call: TorchCall) -> Proposals:
-    only_if(not call["weight"] and call["ignore_index"] == -100, OTHER_ARGUMENTS)
+    only_if(call["ignore_index"] == -100, OTHER_ARGUMENTS)
     yield of_views(op.name, [call["self"]], call.output, reduction=_REDUCTIONS[call["reduction"]])
 
 
