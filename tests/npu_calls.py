@@ -34,8 +34,11 @@ def lacking(install):
 def card_with_stubs(folder, install):
     soc, version = INSTALLS[install]
     absent = lacking(install)
-    entries = (entry for op in BUILT_IN.values() for entry in op.entry_points if entry.api not in absent)
+    direct = (entry for op in BUILT_IN.values() if not op.calling.through_torch for entry in op.entry_points)
+    entries = (entry for entry in (*operators.called().values(), *direct) if entry.api not in absent)
     own = [standin.Stub(entry.api, spell(in_c(entry.parameters)[:-2])[1:-1]) for entry in entries]
+    # The stand-in's model of this product has dynamic scales only.
+    own = [stub._replace(modelled=stub.api != "aclnnQuantMatmulWeightNz") for stub in own]
     card = standin.Card(folder, soc, cann_version=version)
     card.add_stubs(list({stub.api: stub for stub in (*operators.listed("STUBS"), *own)}.values()))
     return card
@@ -125,11 +128,12 @@ def main(names):
             if broken_rule(case, family) or is_absent(BUILT_IN[case.op], family):
                 continue
             call = resolve(case)
-            if not any(backend.info.libraries[entry.api] for entry in call.entry_points(family)):
+            direct = not call.op.calling.through_torch
+            if direct and not any(backend.info.libraries[entry.api] for entry in call.entry_points(family)):
                 continue
             line = {"op": case.op, "case": case.id, "torch": {}, "refusal": None}
             try:
                 line["torch"] = _through_torch(torch, call, log)
             except (RuntimeError, CaseFailure) as error:
                 line["refusal"] = str(error)[:400]
-            print(json.dumps(line | _through_aclbench(torch, backend, call, log)))
+            print(json.dumps(line | (_through_aclbench(torch, backend, call, log) if direct else {})))

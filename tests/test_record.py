@@ -139,7 +139,7 @@ AS_THEY_WERE = [
     (lambda: torch.repeat_interleave(_ROWS), "aten.repeat_interleave.Tensor/int64/4/contents=1:2:0:3"),
     (lambda: X[INDEX, INDEX], "aten.index.Tensor/float32+int64+int64/4x6+3+3"),
     (lambda: torch.arange(5), "aten.arange/int64/end=5"),
-    (lambda: torch._int_mm(_BYTES, _BYTES), "aten._int_mm/int8/32x32"),
+    (lambda: torch._int_mm(_BYTES, _BYTES), "aten._int_mm/int8/32x32/contents=any+1..1"),
     (
         lambda: F.avg_pool2d(_IMAGE, 2),
         "aten.avg_pool2d/float32/2x3x8x8/channels_last/kernel_size=2+2",

@@ -1,11 +1,13 @@
 """Every operator that states its own arguments, by generic tests. `operators/` has each one's data."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -18,6 +20,7 @@ from aclbench.measure.data import POISON_BYTE, as_results, make_storages, padded
 from aclbench.measure.reference import expectations
 from aclbench.ops.calls import resolve
 from aclbench.ops.rules import broken_rule
+from aclbench.ops.tensors import FORMAT_CODES, NZ
 from aclbench.subjects import eager, intorch
 from aclbench.sweep.extents import extents
 from forkserver import WITH_TORCH
@@ -59,7 +62,7 @@ def test_the_reference_agrees_with_an_independent_computation(op):
         for name, given in independent(torch, call, call.named(wide)).items():
             place = call.places[name]
             theirs |= {place: given} if isinstance(place, int) else dict(zip(place, given, strict=True))
-        for number, where, values, _ in expectations(call, inputs):
+        for number, where, values, *_ in expectations(call, inputs):
             spec, other = call.outputs[number], theirs[call.output_positions[number]][where].detach()
             # A forward result reaches a gradient's reference rounded to its dtype, and autograd's is exact.
             bound = 2**-5 if case.dtypes[0] == "bfloat16" else 2**-8
@@ -108,7 +111,7 @@ def test_a_kernel_that_writes_nothing_or_spoils_one_element_of_any_output_is_cau
             if flat.dtype == torch.bool:
                 flat[place] = ~flat[place]
             elif flat.is_floating_point() and flat.element_size() > 1:
-                flat[place] += (
+                flat[place] = flat[place].nan_to_num(0, 0, 0) + (
                     1
                     + flat[: piece.values.numel() if spec.shrinks else None].abs().nan_to_num(0, 0).max() / 2
                 )
@@ -144,6 +147,12 @@ def test_a_case_that_breaks_a_rule_is_told_the_rule():
         assert words in (broken_rule(case, None) or ""), case.id
 
 
+def test_a_limit_of_a_familys_kernel_holds_there_and_not_on_a_cpu():
+    for case, family, words in operators.listed("LIMITED"):
+        assert words in (broken_rule(case, family) or ""), case.id
+        assert broken_rule(case, None) is None, case.id
+
+
 def test_bytes_and_flops_follow_the_formula():
     for case, moved, flops in operators.listed("COUNTS"):
         assert (resolve(case).bytes, resolve(case).flops) == (moved, flops), case.id
@@ -172,6 +181,8 @@ def npu_runs(request, tmp_path_factory):
             op.name
             for op in chosen
             if install == "A2"
+            or (install == "950" and op.calling.through_torch)
+            or (install == "950" and op.name in ("QuantMatmul", "MoeInitRouting"))  # for their MX scales
             or len(op.entry_points) > len(op.forms)
             or "A2" not in op.support.families
             or op.api(op.forms[0]) in npu_calls.lacking("A2")
@@ -203,7 +214,41 @@ def _forget_other_copies(ours, theirs, outputs):
             mine["name"] = None
 
 
-@every_operator
+@pytest.mark.parametrize("op", [op for op in STATED if op.calling.through_torch], ids=lambda op: op.name)
+def test_torch_npu_brings_each_tensor_to_its_place_in_the_vendors_signature(npu_runs, op):
+    known, cases = operators.called(), {case.id: case for case in cases_of(op)}
+    calls, reached = [one for one in npu_runs if one["op"] == op.name], set()
+    assert {one["install"] for one in calls} == {"A2", "950"}
+    for one in calls:
+        where, call = f"{one['case']} on {one['install']}", resolve(cases[one["case"]])
+        assert one["refusal"] is None, where
+        if not (apis := one["torch"].keys() & known.keys()):
+            assert op.name == "Exponential" and "aclnnInplaceUniform" in one["torch"], where  # noqa: PT018
+            continue
+        (api,), arrived = apis, set()
+        assert one["torch"].keys() - apis <= set(operators.merged("BESIDE").get(op.name, ())), where
+        reached.add(api)
+        for parameter, argument in zip(known[api].parameters, one["torch"][api], strict=True):
+            name, tensors = parameter.name.removesuffix("_again"), argument.get("members", [argument])
+            tensors = [tensor for tensor in tensors if "shape" in tensor]
+            if parameter.default is not None:
+                assert argument["value"] == parameter.default, f"{where}: {name}"
+            elif name in call.places:
+                spec = call.tensors[(places := np.ravel(call.places[name]))[0]]
+                assert len(tensors) == len(places), f"{where}: {name}"
+                for tensor in tensors:
+                    is_copy = tensor["format"] == FORMAT_CODES[NZ]
+                    assert is_copy or tensor["name"].rstrip("0123456789") == name.rstrip("12"), (where, name)
+                    assert math.prod(tensor["shape"]) == spec.numel, f"{where}: {name}"
+                    assert tensor["dtype"] == DTYPES[spec.dtype].acl_code, f"{where}: {name}"
+                arrived.add(name)
+            elif parameter.role in ("input", "absent"):
+                assert not tensors, f"{where}: {name}"
+        assert arrived == call.places.keys(), where
+    assert op.api(op.forms[0]) in reached
+
+
+@pytest.mark.parametrize("op", [op for op in STATED if not op.calling.through_torch], ids=lambda op: op.name)
 def test_the_same_arguments_arrive_from_the_torch_form_and_from_the_direct_call(npu_runs, op):
     unreached, respelled = operators.merged("UNREACHED"), operators.merged("RESPELLED")
     refused = {case.id: words for case, words in operators.listed("NOT_IN_TORCH")}

@@ -84,7 +84,7 @@ def test_entries_for_one_case_add_their_calls():
         ("80%", "0.8", ":1: covers: .*99.2%"),
         ("80%", "101%", ":1: covers"),
         ("80%", "80,5%", ":1: .*without commas"),
-        ("of: time", "of: flops", ":1: of"),
+        ("of: time", "of: watts", ":1: of"),
         ("420000", "-1", ":1: communication_us"),
         ("420000", "420,000", ":1: .*without commas"),
         ("covers", "share", ":1: unknown key"),

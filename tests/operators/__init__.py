@@ -6,6 +6,7 @@ A file may have:
   from autograd. Its floats are in float64. It shares no code with the operator's reference.
 - `CASES`: small cases beside each operator's `small` one, which vary every attribute and reach every version.
 - `REFUSED`: pairs of a case that breaks a rule and some words of the reason.
+- `LIMITED`: triples of a case, a SoC family whose kernel cannot take it, and some words of the reason.
 - `COUNTS`: triples of a case, its bytes and its flops, worked out from the formula.
 - `KERNELS`: triples of a kernel's name in a profile, its tensors by our names as `x w > out`, and a case.
   They are for kernels that do not take the entry point's tensors in its order.
@@ -14,6 +15,8 @@ A file may have:
 - `RESPELLED`: by operator and parameter, a function from our value to torch_npu's, which means the same.
 - `BESIDE`: by operator, the other entry points that torch_npu launches within the one call.
 - `LACKING`: by the name of an older install of `npu_calls.INSTALLS`, the entry points that it lacks.
+- `CALLED`: by entry point, the vendor's signature of what torch_npu calls for an operator that is stated as
+  that call. Its tensors have our names, and a value is given where it is the same in every case.
 - `STUBS`: further entry points that torch_npu calls on the way.
 - `SIGNATURES`: the parameters of entry points that the table of signatures lacks, from the vendor's source.
 """
@@ -23,6 +26,7 @@ from importlib import import_module
 
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN
+from aclbench.ops.define.stated import version
 from aclbench.parsing.values import parse_attrs, parse_shapes, parse_sizes
 from aclbench.sweep.extents import extents
 
@@ -59,3 +63,7 @@ def cases_of(op):
     """The small case in each form and dtype, and those of `CASES`."""
     small = [case_of(op.name, dtype, inplace=inplace) for inplace in op.forms for dtype in op.support.dtypes]
     return list(dict.fromkeys([*small, *(case for case in listed("CASES") if case.op == op.name)]))
+
+
+def called():
+    return {f"aclnn{api}": version(api, signature) for api, signature in merged("CALLED").items()}

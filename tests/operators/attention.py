@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 from types import SimpleNamespace
 
 from operators import case_of
@@ -49,7 +50,31 @@ def whole_attention(torch, call, t):
     }
 
 
+def _packed(torch, call, t):
+    """Token by token, by the lengths that the call passes."""
+    f, ends, lengths = _facts(call), call.value("actual_seq_lengths"), call.value("actual_seq_lengths_kv")
+    key, value, outs, sums = t.key[0], t.value[0], [], []
+    for sequence, (start, end) in enumerate(pairwise([0, *ends])):
+        if f.block_size:
+            tokens = torch.arange(lengths[sequence])
+            where = t.block_table[sequence, tokens // f.block_size], tokens % f.block_size
+        else:
+            where = slice([0, *lengths][sequence], lengths[sequence])
+        keys, values = (one[where].view(-1, f.Nkv, f.D) for one in (key, value))
+        keys = torch.cat([keys, t.key_rope[where]], 2) if f.rope_size else keys
+        for token in range(start, end):
+            seen = len(keys) - (end - 1 - token) * f.causal
+            query = torch.cat([t.query[token], t.query_rope[token]], 1) if f.rope_size else t.query[token]
+            scores = torch.einsum("hgd,khd->hgk", query.view(f.Nkv, -1, keys.shape[2]), keys[:seen])
+            scores = scores / math.sqrt(keys.shape[2])
+            outs.append(torch.einsum("hgk,khd->hgd", scores.softmax(2), values[:seen]).flatten(0, 1))
+            sums.append(scores.logsumexp(2).view(-1, 1))
+    return {"out": torch.stack(outs)} | ({"softmax_lse": torch.stack(sums)} if f.lse else {})
+
+
 def _output(torch, call, t):
+    if call.op.name == FUSED and call.scalars["input_layout"] == "TND":
+        return _packed(torch, call, t)
     return {"out": whole_attention(torch, call, t)["out"]}
 
 
@@ -89,6 +114,11 @@ CASES = [
     case_of(FUSED, "float16", "S=1,Skv=70", "input_layout=BNSD,block_size=16"),
     case_of(FUSED, "float16", "S=9,Skv=5", "input_layout=BSH,block_size=0,causal=false"),
     case_of(FUSED, "float16", "S=9,Skv=140", "input_layout=BSND"),
+    case_of(FUSED, "bfloat16", "B=5,S=1,Skv=300", "lengths=uneven"),
+    case_of(FUSED, "float16", "B=3,S=7,Skv=20", "lengths=uneven,block_size=0,lse=true"),
+    case_of(FUSED, "float16", "B=4,S=9,Skv=70", "lengths=mixed,block_size=32"),
+    case_of(FUSED, "bfloat16", "S=9,Nkv=4,D=128", "block_size=0,rope_size=64,lse=true"),
+    case_of(FUSED, "bfloat16", "S=9,Skv=5,Nkv=4,D=128", "block_size=0,rope_size=64,lse=true,causal=false"),
     case_of(PROMPT, "float16", "S=9,Skv=5,Nkv=4", "input_layout=BSH,causal=false"),
     case_of(PROMPT, "bfloat16", "S=9,Skv=20", "input_layout=BSND"),
     case_of(INCREMENTAL, "float16", "Nkv=2", "input_layout=BSH"),
@@ -111,6 +141,9 @@ REFUSED = [
     (case_of(FUSED, extent="N=256,Nkv=256,D=256"), "at most 65535"),
     (case_of(FUSED, attrs="block_size=-16"), "multiple of 16 up to 512"),
     (case_of(FUSED, attrs="block_size=64,input_layout=BNSD"), "multiple of 128"),
+    (case_of(FUSED, attrs="lengths=random"), "one of equal, uneven, mixed"),
+    (case_of(FUSED, attrs="lengths=mixed,input_layout=BNSD"), "TND only"),
+    (case_of(FUSED, attrs="rope_size=64"), "needs block_size=0"),
     (case_of(PROMPT, extent="N=128,Nkv=1"), "64 times Nkv"),
     (case_of(PROMPT, extent="B=129,D=24"), "at most 128"),
     (case_of(INCREMENTAL, attrs="input_layout=TND"), "not TND"),
@@ -127,7 +160,19 @@ COUNTS = [
         10 * 16 * 8 * 12,
     ),
     (case_of(FUSED, None, _SIZES), 2 * (_QUERY + _KEY) + 4 * 2, 4 * 16 * 8 * 12),
+    # Two queries see 2 and 3 keys, and three see 3, 4 and 5.
+    (
+        case_of(FUSED, None, _SIZES, "lengths=uneven"),
+        2 * (_QUERY * 5 // 6 + _KEY * 8 // 10) + 8,
+        4 * 16 * 4 * 17,
+    ),
+    (
+        case_of(FUSED, None, _SIZES, "block_size=0,rope_size=8,lse=true"),
+        5 * (_QUERY + _KEY) // 2 + 4 * 24,
+        2 * (16 + 8 + 16) * 8 * 12,
+    ),
     (case_of(PROMPT, None, _SIZES, "causal=false"), 2 * (_QUERY + _KEY), 4 * 16 * 8 * 15),
     (case_of(INCREMENTAL, None, "B=2,Skv=5,N=4,Nkv=2,D=16"), 2 * (_QUERY // 3 + _KEY), 4 * 16 * 8 * 5),
     (case_of("ScatterPaKvCache", "float16", "5x3x16+2x16x3x16"), 4 * 2 * 240 + 4 * 5, None),
 ]
+LIMITED = [(case_of(FUSED, attrs="block_size=0,rope_size=16"), "A3", "rope_size is 64")]

@@ -14,7 +14,12 @@ def _gated(torch, call, t):
         chosen.append([e for e in ranked if merits[e // size] >= least][:k])
     weights = shares.gather(1, torch.tensor(chosen))
     found = {
-        "y": torch.nn.functional.normalize(weights, 1) if attrs["norm_type"] else weights,
+        "y": attrs.get("routed_scaling_factor", 1)
+        * (
+            torch.nn.functional.normalize(weights, 1)
+            if attrs["norm_type"] or attrs.get("renorm")
+            else weights
+        ),
         "expertIdx": torch.tensor(chosen),
         "rowIdx": torch.arange(count * k).view(k, count).T,
     }
@@ -23,17 +28,22 @@ def _gated(torch, call, t):
 
 def _dispatched(torch, call, t):
     chosen, k = t.expertIdx.view(-1).tolist(), t.expertIdx.shape[1]
-    experts = range(dict(call.case.sizes)["E"])
+    experts = range(call.scalars.get("local_experts") or dict(call.case.sizes)["E"])
     order = [place for expert in experts for place, own in enumerate(chosen) if own == expert]
     rows = torch.stack([t.x[place // k] for place in order])
     found = {
         "expandedX": rows,
-        "expandedRowIdx": torch.tensor([order.index(place) for place in range(len(chosen))]),
+        "expandedRowIdx": torch.tensor([order.index(at) if at in order else -1 for at in range(len(chosen))]),
         "counts": torch.tensor([chosen.count(expert) for expert in experts]),
     }
     if call.scalars.get("quant_mode") == 1:
         largest = rows.norm(torch.inf, 1)
         found |= {"expandedX": rows * 127 / largest[:, None], "expandedScale": largest / 127}
+    elif call.scalars.get("quant_mode") == 3:  # rounded up, as the vendor's later source does
+        scales = (rows.view(len(rows), -1, 32).norm(torch.inf, 2) / 448).log2().ceil().exp2()
+        found |= {"expandedX": rows / scales.repeat_interleave(32, 1), "expandedScale": scales}
+    elif call.scalars.get("with_scale"):
+        found["expandedScale"] = torch.stack([t.scale[place // k] for place in order])
     return {name: found[name] for name in found.keys() & call.places}
 
 
@@ -43,7 +53,7 @@ def _combined(torch, call, t):
     for token in range(count):
         for choice in range(k):
             place = token + choice * count if call.scalars.get("drop_pad_mode") == 0 else token * k + choice
-            mixing[token, t.expandedRowIdx[place]] = t.weights[token, choice]
+            mixing[token, t.expandedRowIdx[place]] += t.weights[token, choice]
     return {"out": mixing @ t.expandedX + (t.x1 if call.scalars.get("skip") else 0)}
 
 
@@ -62,6 +72,12 @@ CASES = [
     case_of("MoeGatingTopK", "float32", "E=6,K=6", "bias=true"),
     case_of("MoeGatingTopKSoftmax", "bfloat16", "T=3,E=2048,K=64"),
     case_of("MoeInitRouting", "bfloat16", "T=5,H=96,E=32,K=3", "quant_mode=1"),
+    case_of("MoeGatingTopK", "bfloat16", "E=32", "renorm=1,routed_scaling_factor=2.5"),
+    case_of("MoeInitRouting", "bfloat16", "T=5,H=96,E=32,K=3", "quant_mode=1,local_experts=8"),
+    case_of("MoeInitRouting", "float16", "T=7,E=6,K=5", "local_experts=4"),
+    case_of("MoeInitRouting", "int8", "T=5,K=3", "with_scale=true"),
+    case_of("MoeInitRouting", "float16", "T=5,K=3", "quant_mode=3"),
+    case_of("MoeTokenUnpermute", "bfloat16", "T=5,H=24,K=4", "filled=0.25"),
     case_of("MoeTokenPermute", "float16", "T=5,H=24,E=3,K=3"),
     case_of("MoeTokenUnpermute", "float16", "T=5,H=24,K=64"),
     case_of("MoeFinalizeRouting", "bfloat16", "T=5,K=3", "drop_pad_mode=0,skip=true"),
@@ -79,6 +95,8 @@ REFUSED = [
     (case_of("MoeInitRouting", None, "E=10241"), "at most 10240"),
     (case_of("MoeInitRouting", attrs="quant_mode=0"), "-1 for none"),
     (case_of("MoeInitRouting", "int8", attrs="quant_mode=1"), "floating dtype"),
+    (case_of("MoeInitRouting", attrs="local_experts=17"), "at most E"),
+    (case_of("MoeInitRouting", "float32", attrs="quant_mode=3"), "float16 or bfloat16"),
     (case_of("MoeTokenPermute", None, "T=4194304"), "below 2^24"),
     (case_of("MoeTokenUnpermute", None, "K=513"), "at most 512"),
     (case_of("MoeFinalizeRouting", attrs="drop_pad_mode=1"), "by row"),
@@ -89,6 +107,11 @@ COUNTS = [
     (case_of("MoeTokenPermute", "float16", "T=5,H=7,K=3"), 2 * 35 + 2 * 105 + (4 + 4) * 15, None),
     (case_of("MoeInitRouting", "float16", "T=5,H=7,E=8,K=3"), 2 * 35 + 2 * 105 + 8 * 15 + 8 * 8, None),
     (case_of("MoeInitRouting", "float16", "T=5,H=7,E=8,K=3", "quant_mode=1"), 70 + 105 + 12 * 15 + 64, None),
+    (
+        case_of("MoeInitRouting", "float16", "T=8,H=7,E=8,K=2", "local_experts=2"),
+        2 * 56 + 8 * 16 + 8 * 2,
+        None,
+    ),
     (case_of("MoeTokenUnpermute", "float16", "T=5,H=7,K=3"), 2 * 105 + (4 + 2) * 15 + 2 * 35, 210),
     (case_of("MoeFinalizeRouting", "float16", "T=5,H=7,K=3", "skip=true"), 210 + 6 * 15 + 2 * 2 * 35, 210),
 ]

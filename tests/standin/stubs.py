@@ -31,6 +31,8 @@ class Stub(NamedTuple):
     header: bool = True
     edits: Sequence[tuple[str, int]] = ()
     """Tensors whose descriptor the call rewrites, each with its new first size."""
+    modelled: bool = True
+    """Whether an entry point that the stand-in has goes on to it."""
 
     @property
     def typed_names(self) -> list[tuple[str, str]]:
@@ -71,7 +73,9 @@ def _forward(symbol: str, names: Sequence[str]) -> str:
 
 def _source(stub: Stub) -> str:
     runs = stub.runs
-    if stub.api in build.exports("api_operators"):  # or torch's own copies and fills would do nothing
+    if stub.modelled and stub.api in build.exports(
+        "api_operators"
+    ):  # or torch's own copies and fills would do nothing
         runs = f"{stub.api}({', '.join(name for _, name in stub.typed_names)})"
     query = "*workspaceSize = 0; *executor = (aclOpExecutor*)recorder::plan(all); return 0;"
     launch = "return recorder::launch(executor);"

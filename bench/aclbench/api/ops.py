@@ -94,8 +94,8 @@ def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -
     columns = dict.fromkeys(_row(first, first.entry_points[0], None))
     rows: dict[tuple[str, str, bool], Row] = {}
 
-    def add(row: Row, entry: EntryPoint | None) -> None:
-        offer = offers.of(row["api"], entry)
+    def add(row: Row, entry: EntryPoint | None, direct: bool = True) -> None:
+        offer = offers.of(row["api"], entry, direct)
         joined = {**row, **offer._asdict(), "signature": offer.signature or row.get("signature")}
         rows[row["op"], row["api"], row["inplace"]] = columns | joined
 
@@ -103,7 +103,7 @@ def _installed(names: Sequence[str], family: str | None, catalogue: Catalogue) -
         others = [api for api in unlisted if _fits(api, name)]
         try:
             for op, entry in _entries(_select(name, catalogue)):
-                add(_row(op, entry, family), entry)
+                add(_row(op, entry, family), entry, not op.calling.through_torch)
         except InputError:
             if not others:
                 raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +21,7 @@ class Expectation(NamedTuple):
     where: Any
     values: Tensor
     operands: Sequence[Tensor] = ()  # element by element, where the operator works so
+    also_right: Callable[[Tensor], bool] | None = None
 
 
 def _of_expected(call: Call, inputs: Sequence[Tensor], precision: Precision) -> Iterator[Expectation]:
@@ -33,8 +34,14 @@ def _of_expected(call: Call, inputs: Sequence[Tensor], precision: Precision) -> 
                 [(place, given)] if isinstance(place, int) else zip(place, given, strict=True)
             ):
                 if one is not None:
-                    index, values, operands = one if isinstance(one, At) else At((), one)
-                    yield Expectation(call.output_positions.index(position), index, values.detach(), operands)
+                    at = one if isinstance(one, At) else At((), one)
+                    yield Expectation(
+                        call.output_positions.index(position),
+                        at.where,
+                        at.values.detach(),
+                        at.operands,
+                        at.also_right,
+                    )
 
 
 def expectations(

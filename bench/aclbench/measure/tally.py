@@ -83,7 +83,7 @@ class Tally:
         return sizes.add_(scale)
 
     def add(self, got: Tensor, expectation: Expectation, terms: Terms | None) -> None:
-        _, index, expected, operands = expectation
+        _, index, expected, operands, _ = expectation
         errors, largest = self.gauge.errors(got, expected, self._sizes(expected, terms))
         if self.extreme and largest > self.gauge.bounds.ours:
             open_ = ~self.gauge.is_held(expected)

@@ -110,6 +110,8 @@ class _Comparison:
             tally.due, tally.shape = got.numel(), got.shape
         if not got.numel() or spec.check == "none":
             return
+        if expectation.also_right and expectation.also_right(got):
+            got = expectation.values.to(got.dtype)
         if call.op.own:
             tally.varies = tally.varies or _varies(expectation.values)
             if differ_in_ties(got, expectation.values, self.inputs):
@@ -190,7 +192,8 @@ def _compare(
         return Accuracy(checked_share=1.0)
     if call.op.check.random:
         whole = all(one is not None for one in outputs)
-        if whole and (flaw := call.op.check.random(torch, call, call.named([*inputs, *outputs]))):
+        after = dict(enumerate(inputs)) | dict(zip(call.output_positions, outputs, strict=True))
+        if whole and (flaw := call.op.check.random(torch, call, call.named(list(after.values())))):
             raise WrongResult(flaw, math.inf)
         return _unchecked(f"{call.op.name} draws at random, so its result is only known to be plausible")
     return _Comparison(call, inputs, outputs, shapes, scrutiny).accuracy()

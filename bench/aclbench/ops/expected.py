@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +24,8 @@ class At(NamedTuple):
     where: Any
     values: Tensor
     operands: Sequence[Tensor] = ()  # element by element, where the operator works so
+    also_right: Callable[[Tensor], bool] | None = None
+    """Whether other values are as right as these, such as the same indices in another order."""
 
 
 class NoReference(Exception):

@@ -38,12 +38,12 @@ class Offers:
     def declarations(self, api: str) -> Sequence[Declaration]:
         return self._headers.declarations(api, self.library_of[api])
 
-    def of(self, api: str, entry: EntryPoint | None) -> Offer:
+    def of(self, api: str, entry: EntryPoint | None, direct: bool = True) -> Offer:
         """`entry` is how an operator would call it. Operators that share one may not all agree with it."""
         if api not in self.library_of:
             return Offer(ABSENT)
         declared = self.declarations(api)
-        reason = disagreement(entry, declared) if entry else None
+        reason = disagreement(entry, declared) if entry and direct else None
         status = UNLISTED if not entry else MISMATCH if reason else READY if declared else NO_HEADER
         return Offer(
             status, self.library_of[api], spell(declared[0].parameters) if declared else None, reason

@@ -126,6 +126,8 @@ class Support:
     """Scalars whose type counts, so that 1.0 is not 1 beside integer tensors."""
     rule: Rule = lambda call: None
     """The operator's own rule, if the call breaks it."""
+    limits: Callable[[Call, str], object] = lambda call, family: None
+    """Raises Malformed if the family's kernel cannot take a call that a CPU or a GPU can."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,6 +202,8 @@ class Aliases:
     kernels: tuple[str, ...] = ()
     profiled: Mapping[str, KernelReader] = field(default_factory=dict)
     """Readers of further kernels. These and `kernels` go by a kernel's type without its version."""
+    includes: tuple[str, ...] = ()
+    """Kernels that its call launches beside the one that is read, and whose work its case therefore has."""
     namesakes: tuple[str, ...] = ()
     """Kernels that have its name and do other work."""
     of_listed: ListedReader

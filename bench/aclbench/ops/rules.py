@@ -54,7 +54,13 @@ def broken_rule(case: Case, family: str | None, catalogue: Catalogue = BUILT_IN)
 
 
 def _family_rule(call: Call, family: str | None) -> str | None:
-    if family is None or call.code or call.entry_points(family):
+    if family is None or call.code:
+        return None
+    try:
+        call.op.support.limits(call, family)
+    except Malformed as error:
+        return f"on {family}, {error}"
+    if call.entry_points(family):
         return None
     why = f"no version of {call.op.name} makes this call on {family}"
     other = replace(call, case=replace(call.case, layout=TRANSPOSED_WEIGHT))

@@ -12,7 +12,7 @@ from aclbench.measure.learning import COMPOSITE, has_kernel
 from aclbench.measure.protocol import CaseFailure
 
 
-class OnTheCard(TorchDispatchMode):
+class OnTheCard(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Follows each call through the operators that make it up, and refuses one that would leave the NPU."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -48,6 +48,7 @@ class Fields(TypedDict, total=False):
     promotion: Promotion
     derived: Mapping[str, Callable[[Call], Any]]
     main_output: str
+    through_torch: bool
     to_function: Sequence[str] | None
     # Support
     dtypes: tuple[str, ...]
@@ -57,6 +58,7 @@ class Fields(TypedDict, total=False):
     out_dtypes: tuple[str, ...]
     typed_scalars: tuple[str, ...]
     rule: Rule
+    limits: Callable[[Call, str], object]
     # Checking
     expected: Expected | None
     held_bytes: Callable[[Call], int]
@@ -81,6 +83,7 @@ class Fields(TypedDict, total=False):
     of_kernel: KernelReader
     kernels: tuple[str, ...]
     profiled: Mapping[str, KernelReader]
+    includes: tuple[str, ...]
     namesakes: tuple[str, ...]
     from_kernel: Callable[[ListedKernel], ListedKernel]
     same_as: str

@@ -144,3 +144,15 @@ def define_stated(
     )
     given = Stated(groups=(group,)) | fields | Stated(arguments=checked)
     return stated(name, summary, entries, given, geometry=geometry, unpassed=unpassed)
+
+
+def define_called(
+    group: str, name: str, signature: str | EntryPoint, summary: str, **fields: Unpack[Stated]
+) -> Operator:
+    """On an NPU, `on_npu` is the call, and torch_npu builds the C calls of whichever version it takes.
+
+    So the signature lists only our own tensors and attributes, and the entry point is only a name.
+    """
+    entries = signature if isinstance(signature, str) else [signature]
+    defaults = Stated(through_torch=True, families=FROM_A2, dtypes=HALVES)
+    return define_stated(group, name, entries, summary, **defaults | fields)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from aclbench.model import AttrValue, Shape
 
@@ -27,6 +27,13 @@ def only_if(holds: object, reason: str) -> None:
         raise Inexpressible(reason)
 
 
+class Shortening(NamedTuple):
+    """Of a proposal that took the most that a kernel's tensors have room for."""
+
+    what: str
+    to: Callable[[float], Proposal]  # a share of that
+
+
 @dataclass(frozen=True)
 class Proposal:
     op: str
@@ -41,6 +48,7 @@ class Proposal:
     assumed: Sequence[str | None] = ()
     has_strides: bool = False
     """Whether it keeps those of a recorded call. Any other stands only for dense tensors."""
+    shortened: Shortening | None = None
 
 
 def writes(shape: Shape, dtype: str | None, any_output: bool = False) -> Callable[[Call], list[str]]:

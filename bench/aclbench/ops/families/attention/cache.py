@@ -17,7 +17,7 @@ from aclbench.ops.foreign.kernels import with_inputs
 from aclbench.ops.geometry import Shapes, require
 from aclbench.ops.operator import Given
 from aclbench.ops.sizes import NamedSizes
-from aclbench.ops.tensors import tensor_spec
+from aclbench.ops.tensors import Tensor, tensor_spec
 
 _BLOCKS, _BLOCK_SIZE = 128, 128
 _FOR_AN_ELEMENT = 2**10  # what comparing one costs in the flops of a product, which is how `spans` counts
@@ -49,18 +49,24 @@ def _arguments(given: Given) -> dict[str, Any]:
     }
 
 
+def unwritten_slots(torch: Any, slots: Tensor, **caches: Tensor) -> Iterator[Piece]:
+    """The other slots, which must stay. Of a large cache, only some."""
+    first = next(iter(caches.values()))
+    free = torch.ones(first.shape[:2], dtype=torch.bool)
+    free.view(-1)[slots] = False
+    others = free.nonzero()
+    numel = len(others) * first[0, 0].numel()
+    for span in spans(len(others), numel, 2 * numel * _FOR_AN_ELEMENT) if numel else ():
+        where = others[span].unbind(1)
+        yield {name: At(where, cache[where]) for name, cache in caches.items()}
+
+
 def _expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
-    """Every slot that is written, and then the others, which must stay. Of a large cache, only some."""
-    torch, slots, block_size = precision.torch, t.slot_mapping.long(), t.key_cache.shape[1]
+    slots, block_size = t.slot_mapping.long(), t.key_cache.shape[1]
     for span in spans(len(slots), t.key.numel()):
         where = slots[span] // block_size, slots[span] % block_size
         yield {"key_cache": At(where, t.key[span]), "value_cache": At(where, t.value[span])}
-    free = torch.ones(t.key_cache.shape[:2], dtype=torch.bool)
-    free.view(-1)[slots] = False
-    others, numel = free.nonzero(), t.key_cache.numel() - t.key.numel()
-    for span in spans(len(others), numel, 2 * numel * _FOR_AN_ELEMENT) if numel else ():
-        where = others[span].unbind(1)
-        yield {"key_cache": At(where, t.key_cache[where]), "value_cache": At(where, t.value_cache[where])}
+    yield from unwritten_slots(precision.torch, slots, key_cache=t.key_cache, value_cache=t.value_cache)
 
 
 def _eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:

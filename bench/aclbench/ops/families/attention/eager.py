@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -38,19 +39,51 @@ def _attend(torch: Any, a: Attention, device: Any) -> Callable[..., Tensor]:
     )
 
 
-def eager_output(torch: Any, call: Call, t: Any) -> Callable[[], object]:
-    a = Attention.of_call(call)
-    attend, query, out = _attend(torch, a, t.query.device), _as_bnsd(a, t.query), _as_bnsd(a, t.out)
+def _log_sums(torch: Any, a: Attention, query: Tensor, key: Tensor, out: Tensor) -> None:
+    """A head at a time, since all the scores at once might not fit."""
+    hidden = torch.ones(a.queries, a.keys, dtype=torch.bool, device=key.device).triu_(a.keys - a.queries + 1)
+    for head in range(a.heads):
+        scores = query[:, head].float() @ key[:, head // a.group].float().mT * a.scale
+        out[:, head] = (scores.masked_fill_(hidden, -math.inf) if a.causal else scores).logsumexp(-1, True)
+
+
+def _of_equals(torch: Any, call: Call, a: Attention, t: Any) -> Callable[[], object]:
+    def own(tensor: Tensor, place: int, length: int) -> Tensor:
+        tokens = tensor.narrow(0, a.before[place], a.sequences * length) if a.layout == "TND" else tensor
+        return _as_bnsd(a, tokens)
+
+    attend, query, out = (
+        _attend(torch, a, t.query.device),
+        own(t.query, 1, a.queries),
+        own(t.out, 1, a.queries),
+    )
     stored = [given[0] if isinstance(given, list) else given for given in (t.key, t.value)]
-    if not a.block_size:
-        key, value = (_as_bnsd(a, tensor) for tensor in stored)
-        return lambda: out.copy_(attend(query, key, value))
-    blocks, shape = t.block_table.view(-1), (a.sequences, -1, a.kv_heads, a.head_size)
+    plain = [] if a.block_size else [own(tensor, 2, a.keys) for tensor in stored]
 
     def gathered(cache: Tensor) -> Tensor:
-        return cache.index_select(0, blocks).view(shape)[:, : a.keys].transpose(1, 2)
+        blocks = t.block_table[a.before[0] :][: a.sequences, : -(-a.keys // a.block_size)].flatten()
+        tokens = cache.index_select(0, blocks).view(a.sequences, -1, a.kv_heads, a.head_size)
+        return tokens[:, : a.keys].transpose(1, 2)
 
-    return lambda: out.copy_(attend(query, *map(gathered, stored)))
+    def run() -> None:
+        whole, (key, value) = query, plain or map(gathered, stored)
+        if a.rope_size:  # torch's fused kernels want values as wide as the keys
+            whole = torch.cat([query, own(t.query_rope, 1, a.queries)], -1)
+            key = torch.cat([key, own(t.key_rope, 2, a.keys)], -1)
+            out.copy_(
+                attend(whole, key, torch.nn.functional.pad(value, (0, a.rope_size)))[..., : a.head_size]
+            )
+        else:
+            out.copy_(attend(whole, key, value))
+        if call.scalars.get("lse"):
+            _log_sums(torch, a, whole, key, own(t.softmax_lse, 1, a.queries))
+
+    return run
+
+
+def eager_output(torch: Any, call: Call, t: Any) -> Callable[[], object]:
+    parts = [_of_equals(torch, call, a, t) for a in Attention.of_call(call).parts]
+    return lambda: [run() for run in parts]
 
 
 def eager_gradients(torch: Any, call: Call, t: Any) -> Callable[[], object]:

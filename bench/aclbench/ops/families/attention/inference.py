@@ -9,10 +9,10 @@ from aclbench.ops.call import Call
 from aclbench.ops.define.stated import FROM_A2, HALVES, define_stated, version
 from aclbench.ops.families.attention import names
 from aclbench.ops.families.attention.eager import GROUPED_HEADS_SINCE, eager_output
-from aclbench.ops.families.attention.layout import CAUSAL, SIZES, Attention, absent, mask_arguments
+from aclbench.ops.families.attention.layout import CAUSAL, LENGTHS, SIZES, Attention, absent, mask_arguments
 from aclbench.ops.families.attention.npu import fused_on_npu, incremental_on_npu, prompt_on_npu
 from aclbench.ops.families.attention.reference import expected_output
-from aclbench.ops.fills import distinct
+from aclbench.ops.fills import cumulative, distinct
 from aclbench.ops.geometry import require
 from aclbench.ops.operator import Given
 from aclbench.ops.sizes import NamedSizes
@@ -55,13 +55,31 @@ def _cache_arguments(given: Given, a: Attention) -> dict[str, Any]:
     table = (a.sequences, -(-a.keys // a.block_size))
     blocks = table[0] * table[1]
     require(blocks < 2**31, "a paged cache has fewer than 2^31 blocks")
-    cache = tensor_spec(given.dtype, (blocks, a.block_size, row), read=a.sequences * a.keys * row)
+    cache = tensor_spec(given.dtype, (blocks, a.block_size, row), read=sum(a.key_lengths) * row)
     return {
         "key": [cache],
         "value": [cache],
         "block_table": tensor_spec("int32", table, fill=distinct(blocks)),
-        "actual_seq_lengths_kv": (a.keys,) * a.sequences,
+        "actual_seq_lengths_kv": tuple(a.key_lengths),
     }
+
+
+def _latent_arguments(given: Given, a: Attention) -> dict[str, Any]:
+    """What the prefill of latent attention adds."""
+    lse = tensor_spec("float32", (*a.query_shape[:2], 1)) if given.attrs["lse"] else placeholder("float32")
+    found = {"softmax_lse_flag": given.attrs["lse"], "softmax_lse": lse}
+    if not a.rope_size:
+        return found
+    require(
+        0 < a.rope_size <= a.head_size and not a.block_size, "rope_size is up to D, and needs block_size=0"
+    )
+    shapes = {"query_rope": a.query_shape, "key_rope": a.key_shape}
+    return found | {name: tensor_spec(given.dtype, (*own[:2], a.rope_size)) for name, own in shapes.items()}
+
+
+def _fused_limits(call: Call, family: str) -> None:
+    a = Attention.of_call(call)
+    require(not a.rope_size or (a.head_size, a.rope_size) == (128, 64), "rope_size is 64, beside a D of 128")
 
 
 def _fused_arguments(given: Given) -> dict[str, Any]:
@@ -69,11 +87,17 @@ def _fused_arguments(given: Given) -> dict[str, Any]:
     a.require_valid(("TND", *_PADDED))
     require(a.head_size % 16 == 0, "D must be a multiple of 16")
     require(a.group <= 64 or a.head_size in (64, 128), "N is at most 64 times Nkv, unless D is 64 or 128")
-    arguments = _shared_arguments(given, a)
+    require(a.lengths in LENGTHS, f"lengths is one of {', '.join(LENGTHS)}; not {a.lengths}")
+    require(a.layout != "TND" or a.sequences <= 4096, "in TND, B is at most 4096")
+    require(
+        a.layout == "TND" or not (a.lengths != "equal" or a.rope_size or given.attrs["lse"]),
+        "lengths, rope_size and lse are measured in the layout TND only",
+    )
+    arguments = _shared_arguments(given, a) | _latent_arguments(given, a)
     if a.layout == "TND":
         require(a.head_size <= 256, "in TND, D is at most 256; try --attr input_layout=BNSD")
-        require(a.sequences <= 4096, "in TND, B is at most 4096")
-        arguments |= {"actual_seq_lengths": a.ends(a.queries), "actual_seq_lengths_kv": a.ends(a.keys)}
+        ends = cumulative(a.query_lengths), cumulative(a.key_lengths)
+        arguments |= {"actual_seq_lengths": ends[0], "actual_seq_lengths_kv": ends[1]}
     elif a.queries > 1:
         require(a.block_size % 128 == 0, "outside TND, block_size is a multiple of 128 unless S is 1")
     return {
@@ -82,8 +106,6 @@ def _fused_arguments(given: Given) -> dict[str, Any]:
         # A single query sees every key. vllm-ascend passes its mask all the same, which only TND takes.
         **mask_arguments(a.causal and (a.queries > 1 or a.layout == "TND"), "int8"),
         "inner_precise": _HIGH_PRECISION,
-        "softmax_lse_flag": False,
-        "softmax_lse": placeholder("float32"),
         **dict.fromkeys(("antiquant_mode", "key_antiquant_mode", "value_antiquant_mode"), 0),
         **dict.fromkeys(("query_quant_mode", "pse_type"), 0),
     }
@@ -150,7 +172,7 @@ _FUSED_INPUTS = (
     )
     + ", aclIntArray actual_shared_prefix_len"
 )
-_ROPE = absent("query_rope key_rope key_rope_antiquant_scale")
+_ROPE = "input query_rope, input key_rope, absent key_rope_antiquant_scale"
 _FUSED_SETTINGS = (
     f"{_WINDOW}, string input_layout=TND, int64_t num_key_value_heads, int64_t sparse_mode, "
     "int64_t inner_precise, int64_t block_size=128, int64_t antiquant_mode, bool softmax_lse_flag, "
@@ -166,7 +188,7 @@ _FUSED_VERSIONS = (
     version(
         "FusedInferAttentionScoreV2",
         f"{_FUSED_INPUTS}, {_FUSED_SETTINGS}, {_FUSED_OUTPUTS}",
-        serves=lambda call, family: family != "950",
+        serves=lambda call, family: family != "950" and not call.scalars["rope_size"],
     ),
     version(
         "FusedInferAttentionScoreV5",
@@ -210,12 +232,13 @@ OPERATORS = (
         _FUSED_VERSIONS,
         "attention for inference, on a paged cache unless block_size is 0",
         sizes=SIZES,
-        choices=CAUSAL,
+        choices=f"{CAUSAL}, string lengths=equal, int64_t rope_size=0, bool lse=false",
         arguments=_fused_arguments,
+        limits=_fused_limits,
         on_npu=fused_on_npu,
         torch=_PAGED_IN_TORCH,
         families=FROM_A2,
-        profiled={"FusedInferAttentionScore": names.of_paged},
+        profiled={"FusedInferAttentionScore": names.of_fused},
     ),
     _define(
         "attention",

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from aclbench.model import AttrValue
+from aclbench.model import AttrValue, Shape
 from aclbench.ops.foreign.kernels import KernelTensors
-from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, only_if
+from aclbench.ops.foreign.proposal import OTHER_ARGUMENTS, Proposal, Shortening, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall
 from aclbench.ops.foreign.views import Proposals, each, gives
 from aclbench.ops.operator import CallReader, Operator
@@ -100,16 +100,53 @@ def of_training(op: Operator, k: KernelTensors) -> Iterator[Proposal]:
             )
 
 
-def of_paged(op: Operator, k: KernelTensors) -> Iterator[Proposal]:
-    (tokens, heads, depth), (_, block_size, *width) = k.inputs[:2]
-    (batch, blocks), *_ = (o.shape for o in k.given if o.dtype == "int32" and o.shape and len(o.shape) == 2)
-    sizes = {
-        "B": batch,
-        "S": tokens // batch,
-        "Skv": blocks * block_size,
-        "N": heads,
-        "Nkv": math.prod(width) // depth,
-        "D": depth,
-    }
-    assumed = "sequences are assumed to be equal, and to fill their rows of the block table"
-    yield k.case(op, (), sizes, {"block_size": block_size}, assumed)
+def block_table(k: KernelTensors) -> Shape:
+    table, *_ = (o.shape for o in k.given if o.dtype == "int32" and o.shape and len(o.shape) == 2)
+    return table
+
+
+def filling_table(
+    op: Operator,
+    k: KernelTensors,
+    sizes: Mapping[str, int],
+    block_size: int,
+    attrs: Mapping[str, AttrValue] | None = None,
+    output: Shape | None = None,
+) -> Proposal:
+    """The second input is a paged cache. Its table is as wide as the longest context that is allowed."""
+    batch, width = block_table(k)
+    longest = min(width, max(1, k.inputs[1][0] // batch)) * block_size
+    assumed = "sequences are assumed to be equal, and to fill their rows of the block table or the cache"
+
+    def of(share: float) -> Proposal:
+        keys = max(sizes["S"], int(longest * share))
+        return k.case(op, (), {"B": batch, "Skv": keys, **sizes}, attrs, assumed, output=output)
+
+    return replace(of(1), shortened=Shortening("the length of the sequences", of))
+
+
+def of_fused(op: Operator, k: KernelTensors) -> Iterator[Proposal]:
+    (tokens, heads, depth), key = k.inputs[:2]
+    lse = int(k.outputs[1:2] == [(tokens, heads, 1)])
+    if any(o.dtype == "int32" and len(o.shape or ()) == 2 for o in k.given):
+        sizes = {"S": tokens // block_table(k)[0], "N": heads, "Nkv": math.prod(key[2:]) // depth, "D": depth}
+        yield filling_table(op, k, sizes, key[1], {"block_size": key[1], "lse": lse})
+    elif len(key) == 3 and key[2] == depth and key == k.inputs[2]:
+        batch = next((o.shape[0] for o in k.given if o.dtype == "int64" and o.shape), 1)
+        rope = next(
+            (shape[2] for shape in k.inputs[3:] if len(shape) == 3 and shape[:2] == (tokens, heads)), 0
+        )
+        causal = int(
+            any(o.dtype in ("int8", "bool", "uint8") and len(o.shape or ()) > 1 for o in k.given[3:])
+        )
+        sizes = {
+            "B": batch,
+            "S": tokens // batch,
+            "Skv": key[0] // batch,
+            "N": heads,
+            "Nkv": key[1],
+            "D": depth,
+        }
+        attrs = {"block_size": 0, "rope_size": rope, "lse": lse, "causal": causal}
+        assumed = "sequences are assumed to be equal" if batch > 1 else None
+        yield k.case(op, (), sizes, attrs, assumed, output=(sizes["S"] * batch, heads, depth))

@@ -73,7 +73,7 @@ def _keys_and_values(a: Attention, t: Any, precision: Precision) -> Any:
         tensor = given[0] if isinstance(given, list) else given
         if not a.block_size:
             return tensor[a.key_rows(sequence, head)]
-        blocks = tensor[..., a.columns(head)].index_select(0, t.block_table[sequence])
+        blocks = tensor[..., a.columns(head)].index_select(0, t.block_table[a.before[0] + sequence])
         return blocks.flatten(0, 1)[: a.keys]
 
     @lru_cache(maxsize=1)
@@ -92,15 +92,26 @@ def _statistics_rows(torch: Any, a: Attention, sequence: int, head: int, span: s
 
 
 def expected_output(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
-    a = Attention.of_call(call)
-    keys_and_values = _keys_and_values(a, t, precision)
+    parts = Attention.of_call(call).parts
+    for a in parts:
+        yield from _of_equals(call, a, t, precision, share=len(parts))
+
+
+def _of_equals(call: Call, a: Attention, t: Any, precision: Precision, share: float) -> Iterator[Piece]:
+    keys_and_values, torch = _keys_and_values(a, t, precision), precision.torch
     statistics = getattr(call.specs, "softmax_max", None)
-    for sequence, head, rows in _parts(a, a.heads, a.queries, a.keys, share=1):
+    for sequence, head, rows in _parts(a, a.heads, a.queries, a.keys, share):
         where, (key, value) = a.query_rows(sequence, head, rows), keys_and_values(sequence, head // a.group)
-        out, largest, total = _forward(a, precision, precision.wide(t.query[where]), key, value, rows)
+        query = precision.wide(t.query[where])
+        if a.rope_size:
+            query = torch.cat([query, precision.wide(t.query_rope[where])], 1)
+            key = torch.cat([key, precision.wide(t.key_rope[a.key_rows(sequence, head // a.group)])], 1)
+        out, largest, total = _forward(a, precision, query, key, value, rows)
         yield {"out": At(where, out)}
+        if call.scalars.get("lse"):
+            yield {"softmax_lse": At(where, largest + total.log())}
         if statistics and statistics.check != "none":
-            where = _statistics_rows(precision.torch, a, sequence, head, rows)
+            where = _statistics_rows(torch, a, sequence, head, rows)
             yield {
                 "softmax_max": At(where, largest.expand(-1, COPIES)),
                 "softmax_sum": At(where, total.expand(-1, COPIES)),

@@ -51,6 +51,14 @@ def _leads(ranked: Tensor) -> Tensor:
     return (ranked[:, 1:] < ranked[:, :-1] * (1 - _CLEAR_LEAD)).all(1)
 
 
+def _weighed(call: Call, shares: Tensor) -> Tensor:
+    """The chosen shares of a sigmoid are always divided by their sum."""
+    attrs = call.scalars
+    if attrs.get("norm_type") == _SIGMOID or attrs.get("renorm"):
+        shares = shares / (shares.sum(1, keepdim=True) + call.values["eps"])
+    return shares if (factor := attrs.get("routed_scaling_factor", 1)) == 1 else shares * factor
+
+
 def _choose(call: Call, x: Tensor, bias: Tensor | None, precision: Precision) -> _Choice:
     attrs, k, powers = call.scalars, call.values["k"], precision.wide(x).exp()
     sigmoid = attrs.get("norm_type") == _SIGMOID
@@ -64,9 +72,8 @@ def _choose(call: Call, x: Tensor, bias: Tensor | None, precision: Precision) ->
         groups_clear = _leads(ranked)
         scores = groups.masked_fill((merits < ranked[:, :1])[..., None], -math.inf).flatten(1)
     order = stable_order(scores, 1, True, precision)
-    weights = shares.gather(1, order[:, :k])
     return _Choice(
-        weights / (weights.sum(1, keepdim=True) + call.values["eps"]) if sigmoid else weights,
+        _weighed(call, shares.gather(1, order[:, :k])),
         order[:, :k],
         _leads(scores.gather(1, order[:, : k + 1])) & groups_clear,
     )
@@ -130,6 +137,8 @@ def _grouped_arguments(given: Given) -> dict[str, Any]:
     groups, kept, mode = attrs["group_count"], attrs["k_group"], attrs["group_select_mode"]
     require(attrs["norm_type"] in (0, _SIGMOID), "norm_type is 0 for softmax or 1 for sigmoid")
     require(mode in (0, _BEST_TWO), "group_select_mode is 0 for a group's best score or 1 for its best two")
+    require(attrs["renorm"] in (0, 1), "renorm is 0, or 1 to divide the weights by their sum")
+    require(0 < attrs["routed_scaling_factor"] <= 1024, "routed_scaling_factor is above 0 and at most 1024")
     require(1 <= kept <= groups, "k_group must be from 1 to group_count")
     require(experts % groups == 0, "group_count must divide E")
     size = experts // groups
@@ -141,9 +150,7 @@ def _grouped_arguments(given: Given) -> dict[str, Any]:
     )
     return _shared_arguments(given) | {
         "biasOptional": tensor_spec(given.dtype, (experts,), fill=_BIAS) if attrs["bias"] else None,
-        "renorm": 0,  # CANN 8.5 takes no other
         "outFlag": False,
-        "routedScalingFactor": 1.0,
         "eps": 1e-20,
         "out": tensor_spec("float32", (count, experts), written=0, check="none"),
     }
@@ -162,8 +169,7 @@ def _grouped_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
             dropped.scatter_(1, merits.topk(attrs["k_group"]).indices, False)
             scores = groups.masked_fill(dropped[..., None], -math.inf).flatten(1)
         experts = scores.topk(call.values["k"]).indices
-        weights = shares.gather(1, experts)
-        t.y.copy_(weights / (weights.sum(1, keepdim=True) + call.values["eps"]) if sigmoid else weights)
+        t.y.copy_(_weighed(call, shares.gather(1, experts)))
         t.expertIdx.copy_(experts)
 
     return run
@@ -195,8 +201,8 @@ OPERATORS = (
         "moe",
         "MoeGatingTopK",
         "input x, input biasOptional, int64_t k, int64_t k_group=1, int64_t group_count=1, "
-        "int64_t group_select_mode=0, int64_t renorm, int64_t norm_type=0, bool outFlag, "
-        "double routedScalingFactor, double eps, output y, output expertIdx, output out",
+        "int64_t group_select_mode=0, int64_t renorm=0, int64_t norm_type=0, bool outFlag, "
+        "double routed_scaling_factor=1, double eps, output y, output expertIdx, output out",
         "each token's K best experts among its best groups, by softmax or sigmoid, and their weights",
         choices="bool bias=false",
         arguments=_grouped_arguments,

@@ -10,13 +10,14 @@ from itertools import product
 from aclbench.model import TRANSPOSED_WEIGHT
 from aclbench.ops.foreign.kernels import KernelTensors, operands_of
 from aclbench.ops.foreign.listed import ListedKernel, ListedTensor
-from aclbench.ops.foreign.proposal import Proposal, only_if, writes
+from aclbench.ops.foreign.proposal import Proposal, Shortening, only_if, writes
 from aclbench.ops.foreign.torchcalls import TorchCall, View
 from aclbench.ops.foreign.views import Proposals
 from aclbench.ops.operator import Operator
 from aclbench.ops.tensors import NZ
 
 _USE_HF32 = 3  # of cubeMathType
+EVEN_GROUPS = "the groups are assumed to be even"
 
 
 def _flipped(view: View) -> View:
@@ -67,6 +68,33 @@ def of_weights(in_tiles: bool, assumed: str | None, op: Operator, k: KernelTenso
         )
         if k.given[1].is_in_nz == in_tiles and len(matrix) == 2 and all(padded):
             yield k.case(op, [x, (*groups, x[-1], columns)], attrs=attrs, assumed=assumed, layout=layout)
+
+
+def of_quantised(in_tiles: bool, op: Operator, k: KernelTensors) -> Iterator[Proposal]:
+    """After the factors come the scale of the columns, and a bias or the scale of the rows."""
+    kinds = [one.dtype for one in k.given[2:]]
+    attrs = {"static": int("int32" in kinds and "float32" not in kinds[1:])}
+    attrs |= {"bfloat16_scale": int(kinds[:1] == ["bfloat16"])}
+    if "float8_e8m0" in kinds and not in_tiles:
+        attrs = {"mx": 1}
+    is_told = attrs.get("mx") or len(kinds) == 2
+    assumed = None if is_told else "a scale for each row and column is assumed, and no bias"
+    if not is_told:
+        attrs["static"] = 0
+    return (replace(one, attrs={**one.attrs, **attrs}) for one in of_weights(in_tiles, assumed, op, k))
+
+
+def with_fewer_rows(proposal: Proposal) -> Proposal:
+    """A tensor may have room for more rows than its groups hold, and a profile lacks the group list."""
+
+    def shortened(share: float) -> Proposal:
+        return replace(proposal, attrs={**proposal.attrs, "filled": float(f"{share:.2g}")})
+
+    return replace(proposal, shortened=Shortening("the share of the rows that are in use", shortened))
+
+
+def of_groups(in_tiles: bool, op: Operator, k: KernelTensors) -> Iterator[Proposal]:
+    return map(with_fewer_rows, of_weights(in_tiles, EVEN_GROUPS, op, k))
 
 
 def of_tiled_weight(op: Operator, k: KernelTensors) -> Iterator[Proposal]:

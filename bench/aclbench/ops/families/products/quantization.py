@@ -11,27 +11,21 @@ from aclbench.dtypes import DTYPES
 from aclbench.ops.call import Call
 from aclbench.ops.define.stated import FROM_A2, HALVES, define_stated, version
 from aclbench.ops.expected import At, Piece, Precision, spans
+from aclbench.ops.families.products.packed import MX_BLOCK, MX_PAIR
+from aclbench.ops.fills import activations
 from aclbench.ops.foreign.kernels import KernelTensors
 from aclbench.ops.foreign.proposal import Proposal
 from aclbench.ops.geometry import ROWS, require
 from aclbench.ops.operator import Given, Operator
-from aclbench.ops.tensors import Range, Tensor, TensorSpec, tensor_spec
+from aclbench.ops.tensors import Range, Tensor, tensor_spec
 
 _LARGEST = {"int8": 127, "float8_e4m3fn": 448, "float8_e5m2": 57344}
 _BEFORE_A2 = ("310P", "910")
-_BLOCK = 32
-_PAIR = 2 * _BLOCK  # scales come in pairs, and a spare one is 0 in every bit
 _LEAST_EXPONENT = -127
 _MX_LEADING = (
     "input x, int64_t axis, string round_mode, int64_t dst_type, int64_t block_size, int64_t scale_alg=0"
 )
 _MX_OUTPUTS = "output y, output scale"
-
-
-def _activations(torch: Any, generator: Any, spec: TensorSpec) -> Tensor:
-    """Rows of unlike sizes, so that a scale from the wrong row or block shows."""
-    gains = torch.empty(*spec.shape[:-1], 1).uniform_(-2, 2, generator=generator).exp2_()
-    return torch.randn(spec.shape, generator=generator).mul_(gains)
 
 
 def _out_of(given: Given, *dtypes: str) -> str:
@@ -40,7 +34,7 @@ def _out_of(given: Given, *dtypes: str) -> str:
     return out
 
 
-def _rows(x: Tensor) -> Iterator[tuple[Any, ...]]:
+def row_parts(x: Tensor) -> Iterator[tuple[Any, ...]]:
     """Indexes that cover the rows in parts."""
     outer = x.shape[:-1]
     if not outer:
@@ -55,7 +49,7 @@ def _dynamic_arguments(given: Given) -> dict[str, Any]:
     (shape,), out = given.shapes, _out_of(given, *_LARGEST)
     require(len(shape) > 1 and all(shape), "DynamicQuant needs two axes or more, and none of them empty")
     return {
-        "x": tensor_spec(given.dtype, shape, fill=_activations),
+        "x": tensor_spec(given.dtype, shape, fill=activations),
         "smooth_scales": tensor_spec(given.dtype, shape[-1:], fill=Range(0.5, 2))
         if given.attrs["smooth"]
         else None,
@@ -65,23 +59,32 @@ def _dynamic_arguments(given: Given) -> dict[str, Any]:
     }
 
 
+def with_row_scales(rows: Tensor, dtype: str = "int8") -> tuple[Tensor, Tensor]:
+    """The rows over their scales, not yet rounded, and those scales."""
+    scale = rows.abs().amax(-1) / _LARGEST[dtype]
+    return rows / scale[..., None], scale
+
+
+def quantise_rows(rows: Tensor, y: Tensor, scale: Tensor, dtype: str = "int8") -> Tensor:
+    """torch's form, from float32."""
+    scaled, found = with_row_scales(rows, dtype)
+    scale.copy_(found)
+    return y.copy_(scaled if y.is_floating_point() else scaled.round_())
+
+
 def _dynamic_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
-    for rows in _rows(t.x):
+    for rows in row_parts(t.x):
         x = precision.wide(t.x[rows])
         if t.smooth_scales is not None:
             x *= precision.wide(t.smooth_scales)
-        scale = x.abs().amax(-1) / _LARGEST[call.output.dtype]
-        yield {"y": At(rows, x.div_(scale[..., None])), "scale": At(rows, scale)}
+        y, scale = with_row_scales(x, call.output.dtype)
+        yield {"y": At(rows, y), "scale": At(rows, scale)}
 
 
 def _dynamic_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
-    largest, by_row = _LARGEST[call.output.dtype], t.scale[..., None]
-
     def run() -> object:
         x = t.x.float() if t.smooth_scales is None else t.x.float().mul_(t.smooth_scales)
-        torch.div(x.abs().amax(-1), largest, out=t.scale)
-        x.div_(by_row)
-        return t.y.copy_(x if t.y.is_floating_point() else x.round_())
+        return quantise_rows(x, t.y, t.scale, call.output.dtype)
 
     return run
 
@@ -100,57 +103,58 @@ def _mx_arguments(given: Given) -> dict[str, Any]:
     )
     require(given.attrs["scale_alg"] in (0, 1), "scale_alg is 0 or 1 for 8-bit floats")
     return {
-        "x": tensor_spec(given.dtype, shape, fill=_activations),
+        "x": tensor_spec(given.dtype, shape, fill=activations),
         "axis": -1,
         "round_mode": "rint",
         "dst_type": DTYPES[out].acl_code,
-        "block_size": _BLOCK,
+        "block_size": MX_BLOCK,
         "dst_type_max": 0.0,
         "max_low_bound": 0.0,
         "y": tensor_spec(out, shape, check="step"),
-        "scale": tensor_spec("float8_e8m0", (*shape[:-1], -(-shape[-1] // _PAIR), 2)),
+        "scale": tensor_spec("float8_e8m0", (*shape[:-1], -(-shape[-1] // MX_PAIR), 2)),
     }
 
 
 def _blocks(torch: Any, x: Tensor) -> Tensor:
     """The last axis as pairs of blocks, filled up with zeros."""
-    spare = -x.shape[-1] % _PAIR
-    return (torch.nn.functional.pad(x, (0, spare)) if spare else x).unflatten(-1, (-1, 2, _BLOCK))
+    spare = -x.shape[-1] % MX_PAIR
+    return (torch.nn.functional.pad(x, (0, spare)) if spare else x).unflatten(-1, (-1, 2, MX_BLOCK))
+
+
+def with_mx_scales(torch: Any, x: Tensor, dtype: str, algorithm: int) -> tuple[Tensor, Tensor]:
+    """Algorithm 0 matches the exponents, and so may saturate. Algorithm 1 rounds the scale up."""
+    largest, blocks = _LARGEST[dtype], _blocks(torch, x)
+    peaks = blocks.abs().amax(-1)
+    if algorithm:
+        exponents = (peaks / largest).log2().ceil()
+    else:
+        exponents = peaks.log2().floor() - math.floor(math.log2(largest))
+    scale = exponents.clamp(min=_LEAST_EXPONENT).exp2()
+    return blocks.div_(scale[..., None]).clamp_(-largest, largest).flatten(-3)[..., : x.shape[-1]], scale
 
 
 def _mx_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
-    """Algorithm 0 matches the exponents, and so may saturate. Algorithm 1 rounds the scale up."""
-    largest = _LARGEST[call.output.dtype]
-    for rows in _rows(t.x):
-        blocks = _blocks(precision.torch, precision.wide(t.x[rows]))
-        peaks = blocks.abs().amax(-1)
-        if call.scalars["scale_alg"]:
-            exponents = (peaks / largest).log2().ceil()
-        else:
-            exponents = peaks.log2().floor() - math.floor(math.log2(largest))
-        scale = exponents.clamp(min=_LEAST_EXPONENT).exp2()
-        y = blocks.div_(scale[..., None]).clamp_(-largest, largest).flatten(-3)[..., : t.x.shape[-1]]
+    for rows in row_parts(t.x):
+        x = precision.wide(t.x[rows])
+        y, scale = with_mx_scales(precision.torch, x, call.output.dtype, call.scalars["scale_alg"])
         yield {"y": At(rows, y), "scale": At(rows, scale)}
 
 
+def quantise_blocks(torch: Any, x: Tensor, y: Tensor, scale: Tensor, dtype: str, algorithm: int) -> Tensor:
+    """torch's form. A scale is the exponent field of a float32, which lies above 23 bits of fraction."""
+    largest, blocks = _LARGEST[dtype], _blocks(torch, x.to(torch.float32, copy=True))
+    peaks = blocks.abs().amax(-1)
+    if algorithm:  # CUDA would multiply by a plain number's inverse, which is not exact
+        codes = ((peaks / peaks.new_full((), largest)).view(torch.int32) + (2**23 - 1)) >> 23
+    else:
+        codes = ((peaks.view(torch.int32) >> 23) - (largest.bit_length() - 1)).clamp_(min=0)
+    scale.view(torch.uint8).copy_(codes.view(scale.shape))
+    blocks.mul_(((254 - codes) << 23).view(torch.float32)[..., None]).clamp_(-largest, largest)
+    return y.copy_(blocks.flatten(-3)[..., : x.shape[-1]])
+
+
 def _mx_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
-    """A scale is the exponent field of a float32, which lies above 23 bits of fraction."""
-    largest, codes_out = _LARGEST[call.output.dtype], t.scale.view(torch.uint8)
-    # CUDA would multiply by a plain number's inverse, which is not exact.
-    divisor = torch.tensor(float(largest), device=t.x.device)
-
-    def run() -> object:
-        blocks = _blocks(torch, t.x.float())
-        peaks = blocks.abs().amax(-1)
-        if call.scalars["scale_alg"]:
-            codes = ((peaks / divisor).view(torch.int32) + (2**23 - 1)) >> 23
-        else:
-            codes = ((peaks.view(torch.int32) >> 23) - (largest.bit_length() - 1)).clamp_(min=0)
-        codes_out.copy_(codes)
-        blocks.mul_(((254 - codes) << 23).view(torch.float32)[..., None]).clamp_(-largest, largest)
-        return t.y.copy_(blocks.flatten(-3)[..., : t.x.shape[-1]])
-
-    return run
+    return partial(quantise_blocks, torch, t.x, t.y, t.scale, call.output.dtype, call.scalars["scale_alg"])
 
 
 def _of_kernel(op: Operator, k: KernelTensors) -> Iterator[Proposal]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from typing_extensions import Unpack
@@ -79,20 +79,14 @@ def block_of(precision: Precision, matrix: Tensor) -> Block:
     return lambda rows, columns: precision.wide(matrix[rows, columns])
 
 
-def scaled_product(
-    torch: Any, left: Tensor, right: Tensor, by_row: Tensor, by_column: Tensor, out: Tensor
-) -> Callable[[], object]:
-    """torch's form of a product of quantised factors."""
+def exact_sums(torch: Any, left: Tensor, right: Tensor) -> Tensor:
+    """torch's form of a product of 8-bit factors. CUDA multiplies integers only in some sizes."""
     (height, depth), width = left.shape, right.shape[1]
-    # CUDA multiplies integers only in these sizes.
-    whole = left.dtype == torch.int8 and (not left.is_cuda or (height > 16 and depth % 8 == width % 8 == 0))
-    by_row = by_row[:, None]
-
-    def run() -> object:
-        sums = torch._int_mm(left, right) if whole else left.float() @ right.float()
-        return torch.mul(sums * by_row, by_column, out=out)
-
-    return run
+    if left.dtype != torch.int8:
+        return left.float() @ right.float()
+    if not left.is_cuda or (height > 16 and depth % 8 == width % 8 == 0):
+        return torch._int_mm(left, right)
+    return (left.double() @ right.double()).int()
 
 
 def _square_weight(shape: Shape) -> Shapes:
@@ -108,7 +102,7 @@ def define_product(
         "layouts": True,
         "families": WITH_310P,
         "promotion": dequantised,
-        "flops": lambda call: 2 * call.output.numel * call.case.shapes[0][1],
+        "flops": lambda call: 2 * call.output.numel_written * call.case.shapes[0][1],
         "product": True,
         "two_references": True,
     }
