@@ -1,13 +1,24 @@
-# Reading one prompt of S tokens, at the sizes of Llama 3 8B.
-# Each size can be set with --size. Qkv is (N + 2 Nkv) D and Mlp is 2 I, so change those with their parts.
-sizes: {S: [128, 512, 2048, 8192], H: 4096, Qkv: 6144, Mlp: 28672, I: 14336, V: 128256, N: 32, Nkv: 8, D: 128, Blocks: 2048}
-dtypes: bfloat16
+# One card's step that reads prompts of S tokens. With an Skv above S, the tokens before them are in the cache.
+extends: llm-decode
+sizes:
+  Decode: 0
+  S: [128, 512, 2048, 8192]
+  Skv: S
+  B: 1
+  # Latent attention brings its keys and values to full size, and reads a cached context in a call of its own.
+  Full: Latent - Absorbed
+  Widened: Heads * (D + Dv)
+  Past: Skv - S
+  Earlier: B * Past
+  Results: T * Heads
+rules:
+  Full == 0 or Dv == D: the prefill of latent attention is measured only with values as wide as the keys
 cases:
-  - {op: Embedding, shape: VxH+S}
-  - {op: AddRmsNorm, shape: SxH}
-  # A linear layer stores its weight as outputs by inputs.
-  - {op: Matmul, shapes: [SxH+HxQkv, SxH+HxH, SxH+HxMlp, SxI+IxH], layout: contiguous+transposed}
-  - {op: ApplyRotaryPosEmb, shape: SxNxD+SxNkvxD}
-  - {op: ScatterPaKvCache, shape: SxNkvxD+Blocksx128xNkvxD}
-  - {op: FusedInferAttentionScore, sizes: {B: 1}}
-  - {op: SwiGlu, shape: SxMlp}
+  - {op: Matmul, shape: TxRkv+RkvxWidened, layout: contiguous+transposed, calls: Full}
+  - {op: FusedInferAttentionScore, sizes: {Skv: Skv - Past, N: Heads, Nkv: Nkv / TP}, calls: Full,
+     attrs: {block_size: 0, rope_size: Dr, lse: true}}
+  - {op: GatherPaKvCache, shape: BxPastx1xRkv+BxPastx1xDr, calls: Full * (Past > 0)}
+  - {op: Matmul, shape: EarlierxRkv+RkvxWidened, layout: contiguous+transposed, calls: Full * (Past > 0)}
+  - {op: FusedInferAttentionScore, sizes: {Skv: Past, N: Heads, Nkv: Nkv / TP}, calls: Full * (Past > 0),
+     attrs: {block_size: 0, rope_size: Dr, lse: true, causal: false}}
+  - {op: AttentionUpdate, dtype: float32, shape: ResultsxDv, calls: Full * (Past > 0)}

@@ -26,17 +26,19 @@ KERNELS = operators.listed("KERNELS")
 NOT_FROM_TORCH = {
     "torch runs it as other operators": "Square IsFinite Selu* Matmul Foreach[!Z]*Inplace_ *Addc*List*",
     "it is recorded as the entry point that torch_npu prefers": "MaxPool2dWithIndices* DropoutV3",
-    "it stays the call of torch": "MaskedSelect ForeachRoundOff* ForeachNonFinite* ForeachPowScalarAndTensor",
+    "it stays the call of torch": "MaskedSelect ArgMax Exponential_ ForeachRoundOff* ForeachNonFinite* "
+    "ForeachPowScalarAndTensor",
 }
 NOT_FROM_PROFILES = {
     "its kernel has other tensors than its entry point": "Addmm Baddbmm *WeightNz Copy[SP]* IndexPutImpl_ "
     "ConvolutionBackward MaxPool2dWithMaskBackward ScatterAdd_ ForeachNonFinite*",
     "the shapes do not tell": "FusedInferAttentionScore MoeTokenPermute IndexSelect",
-    "no reader": "Nonzero MaskedSelect *FlashAttention LayerNormBackward MaxPool2dWithIndices* Adaptive* "
+    "no reader": "Nonzero MaskedSelect [PI]*FlashAttention LayerNormBackward MaxPool2dWithIndices* Adaptive* "
     "DropoutGenMaskV2 DropoutV3",
 }
 NOT_FROM_THE_VENDOR = {
-    "it is made from sizes": "*Attention* Moe* EmbeddingDenseBackward DropoutGenMaskV2",
+    "it is made from sizes": "*Attention* Moe* EmbeddingDenseBackward DropoutGenMaskV2 *Rope* "
+    "GatherPaKvCache *Indexer *DeltaRule",
     "a file cannot mark a tensor as absent": "GroupedMatmul* QuantMatmul* ApplyAdamWV2_",
     "another operator has its entry point": "Copy[SP]*",
     "its last axis is passed by its number": "Cat",

@@ -114,6 +114,13 @@ class StepCoverage:
 
 
 @dataclass(frozen=True)
+class Collective:
+    name: str
+    calls: int
+    bytes: int  # of the whole tensor of one call
+
+
+@dataclass(frozen=True)
 class PlannedStep:
     """One step of a model: a combination of a sweep's sizes, and how often it runs each case, by id."""
 
@@ -122,6 +129,11 @@ class PlannedStep:
     calls: dict[str, int]
     entries_of_several: int = 0  # entries that still stand for several cases, each with all their calls
     unlisted: int = 0  # cases that it is known to have, but not by name
+    tokens: int | None = None
+    weight_bytes: int | None = None  # these two are what one card holds
+    cache_bytes: int | None = None
+    collectives: tuple[Collective, ...] = ()
+    notes: tuple[str, ...] = ()  # what its cases assume or leave out
 
 
 class Sample(NamedTuple):

@@ -163,7 +163,7 @@ SWEEP_FLAGS = (
     Flag(
         "size",
         "NAME=LIST",
-        "A named size: M=1..256, N=5120,27648 or B=16..128:16. Repeatable.",
+        "A named size: M=1..256, N=5120,27648, B=16..128:16 or K=4*N. Repeatable.",
         repeatable=True,
     ),
     Flag("inplace", "no|yes|both", "Which form.  [default: both]"),
@@ -182,6 +182,8 @@ SWEEP_FLAGS = (
         repeatable=True,
     ),
     Flag("attr", "NAME=LIST", "alpha=1,1.2 or min=0 or out=float16. Repeatable.", repeatable=True),
+    Flag("model", "CONFIG", "A model's config.json or its folder, which gives the sizes of an llm- preset."),
+    Flag("quant", "none|w8a8|w8a8-static", "How that preset's weights are quantised.  [default: none]"),
     Flag("ops_file", "FILE.yaml", "Defines operators of your own. Repeatable.", repeatable=True),
     Flag("imports", "MODULE", "Registers an operator of your own in torch.ops. Repeatable.", repeatable=True),
 )

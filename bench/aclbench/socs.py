@@ -1,8 +1,9 @@
 """What is known about each Ascend SoC without asking a device.
 
-Cache sizes are from the platform files of hicann/runtime. Peaks are from Ascend/msopprof (A2), the ops-math
-migration guide (950PR_9589) and press reports (other 950 parts). A name does not fix the memory type, so a
-peak from here is the last resort, after the user's figure and a measured one.
+Cache and memory sizes are from the platform files of hicann/runtime. Peaks are from Ascend/msopprof (A2), the
+ops-math migration guide (950PR_9589), TensorCast in Ascend/msmodeling (one die of an A3) and press reports
+(other 950 parts). A name does not fix the memory type, so a peak from here is the last resort, after the
+user's figure and a measured one.
 
 The vendor lists no arithmetic rates. They are derived by the formula of Ascend/msprof-analyze
 (chip_peak_flops.py) from the cores, clocks and tiles in the platform files.
@@ -57,7 +58,8 @@ SOCS = {
         *_group("910B", "4", 96, 800),
         *_group("910B", "4-1", 168, 800),
         *_group("910_93", "62 63", 168),
-        *_group("910_93", "72 81 82 91 92", 192),
+        *_group("910_93", "72", 192),
+        *_group("910_93", "81 82 91 92", 192, 1760),
         *_group("950DT_95", "0x 0y", 32),
         *_group("950DT_95", "73 74 77 78 83 84 87 88", 112),
         *_group("950DT_95", "72 75 76 82 82x 85 86 92 95 96 A2", 128),
@@ -69,6 +71,26 @@ SOCS = {
     )
 }
 
+MEMORY_GIB = {
+    f"Ascend{name}": gib
+    for gib, names in {
+        16: "950DT_950y",
+        22.35: "310P1 310P3 310P5 310P7",
+        24: "950DT_950x 950PR_950z",
+        32: "310B1 910B4 910B4-1 910_9363",
+        56: "950DT_9578 950DT_9588",
+        64: "910B1 910B2 910B3 910_9362 910_9372 910_9381 910_9382 910_9391 910_9392 950DT_9576 950DT_9586 "
+        "950DT_9596",
+        84: "950DT_9574 950DT_9577 950DT_9584 950DT_9587 950PR_957c",
+        96: "950DT_9572 950DT_9575 950DT_9582 950DT_9582x 950DT_9585 950DT_9592 950DT_9595 950DT_95A2 "
+        "950PR_957d",
+        112: "950PR_957b 950PR_957bx 950PR_958b",
+        126: "950DT_9573 950DT_9583",
+        128: "950PR_9579 950PR_9589 950PR_9599",
+        144: "950DT_9571 950DT_9581 950DT_9581x 950DT_9591 950DT_95A1",
+    }.items()
+    for name in names.split()
+}
 _CUBE_CORES_AND_MHZ = {
     f"Ascend{name}": cubes
     for names, cubes in {

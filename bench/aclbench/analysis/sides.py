@@ -21,6 +21,7 @@ from aclbench.ids import CaseId, work_id
 from aclbench.model import FAILURES, PlannedStep
 from aclbench.socs import SOCS, canonical_soc
 from aclbench.store.manifest import Manifest
+from aclbench.store.roofs import floor_us
 from aclbench.store.schema import Row, records
 from aclbench.units import and_more, plural
 
@@ -91,7 +92,12 @@ class Side:
         """A profile has none, since its own view says where its time goes."""
         if self.manifest.source == "profile" or not self.plans:
             return []
-        cases = [row | {"new": time_of(row), "why": state_of(row).word} for row in self.records]
+        cases = [
+            row
+            | {"new": 0.0 if row["status"] == "planned" else time_of(row), "why": state_of(row).word}
+            | {"floor": floor_us(row, self.manifest)}
+            for row in self.records
+        ]
         return steps_of(self.plans, cases, self.manifest)
 
     @property

@@ -24,6 +24,11 @@ _COLUMNS = {
     "total_us": "float64",
     **dict.fromkeys(("flops", "bytes", "cases", "calls", "missing_cases", "missing_calls"), "Int64"),
     "missing": "object",
+    **dict.fromkeys(("tokens_per_s", "floor_us"), "float64"),
+    **dict.fromkeys(("tokens", "weight_bytes", "cache_bytes"), "Int64"),
+    "fits": "boolean",
+    "collectives": "object",
+    "collective_bytes": "Int64",
 }
 
 
@@ -38,6 +43,7 @@ class Term(NamedTuple):
     changed: bool = False  # as its verdict bears out
     flops: int | None = None
     bytes: int | None = None
+    floor_us: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,33 @@ class Step:
     def new_us(self) -> float:
         return sum(term.new_us or 0 for term in self.summed)
 
+    @property
+    def floor_us(self) -> float | None:
+        """Of the cases that are summed, if each has one."""
+        floors = [term.floor_us for term in self.summed]
+        return sum(filter(None, floors)) if floors and None not in floors else None
+
+    @property
+    def tokens_per_s(self) -> float | None:
+        """A part of a step makes no token."""
+        return (
+            1e6 * self.plan.tokens / self.new_us
+            if self.plan.tokens and self.new_us and not self.missing
+            else None
+        )
+
+    @property
+    def held_bytes(self) -> int | None:
+        return (
+            None if self.plan.weight_bytes is None else self.plan.weight_bytes + (self.plan.cache_bytes or 0)
+        )
+
+    @property
+    def fits(self) -> bool | None:
+        """Whether the weights and the cache fit a card, with nothing beside them."""
+        room = None if self.run.backend == "cpu" else self.run.memory_bytes
+        return None if self.held_bytes is None or not room else self.held_bytes <= room
+
     @cached_property
     def operators(self) -> list[Row]:
         """Those that moved most first, and then the heaviest. What cases add and save is kept apart."""
@@ -79,7 +112,8 @@ class Step:
         for op, terms in grouped(self.summed, lambda term: term.op).items():
             moves = [(term.new_us or 0) - (term.base_us or 0) for term in terms if term.changed]
             sums = {
-                name: sum(getattr(t, name) or 0 for t in terms) for name in ("calls", "base_us", "new_us")
+                name: sum(getattr(t, name) or 0 for t in terms)
+                for name in ("calls", "base_us", "new_us", "floor_us")
             }
             added, saved = (sum(max(sign * us, 0) for us in moves) for sign in (1, -1))
             found.append({"op": op, **sums, "added_us": added, "saved_us": saved})
@@ -110,11 +144,11 @@ def _why_absent(run: Manifest) -> str:
 
 
 def _term(case: Row, calls: int) -> Term:
-    base, new, flops, moved = (
-        case.get(name) and calls * case[name] for name in ("base", "new", "flops", "bytes")
+    base, new, flops, moved, floor = (
+        case.get(name) and calls * case[name] for name in ("base", "new", "flops", "bytes", "floor")
     )
     why = case["why"] if new is None or ("base" in case and base is None) else None
-    return Term(case["op"], calls, base, new, why, case.get("verdict") in MOVED, flops, moved)
+    return Term(case["op"], calls, base, new, why, case.get("verdict") in MOVED, flops, moved, floor)
 
 
 def _terms(plan: PlannedStep, cases: dict[str, Row], absent: str) -> Iterator[Term]:
@@ -129,7 +163,7 @@ def _terms(plan: PlannedStep, cases: dict[str, Row], absent: str) -> Iterator[Te
 
 
 def steps_of(plans: Sequence[PlannedStep], cases: Sequence[Row], run: Manifest) -> list[Step]:
-    """A case has its time as `new`, and `why` for its lack. A compared one has `base` and `verdict`."""
+    """A case has `floor`, and `new` or `why` it has no time. A compared one has `base` and `verdict`."""
     graphs, named = any(row["mode"] == "graph" for row in cases), any(map(impl_in_id, cases))
     sizes = [named_sizes(plan.sizes) for plan in plans]
     steps, absent = [], _why_absent(run)
@@ -178,14 +212,14 @@ def steps_frame(steps: Sequence[Step]) -> pd.DataFrame:
         summed, whys = step.summed, grouped(step.left_out, lambda term: (term.op, term.why))
         missing = [f"{op}: {len(own)} {why}" for (op, why), own in whys.items()]
         flops, moved = (sum(getattr(term, name) or 0 for term in summed) for name in ("flops", "bytes"))
-        known = all(term.bytes is not None for term in summed)
+        known, collectives = all(term.bytes is not None for term in summed), step.plan.collectives
         return {
-            "run_id": step.run.run_id,
+            "run_id": step.run.run_id or None,
             "soc": step.run.soc,
             "sizes": step.plan.sizes or None,
             "dtype": step.plan.dtype,
             **dict(zip(_VARIANT, step.variant, strict=True)),
-            "total_us": step.new_us if summed else None,
+            "total_us": step.new_us or None,
             "flops": flops if 0 < flops < 2**63 else None,
             "bytes": moved if known and 0 < moved < 2**63 else None,
             "cases": len(summed),
@@ -193,6 +227,12 @@ def steps_frame(steps: Sequence[Step]) -> pd.DataFrame:
             "missing_cases": step.missing,
             "missing_calls": None if step.plan.unlisted else sum(term.calls for term in step.left_out),
             "missing": "; ".join(missing) or None,
+            **{name: getattr(step, name) for name in ("tokens_per_s", "floor_us", "fits")},
+            **{name: getattr(step.plan, name) for name in ("tokens", "weight_bytes", "cache_bytes")},
+            "collectives": "; ".join(f"{c.name}: {c.calls} of {c.bytes} bytes" for c in collectives) or None,
+            "collective_bytes": sent
+            if 0 < (sent := sum(c.calls * c.bytes for c in collectives)) < 2**63
+            else None,
         }
 
     return pd.DataFrame(list(map(row, steps)), columns=list(_COLUMNS)).astype(_COLUMNS)

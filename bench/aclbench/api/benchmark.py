@@ -11,7 +11,7 @@ from typing import Any, overload
 from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, quote
 from aclbench.ops.catalogue import require_free, split_name
-from aclbench.ops.sizes import leader
+from aclbench.ops.sizes import roots
 from aclbench.own.benchmarks import Benchmark, takes
 from aclbench.parsing import values
 from aclbench.parsing.commas import Commas
@@ -33,8 +33,7 @@ def _sizes(given: Mapping[str, Any]) -> dict[str, list[int | str]]:
         if not found or (len(found) > 1 and any(isinstance(value, str) for value in found)):
             raise InputError(f"{name} is {quote(listed)}; give it numbers, or the name of one size to follow")
         sizes[values.parse_size_name(str(name))] = found
-    for name in sizes:
-        leader(name, sizes)
+    roots(sizes, sizes)
     return sizes
 
 

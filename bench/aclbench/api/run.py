@@ -14,12 +14,15 @@ from aclbench.errors import InputError, at, quote
 from aclbench.execution.host import on_host
 from aclbench.execution.request import Plan, Request, make_request, with_flags
 from aclbench.model import NO_FILTERS, Case
-from aclbench.socs import is_one_of, parse_soc
+from aclbench.options import EVERY_DTYPE
+from aclbench.socs import MEMORY_GIB, is_one_of, parse_soc
 from aclbench.sweep.arguments import Named
+from aclbench.units import GIB
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from aclbench.analysis.sides import Side
     from aclbench.execution.loop import Finished
     from aclbench.store.reader import PathLike, StoredRun
 
@@ -41,7 +44,7 @@ def _planned(plan: Plan, backend: str | None, soc: str | None, family: str | Non
     return list(map(row, plan.on(backend).cases))
 
 
-def _planned_anew(request: Request) -> list[dict[str, Any]]:
+def _planned_anew(request: Request) -> tuple[Plan, list[dict[str, Any]]]:
     plan, soc = request.plan(), request.soc
     with at("--soc"):
         name, family = parse_soc(soc) if soc else (None, None)
@@ -49,19 +52,52 @@ def _planned_anew(request: Request) -> list[dict[str, Any]]:
     backend = "npu" if soc else None if named == "auto" else named
     if named not in ("auto", backend):
         raise InputError(f"--soc: {quote(soc)} plans for an NPU, but --device is {named}; drop one of them")
-    return _planned(plan, backend, name, family)
+    return plan, _planned(plan, backend, name, family)
 
 
-def planned_rows(request: Request) -> pd.DataFrame:
-    """The rows that a run would have, or that resuming one would add, with no device and no torch."""
-    rows = [] if request.resume else _planned_anew(request)
+def _unmeasured(request: Request, plan: Plan, rows: pd.DataFrame) -> Side:
+    """As a run on a chip that is known only by its name."""
+    from aclbench.analysis.sides import side_of
+    from aclbench.importers.storage import chip_facts
+    from aclbench.store.manifest import Manifest, compute_roofs, now
+
+    soc, options = (request.socs or ["unknown"])[0], request.options_for(plan)
+    facts: dict[str, Any] = chip_facts(soc) | (
+        {"peak_gbps": options.peak_gbps, "peak_source": "user"} if options.peak_gbps else {}
+    )
+    given = compute_roofs(options.given_tflops, "user")
+    facts["compute_roofs"] = given if EVERY_DTYPE in given else facts["compute_roofs"] | given
+    room = int(MEMORY_GIB[soc] * GIB) if soc in MEMORY_GIB else None
+    known = {"sweep": plan.sweep, "shard": plan.shard, "memory_bytes": room, "complete": True}
+    return side_of(Manifest.model_validate({"run_id": "", "time": now(), **facts, **known}), rows)
+
+
+def planned_rows(request: Request) -> tuple[pd.DataFrame, Side | None]:
+    """The rows that a run would have, or that resuming one would add, with no device and no torch.
+
+    A new run that has steps comes as a side too.
+    """
+    plan, rows = (None, []) if request.resume else _planned_anew(request)
 
     from aclbench.execution.resume import rest_of, runs_to_resume
     from aclbench.store.schema import to_frame, to_table
 
     for run in runs_to_resume(request) if request.resume else ():
         rows += _planned(rest_of(run, request), run.manifest.backend, run.manifest.soc, run.manifest.family)
-    return to_frame(to_table(rows))
+    frame = to_frame(to_table(rows))
+    return frame, _unmeasured(request, plan, frame) if plan and plan.sweep.steps else None
+
+
+def require_steps(request: Request, dry_run: bool) -> None:
+    """Refuse `--steps` before anything is measured."""
+    if request.resume and dry_run:
+        raise InputError(
+            "--steps: the rest of a run is no step; drop it, or give `aclbench show RUN --steps`"
+        )
+    if not (request.resume or request.plan().sweep.steps):
+        raise InputError(
+            "--steps: the sweep has no step; give its cases `calls`, or run a preset such as llm-decode"
+        )
 
 
 def _on_cluster(request: Request) -> Finished:
@@ -142,6 +178,7 @@ def run(
     *targets: Named | Sequence[Named],
     cluster: str | None = None,
     dry_run: bool = False,
+    steps: bool = False,
     soc: str | None = None,
     resume: PathLike | bool | None = None,
     check: bool = False,
@@ -160,6 +197,7 @@ def run(
     Plots are drawn only if `plots` names a folder. Raises InputError on bad input, DeviceError if the device
     cannot be opened and RunStopped if the run ends early. A failed case is a row, not an exception.
     With `check`, suspects are measured again, and `aclbench.check()` then reports only what repeated.
+    With `steps`, the frame has a row for each of a model's steps, as from `aclbench.steps()`.
     With `cluster`, there is a run for each SoC, and the rows of all are returned.
     """
     request = make_request(
@@ -173,12 +211,21 @@ def run(
         soc=soc,
     )
     require_x(request, x)
+    if steps:
+        require_steps(request, dry_run)
     runs = None if dry_run else carry_out(request, check, threshold, gate).require_all()
 
     from aclbench.analysis.sizes import with_size_columns
+    from aclbench.analysis.step import steps_frame
+    from aclbench.api.compare import load_sides
     from aclbench.api.load import rows_of
 
     if runs is None:
-        return with_size_columns(planned_rows(request))
+        rows, side = planned_rows(request)
+        return steps_frame(side.steps) if steps and side else with_size_columns(rows)
     draw_runs(runs, plots, x)
+    if steps:
+        return steps_frame(
+            [step for side in load_sides([one.folder for one in runs], None) for step in side.steps]
+        )
     return with_size_columns(rows_of(runs))

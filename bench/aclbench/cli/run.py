@@ -52,6 +52,7 @@ def run(
         Option("--cluster", metavar="ADDRESS", help="A Ray head's HOST:PORT: one run for each SoC there."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the planned rows and measure nothing.")] = False,
+    steps: Annotated[bool, Option("--steps", help="Print a model's steps in place of its cases.")] = False,
     soc: Annotated[
         str | None,
         Option("--soc", metavar="NAME", help="The SoC that --dry-run plans for, or those --cluster uses."),
@@ -74,7 +75,7 @@ def run(
     **flags: Any,
 ) -> None:
     """Measure a sweep, store it, sum it up and draw it."""
-    from aclbench.api.run import carry_out, draw_runs, planned_rows, require_x
+    from aclbench.api.run import carry_out, draw_runs, planned_rows, require_steps, require_x
     from aclbench.execution.request import make_request
 
     if not check and junit is not None:
@@ -91,17 +92,25 @@ def run(
         soc=soc,
     )
     require_x(request, x)
+    if steps:
+        require_steps(request, dry_run)
     if dry_run:
+        from aclbench.analysis.step import steps_frame
         from aclbench.views.show import plan_view
+        from aclbench.views.step import planned_steps_view
 
-        planned = planned_rows(request)
-        emit(planned, output, plan_view(planned))
+        planned, side = planned_rows(request)
+        if steps and side:
+            emit(steps_frame(side.steps), output, planned_steps_view(side))
+        else:
+            emit(planned, output, plan_view(planned, side))
         return
     finished = carry_out(request, check, threshold, gate)
     # With --check the verdicts are the data on standard output, and with several runs their comparison is.
     alone = len(finished.runs) == 1
     codes = [
-        present(stored, output if alone and not check else None, threshold, x) for stored in finished.runs
+        present(stored, output if alone and not check else None, threshold, x, steps)
+        for stored in finished.runs
     ]
     if len(finished.runs) > 1:
         _compare(finished.runs, codes, threshold, output)
@@ -114,19 +123,24 @@ def run(
     raise Exit(FINDING if FINDING in codes else FINE)
 
 
-def present(stored: "StoredRun", output: Format | None, threshold: str, x: str | None) -> int:
+def present(
+    stored: "StoredRun", output: Format | None, threshold: str, x: str | None, steps: bool = False
+) -> int:
     """Print a run that was just stored, and return the exit code that its rows call for."""
     from aclbench.analysis.sides import side_of
+    from aclbench.analysis.step import steps_frame
     from aclbench.api.check import parse_threshold
     from aclbench.model import FAILURES
     from aclbench.store.schema import to_frame
+    from aclbench.views.show import steps_view
     from aclbench.views.step import run_steps
     from aclbench.views.summary import summary_view
 
     rows = to_frame(stored.rows())
     if output is not None:
         side = side_of(stored.manifest, rows)
-        emit(rows, output, summary_view(side, parse_threshold(threshold), x), lead=run_steps(side))
+        view = steps_view(side) if steps else summary_view(side, parse_threshold(threshold), x)
+        emit(steps_frame(side.steps) if steps else rows, output, view, lead=run_steps(side))
     log.info("Stored %s", stored.folder)
     if rows["status"].isin(FAILURES).any():
         return FINDING

@@ -19,6 +19,7 @@ class Fitted(NamedTuple):
     call: Call
     assumed: list[str]
     rule: str | None  # that it breaks
+    proposal: Proposal
 
     @property
     def remark(self) -> str | None:
@@ -59,6 +60,6 @@ def accept(
         misfits = list(proposal.misfits(call))
         rule = None if misfits else broken_rule(call.case, None, catalogue)
         if not misfits and (unsupported or not rule):
-            return Fitted(call, assumed, rule)
+            return Fitted(call, assumed, rule, proposal)
         failures.append((len(misfits), rule or misfits[0]))
     raise Inexpressible(min(failures, key=lambda failure: failure[0], default=(0, otherwise))[1])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from operator import itemgetter
+from typing import NamedTuple
 
 from aclbench.errors import InputError
 from aclbench.model import MAX_CASES, Shape, Sizes
@@ -13,7 +15,10 @@ from aclbench.model import MAX_CASES, Shape, Sizes
 # A name has no x, so that it can stand in a shape.
 NAME = "[A-Z][A-Za-wyz0-9_]*"
 Values = Mapping[str, Sequence[int | str]]
-"""The values of each size. One that follows another has that one's name as its only value."""
+"""The values of each size. One that comes from others has its formula, or a name, as its only value."""
+OWN = "="
+"""Before the name of a size that an entry works out from the sweep's size of that name, as in `N: N / TP`."""
+_LONGEST_CHAIN = 32
 
 
 @dataclass(frozen=True)
@@ -58,22 +63,71 @@ class NamedSizes:
         }
 
 
-def leader(name: str, values: Values) -> str:
-    """The size that `name` follows, or itself."""
-    chain = [name]
-    while chain[-1] in values and isinstance(followed := values[chain[-1]][0], str):
-        if followed in chain:
-            raise InputError(f"the sizes {', '.join(chain)} follow one another; give one of them a number")
-        chain.append(followed)
-    if chain[-1] not in values:
-        raise InputError(f"the size {chain[-1]} has no value; give one, as with --size {chain[-1]}=1024")
-    return chain[-1]
+class Computed(NamedTuple):
+    """What a size's text stands for."""
+
+    names: Collection[str]  # of the sizes that it uses
+    value: Callable[[Mapping[str, int]], int]
 
 
-def combinations(names: Iterable[str], values: Values) -> list[Sizes]:
-    leaders = {name: leader(name, values) for name in names}
-    axes = {name: values[name] for name in leaders.values()}
+Reader = Callable[[str], Computed]
+
+
+def following(text: str) -> Computed:
+    return Computed((text,), itemgetter(text))
+
+
+def roots(names: Iterable[str], values: Values, read: Reader = following) -> list[str]:
+    """The sizes that have numbers, and from which these are worked out."""
+    found: dict[str, None] = {}
+    done: set[str] = set()
+
+    def visit(name: str, chain: tuple[str, ...]) -> None:
+        if name in chain:
+            circle = ", ".join(chain[chain.index(name) :])
+            raise InputError(f"the sizes {circle} follow one another; give one of them a number")
+        if name not in values:
+            raise InputError(f"the size {name} has no value; give one, as with --size {name}=1024")
+        if len(chain) > _LONGEST_CHAIN:
+            raise InputError(
+                f"the size {chain[0]} comes through more than {_LONGEST_CHAIN} others; shorten that"
+            )
+        if not isinstance(text := values[name][0], str):
+            found[name] = None
+        elif name not in done:
+            for used in sorted(read(text).names):
+                visit(used, (*chain, name))
+            done.add(name)
+
+    for name in names:
+        visit(name, ())
+    return list(found)
+
+
+class Worked(dict[str, int]):
+    """One value of each size. Those that come from others are worked out as they are asked for."""
+
+    def __init__(self, chosen: Mapping[str, int], values: Values, read: Reader) -> None:
+        super().__init__(chosen)
+        self._values, self._read = values, read
+
+    def __missing__(self, name: str) -> int:
+        self[name] = self._read(str(self._values[name][0])).value(self)
+        return self[name]
+
+
+def choices(names: Iterable[str], values: Values, read: Reader = following) -> Iterator[Worked]:
+    """Every combination of the values that these sizes come from."""
+    axes = {name: values[name] for name in roots(names, values, read)}
     if (count := math.prod(map(len, axes.values()))) > MAX_CASES:
         raise InputError(f"the sizes make {count:,} cases and the limit is {MAX_CASES:,}; give fewer values")
-    chosen = (dict(zip(axes, each, strict=True)) for each in product(*axes.values()))
-    return [tuple((name, int(one[leading])) for name, leading in leaders.items()) for one in chosen]
+    return (
+        Worked(dict(zip(axes, map(int, each), strict=True)), values, read) for each in product(*axes.values())
+    )
+
+
+def combinations(names: Iterable[str], values: Values, read: Reader = following) -> list[Sizes]:
+    keys = {name: OWN + name if OWN + name in values else name for name in names}
+    return [
+        tuple((name, one[key]) for name, key in keys.items()) for one in choices(keys.values(), values, read)
+    ]

@@ -98,10 +98,12 @@ _OF_LISTS: dict[str, Callable[[Any], Any]] = {
     "max": max,
 }
 _ROUNDINGS = {"ceil": math.ceil, "floor": math.floor}
+_OF_REALS = {"sqrt": math.sqrt, "log2": math.log2}
 FUNCTIONS = {
     **{name: f"{name}(x)" for name in _OF_LISTS},
     **{name: f"{name}(S / 128)" for name in _ROUNDINGS},
     "sqrt": "sqrt(D)",
+    "log2": "log2(N)",
     "repeat": "repeat(VALUE, COUNT)",
     "cumulative": "cumulative(LIST)",
     "groups": "groups(TOTAL, COUNT, even)",
@@ -219,8 +221,8 @@ class _Compiler:
                 return _applied(_OF_LISTS[word], self.items(ast.Tuple(parts), whole))
             case ast.Call(ast.Name(word), [operand], []) if word in _ROUNDINGS:
                 return _applied(_ROUNDINGS[word], self.number(operand, False))
-            case ast.Call(ast.Name("sqrt"), [operand], []) if not whole:
-                return _applied(math.sqrt, self.number(operand, False))
+            case ast.Call(ast.Name(word), [operand], []) if word in _OF_REALS and not whole:
+                return _applied(_OF_REALS[word], self.number(operand, False))
         raise self.refusal(node, whole)
 
     def no_tensor(self, node: ast.expr) -> InputError:

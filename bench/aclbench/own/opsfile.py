@@ -16,7 +16,7 @@ from aclbench.errors import InputError, quote, unknown
 from aclbench.ops.catalogue import BUILT_IN, require_free, split_name
 from aclbench.ops.operator import FLOATS
 from aclbench.ops.signature import Parameter
-from aclbench.ops.sizes import Template, leader
+from aclbench.ops.sizes import Template, roots
 from aclbench.own.arguments import names_of
 from aclbench.own.definition import (
     Definition,
@@ -206,7 +206,7 @@ class OperatorReader(FieldReader):
             with self.at(key):
                 if isinstance(followed := found[name][0], str) and followed not in found:
                     raise unknown("size", followed, found, "give a number, or another of these sizes")
-                leader(name, found)
+                roots([name], found)
         return found
 
     def template(self, node: Node, sizes: Iterable[str], takers: Sequence[Parameter]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from fractions import Fraction
 from itertools import product
 
@@ -174,14 +175,16 @@ def parse_size_values(text: str) -> list[int | str]:
     return [text.strip()] if re.fullmatch(NAME, text.strip()) else list(parse_counts(text))
 
 
-def parse_sizes(text: str) -> dict[str, list[int | str]]:
+def parse_sizes(
+    text: str, read: Callable[[str], list[int | str]] = parse_size_values
+) -> dict[str, list[int | str]]:
     """`M=1..256`, `N=5120,27648` or `M=8,N=5120`."""
     sizes: dict[str, list[int | str]] = {}
-    before, *parts = re.split(r"(?:^|[,\uff0c])([^,\uff0c=\uff1d]*)[=\uff1d]", text)
+    before, *parts = re.split(r"(?:^|[,\uff0c])([^,\uff0c=\uff1d<>!]*)[=\uff1d](?!=)", text)
     if before or not parts:
         raise InputError(f"{quote(text)} is not NAME=VALUES; write it like M=1..256 or N=5120,27648")
     for name, listed in zip(parts[::2], parts[1::2], strict=True):
-        sizes.setdefault(parse_size_name(name), []).extend(parse_size_values(listed))
+        sizes.setdefault(parse_size_name(name), []).extend(read(listed))
     return sizes
 
 

@@ -113,3 +113,13 @@ def share_of_roof(row: Mapping[str, Any]) -> float | None:
     """`roof_share`, which for all but products is known of a run that was stored before that column."""
     share: float | None = row["roof_share"] or (None if is_product(row) else row["peak_share"])
     return share
+
+
+def floor_us(row: Mapping[str, Any], manifest: Manifest) -> float | None:
+    """The case's time at its roofs. Warm data comes from L2, which has none."""
+    if not (manifest.peak_gbps and row.get("bytes")) or row["cache"] == "warm":
+        return None
+    roofs, dtype = manifest.compute_roofs, row.get("product_dtype")
+    roof = roofs.get(dtype) or roofs.get(EVERY_DTYPE) if dtype else None
+    compute = (row.get("flops") or 0) / roof.tflops / 1e6 if roof else 0.0
+    return max(float(row["bytes"]) / manifest.peak_gbps / 1000, compute)

@@ -21,6 +21,8 @@ from aclbench.own.torchops import TorchOperators
 from aclbench.own.trial import NamedFunction, benchmarks_in, require_loadable
 from aclbench.parsing import values
 from aclbench.parsing.commas import Commas
+from aclbench.sweep import formulas
+from aclbench.sweep.configs import with_model
 from aclbench.sweep.files import presets, read_sweep, sweep_of
 from aclbench.sweep.ids import is_id, parse_id
 from aclbench.sweep.impls import Impl, functions_among, home_of, impl_of, parse_impls
@@ -152,7 +154,9 @@ def build_sweep(
     sweep, names = _read_sweep([text for text in texts if text not in ids], given, operators, torch)
     if ids:
         sweep = _of_ids(sweep, ids, names)
-    axes = {key: flags[key] for key in flags if key not in DEFINING_FLAGS}
+    if flags.get("model") is not None or flags.get("quant") is not None:
+        sweep = with_model(sweep, flags.get("model"), flags.get("quant"))
+    axes = {key: flags[key] for key in flags if key not in (*DEFINING_FLAGS, "model", "quant")}
     return _with_functions(_with_flags(sweep, _named(names, sweep.catalogue), axes), interpreter)
 
 
@@ -186,7 +190,8 @@ def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
             elif key == "impl" and texts:
                 axes = _with_impls(axes, given)
             elif key == "size":
-                for name, parsed in (item for text in texts for item in values.parse_sizes(text).items()):
+                each = (values.parse_sizes(text, formulas.parse_values) for text in texts)
+                for name, parsed in (item for sizes in each for item in sizes.items()):
                     axes = axes.add_size(name, parsed)
             elif texts:
                 axes = axes.add(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
@@ -12,16 +12,18 @@ from operator import ior
 from typing import Any
 
 from aclbench.errors import InputError, at
-from aclbench.model import MAX_CASES, Case, PlannedStep
+from aclbench.model import MAX_CASES, AttrValue, Case, Collective, PlannedStep
 from aclbench.ops.calls import Malformed, make_case, resolve
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.define.schema import Incomplete, example
 from aclbench.ops.operator import Operator
-from aclbench.ops.sizes import leader
+from aclbench.ops.sizes import OWN, Values, roots
 from aclbench.parsing.values import ALL, FIRST, USUAL
+from aclbench.sweep import formulas
 from aclbench.sweep.extents import Extent, extents, require_used
+from aclbench.sweep.formulas import OfSizes
 from aclbench.sweep.impls import DEFAULT, impls_of
-from aclbench.sweep.spec import Axes, Sweep
+from aclbench.sweep.spec import Axes, StepFormulas, Sweep
 
 _DEFAULTS = Axes(
     dtypes=(USUAL,),
@@ -172,27 +174,70 @@ def _check_count(parts: Sequence[Axes], catalogue: Catalogue) -> None:
             )
 
 
-def _singles(sweep: Sweep, shared: Axes) -> list[Axes]:
-    singles = (
-        one.over(shared, sweep.catalogue).over(_SINGLE_DEFAULTS, sweep.catalogue) for one in sweep.cases
-    )
-    # Sizes from flags replace those of single cases too, which other flags only choose among.
-    return [replace(axes, sizes={**axes.sizes, **sweep.flags.sizes}) for axes in singles]
+def _single(entry: Axes, shared: Axes, sweep: Sweep) -> Axes:
+    """Sizes from flags replace those of single cases too, which other flags only choose among."""
+    every = {**shared.sizes, **entry.sizes}
+    own = {OWN * formulas.uses(given[0], name, every) + name: given for name, given in entry.sizes.items()}
+    axes = replace(entry, sizes=own).over(shared, sweep.catalogue).over(_SINGLE_DEFAULTS, sweep.catalogue)
+    return replace(axes, sizes={**axes.sizes, **sweep.flags.sizes})
 
 
-def _choices(entries: Sequence[Axes], shared: Axes, catalogue: Catalogue) -> dict[str, tuple[int | str, ...]]:
+def _settled(axes: Axes) -> Iterator[Axes]:
+    """An entry with numbers for its calls and attributes, for each choice of the sizes that it is run at."""
+    if not axes.formulas:
+        yield axes
+        return
+    varied = [name for name in formulas.roots(axes.formulas, axes.sizes) if len(axes.sizes[name]) > 1]
+    for scope in formulas.scopes(axes.formulas, axes.sizes):
+        calls = formulas.worked_out(axes.calls, scope) if isinstance(axes.calls, str) else axes.calls
+        if calls != 0:
+            attrs = {
+                op: {name: tuple(_number(value, scope) for value in given) for name, given in own.items()}
+                for op, own in axes.attrs.items()
+            }
+            sizes = {**axes.sizes, **{name: (scope[name],) for name in varied}}
+            yield replace(axes, calls=calls, attrs=attrs, sizes=sizes)
+
+
+def _number(value: AttrValue, scope: Mapping[str, int]) -> AttrValue:
+    number = formulas.worked_out(value, scope, "real") if isinstance(value, OfSizes) else value
+    return int(number) if isinstance(value, OfSizes) and number % 1 == 0 else number
+
+
+def _choices(entries: Sequence[Axes], shared: Axes, sweep: Sweep) -> dict[str, tuple[int | str, ...]]:
     """The sizes that make a step: the sweep's own that its entries use, and any that they agree to vary."""
-    used = {
-        (leader(name, axes.sizes), axes.sizes[leader(name, axes.sizes)]): None
-        for axes in entries
-        for op, _ in axes.ops
-        for extent in _extents(axes, catalogue[op])
-        for name, _ in extent.sizes
-        if name in axes.sizes
-    }
+    used = {(name, shared.sizes[name]): None for name in formulas.roots(sweep.of_steps.texts, shared.sizes)}
+    for axes in entries:
+        each = (e for one in _settled(axes) for op, _ in one.ops for e in _extents(one, sweep.catalogue[op]))
+        names = dict.fromkeys(name for extent in each for name, _ in extent.sizes)
+        keys = [key for name in names if (key := OWN * (OWN + name in axes.sizes) + name) in axes.sizes]
+        # A formula may also use a size that only the operator has.
+        given = {**dict.fromkeys(names, (0,)), **axes.sizes}
+        found = roots([*keys, *formulas.names_in(axes.formulas)], given, formulas.read)
+        used |= {(name, axes.sizes[name]): None for name in found if name in axes.sizes}
     several = Counter(name for name, values in used if len(values) > 1)
     own = {name: values for name, values in shared.sizes.items() if (name, values) in used}
     return own | {n: values for n, values in used if n not in own and len(values) > 1 and several[n] == 1}
+
+
+def _described(step: PlannedStep, given: StepFormulas, values: Values) -> PlannedStep:
+    scope = next(formulas.scopes(given.texts, values))
+    count = partial(formulas.worked_out, scope=scope)
+    tokens, weights, cache = (
+        count(text) if text else None for text in (given.tokens, given.weights, given.cache)
+    )
+    return replace(
+        step,
+        tokens=tokens,
+        weight_bytes=weights,
+        cache_bytes=cache,
+        collectives=tuple(
+            Collective(name, count(calls), count(size))
+            for name, calls, size in given.collectives
+            if count(calls)
+        ),
+        notes=tuple(text for when, text in given.notes if count(when, wanted="truth")),
+    )
 
 
 def planned_steps(sweep: Sweep) -> list[PlannedStep]:
@@ -201,9 +246,9 @@ def planned_steps(sweep: Sweep) -> list[PlannedStep]:
     Flags, `exclude` and shards then choose among those cases.
     """
     catalogue, shared = sweep.catalogue, sweep.flags.over(sweep.axes, sweep.catalogue)
-    if not (entries := [axes for axes in _singles(sweep, shared) if axes.calls]):
+    if not (entries := [_single(entry, shared, sweep) for entry in sweep.cases if entry.calls]):
         return []
-    choices = _choices(entries, shared, catalogue)
+    choices = _choices(entries, shared, sweep)
     varied = len(shared.dtypes) > 1 and any(axes.dtypes == shared.dtypes for axes in entries)
     dtypes = [(one,) for one in shared.dtypes] if varied else [shared.dtypes]
     if (count := math.prod(map(len, choices.values())) * len(dtypes)) * len(entries) > MAX_CASES:
@@ -211,18 +256,31 @@ def planned_steps(sweep: Sweep) -> list[PlannedStep]:
             f"the sweep has {count:,} steps of {len(entries):,} entries each, and the limit is {MAX_CASES:,} "
             "in all; give fewer values of some size"
         )
+    # A size of 0 that no shape has, such as the experts of a dense model, tells nothing.
+    blank = {name for name, values in choices.items() if values == (0,) and sweep.formulas}
     steps = []
     for dtype, values in product(dtypes, product(*choices.values())):
-        sizes, calls, several = dict(zip(choices, values, strict=True)), Counter[str](), 0
+        chosen, calls, several = dict(zip(choices, values, strict=True)), Counter[str](), 0
         for axes in entries:
-            chosen = {name: (sizes[name],) for name in sizes if axes.sizes.get(name) == choices[name]}
+            fixed = {name: (chosen[name],) for name in chosen if axes.sizes.get(name) == choices[name]}
             own = dtype if varied and axes.dtypes == shared.dtypes else axes.dtypes
-            cases = _distinct(replace(axes, sizes={**axes.sizes, **chosen}, dtypes=own), catalogue)
-            calls.update({case.id: axes.calls or 0 for case in cases})
-            several += len({replace(case, cache="cold", mode="eager", impl="").id for case in cases}) > 1
-        named = ",".join(f"{name}={value}" for name, value in sizes.items())
-        steps.append(PlannedStep(named, "+".join(dtype[0]) if varied else None, dict(calls), several))
+            for one in _settled(replace(axes, sizes={**axes.sizes, **fixed}, dtypes=own)):
+                cases = _distinct(one, catalogue)
+                calls.update({case.id: int(one.calls or 0) for case in cases})
+                several += len({replace(case, cache="cold", mode="eager", impl="").id for case in cases}) > 1
+        named = ",".join(f"{name}={value}" for name, value in chosen.items() if name not in blank)
+        step = PlannedStep(named, "+".join(dtype[0]) if varied else None, dict(calls), several)
+        steps.append(
+            _described(step, sweep.of_steps, {**shared.sizes, **{n: (v,) for n, v in chosen.items()}})
+        )
     return steps
+
+
+def _require_rules(sweep: Sweep, values: Values) -> None:
+    for condition, told in sweep.rules:
+        for scope in formulas.scopes([condition], values):
+            if not formulas.worked_out(condition, scope, "truth"):
+                raise InputError(f"{told} ({formulas.values_text(condition, scope)})")
 
 
 def _require_arguments(case: Case, catalogue: Catalogue) -> None:
@@ -241,9 +299,11 @@ def expand(sweep: Sweep) -> list[Case]:
     catalogue = sweep.catalogue
     shared = sweep.flags.over(sweep.axes, catalogue)
     whole = [shared.over(_DEFAULTS, catalogue)] if sweep.axes.ops or not sweep.cases else []
-    singles = _singles(sweep, shared)
+    singles = [_single(entry, shared, sweep) for entry in sweep.cases]
     with at(sweep.name):
-        require_used(whole + singles, catalogue)
+        require_used(whole + singles, catalogue, sweep.formulas)
+        _require_rules(sweep, shared.sizes)
+        singles = [one for axes in singles for one in _settled(axes)]
         _check_count(whole + singles, catalogue)
         chosen = _Rules([replace(sweep.flags, sizes=shared.sizes)])
         exclusions = (

@@ -11,7 +11,8 @@ from aclbench.model import Sizes
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.geometry import Shapes
 from aclbench.ops.operator import Operator
-from aclbench.ops.sizes import Template, Values, combinations
+from aclbench.ops.sizes import OWN, Template, Values, combinations
+from aclbench.sweep import formulas
 from aclbench.sweep.spec import Axes
 
 
@@ -22,7 +23,8 @@ class Extent(NamedTuple):
 
 def _filled(template: Template | None, names: Iterable[str], values: Values) -> list[Extent]:
     found = [
-        Extent(template.filled(sizes) if template else (), sizes) for sizes in combinations(names, values)
+        Extent(template.filled(sizes) if template else (), sizes)
+        for sizes in combinations(names, values, formulas.read)
     ]
     if any(math.prod(size or 1 for size in shape) > 2**56 for extent in found for shape in extent.shapes):
         raise InputError("the sizes make a shape of too many elements; the limit is 2^56")
@@ -36,22 +38,22 @@ def extents(op: Operator, item: Shapes | Template | str, given: Values) -> list[
     if not isinstance(item, str):
         return [Extent(item)]
     named = op.geometry.named
-    if named is None or (op.geometry.usual and not named.large.keys() & given.keys()):
+    if named is None or (op.geometry.usual and not named.large.keys() & {n.removeprefix(OWN) for n in given}):
         return list(map(Extent, op.geometry.sizes(item)))
     template = Template.of(named.shapes) if named.shapes else None
     return _filled(template, named.large, {**named.values(item), **given})
 
 
-def require_used(parts: Sequence[Axes], catalogue: Catalogue) -> None:
-    """Refuse a size that no shape and no operator has, which is most likely misspelled."""
-    known: dict[str, None] = {}
+def require_used(parts: Sequence[Axes], catalogue: Catalogue, others: Iterable[str]) -> None:
+    """Refuse a size that no shape, operator or formula has, which is most likely misspelled."""
+    known = dict.fromkeys(formulas.names_in(others))
     for axes in parts:
         for item in axes.shapes:
             if isinstance(item, Template):
                 known |= dict.fromkeys(item.names)
             for op, _ in axes.ops if isinstance(item, str) else ():
                 known |= dict.fromkeys(named.large if (named := catalogue[op].geometry.named) else ())
-        known |= dict.fromkeys(v for values in axes.sizes.values() for v in values if isinstance(v, str))
-    for name in (name for axes in parts for name in axes.sizes if name not in known):
+        known |= dict.fromkeys(formulas.names_in([*axes.formulas, *(own[0] for own in axes.sizes.values())]))
+    for name in (name for axes in parts for name in axes.sizes if name.removeprefix(OWN) not in known):
         remedy = "" if known else f"put it in a shape, as with --shape {name}x1024"
         raise unknown("size", name, known, remedy)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import math
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -14,18 +13,22 @@ from pathlib import Path
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from aclbench.errors import InputError, quote, unknown
-from aclbench.model import AttrValue, StepCoverage
+from aclbench.model import AttrValue
 from aclbench.ops.catalogue import Catalogue
+from aclbench.ops.signature import INTEGER_RANGES
 from aclbench.own.build import catalogue_of
 from aclbench.own.definition import Definition
 from aclbench.own.opsfile import OperatorReader, distinct
 from aclbench.own.torchops import TorchOperators
 from aclbench.parsing import values
-from aclbench.parsing.nodes import NodeReader, is_blank, singular
+from aclbench.parsing.nodes import is_blank, singular
+from aclbench.sweep import formulas
+from aclbench.sweep.formulas import OfSizes
 from aclbench.sweep.ids import parse_id
 from aclbench.sweep.impls import parse_impls
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, READERS, Axes, Sweep, check_attr, read_axis
-from aclbench.units import and_more, comma_remedy, number_or_nan
+from aclbench.sweep.stepkeys import StepReader
+from aclbench.units import and_more, comma_remedy
 
 log = logging.getLogger(__name__)
 
@@ -43,15 +46,9 @@ _AXIS_KEYS = (
     "impls",
 )
 _ITEM_KEYS = ("op", "dtype", "shape", "sizes", "numel", "inplace", "layout", "cache", "attrs", "mode", "impl")
-_SHARE = "a percentage from 0% to 100%"
-_STEP_KEYS = {
-    "covers": _SHARE,
-    "of": "time, flops or calls",
-    "bytes": _SHARE,
-    "lacks": "a list of names",
-    "communication_us": "a number of microseconds",
-}
-_STEP_EXAMPLE = "{covers: 99.2%, of: time, communication_us: 420000}"
+_RULE = '{"N % TP == 0": "TP must divide the heads"}'
+_WORDS = ("true", "false", "yes", "no", "on", "off", "inf", "infinity", "nan")
+_OTHER_KEYS = ("exclude", "cases", "operators", "step", "rules", "extends")
 
 
 def presets() -> dict[str, Path]:
@@ -72,11 +69,16 @@ def read_sweep(
 
     A preset leaves out the cases of operators that the installed torch lacks.
     """
-    reader, own = _Reader(path), []
+    reader, own, base = _Reader(path), [], Sweep("")
     root = reader.root("a sweep file", "ops: [Tanh]", text)
     for name, _, value in reader.pairs(root, "`ops: [Tanh]`"):
         if singular(name) == "operator" and not is_blank(value):
             own += OperatorReader(path).definitions(value, follow_files=True)
+        elif singular(name) == "extend":
+            with reader.at(value):
+                if (word := reader.text(value).lower()) not in presets():
+                    raise unknown("preset", word, presets())
+            base = read_sweep(presets()[word], operators, None, torch, True)
     named = dict(reader.operator_names(root))
     of_torch, problems = (torch or TorchOperators()).find(named)
     if problems and not preset:
@@ -84,9 +86,10 @@ def read_sweep(
     if problems:
         log.warning("This torch lacks %s, which the preset leaves out", and_more(list(problems), 3))
     reader.absent = problems.keys()
-    known = distinct([*operators, *own, *of_torch])
+    known = distinct([*base.operators, *operators, *own, *of_torch])
     reader.catalogue = catalogue_of(known)
-    return replace(reader.sweep(root, [definition["name"] for definition in distinct(own)]), operators=known)
+    defined = [definition["name"] for definition in distinct(own)]
+    return replace(reader.sweep(root, defined, base), operators=known)
 
 
 def sweep_of(
@@ -104,7 +107,7 @@ def sweep_of(
     )
 
 
-class _Reader(NodeReader):
+class _Reader(StepReader):
     catalogue: Catalogue
     absent: Container[str] = ()
 
@@ -135,35 +138,47 @@ class _Reader(NodeReader):
                     found += read_axis(key, text, self.catalogue)
         return axes.add(key, found)
 
-    def attr(self, axes: Axes, op: str, ops: list[str], name: str, key: Node, node: Node) -> Axes:
+    def attr(
+        self, axes: Axes, op: str, ops: list[str], name: str, key: Node, node: Node, in_entry: bool
+    ) -> Axes:
         name = name.lower()
         with self.at(key):
             check_attr(name, ops, self.catalogue)
         found: list[AttrValue] = []
+        kinds = {own[name].kind for one in ops if name in (own := self.catalogue[one].attributes)}
+        is_number = bool(kinds) and kinds <= {*INTEGER_RANGES, "float", "double", "aclScalar"}
         for item in self.numbers(node):
             text = self.text(item)
             with self.at(item):
+                if (
+                    in_entry
+                    and is_number
+                    and formulas.is_formula(text)
+                    and text.lower().strip("+-.") not in _WORDS
+                ):
+                    found.append(OfSizes(formulas.formula(text, "real").text))
+                    continue
                 found += [
                     values.parse_attr_value(name, part, self.catalogue) for part in values.split_list(text)
                 ]
         return axes.add_attr(op, name, found)
 
-    def attrs(self, axes: Axes, ops: list[str], node: Node) -> Axes:
+    def attrs(self, axes: Axes, ops: list[str], node: Node, in_entry: bool = False) -> Axes:
         """`{AddRelu: {alpha: 2}}`, or `{alpha: 2}` for every operator that has it."""
         for name, key, value in self.pairs(node, "{AddRelu: {alpha: [1, 1.2]}}"):
             if not isinstance(value, MappingNode):
-                axes = self.attr(axes, EVERY_OP, ops, name, key, value)
+                axes = self.attr(axes, EVERY_OP, ops, name, key, value, in_entry)
                 continue
             with self.at(key):
                 op = self.catalogue.find(name)[0].name
             for pair in self.pairs(value, "{alpha: 2}"):
-                axes = self.attr(axes, op, [op], *pair)
+                axes = self.attr(axes, op, [op], *pair, in_entry)
         return axes
 
     def sizes(self, axes: Axes, node: Node) -> Axes:
         for text, key, value in self.pairs(node, "{M: 1..256, N: [5120, 27648]}"):
             self.numbers(value)
-            found = self.each(value, values.parse_size_values)
+            found = self.each(value, formulas.parse_values)
             with self.at(key):
                 axes = axes.add_size(values.parse_size_name(text), found)
         return axes
@@ -188,39 +203,15 @@ class _Reader(NodeReader):
                 others[axis] = value
         return axes, others
 
-    def calls(self, node: Node) -> int:
+    def calls(self, node: Node) -> int | str:
         text = self.text(node)
         with self.at(node):
+            if formulas.is_formula(text):
+                return formulas.formula(text).text
             if not re.fullmatch(r"0*[1-9][\d_]{0,11}", plain := unicodedata.normalize("NFKC", text).strip()):
                 remedy = comma_remedy(text, "give how often a step runs the case, such as 28")
                 raise InputError(f"calls: {quote(text)} is not a whole number from 1; {remedy}")
             return values.parse_size(plain)
-
-    def step(self, node: Node) -> StepCoverage:
-        step = StepCoverage()
-        for name, key, value in self.pairs(node, _STEP_EXAMPLE):
-            if name.lower() == "lacks":
-                step = replace(step, lacks=tuple(map(self.text, self.items(value))))
-                continue
-            text = self.text(value)
-            plain, field = unicodedata.normalize("NFKC", text).strip().lower(), singular(name)
-            number = number_or_nan(plain.removesuffix("%") if field in ("cover", "byte") else plain)
-            with self.at(key):
-                if field not in map(singular, _STEP_KEYS):
-                    raise unknown("key", name, _STEP_KEYS)
-                if field == "of" and plain in ("time", "flops", "calls"):
-                    step = replace(step, of=plain)
-                elif field == "cover" and plain.endswith("%") and 0 <= number <= 100:
-                    step = replace(step, share=number / 100)
-                elif field == "byte" and plain.endswith("%") and 0 <= number <= 100:
-                    step = replace(step, bytes_share=number / 100)
-                elif field == singular("communication_us") and 0 <= number < math.inf:
-                    step = replace(step, communication_us=number)
-                else:
-                    wanted = next(what for own, what in _STEP_KEYS.items() if singular(own) == field)
-                    remedy = comma_remedy(text, f"write it like step: {_STEP_EXAMPLE}")
-                    raise InputError(f"{name}: {quote(text)} is not {wanted}; {remedy}")
-        return step
 
     def entries(self, node: Node | None, top: Axes, needs_op: bool) -> tuple[Axes, ...]:
         entries = []
@@ -238,17 +229,16 @@ class _Reader(NodeReader):
                 if axes == Axes() and not others:
                     raise InputError("this entry is empty; give it a key such as `op`, or remove it")
             if "attr" in others:
-                axes = self.attrs(axes, [op for op, _ in axes.ops or top.ops], others["attr"])
+                axes = self.attrs(axes, [op for op, _ in axes.ops or top.ops], others["attr"], needs_op)
             if "call" in others:
                 axes = replace(axes, calls=self.calls(others["call"]))
             entries.append(axes)
         return tuple(entries)
 
-    def sweep(self, root: Node, defined: Sequence[str]) -> Sweep:
-        axes, others = self.section(
-            root, (*_AXIS_KEYS, "exclude", "cases", "operators", "step"), "`ops: [Tanh]`"
-        )
-        cases = self.entries(others.get("case"), axes, needs_op=True)
+    def sweep(self, root: Node, defined: Sequence[str], base: Sweep) -> Sweep:
+        axes, others = self.section(root, (*_AXIS_KEYS, *_OTHER_KEYS), "`ops: [Tanh]`")
+        axes = axes.over(base.axes, self.catalogue) if base.cases or base.axes.ops else axes
+        cases = (*base.cases, *self.entries(others.get("case"), axes, needs_op=True))
         if not axes.ops and not cases:
             axes = replace(axes, ops=tuple((name, False) for name in defined))
         if not axes.ops and not cases:
@@ -257,7 +247,9 @@ class _Reader(NodeReader):
         everything = Axes().add("op", (op for part in (axes, *cases) for op in part.ops))
         if "attr" in others:
             axes = self.attrs(axes, [op for op, _ in everything.ops], others["attr"])
-        step = self.step(others["step"]) if "step" in others else None
-        return Sweep(
-            str(self.path), axes, cases, self.entries(others.get("exclude"), everything, False), step=step
+        step, of_steps = (
+            self.step(others["step"], base.of_steps) if "step" in others else (None, base.of_steps)
         )
+        exclude = (*base.exclude, *self.entries(others.get("exclude"), everything, False))
+        rules = (*base.rules, *(self.conditions(others["rule"], _RULE) if "rule" in others else ()))
+        return Sweep(str(self.path), axes, cases, exclude, step=step, of_steps=of_steps, rules=rules)

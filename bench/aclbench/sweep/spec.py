@@ -17,6 +17,7 @@ from aclbench.ops.sizes import Template
 from aclbench.own.build import catalogue_of
 from aclbench.own.definition import Definition
 from aclbench.parsing import values
+from aclbench.sweep.formulas import OfSizes
 from aclbench.sweep.impls import Impl, parse_impls
 
 Attrs = Mapping[str, tuple[AttrValue, ...]]
@@ -37,7 +38,14 @@ class Axes:
     sizes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
     modes: tuple[str, ...] = ()
     impls: tuple[Impl, ...] = ()
-    calls: int | None = None  # only in an entry of `cases`
+    calls: int | str | None = None  # only in an entry of `cases`, where it may be a formula
+
+    @property
+    def formulas(self) -> list[str]:
+        """Those of the calls and the attributes."""
+        given = (value for attrs in self.attrs.values() for own in attrs.values() for value in own)
+        calls = [self.calls] if isinstance(self.calls, str) else []
+        return [*calls, *(value for value in given if isinstance(value, OfSizes))]
 
     def attrs_of(self, op: Operator) -> Attrs:
         takes = attr_names([op])
@@ -72,6 +80,26 @@ class Axes:
 
 
 @dataclass(frozen=True)
+class StepFormulas:
+    """What a sweep says of each of its steps, in formulas of its sizes."""
+
+    tokens: str | None = None
+    weights: str | None = None
+    cache: str | None = None
+    collectives: tuple[tuple[str, str, str], ...] = ()  # the name, the calls and the bytes
+    notes: tuple[tuple[str, str], ...] = ()  # when it holds, and its text
+
+    @property
+    def texts(self) -> list[str]:
+        counts = (text for _, *own in self.collectives for text in own)
+        return [
+            *filter(None, (self.tokens, self.weights, self.cache)),
+            *counts,
+            *(when for when, _ in self.notes),
+        ]
+
+
+@dataclass(frozen=True)
 class Sweep:
     name: str
     axes: Axes = field(default_factory=Axes)
@@ -85,6 +113,14 @@ class Sweep:
     code: tuple[Code, ...] = ()
     """The user's benchmarks, and the functions among the implementations."""
     step: StepCoverage | None = None
+    of_steps: StepFormulas = field(default_factory=StepFormulas)
+    rules: tuple[tuple[str, str], ...] = ()
+    """Conditions on the sizes, each with what to tell the user if it does not hold."""
+
+    @property
+    def formulas(self) -> list[str]:
+        """Those of the whole sweep, apart from its sizes'."""
+        return [*self.of_steps.texts, *(condition for condition, _ in self.rules)]
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -34,7 +34,7 @@ from aclbench.views.columns import (
     share,
 )
 from aclbench.views.impls import impl_tables
-from aclbench.views.step import run_steps
+from aclbench.views.step import planned_steps_view, run_steps
 from aclbench.views.wins import launch_findings
 
 _MOST_REASONS = 20
@@ -157,7 +157,9 @@ def run_view(side: Side, threshold: float = 0.05, x: str | None = None) -> Itera
     rows, manifest = side.records, side.manifest
     several = alternatives(rows)
     beside = {row["case_id"] for case in several for row in case.rows.values()}
+    of_model = any(step.plan.tokens for step in side.steps)  # whose answer comes first
     yield heading(manifest)
+    yield from run_steps(side) if of_model else ()
     if (alone := [row for row in rows if row["case_id"] not in beside]) or not several:
         yield from _rows_view(alone, manifest)
     yield from impl_tables(several)
@@ -166,7 +168,7 @@ def run_view(side: Side, threshold: float = 0.05, x: str | None = None) -> Itera
     yield from partly_checked(rows)
     yield from reasons(rows)
     yield from cautions(rows)
-    yield from run_steps(side)
+    yield from () if of_model else run_steps(side)
     yield status_count(rows)
 
 
@@ -180,8 +182,10 @@ def steps_view(side: Side) -> Iterator[Block]:
             yield replace(block, most=None)
 
 
-def plan_view(frame: pd.DataFrame) -> Iterator[Block]:
+def plan_view(frame: pd.DataFrame, side: Side | None = None) -> Iterator[Block]:
     rows = list(records(frame))
+    if side and any(step.plan.tokens or step.floor_us for step in side.steps):
+        yield from planned_steps_view(side)
     yield Table([CASE, Column("out", "out_dtype"), BYTES, CALLS, STATUS], rows)
     yield from reasons(rows, command="--dry-run")
     yield from cautions(rows)

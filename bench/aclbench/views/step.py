@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from aclbench.analysis.sides import Pair, Side, chip_name
 from aclbench.analysis.step import Step, coverage_of
+from aclbench.options import EVERY_DTYPE
 from aclbench.render.blocks import Block, Column, Statement, Table
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import Manifest
 from aclbench.store.schema import Row
-from aclbench.units import plural, share_text, significant, tally, time_text
+from aclbench.units import plural, share_text, significant, span, tally, time_text
+from aclbench.views import serving
 from aclbench.views.columns import CALLS, number, share
 from aclbench.views.scopes import names_text
 
@@ -142,9 +144,9 @@ def _limits(step: Step) -> Iterator[str]:
     )
     shares = {of: coverage.share, "its tensors' bytes": coverage.bytes_share}
     covered = [f"{share_text(share)} of {whole}" for whole, share in shares.items() if share is not None]
-    if not covered:
+    if not covered and not step.plan.notes:
         text += ", and the run does not say how much of the model it covers"
-    elif of_sweep:
+    elif covered and of_sweep:
         text += f", and the whole sweep covers {' and '.join(covered)}"
     yield f"{text}." + f" The recording left out {', '.join(coverage.lacks)}." * bool(coverage.lacks)
 
@@ -172,7 +174,7 @@ def _operators_table(told: Told, steps: Sequence[Step], title: str = "") -> Tabl
         for step in steps
         for row in step.operators
     ]
-    columns = [times("time", "new_us"), share("share\n%", "share")]
+    columns = [times("time", "new_us"), share("share\n%", "share"), times("floor", "floor_us")]
     if told.names:
         columns = [*map(times, told.headings, ("base_us", "new_us"))]
         columns += [times("slower", "added_us", "+"), times("faster", "saved_us", "-")]
@@ -201,7 +203,8 @@ def _one(told: Told, step: Step, limits: Sequence[str]) -> Statement:
         else f"{time_text(step.new_us)}; {_largest(step)}"
     )
     table = _operators_table(told, [step]) if len(step.operators) > 1 else None
-    return Statement(f"{text}: {time}.", [*_details(step), *limits], table, leads=True)
+    details = [*(() if told.names else serving.of_one(step)), *_details(step), *limits]
+    return Statement(f"{text}: {time}.{serving.too_large([step])}", details, table, leads=True)
 
 
 def _overview(told: Told, limits: Sequence[str]) -> Iterator[Block]:
@@ -223,7 +226,8 @@ def _overview(told: Told, limits: Sequence[str]) -> Iterator[Block]:
         return Column(heading, lambda step: of(step) if step.summed else None, numeric=numeric)
 
     new = column(told.headings[1] if told.names else "device", lambda step: time_text(step.new_us))
-    columns = [new, column("largest", _largest, False)]
+    floored = any(step.floor_us for step in timed)
+    columns = [new, *serving.MEASURED, serving.GAP if floored else column("largest", _largest, False)]
     if told.names:
         base = column(told.headings[0], lambda step: time_text(step.base_us))
         columns = [base, new, column("change", _relative), column("cause", _cause, False)]
@@ -231,7 +235,8 @@ def _overview(told: Told, limits: Sequence[str]) -> Iterator[Block]:
     table = Table(
         [Column("step", lambda s: _label(s, several)), *columns, left_out], told.steps, most=_MOST_STEPS
     )
-    yield Statement(f"{text}: {' to '.join(ends) or 'not known'}.", limits, table, leads=True)
+    headline = f"{text}: {' to '.join(ends) or 'not known'}.{serving.too_large(told.steps)}"
+    yield Statement(headline, limits, table, leads=True)
     if timed:
         yield _operators_table(told, timed, f"Operators in each step{told.where}")
 
@@ -241,7 +246,7 @@ def step_blocks(*each: Told) -> Iterator[Block]:
     said: set[str] = set()
 
     def limits(told: Told, step: Step) -> list[str]:
-        fresh = [text for text in (*told.remarks, *_limits(step)) if text not in said]
+        fresh = [t for t in (*told.remarks, *serving.beside(told.steps), *_limits(step)) if t not in said]
         said.update(fresh)
         return fresh
 
@@ -254,6 +259,35 @@ def step_blocks(*each: Told) -> Iterator[Block]:
 
 def run_steps(side: Side) -> list[Block]:
     return list(step_blocks(Told(side.steps, on_device(side.manifest))))
+
+
+def planned_steps_view(side: Side) -> Iterator[Block]:
+    """Of a dry run."""
+    steps, run = side.steps, side.manifest
+    several = len({step.way for step in steps}) > 1
+    if floors := [step.floor_us for step in steps if step.floor_us]:
+        text = f"Floor of {plural(len(steps), 'step')} on {run.soc}: {span(floors, time_text)}."
+        text += serving.too_large(steps)
+        rates = ", ".join(
+            f"{significant(r.tflops)} TFLOP/s in {d}"
+            for d, r in run.compute_roofs.items()
+            if d in set(side.rows["product_dtype"]) | {EVERY_DTYPE}
+        )
+        basis = (
+            f"Nothing was measured. A floor is the sum of the cases' times at "
+            f"{significant(run.peak_gbps or 0)} GB/s"
+            + f" and at {rates}" * bool(rates)
+            + ", which no measured step can beat."
+        )
+    else:
+        text = f"{plural(len(steps), 'step')}, with no floor."
+        basis = (
+            "A floor needs cold cases with known bytes, and a memory roof: give --peak-gbps, "
+            "or a --soc that has one."
+        )
+    columns = [Column("step", lambda step: _label(step, several)), *serving.PLANNED]
+    table = Table([*columns, Column("left out", lambda step: _without(step, ()))], steps)
+    yield Statement(text, [basis, *serving.beside(steps)], table, leads=True)
 
 
 def _on_weights(pair: Pair) -> Iterator[str]:

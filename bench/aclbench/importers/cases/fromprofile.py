@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from aclbench.importers.cases.candidates import Candidate
+from aclbench.importers.cases.intime import within_time
 from aclbench.importers.profile.captures import Launches, Profile
 from aclbench.ops.accept import accept
 from aclbench.ops.catalogue import Catalogue, split_name
@@ -65,6 +66,8 @@ def _proposals(op: Operator, read: KernelReader, group: Launches, inplace: bool)
 def _candidate(group: Launches, is_whole_call: bool, catalogue: Catalogue) -> Candidate:
     kind, api = group.signature.type, group.api or ""
     called, named = catalogue.lookup(api), operator_of_kernel(kind, catalogue)
+    if called and _stem(kind) in called.aliases.includes:
+        return _left_out(group, f"it is a part of the case of {called.name}")
     namesake = named is not None and kind in named.aliases.namesakes
     # The call is the better guide where it has one kernel: aclnnMuls and aclnnMul both launch a Mul.
     guides = (called if is_whole_call else None, None if namesake else named)
@@ -74,6 +77,8 @@ def _candidate(group: Launches, is_whole_call: bool, catalogue: Catalogue) -> Ca
     for op, read in readers:
         try:
             fitted = accept(_proposals(op, read, group, op is called and split_name(api)[1]), catalogue, "")
+            if group.total_us:
+                fitted = within_time(fitted, group.total_us / len(group.durations_us), catalogue)
         except Inexpressible as reason:
             reasons.append(str(reason))
         else:

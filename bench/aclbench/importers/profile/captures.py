@@ -95,7 +95,7 @@ def _tally(kernels: Iterable[Kernel], profile: Profile) -> None:
             profile.began = profile.began or _began(kernel)
         group[0].append(kernel.duration_us)
         if kernel.counters:
-            group[1].append(pipes.add(kernel.counters))
+            group[1].append(pipes.add(kernel.counters, kernel.duration_us))
         if kernel.call:
             group[2].append(kernel.call)
         if kernel.outer_us is not None:

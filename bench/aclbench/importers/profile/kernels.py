@@ -15,7 +15,7 @@ from aclbench.importers.cells import is_blank
 from aclbench.importers.delimited import column_key
 from aclbench.importers.profile.files import OnProgress, ProfileCsv
 from aclbench.importers.profile.hosttimes import HostCall
-from aclbench.importers.profile.pipes import COUNTERS, RATIOS
+from aclbench.importers.profile.pipes import COUNTERS, RATIOS, mean_counters
 from aclbench.units import plural
 
 _COLUMNS = {
@@ -37,7 +37,10 @@ _COLUMNS = {
 # `msprof op` puts these in its column `Op Type`.
 _CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
 # msprof's own analysis of overlap tells the kernels that drive a collective by these endings.
-_COLLECTIVE = re.compile(r"^hcom(_|Aicpu)|(Aicpu|Aiv)Kernel$")
+# The kernels that send tokens to other cards' experts and back spend their time waiting for those cards.
+_COLLECTIVE = re.compile(r"^hcom(_|Aicpu)|(Aicpu|Aiv)Kernel$|^(aclnn)?MoeDistribute(Dispatch|Combine)")
+# A super kernel's name has its first kernel and its last. Where they are one, it is that kernel.
+_SUPER_OF_ONE = re.compile(r"_start_static_kernel_(([A-Za-z0-9]+)_\w+)_end_static_kernel_\1$")
 _NO_NAME = {"", "Total", "TOTAL", "total", "Sum", "SUM", "sum", "\u5408\u8ba1", "\u603b\u8ba1"}
 
 log = logging.getLogger(__name__)
@@ -99,6 +102,8 @@ def identify(name: str, kind: str, core: str) -> tuple[str, str, str | None, str
     if kind.lower() in _CORES:
         kind, core = "", _CORES[kind.lower()]
     kind = type_from_name(name) if is_blank(kind) else kind
+    if kind == "SuperKernel" and (only := _SUPER_OF_ONE.search(name[-1000:])):
+        kind = only[2]
     core = core.strip().upper()
     api = name.partition("_")[0] if name.startswith("aclnn") else None
     is_communication = core in ("HCCL", "COMMUNICATION") or any(map(_COLLECTIVE.search, (name, kind)))
@@ -121,6 +126,18 @@ def _units(file: ProfileCsv) -> list[str]:
     return ["%" if place >= 0 and "%" in file.header.names[place] else "" for place in places]
 
 
+def _counters_beside(path: Path, encoding: str | None) -> tuple[str, ...]:
+    """`msprof op` keeps a kernel's counters in a file of their own, with a row for each core."""
+    beside = path.with_name(path.name.replace("OpBasicInfo", "PipeUtilization"))
+    columns = {"block": ("blockid",), "core": ("subblockid",), **COUNTERS}
+    file = (
+        ProfileCsv.open(beside, columns, ("core", "block"), encoding)
+        if beside != path and beside.is_file()
+        else None
+    )
+    return mean_counters([cell for _, cells in file.rows() for cell in cells[2:]]) if file else ()
+
+
 def stream_kernels(
     path: Path, on_progress: OnProgress | None = None, encoding: str | None = None
 ) -> Iterator[Kernel]:
@@ -133,14 +150,14 @@ def stream_kernels(
         )
     read_time = file.time_reader("duration")
     end, units = len(_COLUMNS) if has_pipes(file) else 0, _units(file)
-    in_percent, untimed, first = any(units), 0, ""
+    in_percent, untimed, first, beside = any(units), 0, "", _counters_beside(path, encoding)
     for line, cells in file.rows(on_progress):
         duration = read_time(line, cells[4])
         if cells[0] in _NO_NAME and not cells[1]:
             log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
         elif duration is not None:
             counters = tuple(map(str.__add__, cells[13:end], units)) if in_percent else cells[13:end]
-            own = cells[3], duration, cells[5], cells[6], cells[7:13], counters, None, None
+            own = cells[3], duration, cells[5], cells[6], cells[7:13], counters or beside, None, None
             yield Kernel._make(identify(*cells[:3]) + own)
         elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
             first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"

@@ -40,7 +40,8 @@ def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator
             yield inside
             inside = None
         elif inside is not None:
-            busy = busy_shares([kernel.duration_us], launch_shares(kernel.counters))
+            times = [kernel.duration_us]
+            busy = busy_shares(times, launch_shares(kernel.counters, times)) if kernel.counters else {}
             inside.append(Ran(kernel.name, kernel.core, kernel.duration_us, busy))
 
 

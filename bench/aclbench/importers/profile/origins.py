@@ -71,7 +71,7 @@ def _guesses(row: Row) -> Iterator[Launches]:
     plain = row["api"] and re.sub(r"^aclnn(Inplace|Inner)", "aclnn", row["api"])
     for api in dict.fromkeys((row["api"], plain)):
         for inputs in dict.fromkeys(_operands(row["dtype"], row["shape"], count) for count in counts):
-            yield Launches(Signature(row["op"], inputs, outputs), api, None, ())
+            yield Launches(Signature(row["op"], inputs, outputs), api, None, (row["device_us"],))
 
 
 def origins_of(row: Row) -> list[Origin]:
@@ -89,7 +89,6 @@ def origins_of(row: Row) -> list[Origin]:
     origins = []
     for api, calls, total_us, *sides in cell:
         inputs, outputs = (tuple(Operand(*tensor) for tensor in side) for side in sides)
-        origins.append(
-            Origin(calls, total_us, [Launches(Signature(row["op"], inputs, outputs), api, None, ())])
-        )
+        mean = Launches(Signature(row["op"], inputs, outputs), api, None, (total_us / max(1, calls),))
+        origins.append(Origin(calls, total_us, [mean]))
     return origins

@@ -20,12 +20,13 @@ _VENDORS = {column: "vec" if column == "vector_share" else column.removesuffix("
 _OF_VECTOR_CORES = ("vector_share", "scalar_share", "mte2_share", "mte3_share")
 _PLACES = [list(PIPES).index(column) for column in _OF_VECTOR_CORES]
 # A pipe's cycles and the core's are counted apart, so a ratio may pass 1 a little. Far more is no ratio.
-_MOST_RATIO = 1.5
+_MOST_RATIO, _SLACK_US = 1.5, 5
 
 
 def _spellings(column: str, *prefixes: str) -> tuple[str, ...]:
     endings = ("ratio", "exeratio", "ratioextra")
-    return tuple(f"{prefix}{_VENDORS[column]}{ending}" for prefix in prefixes for ending in endings)
+    names = (_VENDORS[column], "cube") if _VENDORS[column] == "mac" else (_VENDORS[column],)
+    return tuple(f"{prefix}{name}{ending}" for prefix in prefixes for name in names for ending in endings)
 
 
 # A kernel's counters, with the keys of their spellings. A chip with one kind of core gives them no prefix.
@@ -55,7 +56,13 @@ def _read_counters(cells: Sequence[str]) -> Shares:
         return np.array(list(map(_read_counter, cells)))
 
 
-def launch_shares(cells: Sequence[str]) -> Shares:
+def mean_counters(cells: Sequence[str]) -> tuple[str, ...]:
+    """From the `COUNTERS` of each core in turn."""
+    table = np.ma.masked_invalid(_read_counters(cells).reshape(-1, len(COUNTERS)))
+    return tuple(map(str, table.mean(axis=0).filled(np.nan).tolist())) if len(table) else ()
+
+
+def launch_shares(cells: Sequence[str], durations_us: Sequence[float]) -> Shares:
     """A row for each launch and a column for each of `PIPES`, from each launch's `COUNTERS` in turn.
 
     Cube and vector cores have pipes of the same name, and the busier counts. Each ratio is of its own core's
@@ -64,6 +71,8 @@ def launch_shares(cells: Sequence[str]) -> Shares:
     table = _read_counters(cells).reshape(-1, len(COUNTERS))
     times, ratios = table[:, :2], table[:, 2:]
     sound = (ratios > 0).any(axis=1) & ~((ratios < 0) | (ratios > _MOST_RATIO)).any(axis=1)
+    # A capture's first counters may run from long before their kernel.
+    sound &= ~(times > _MOST_RATIO * np.asarray(durations_us)[:, None] + _SLACK_US).any(axis=1)
     ratios = np.where(np.expand_dims(sound, 1), ratios, np.nan)
     with np.errstate(all="ignore"):
         parts = times / times.max(axis=1, keepdims=True)
@@ -78,20 +87,22 @@ class LaunchShares:
 
     def __init__(self) -> None:
         self._cells: list[str] = []
+        self._durations_us: list[float] = []
         self._batches: list[Shares] = []
         self._count = 0
 
-    def add(self, counters: Sequence[str]) -> int:
+    def add(self, counters: Sequence[str], duration_us: float) -> int:
         """Gives the launch's row in the table."""
         self._cells += counters
+        self._durations_us.append(duration_us)
         self._count += 1
         if self._count % _LAUNCHES_A_BATCH == 0:
             self._read()
         return self._count - 1
 
     def _read(self) -> None:
-        self._batches.append(launch_shares(self._cells).astype(np.float32))
-        self._cells = []
+        self._batches.append(launch_shares(self._cells, self._durations_us).astype(np.float32))
+        self._cells, self._durations_us = [], []
 
     def table(self) -> Shares:
         self._read()

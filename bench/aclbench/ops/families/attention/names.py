@@ -116,10 +116,12 @@ def filling_table(
     """The second input is a paged cache. Its table is as wide as the longest context that is allowed."""
     batch, width = block_table(k)
     longest = min(width, max(1, k.inputs[1][0] // batch)) * block_size
-    assumed = "sequences are assumed to be equal, and to fill their rows of the block table or the cache"
 
     def of(share: float) -> Proposal:
         keys = max(sizes["S"], int(longest * share))
+        assumed = "sequences are assumed to be equal" + ", and to fill the block table or the cache" * (
+            share == 1
+        )
         return k.case(op, (), {"B": batch, "Skv": keys, **sizes}, attrs, assumed, output=output)
 
     return replace(of(1), shortened=Shortening("the length of the sequences", of))
