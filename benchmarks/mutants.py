@@ -191,15 +191,20 @@ def nearest(op, dtype, word, given):
     return min(calls, key=lambda call: abs(max(spec.numel for spec in call.tensors) - MODEL_NUMEL))
 
 
+def _quantised(op):
+    """One that takes integers and scales them."""
+    return op.support.dtypes[:1] if "logical" not in op.groups else ()
+
+
 def calls_of(word):
     names = os.environ.get("MUTANTS_OF", "").split(",")
     for op in (op for op in BUILT_IN.values() if names == [""] or op.name in names):
-        for dtype in (dtype for dtype in FLOATS if dtype in op.support.dtypes):
+        for dtype in [dtype for dtype in FLOATS if dtype in op.support.dtypes] or _quantised(op):
             call = nearest(op, dtype, word, {})
             if sum(spec.numel for spec in call.tensors) > 2**21 or (call.flops or 0) > 2**27:
                 usual = op.geometry.named.values(word)
-                shared = next(name for name in SHARED_BY_CARDS if name in usual)
-                call = nearest(op, dtype, word, {shared: (usual[shared][0] // CARDS,)})
+                if shared := next((name for name in SHARED_BY_CARDS if name in usual), None):
+                    call = nearest(op, dtype, word, {shared: (max(1, usual[shared][0] // CARDS),)})
             yield call
 
 

@@ -27,7 +27,9 @@ from standin import Stub
 
 FORMS = [(op, inplace) for op in BUILT_IN.values() for inplace in op.forms]
 ENTRY_POINTS = [(op, inplace) for op, inplace in FORMS if op.aliases.line]
-VERSIONS = [(op, entry) for op in BUILT_IN.values() for entry in op.entry_points]
+VERSIONS = [
+    (op, entry) for op in BUILT_IN.values() if not op.calling.through_torch for entry in op.entry_points
+]
 every_entry_point = pytest.mark.parametrize(
     ("op", "inplace"), ENTRY_POINTS, ids=[op.api(inplace) for op, inplace in ENTRY_POINTS]
 )

@@ -36,7 +36,7 @@ from standin import Fault
 from stores import case, store_run, timed
 
 # A slow card has small cases. No peak is listed for this SoC.
-SMALL = {"soc": "Ascend910_9391", "hbm_gbps": 20, "l2_gbps": 200, "l2_bytes": 2**22, "dcmi": True}
+SMALL = {"soc": "Ascend910_9372", "hbm_gbps": 20, "l2_gbps": 200, "l2_bytes": 2**22, "dcmi": True}
 PROFILED = [f"profiler: {way}" for way in ("cold", "read filler", "warm", "graph")]
 
 
@@ -70,7 +70,7 @@ def few_cases(monkeypatch):
 def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_card, cli):
     card = make_card(msprof=True, mix_us=2.2, **SMALL)
     result = cli("doctor", "--full")
-    files = contents("aclbench-doctor-Ascend910_9391.zip")
+    files = contents("aclbench-doctor-Ascend910_9372.zip")
     assert (result.code, set(troubles(files))) == (0, {("compute roof", "warning")})  # it has no Matmul
     agrees, _, rest = result.text.partition("Agrees: ")[2].partition(". Does not agree: nothing. ")
     asked = {"catalogue", "results", "processes", "fillers", "warm in place", "graphs", "executor cache"}
@@ -90,12 +90,12 @@ def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_
         b"aiv_vec_ratio" not in files["parts/profile/profiler-1.csv"]
     )  # counters would lengthen the kernels
 
-    imported = cli("import", "aclbench-doctor-Ascend910_9391.zip", "--format", "json").rows
+    imported = cli("import", "aclbench-doctor-Ascend910_9372.zip", "--format", "json").rows
     assert [row["stored"] for row in imported] == [True] * 9
     catalogue = aclbench.load("label:part=catalogue")
     assert list(catalogue["case_id"]) == list(aclbench.run("all", dry_run=True, soc="A3")["case_id"])
     assert not aclbench.load_samples("label:part=graph").empty
-    assert not aclbench.import_runs("aclbench-doctor-Ascend910_9391.zip")["stored"].any()
+    assert not aclbench.import_runs("aclbench-doctor-Ascend910_9372.zip")["stored"].any()
 
 
 @pytest.mark.usefixtures("few_rounds", "few_cases")

@@ -45,7 +45,7 @@ def case(op, dtype="float32", shape="4x4", inplace=False, layout="contiguous", *
 @pytest.mark.parametrize(("op", "inputs", "attrs", "expected"), WORKED_EXAMPLES)
 def test_the_reference_gives_the_worked_examples(op, inputs, attrs, expected):
     call = resolve(case(op, shape=str(len(expected)), **attrs))
-    ((_, _, result, _),) = expectations(
+    ((_, _, result, *_),) = expectations(
         call, [torch.tensor(values, dtype=torch.float64) for values in inputs]
     )
     assert result.tolist() == pytest.approx(expected, abs=1e-4)
@@ -54,7 +54,7 @@ def test_the_reference_gives_the_worked_examples(op, inputs, attrs, expected):
 def test_add_relu_keeps_infinity_and_nan_and_clamps_negatives():
     call = resolve(case("AddRelu", shape="4"))
     x = torch.tensor([torch.inf, torch.nan, -torch.inf, -3], dtype=torch.float64)
-    ((_, _, result, _),) = expectations(call, [x, torch.ones_like(x)])
+    ((_, _, result, *_),) = expectations(call, [x, torch.ones_like(x)])
     assert result.tolist() == pytest.approx([torch.inf, torch.nan, 0, 0], nan_ok=True)
 
 
@@ -198,10 +198,9 @@ def test_socs_equal_the_vendors_table(shared):
     for row in rows:
         soc = SOCS[row["soc_name"]]
         assert family_of(soc.name) == row["family"]
-        assert (soc.l2_bytes or 0, soc.peak_gbps or 0) == (
-            int(row["l2_mib"] or 0) << 20,
-            int(row["peak_gbps"] or 0),
-        )
+        assert (soc.l2_bytes or 0) == int(row["l2_mib"] or 0) << 20
+        if row["peak_gbps"] or row["family"] != "A3":  # the table lacks TensorCast's figure
+            assert (soc.peak_gbps or 0) == int(row["peak_gbps"] or 0)
 
 
 def test_soc_names():

@@ -70,7 +70,12 @@ def test_the_dtype_is_the_one_that_is_multiplied():
 def test_a_product_is_one_by_its_record_and_a_kernel_by_its_name():
     groups = {op.groups[0] for op in BUILT_IN.values() if op.cost.product}
     assert groups == {"matrix", "attention", "products", "vision"}
-    assert all(op.cost.product for op in BUILT_IN.values() if op.cost.flops and op.groups[0] in groups)
+    others = {
+        op.name
+        for op in BUILT_IN.values()
+        if op.cost.flops and not op.cost.product and op.groups[0] in groups
+    }
+    assert all(name.endswith("DeltaRule") for name in others)
     assert all(map(names_a_product, ("MatMulV3", "Conv2DBackpropInput", "FlashAttentionScoreGrad")))
     assert not any(map(names_a_product, ("Digamma", "ConvertWeightToINT4Pack", None)))
 

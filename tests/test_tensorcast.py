@@ -110,7 +110,8 @@ def test_the_soc_is_only_what_the_files_or_the_user_say(cli, folder, mapping, so
     Path(f"in/{folder}/op_mapping.yaml").write_text(mapping)
     done = cli("import", "in", *(["--soc", soc] if soc else []))
     manifest = Store(None).find("latest").manifest
-    assert (manifest.soc, manifest.family, manifest.cann, manifest.peak_gbps) == (*expected, None)
+    assert (manifest.soc, manifest.family, manifest.cann) == expected
+    assert manifest.peak_gbps == (1760 if soc == "910_9391" else None)
     assert ("give --soc" in done.text) == (soc is None)
     assert "skipped 1 already stored" in cli("import", "in", *(["--soc", soc] if soc else [])).text
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from aclbench.backends.dcmi import Dcmi
 from aclbench.backends.streamdevice import StreamDevice
@@ -27,6 +29,7 @@ from aclbench.cann.install import (
 )
 from aclbench.cann.tap import NoTap, Tap
 from aclbench.errors import DeviceError, first_line, quote
+from aclbench.measure.streambench import StreamBench
 from aclbench.model import DeviceInfo, Health
 from aclbench.ops.call import Call
 from aclbench.ops.catalogue import Catalogue
@@ -145,6 +148,11 @@ class NpuBackend(StreamDevice):
             libraries=libraries,
             library_digests={library: build_digest(library) for library in sorted(custom)},
         )
+
+    def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:
+        if call.op.calling.through_torch and not (call.code or call.op.own):
+            self._aclnn.require_any_version(call)
+        return super().open(call, storages)
 
     def subject(self, call: Call) -> AclnnSubject:
         return self._aclnn.subject(call, int(self.line.stream.npu_stream))

@@ -64,7 +64,7 @@ class Gauge:
             self.bounds = _ONE_STEP
         elif not is_exact(dtype):
             computed_in = call.result_dtype if DTYPES[call.result_dtype].bits > 8 else dtype
-            self.bounds = max(BOUNDS[dtype], BOUNDS.get(computed_in, _EQUAL))  # the coarser
+            self.bounds = max(BOUNDS[dtype], BOUNDS.get(spec.through or computed_in, _EQUAL))  # the coarser
             if call.code:  # that allowance is for the vendor's own kernels
                 self.bounds = self.bounds._replace(near_zero=0)
             self._tiny = torch.finfo(torch_dtype(dtype)).tiny

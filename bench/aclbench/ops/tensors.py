@@ -55,6 +55,8 @@ class TensorSpec:
     """`step` is for quantised values, which may round either way; `none` for what the vendor leaves open."""
     scale: float | None = None
     """The size of the terms that cancel in this result, in place of what the check finds from the data."""
+    through: str | None = None
+    """A coarser dtype that a kernel may round to on the way to this result."""
     shrinks: bool = False
     """The data decide this result's shape. `shape` is the largest, and the result lies dense at its start."""
 

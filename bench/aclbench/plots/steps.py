@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from aclbench.analysis.along import spots
+from aclbench.analysis.along import Spot, spots
 from aclbench.analysis.sides import Side, origin_text
+from aclbench.analysis.step import Step
 from aclbench.plots import marks, style
 from aclbench.plots.canvas import canvas, name_axis, name_panel
 from aclbench.plots.charts import Point
@@ -43,10 +44,15 @@ def draw(sides: Sequence[Side], x: str | None) -> dict[str, Figure]:
     if len({spot.x for *_, spot in drawn}) < 2:
         return {}
     axis, several = drawn[0][2].axis, len({name for name, *_ in drawn}) > 1
-    by_line = grouped(
-        ((name, step, spot) for name, step, spot in drawn if spot.axis == axis),
-        lambda one: ", ".join(filter(None, (one[0] * several, one[2].line, one[1].plan.dtype, one[1].way))),
-    )
+    drawn = [one for one in drawn if one[2].axis == axis]
+    common = set.intersection(*(set(spot.line.split(", ")) for *_, spot in drawn))
+
+    def line_of(one: tuple[str, Step, Spot]) -> str:
+        name, step, spot = one
+        sizes = (size for size in spot.line.split(", ") if size not in common)
+        return ", ".join(filter(None, (name * several, *sizes, step.plan.dtype, step.way)))
+
+    by_line = grouped(drawn, line_of)
     totals = {
         label: [
             Point(spot.x, step.new_us, None, ("part of a step",) * bool(step.missing))
@@ -72,7 +78,7 @@ def draw(sides: Sequence[Side], x: str | None) -> dict[str, Figure]:
     title = "Device time of a step" + ("" if several else f": {drawn[0][0]}")
     figure, (left, right) = canvas(
         title,
-        " ".join(origin_text(side) for side in sides if side.steps),
+        " ".join(f"{origin_text(s)} The sweep is {s.manifest.sweep.name}." for s in sides if s.steps),
         [looks[: len(totals)] + flags, looks[len(totals) :]],
         notes,
         2,

@@ -80,7 +80,8 @@ class Database:
             joins.append("LEFT JOIN CANN_API launch ON launch.connectionId = task.connectionId")
         columns += [f"info.{name}" for name in ("name", "opType", "taskType", *_TENSORS.split())]
         if ids:
-            means = ", ".join(f"avg(CASE name WHEN :{name} THEN value END) AS {name}" for name in ids)
+            in_us = {name: "" if name in RATIOS else " / 1000.0" for name in ids}  # its times are in ns
+            means = ", ".join(f"avg(CASE name WHEN :{n} THEN value END){in_us[n]} AS {n}" for n in ids)
             wanted = ", ".join(f":{name}" for name in ids)
             joins.append(
                 f"LEFT JOIN (SELECT globalTaskId, {means} FROM TASK_PMU_INFO WHERE name IN ({wanted}) "

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+
 from aclbench.cann.headers import Headers
 from aclbench.cann.install import Install
 from aclbench.measure.protocol import CaseFailure
 from aclbench.ops.call import Call
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.installed import disagreement
+from aclbench.ops.operator import EntryPoint
 from aclbench.subjects.aclnn.acl import Acl
 from aclbench.subjects.aclnn.subject import AclnnSubject
 
@@ -36,6 +40,17 @@ class AclnnOperators:
                         "error", f"not called, since a wrong signature corrupts memory: {difference}"
                     )
                 return AclnnSubject(self._acl, entry, functions, call, stream, self._family, self._misses)
+        raise self._lacking(entries)
+
+    def require_any_version(self, call: Call) -> None:
+        """Of a call that torch_npu makes. Without one, it would compile an older kind of operator instead."""
+        for entry in (entries := call.entry_points(self._family)):
+            stem = re.sub(r"V\d$", "", entry.api)
+            if any(self._acl.entry_point(stem + version) for version in ("", "V2", "V3", "V4", "V5")):
+                return
+        raise self._lacking(entries)
+
+    def _lacking(self, entries: Sequence[EntryPoint]) -> CaseFailure:
         wanted = ", or ".join(f"both {entry.api} and {entry.api}GetWorkspaceSize" for entry in entries)
         broken = "".join(f"; {problem}" for problem in self.libraries.unloadable.values())
-        raise CaseFailure("unsupported", f"no library of CANN {self._version} has {wanted}{broken}")
+        return CaseFailure("unsupported", f"no library of CANN {self._version} has {wanted}{broken}")

@@ -46,7 +46,7 @@ def _gate_arguments(given: Given) -> dict[str, Any]:
         ),
         "group_list": g.listed(0),
         "y": g.by_row(tensor_spec("int8", (g.m, g.n // 2), check="step")),
-        "scale": g.by_row(tensor_spec("float32", (g.m,))),
+        "scale": g.by_row(tensor_spec("float32", (g.m,), through="float16" if int4 else None)),
     }
 
 
@@ -177,7 +177,6 @@ OPERATORS = (
         torch="_int_mm, the scales, sigmoid, amax, div and round for each group",
         dtypes=("int8",),
         limits=_gate_limits,
-        gain=lambda call: 16 if call.scalars["int4"] else 1,  # its sums then pass through float16
         flops=lambda call: 4 * call.output.numel_written * call.case.shapes[0][1],
         profiled={"GroupedMatmulSwigluQuant": _of_gate},
     ),

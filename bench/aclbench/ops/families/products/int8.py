@@ -72,7 +72,8 @@ def _static_norm_arguments(given: Given) -> dict[str, Any]:
 
 
 def _dynamic_norm_arguments(given: Given) -> dict[str, Any]:
-    return _norm_arguments(given) | {"row_scale": tensor_spec("float32", given.shapes[0][:-1])}
+    scale = tensor_spec("float32", given.shapes[0][:-1], through=given.dtype)
+    return _norm_arguments(given) | {"row_scale": scale}
 
 
 def _normalised(x: Tensor, gamma: Tensor) -> Tensor:
@@ -216,8 +217,6 @@ OPERATORS = (
             partial(torch.ops.npu.npu_add_rms_norm_dynamic_quant, t.x1, t.x2, t.gamma, epsilon=_EPSILON),
         ),
         torch="the norm, amax, div and round, in float32",
-        # The scales are float32, but a kernel may round the sum and the norm to the rows' dtype first.
-        gain=lambda call: 16 if call.case.dtypes[0] == "float16" else 128,
         profiled={"AddRmsNormDynamicQuant": with_inputs(0)},
     ),
     _define(

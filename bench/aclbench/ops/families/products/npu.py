@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,11 +18,12 @@ def converted(torch: Any, call: Call, plain: Tensor, in_tiles: bool) -> Tensor:
     stored = plain.mT if is_transposed(call) else plain
     stored = stored.new_empty(stored.shape).copy_(stored)
     if in_tiles:
+        was_off = sys.modules["torch_npu"]._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable"
         torch.npu.config.allow_internal_format = True
         try:
             stored = torch.ops.npu.npu_format_cast(stored, FORMAT_CODES[NZ])
         finally:
-            torch.npu.config.allow_internal_format = False
+            torch.npu.config.allow_internal_format = not was_off
     return stored.mT if is_transposed(call) else stored
 
 
