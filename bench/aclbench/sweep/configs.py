@@ -66,7 +66,8 @@ class _Config:
         if value is not None and (type(value) not in (int, float) or not 0 < value <= _LARGEST or value % 1):
             key = next(key for key in keys if self.given.get(key))
             raise InputError(
-                f"{key} is {quote(json.dumps(value))}; it must be one whole number from 1 to 2^31"
+                f"{key} is {'the text ' * isinstance(value, str)}{quote(value)}; "
+                f"it must be one whole number from 1 to 2^31"
             )
         return int(value or 0)
 
@@ -155,7 +156,10 @@ def _unmodelled(c: _Config) -> Iterator[tuple[str, str]]:
         if kind not in _PLAIN_LAYERS:
             yield kind, f"{count} layers of {quote(kind)}"
     if (activation := c.get("hidden_act", "hidden_activation")) not in ("silu", "swish"):
-        yield "hidden_act", f"the activation {quote(activation)}" if activation else "no hidden_act"
+        yield (
+            "hidden_act",
+            f"the activation {quote(activation)}" if activation else "an activation that no hidden_act names",
+        )
     if not c.get("rms_norm_eps"):
         yield "rms_norm_eps", "norms that are no RMS norms"
     if c.given.get("use_sliding_window") is False or _kinds_of_layer(c):

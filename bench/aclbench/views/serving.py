@@ -63,7 +63,8 @@ def of_one(step: Step) -> Iterator[str]:
     if step.floor_us and (times := _times_floor(step)):
         over = f" The most over theirs are {gap}." if (gap := _gap(step)) else ""
         yield (
-            f"It takes {significant(times)} times its floor of {time_text(step.floor_us)}, "
+            f"{'That part' if step.missing else 'It'} takes {significant(times)} times its floor of "
+            f"{time_text(step.floor_us)}, "
             f"which is the sum of "
             f"its cases' times at their roofs.{over}"
         )
