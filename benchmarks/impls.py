@@ -3,10 +3,12 @@
 The stand-in's figures test the method against a known truth. They say nothing about any card.
 """
 
+import compileall
 import json
 import statistics
 import sys
 
+import aclbench
 import harness
 from functions import TWO_KERNELS, true_us, write
 from harness import card, report, run
@@ -46,6 +48,8 @@ ON_CPU = """
 PLAIN_TIMER = """
 import json, runpy, sys, torch
 from torch.utils.benchmark import Timer
+import compileall
+import aclbench
 
 times = {}
 for one in (held for held in runpy.run_path(sys.argv[1]).values() if hasattr(held, "implementations")):
@@ -94,5 +98,24 @@ def cpu():
     report("ours over theirs", figure, "0.9 to 1.1", 0.9 <= middle <= 1.1)
 
 
+def turn():
+    """one case of one function on the CPU, and a bare import of torch, in turn"""
+    compileall.compile_dir(aclbench.__path__[0], quiet=1)  # as an install does, and as torch is
+    file = harness.scratch() / "mine.py"
+    file.write_text("import torch\n\ndef my_tanh(x):\n    return torch.tanh(x)\n")
+    flags = ("--impl", f"{file}:my_tanh", "--shape", "1024x64", "--dtype", "float32", "--device", "cpu")
+    pairs = [
+        (
+            harness.timed([sys.executable, "-c", "import torch"]).seconds,
+            harness.aclbench("run", "Tanh", *flags).seconds,
+        )
+        for _ in range(9)
+    ]
+    bare, ours = map(statistics.median, zip(*pairs, strict=True))
+    ratio = statistics.median(ours / bare for bare, ours in pairs)
+    report("import torch, and a turn", f"{bare:.2f} s, {ours:.2f} s")
+    report("the median of their ratios", f"{ratio:.2f}", "<= 1.5", ratio <= 1.5)
+
+
 if __name__ == "__main__":
-    harness.main({part.__name__: part for part in (accuracy, cpu)})
+    harness.main({part.__name__: part for part in (accuracy, cpu, turn)})

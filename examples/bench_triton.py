@@ -9,8 +9,6 @@ import triton.language as tl
 
 import aclbench
 
-BLOCK = 2048
-
 
 @aclbench.benchmark(sizes={"T": "1..4096", "H": 4096}, dtypes=["bfloat16"])
 def Gate(T, H, dtype):
@@ -30,8 +28,8 @@ def gate_kernel(gate, up, out, count, BLOCK: tl.constexpr):
     tl.store(out + places, wide * tl.sigmoid(wide) * tl.load(up + places, mask=inside), mask=inside)
 
 
-@Gate.impl
-def fused(gate, up):
+@Gate.impl(params={"BLOCK": [512, 2048, 8192]})
+def fused(gate, up, BLOCK=2048):
     out = torch.empty_like(gate)
     gate_kernel[(triton.cdiv(out.numel(), BLOCK),)](gate, up, out, out.numel(), BLOCK)
     return out

@@ -12,7 +12,7 @@ from aclbench.version import __version__
 if TYPE_CHECKING:
     from aclbench.api.ab import ab
     from aclbench.api.accept import accept
-    from aclbench.api.benchmark import benchmark
+    from aclbench.api.benchmark import benchmark, setup
     from aclbench.api.cases import cases
     from aclbench.api.check import check
     from aclbench.api.compare import compare
@@ -28,13 +28,14 @@ if TYPE_CHECKING:
     from aclbench.api.profile import profile
     from aclbench.api.prune import prune
     from aclbench.api.record import record
+    from aclbench.api.replay import replay
     from aclbench.api.report import write_report
     from aclbench.api.run import run
     from aclbench.api.runs import runs
     from aclbench.api.steps import steps
 
 # Each other function is in the module of `api` that has its name.
-_HOMES = {"load_samples": "load", "operators": "ops", "write_report": "report"}
+_HOMES = {"load_samples": "load", "operators": "ops", "setup": "benchmark", "write_report": "report"}
 
 __all__ = [
     "AclbenchError",
@@ -62,8 +63,10 @@ __all__ = [
     "profile",
     "prune",
     "record",
+    "replay",
     "run",
     "runs",
+    "setup",
     "steps",
     "write_report",
 ]

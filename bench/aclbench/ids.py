@@ -48,3 +48,14 @@ def impl_in_id(row: Mapping[str, Any]) -> str:
     """Empty for the device's default, so that two kinds of device have it in common."""
     case_id, impl = str(row.get("case_id")), row.get("impl")
     return str(impl) if work_id(case_id, impl) != case_id else ""
+
+
+def function_of(impl: str) -> str:
+    """`tiled` of `tiled[BLOCK=64]`."""
+    return impl.partition("[")[0]
+
+
+def params_of(impl: str) -> dict[str, str]:
+    """As the name spells them."""
+    items = (item.partition("=") for item in impl.partition("[")[2].removesuffix("]").split(",") if item)
+    return {name: value for name, _, value in items}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,8 @@ spec.loader.exec_module(sys.modules["aclbench"])
 class Interpreter:
     python: str = sys.executable
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    tries: Callable[[str], bytes | None] | None = None
+    """Answers for `own.trial` in a process that has loaded torch already, while there is one."""
 
     def command(self, module: str, *numbers: int) -> list[str]:
         """The command that calls `main` in one of our modules."""

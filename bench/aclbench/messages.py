@@ -1,6 +1,7 @@
 """What a supervisor and its worker say to each other.
 
-Find -> Found, Open -> Ready, then any number of Measure -> Results... Done, or SelfTest -> Findings.
+Any number of Try -> bytes, Find -> Found, Open -> Ready,
+then any number of Measure -> Results... Done, or SelfTest -> Findings.
 Faulted may come in place of any answer, and the worker then exits.
 """
 
@@ -21,11 +22,18 @@ from aclbench.options import Options
 TRACE_FILE, LAUNCHES_FILE = "trace_view.json", "launches.json"
 # On an NPU, fills of these sizes stand before and after each profiled launch.
 FENCE_NUMELS = (1237, 1249)
+# In a worker's output, these lines stand around what a user's function writes as it is first called.
+BEGINS, ENDS = "--- aclbench: ", "--- aclbench: returned"
 # The experiments of `doctor`. The first finds the operator that the others use.
 SELF_TESTS = (
     *("operator", "event pair", "launch count", "host delay", "host stall"),
     *("cold cache", "steadiness", "filler"),
 )
+
+
+@dataclass(frozen=True)
+class Try:
+    questions: str  # for `own.trial`
 
 
 @dataclass(frozen=True)

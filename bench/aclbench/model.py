@@ -157,6 +157,7 @@ class Outcome:
     cautions: Cautions = field(default_factory=dict)
     samples: tuple[Sample, ...] = ()
     rounds: dict[str, tuple[float | None, ...]] = field(default_factory=dict)  # by column; None if spoilt
+    evidence: bytes | None = field(default=None, repr=False)  # the tensors of a wrong case, as a file
 
 
 @dataclass(frozen=True)

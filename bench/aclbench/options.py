@@ -181,6 +181,12 @@ SWEEP_FLAGS = (
         "Implementations, side by side: aclnn, torch, or a function of your own as module:function.",
         repeatable=True,
     ),
+    Flag(
+        "param",
+        "NAME=LIST",
+        "Tunes a function: BLOCK=64,128,256 or BLOCK=16..256. Repeatable.",
+        repeatable=True,
+    ),
     Flag("attr", "NAME=LIST", "alpha=1,1.2 or min=0 or out=float16. Repeatable.", repeatable=True),
     Flag("model", "CONFIG", "A model's config.json or its folder, which gives the sizes of an llm- preset."),
     Flag("quant", "none|w8a8|w8a8-static", "How that preset's weights are quantised.  [default: none]"),

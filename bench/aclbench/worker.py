@@ -39,8 +39,10 @@ def _serve(channel: Connection, beacon: messages.Beacon) -> None:
     from aclbench.measure.batch import Measurer
     from aclbench.own.build import catalogue_of
     from aclbench.own.digests import code_digests
+    from aclbench.own.trial import in_a_fork
 
-    asked: messages.Find = channel.recv()
+    while isinstance(asked := channel.recv(), messages.Try):
+        channel.send(in_a_fork(asked.questions))
     name, count, passed_over = first_present(asked.backends, asked.tapped)
     gc.freeze()
     gc.enable()

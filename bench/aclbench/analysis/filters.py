@@ -13,7 +13,7 @@ from aclbench.dtypes import parse_dtype
 from aclbench.errors import InputError, at, quote, unknown
 from aclbench.model import Filters, Names
 from aclbench.ops.catalogue import BUILT_IN, is_selector, split_name
-from aclbench.parsing.values import split_list
+from aclbench.parsing.values import split_impls, split_list
 
 
 def _given(names: Names) -> list[str]:
@@ -73,7 +73,7 @@ def impl_names(frame: pd.DataFrame, given: Names) -> list[str]:
     """Those that `--impl` names, each of which the rows must have. `module:function` is the function's."""
     known = list(with_defaults(frame)["impl"].dropna().unique())
     with at("--impl"):
-        names = [name.rpartition(":")[2] for text in _given(given) for name in split_list(text)]
+        names = [name.rpartition(":")[2] for text in _given(given) for name in split_impls(text)]
         for name in names:
             if name not in known:
                 remedy = f"use one of {', '.join(known)}" if known else "these rows have none"

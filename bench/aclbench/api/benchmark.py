@@ -1,4 +1,4 @@
-"""`benchmark`: the decorator of a benchmark file. The worker imports this with the user's file."""
+"""`benchmark` and `setup`, for a file of functions. The worker imports this with the user's file."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 from aclbench.dtypes import parse_dtype
-from aclbench.errors import InputError, at, quote
+from aclbench.errors import InputError, at, quote, unknown
 from aclbench.ops.catalogue import require_free, split_name
+from aclbench.ops.code import BACKWARD, NO_BACKWARD, WITH_FORWARD
 from aclbench.ops.sizes import roots
-from aclbench.own.benchmarks import Benchmark, takes
+from aclbench.own.benchmarks import SETUP, Benchmark, takes
 from aclbench.parsing import values
 from aclbench.parsing.commas import Commas
 from aclbench.sweep.texts import texts_of
@@ -67,6 +68,7 @@ def benchmark(
     bytes: Function | None = None,
     flops: Function | None = None,
     random: bool = False,
+    backward: Any = NO_BACKWARD,
 ) -> Callable[[Function], Benchmark]: ...
 
 
@@ -80,28 +82,52 @@ def benchmark(
     bytes: Function | None = None,
     flops: Function | None = None,
     random: bool = False,
+    backward: Any = NO_BACKWARD,
 ) -> Benchmark | Callable[[Function], Benchmark]:
     """Make a benchmark of a function that takes the sizes and `dtype`, and returns the inputs on the CPU.
 
     Add implementations with `@NAME.impl`, and optionally `@NAME.reference`. `tolerance` is an absolute error
     that is allowed beyond the dtype's own. `bytes` and `flops` are functions of the sizes and `dtype`.
     `random` says that results differ from call to call, so that only a `@NAME.compare` can judge them.
+    `backward` is "alone" or "with_forward" to time and check the gradients, "no", or a list of those.
     """
     with at("sizes"):
         parsed = _sizes({} if sizes is None else sizes)
     with at("dtypes"):
         listed = values.split_list(",".join(texts_of("dtype", dtypes)))
         names = list(dict.fromkeys(map(parse_dtype, listed)))
+    given = backward if isinstance(backward, list | tuple) else [backward]
+    passes = [(WITH_FORWARD if one else NO_BACKWARD) if isinstance(one, bool) else str(one) for one in given]
+    if odd := [one for one in passes if one not in BACKWARD]:
+        with at("backward"):
+            raise unknown("pass", str(odd[0]), BACKWARD)
     if not 0 <= number_or_nan(tolerance) < math.inf:
         raise InputError(f"tolerance: {quote(tolerance)} is not 0 or more; give a number such as 0.01")
     counts = {name: given for name, given in (("bytes", bytes), ("flops", flops)) if given is not None}
     for what, function in counts.items():
-        _require_fit(what, function, [*parsed, "dtype"], each=False)
+        _require_fit(what, function, [*parsed, "dtype", "backward"], each=False)
 
     def make(function: Function) -> Benchmark:
         name = _name(function)
         needs_dtype = len(names) > 1 or takes(function, "dtype")
         _require_fit(name, function, [*parsed, "dtype"] if needs_dtype else list(parsed), each=True)
-        return Benchmark(name, function, parsed, names, float(tolerance), counts, bool(random))
+        return Benchmark(
+            name, function, parsed, names, float(tolerance), counts, bool(random), passes or [NO_BACKWARD]
+        )
 
     return make if inputs is None else make(inputs)
+
+
+def setup(prepare: Function) -> Callable[[Function], Function]:
+    """Give a function a set-up, which runs on the device for each set of inputs, outside the time.
+
+    `prepare` takes the case's arguments, and returns those that the function is called with.
+    """
+
+    def decorate(function: Function) -> Function:
+        vars(function)[SETUP] = prepare
+        return function
+
+    if not callable(prepare):
+        raise InputError(f"setup: {quote(prepare)} is no function; write `@aclbench.setup(prepare)`")
+    return decorate

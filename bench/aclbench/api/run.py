@@ -15,6 +15,7 @@ from aclbench.execution.host import on_host
 from aclbench.execution.request import Plan, Request, make_request, with_flags
 from aclbench.model import NO_FILTERS, Case
 from aclbench.options import EVERY_DTYPE
+from aclbench.runner.standby import Standby
 from aclbench.socs import MEMORY_GIB, is_one_of, parse_soc
 from aclbench.sweep.arguments import Named
 from aclbench.units import GIB
@@ -200,20 +201,22 @@ def run(
     With `steps`, the frame has a row for each of a model's steps, as from `aclbench.steps()`.
     With `cluster`, there is a run for each SoC, and the rows of all are returned.
     """
-    request = make_request(
-        targets,
-        flags,
-        results=results,
-        plots=plots,
-        progress=progress,
-        resume=resume,
-        cluster=cluster,
-        soc=soc,
-    )
-    require_x(request, x)
-    if steps:
-        require_steps(request, dry_run)
-    runs = None if dry_run else carry_out(request, check, threshold, gate).require_all()
+    with Standby(not dry_run and cluster is None) as standby:
+        request = make_request(
+            targets,
+            flags,
+            results=results,
+            plots=plots,
+            progress=progress,
+            resume=resume,
+            cluster=cluster,
+            soc=soc,
+            standby=standby,
+        )
+        require_x(request, x)
+        if steps:
+            require_steps(request, dry_run)
+        runs = None if dry_run else carry_out(request, check, threshold, gate).require_all()
 
     from aclbench.analysis.sizes import with_size_columns
     from aclbench.analysis.step import steps_frame

@@ -10,7 +10,7 @@ import ctypes
 import mmap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from itertools import accumulate, pairwise
+from itertools import accumulate, cycle, islice, pairwise
 from time import perf_counter_ns
 from typing import Any
 
@@ -25,6 +25,7 @@ from aclbench.model import Cautions, Sample, Shape
 from aclbench.ops.call import Call
 from aclbench.ops.operator import Results
 from aclbench.subjects import eager
+from aclbench.subjects.firstcall import with_peak_on_the_host
 from aclbench.subjects.function import Function
 from aclbench.units import GIB, KIB, MIB
 
@@ -210,7 +211,8 @@ class CpuFunctionBench(CpuBench):
 
     @property
     def held_bytes(self) -> int:
-        return super().held_bytes + len(self._slots) * sum(map(padded_bytes, self._call.results))
+        own = self._function.set_up_bytes + sum(map(padded_bytes, self._call.results))
+        return super().held_bytes + len(self._slots) * own
 
     def _bind(self, slot: int) -> Callable[[], object]:
         return self._function.bind(self._inputs(slot))
@@ -221,14 +223,17 @@ class CpuFunctionBench(CpuBench):
         return list(map(view, map(torch.from_numpy, buffers), self._call.inputs))
 
     def result(self, room_bytes: int) -> Results:
+        with self._function.first_call():
+            self._functions[0]()
         with self._function.blamed():
-            self._functions[0]()  # compiles and tunes
             for position in self._call.scratch:
                 if not torch.equal(self._buffers(position)[0], self._storages[position]):
                     self._originals[position] = self._storages[position]
             self._storages.clear()
             self._restore()
-            self._returned = self._functions[0]()
+            self._returned, peak_bytes = with_peak_on_the_host(self._functions[0])
+        if self._call.case.impl:
+            self._function.figures["peak_bytes"] = peak_bytes
         return self.again()
 
     def _outputs(self, returned: Any, inputs: Sequence[Tensor]) -> Results:
@@ -260,6 +265,9 @@ class CpuFunctionBench(CpuBench):
         for position, storage in enumerate(storages):
             self._buffers(position).copy_(storage)
         self._originals = {position: storages[position] for position in self._originals}
+        if self._function.is_set_up:
+            bound = {slot: self._bind(slot) for slot in self._order}
+            self._functions = [bound[slot] for slot in islice(cycle(self._order), len(self._functions))]
 
     def inputs(self) -> list[Tensor]:
         return [self._originals.get(at, self._buffers(at)[0]) for at in range(len(self._call.inputs))]

@@ -40,7 +40,7 @@ app = typer.Typer(
 )
 _COMMANDS = (
     *("run", "ops", "doctor", "runs", "show", "plot", "compare", "fit", "report", "check", "history"),
-    *("accept", "prune", "import_runs", "cases", "ab", "profile", "merge"),
+    *("accept", "prune", "import_runs", "cases", "ab", "profile", "merge", "replay"),
 )
 for _name in _COMMANDS:  # each is the function of that name in the module of that name
     _function = getattr(import_module(f"aclbench.cli.{_name}"), _name)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -15,11 +16,11 @@ from aclbench.cli.shared import (
     Gate,
     Junit,
     OutputFormat,
-    Plots,
     Results,
     Threshold,
     emit,
     tell_drawn,
+    tell_extras,
 )
 from aclbench.cli.sweepflags import Targets, with_flags_of_run
 from aclbench.errors import FINDING, FINE, NOTHING, InputError, NothingToDo
@@ -68,33 +69,47 @@ def run(
     gate: Gate = "device",
     junit: Junit = None,
     results: Results = None,
-    plots: Plots = "plots",
+    plots: Annotated[
+        str | None,
+        Option(
+            "--plots",
+            metavar="DIR",
+            help="For the pictures.  [default: plots, unless it is one case of a function]",
+        ),
+    ] = None,
     no_plots: Annotated[bool, Option("--no-plots", help="Draw nothing.")] = False,
     x: Along = None,
     output: OutputFormat = Format.table,
     **flags: Any,
 ) -> None:
     """Measure a sweep, store it, sum it up and draw it."""
-    from aclbench.api.run import carry_out, draw_runs, planned_rows, require_steps, require_x
-    from aclbench.execution.request import make_request
+    from aclbench.runner.standby import Standby
 
     if not check and junit is not None:
         raise InputError("--junit: writes the verdicts of --check; add --check")
     drop_old_junit(junit)
-    request = make_request(
-        targets or (),
-        flags,
-        results=results,
-        plots=None if no_plots else plots,
-        progress=True,
-        resume=resume == _ANY_INCOMPLETE or resume,
-        cluster=cluster,
-        soc=soc,
-    )
-    require_x(request, x)
-    if steps:
-        require_steps(request, dry_run)
-    if dry_run:
+    with Standby(not dry_run and cluster is None) as standby:  # first, since torch takes longest to load
+        from aclbench.api.run import carry_out, draw_runs, planned_rows, require_steps, require_x
+        from aclbench.execution.request import make_request
+
+        request = make_request(
+            targets or (),
+            flags,
+            results=results,
+            plots=None if no_plots else plots or "plots",
+            progress=True,
+            resume=resume == _ANY_INCOMPLETE or resume,
+            cluster=cluster,
+            soc=soc,
+            standby=standby,
+        )
+        if not dry_run and output is Format.table:
+            import_module("aclbench.views.summary")
+        require_x(request, x)
+        if steps:
+            require_steps(request, dry_run)
+        finished = None if dry_run else carry_out(request, check, threshold, gate)
+    if finished is None:
         from aclbench.analysis.step import steps_frame
         from aclbench.views.show import plan_view
         from aclbench.views.step import planned_steps_view
@@ -105,7 +120,6 @@ def run(
         else:
             emit(planned, output, plan_view(planned, side))
         return
-    finished = carry_out(request, check, threshold, gate)
     # With --check the verdicts are the data on standard output, and with several runs their comparison is.
     alone = len(finished.runs) == 1
     codes = [
@@ -114,7 +128,9 @@ def run(
     ]
     if len(finished.runs) > 1:
         _compare(finished.runs, codes, threshold, output)
-    tell_drawn(draw_runs(finished.runs, request.plots, x))
+    timed = any(one.manifest.statuses.get("ok") for one in finished.runs)
+    if timed and (plots or not finished.is_a_turn):
+        tell_drawn(draw_runs(finished.runs, request.plots, x))
     runs = finished.require_all()
     if check:
         raise Exit(report_check(runs[0].folder, results, threshold, gate, output, junit))
@@ -142,6 +158,7 @@ def present(
         view = steps_view(side) if steps else summary_view(side, parse_threshold(threshold), x)
         emit(steps_frame(side.steps) if steps else rows, output, view, lead=run_steps(side))
     log.info("Stored %s", stored.folder)
+    tell_extras(stored, rows.loc[rows["status"] == "wrong", "case_id"])
     if rows["status"].isin(FAILURES).any():
         return FINDING
     return FINE if (rows["status"] == "ok").any() else NOTHING

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from enum import Enum
@@ -11,10 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from aclbench.ids import CaseId
+from aclbench.model import OWN_IMPLS
+
 if TYPE_CHECKING:
     import pandas as pd
 
     from aclbench.render.blocks import Block
+    from aclbench.store.reader import StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -95,3 +100,18 @@ def emit(
 def tell_drawn(paths: Iterable[Path]) -> None:
     for path in paths:
         log.info("Drew %s", path)
+
+
+def tell_extras(run: StoredRun, wrong: Iterable[str]) -> None:
+    """Where a function's output is, and how to call the first wrong one on its inputs."""
+    from aclbench.store.extras import LOG_FILE, evidence_path
+    from aclbench.store.reader import results_folder
+
+    if (run.folder / LOG_FILE).exists():
+        log.info("What the functions wrote is in %s", run.folder / LOG_FILE)
+    if case_id := next((one for one in wrong if evidence_path(run.folder, one).exists()), None):
+        log.info("The tensors of %s are in %s", case_id, evidence_path(run.folder, case_id))
+        if CaseId.of(case_id).impl.removeprefix("/impl=") not in ("", *OWN_IMPLS):
+            store = ["--results", str(run.folder.parent)] * (run.folder.parent != results_folder(None))
+            command = shlex.join(["aclbench", "replay", run.id, case_id, *store])
+            log.info("To call it on them, where breakpoint() works:\n  %s", command)

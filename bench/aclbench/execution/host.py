@@ -17,6 +17,7 @@ from aclbench.execution.request import Plan, Request, prepare_folders
 from aclbench.options import Device
 from aclbench.runner.cards import Cards
 from aclbench.runner.watch import Watch
+from aclbench.socs import derived_tflops
 
 if TYPE_CHECKING:
     from aclbench.execution.loop import Finished
@@ -33,12 +34,18 @@ def on_host(
 ) -> Finished:
     """Start a run, or finish the one in `resumed`."""
     began, device, options = time.monotonic(), request.device or Device(), request.options_for(plan)
-    with Cards(device, options, plan.catalogue, watch) as cards, ExitStack() as stack:
+    watch = watch or Watch()
+    with (
+        ExitStack() as logs,
+        Cards(device, options, plan.catalogue, watch, request.standby) as cards,
+        ExitStack() as stack,
+    ):
         prepare_folders(request)
 
         from aclbench.execution.loop import execute
         from aclbench.execution.recorder import start_run
         from aclbench.runner.provenance import describe, require_same
+        from aclbench.store.extras import keep_output
         from aclbench.store.roofs import product_dtypes
 
         ready = cards.start()
@@ -49,7 +56,9 @@ def on_host(
             require_same(writer.manifest, describe(ready, options, os.environ))
             if device.several or ready.info.index != writer.manifest.device:
                 writer.manifest.device, writer.manifest.devices = None, str(device)
-        if not resumed:
+        if not resumed and not (plan.is_a_turn and derived_tflops(ready.info.soc)):
             ready = cards.measure_products(product_dtypes(plan.cases, plan.catalogue))
         writers = resumed or [stack.enter_context(start_run(request, plan, ready, os.environ))]
+        if plan.sweep.code:
+            logs.callback(keep_output, writers[0].folder, watch.output.values())
         return execute(plan, writers, cards, began + cards.waited_s, request.progress)

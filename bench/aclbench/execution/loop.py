@@ -28,6 +28,7 @@ class Finished:
 
     runs: Sequence[StoredRun]
     stopped: RunStopped | None = None
+    is_a_turn: bool = False
 
     def require_all(self) -> Sequence[StoredRun]:
         if self.stopped:
@@ -65,6 +66,6 @@ def execute(
         raise cause
     runs = [StoredRun(writer.folder, writer.manifest) for writer in writers if writer.manifest.complete]
     if not stops:
-        return Finished(runs)
+        return Finished(runs, is_a_turn=plan.is_a_turn)
     measured = bool(runs) or any(stop.exit_code == FINDING for stop in stops)
     return Finished(runs, RunStopped("\n".join(map(str, stops)), stops[0].run_id, measured))

@@ -14,6 +14,7 @@ from aclbench.model import Case, Outcome
 from aclbench.runner.plan import batches
 from aclbench.runner.provenance import describe
 from aclbench.runner.source import Ending
+from aclbench.store.extras import keep_evidence
 from aclbench.store.reader import results_folder
 from aclbench.store.rows import make_row
 from aclbench.store.writer import RunWriter, writing_to
@@ -45,10 +46,13 @@ class Recorder:
         self._done = writer.statuses()
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
-        manifest, catalogue = self._writer.manifest, self._plan.catalogue
+        manifest, catalogue, outcomes = self._writer.manifest, self._plan.catalogue, list(outcomes)
         if entries := [(make_row(manifest, outcome, catalogue), outcome.samples) for outcome in outcomes]:
             self._writer.append(entries)
         self._done.update((row["case_id"], row["status"]) for row, _ in entries)
+        for outcome in outcomes:
+            if outcome.evidence:
+                keep_evidence(self._writer.folder, outcome.case.id, outcome.evidence)
 
     def pending(self) -> list[Case]:
         """The cases that the device must measure. Those that it cannot take get their rows now."""

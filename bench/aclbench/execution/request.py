@@ -30,6 +30,7 @@ from aclbench.options import (
 from aclbench.own.benchmarks import Benchmark
 from aclbench.own.build import catalogue_of
 from aclbench.runner.plan import why_absent, why_unsupported
+from aclbench.runner.standby import Standby
 from aclbench.socs import parse_soc
 from aclbench.store.sweeps import StoredSweep
 from aclbench.sweep.arguments import Named, build_sweep
@@ -74,6 +75,11 @@ class Plan:
         }
         return {api: library for api, library in libraries.items() if api in used}
 
+    @property
+    def is_a_turn(self) -> bool:
+        """One case of a user's function, as its author runs it after each edit."""
+        return bool(self.sweep.code) and len({case.work for case in self.cases}) == 1
+
     def only(self, ids: Collection[str]) -> Plan | None:
         cases = [case for case in self.cases if case.id in ids]
         return replace(self, cases=cases, shard=None) if cases else None
@@ -95,6 +101,7 @@ class Request:
     resume: PathLike | bool | None = None
     cluster: str | None = None
     soc: str | None = None
+    standby: Standby | None = None
 
     @property
     def names_cases(self) -> bool:
@@ -114,7 +121,9 @@ class Request:
 
     def plan(self, interpreter: Interpreter | None = None) -> Plan:
         """`interpreter` is where the user's Python is tried, if not in our own."""
-        sweep = build_sweep(self.targets, self.flags, interpreter)
+        sweep = build_sweep(
+            self.targets, self.flags, interpreter or (self.standby.interpreter if self.standby else None)
+        )
         cases, steps = expand(sweep), planned_steps(sweep)
         described = StoredSweep(**asdict(sweep), tries_undocumented=sweep.tries_undocumented, steps=steps)
         if self.shard is None:

@@ -15,19 +15,18 @@ from torch import Tensor
 
 from aclbench.dtypes import DTYPES
 from aclbench.measure.block import Block, Member
+from aclbench.measure.calls import Calls
 from aclbench.measure.check import Check, DrawTurns, Source, passes_in_torch
-from aclbench.measure.data import changeable, make_storages, padded_bytes, view, why_too_old
-from aclbench.measure.draws import TIMED, Draw
+from aclbench.measure.data import padded_bytes, view, why_too_old
+from aclbench.measure.draws import TIMED
 from aclbench.measure.hostmemory import available_bytes
-from aclbench.measure.learning import LearntCall
 from aclbench.measure.protocol import Backend, Bench, CaseFailure, Inspected, NoRoom
 from aclbench.measure.settings import Settings, settings_of
 from aclbench.measure.verify import Accuracy, judge
-from aclbench.measure.workload import Workload
 from aclbench.messages import Beacon
 from aclbench.model import Case, Cautions, Outcome
 from aclbench.ops.call import Call
-from aclbench.ops.calls import Malformed, effort, resolve
+from aclbench.ops.calls import effort
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.ops.operator import Results
 from aclbench.options import Options
@@ -61,53 +60,8 @@ class Measurer:
         self._backend, self._beacon, self._options, self._catalogue = backend, beacon, options, catalogue
         self.block = Block(backend, beacon, random.Random(options.seed))
         self._free_bytes = 0
-        self._workloads: dict[object, Workload] = {}  # only the latest
-        self._learnt: tuple[Case, LearntCall] | None = None
+        self._calls = Calls(catalogue, options.seed, backend.info.backend)
         self._curves: dict[object, DrawTurns] = defaultdict(DrawTurns)
-        self._own_references: set[Case] = set()
-
-    def _call(self, case: Case) -> tuple[Call, Source]:
-        """As the case's implementation makes it, and where its inputs come from."""
-        call = resolve(case, self._catalogue)
-        # Or the import of the reference would change torch's settings for every case.
-        if own := call.op.own:
-            for function in own.python.values():
-                settings_of(function, own.folder)
-        if call.op.torch.schemas:
-            if call.code and call.values.get("gradients of"):
-                raise CaseFailure("unsupported", "`backward` is only for the operator itself")
-            work = replace(case.work, cache="cold", mode="eager")
-            if self._learnt is None or self._learnt[0] != work:
-                self._learnt = None  # frees it first
-                self._learnt = work, LearntCall(call, self._options.seed, self._backend.info.backend)
-            learnt = self._learnt[1]
-            values = {**learnt.call.values, "figures": learnt.figures}
-            return replace(learnt.call, case=case, code=call.code, values=values), learnt.storages
-        if not call.op.workload:
-            call = (
-                call
-                if self._backend.info.backend == "npu" and not (case.impl or call.op.calling.through_torch)
-                else call.plain()
-            )
-            return call, partial(self._storages, call)
-        if (key := (case.op, case.dtypes, case.sizes)) not in self._workloads:
-            if self._workloads:
-                self._workloads.popitem()[1].forget()
-            self._workloads[key] = Workload(call, self._options.seed)
-        workload = self._workloads[key]
-        if case.impl == workload.own_reference:
-            self._own_references.add(case)
-        return replace(workload.call, case=case, code=call.code), workload.inputs.storages
-
-    def _storages(self, call: Call, draw: Draw) -> list[Tensor] | None:
-        if draw.change and not changeable(call):
-            return None
-        try:
-            return make_storages(call, self._options.seed, draw)
-        except Malformed as error:  # from a user's own function for the inputs
-            if draw.change:
-                return None
-            raise CaseFailure("error", str(error)) from None
 
     def _open(self, call: Call, storages: Sequence[Tensor]) -> Bench:
         if not (call.code or call.op.own):
@@ -118,7 +72,7 @@ class Measurer:
 
     def _second_kernel(self, case: Case, room: int) -> Results | None:
         with suppress(CaseFailure, NoRoom):
-            call, source = self._call(replace(case, impl=""))
+            call, source = self._calls.of(replace(case, impl=""))
             if self._backend.least_bytes(call) <= room and (storages := source(TIMED)) is not None:
                 with closing(self._backend.open(call, storages)) as bench:
                     judge(call, list(map(view, storages, call.inputs)), results := bench.result(room))
@@ -177,7 +131,7 @@ class Measurer:
             self._free_bytes = self._backend.free_bytes()
         budget = min(self._backend.block_bytes, self._free_bytes // 2)
         spare = budget // _SPARE_SHARE
-        call, source = self._call(case)
+        call, source = self._calls.of(case)
         joins = alone or self.block.members[-1].case.work == case.work
         room = (int(_HEADROOM * self._free_bytes) if joins else budget) - self.block.held_bytes
         # Its whole spare share is kept for each case, so that its launches do not depend on its neighbours.
@@ -195,9 +149,9 @@ class Measurer:
 
     def _doubt_own_references(self, members: Sequence[Member]) -> None:
         """A function that is its own reference is right only if another one agrees with it."""
-        agreed = {m.case.work for m in members if not m.failure and m.case not in self._own_references}
+        agreed = {m.case.work for m in members if not m.failure and m.case not in self._calls.own_references}
         for member in members:
-            if member.case in self._own_references and member.case.work not in agreed:
+            if member.case in self._calls.own_references and member.case.work not in agreed:
                 member.cautions.setdefault(
                     "unchecked",
                     f"{member.case.impl} is its own reference, and no other implementation agrees with it; "
@@ -223,7 +177,7 @@ class Measurer:
                 while index < len(cases) and self.admit(index, cases[index], impls[cases[index].work]):
                     index += 1
             except CaseFailure as failure:
-                yield [Outcome(cases[index], failure.status, failure.reason, failure.figures)]
+                yield [failure.outcome(cases[index])]
                 index += 1
                 if index < len(cases):
                     continue

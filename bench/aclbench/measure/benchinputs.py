@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from aclbench.dtypes import is_exact
 from aclbench.measure.data import dtype_name, leaves, padded_bytes
 from aclbench.measure.draws import TIMED, Draw, Redrawn
 from aclbench.measure.settings import Settings
@@ -51,10 +53,15 @@ def _alike(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
 
 
 class BenchmarkInputs:
-    def __init__(self, benchmark: Benchmark, case: Case, seed: int, settings: Settings) -> None:
+    def __init__(self, benchmark: Benchmark, case: Case, seed: int, settings: Settings, learns: bool) -> None:
+        """If it `learns` and no input requires a gradient, all the floats do."""
         self._benchmark, self._case, self._seed, self._settings = benchmark, case, seed, settings
         made, redrawn = self._make(TIMED, seed)
         self._leaves, self._tree, self.specs, timed = self._taken_apart(made)
+        places = [leaf for leaf in self._leaves if isinstance(leaf, _Place)]
+        self.learning = [at for at, place in enumerate(places) if place.requires_grad]
+        if learns and not self.learning:
+            self.learning = [at for at, spec in enumerate(self.specs) if not is_exact(spec.dtype)]
         self._made: dict[Draw, list[Tensor] | None] = {TIMED: timed}
         self._room = _KEPT_BYTES // max(1, _WITH_RESULTS * sum(spec.storage_bytes for spec in self.specs))
         tensors = (leaf for leaf in leaves(made) if isinstance(leaf, Tensor))
@@ -107,9 +114,19 @@ class BenchmarkInputs:
 
     def arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
         """What the benchmark returned, with these in the place of its tensors."""
-        left = iter(tensors)
-        given = [
-            next(left).requires_grad_(leaf.requires_grad) if isinstance(leaf, _Place) else leaf
-            for leaf in self._leaves
-        ]
+        left = (tensor.requires_grad_(at in self.learning) for at, tensor in enumerate(tensors))
+        given = [next(left) if isinstance(leaf, _Place) else leaf for leaf in self._leaves]
         return tuple(tree_unflatten(given, self._tree))
+
+    def names(self, function: Callable[..., Any]) -> list[str]:
+        """Of the tensors, after the parameters of a function that takes them."""
+        known: list[str] = []
+        with suppress(TypeError, ValueError):  # torch's own functions do not tell
+            every = inspect.signature(function).parameters.values()
+            known = [one.name for one in every if one.kind <= one.POSITIONAL_OR_KEYWORD]
+        names = []
+        for number, argument in enumerate(tree_unflatten(self._leaves, self._tree)):
+            name = known[number] if number < len(known) else f"inputs[{number}]"
+            count = sum(isinstance(leaf, _Place) for leaf in leaves(argument))
+            names += [name] if isinstance(argument, _Place) else [f"{name}[{at}]" for at in range(count)]
+        return names

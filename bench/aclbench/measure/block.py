@@ -51,7 +51,7 @@ class Member:
 
     def outcome(self) -> Outcome:
         if self.failure:
-            return Outcome(self.case, self.failure.status, self.failure.reason, self.failure.figures)
+            return self.failure.outcome(self.case)
         figures, cautions = summarise(self.visits, self.cut_by)
         figures |= {"launches": self.bench.launches, **self.bench.figures, **self.figures}
         samples = tuple(sample for visit in self.visits for sample in visit.samples)

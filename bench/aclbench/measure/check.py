@@ -16,11 +16,14 @@ from aclbench.dtypes import is_exact
 from aclbench.measure.cover import require_whole
 from aclbench.measure.data import as_outputs, as_results, make_storages, padded_bytes, view
 from aclbench.measure.draws import EXTREMES, UNLIKE_ROWS, Draw, other_values
+from aclbench.measure.faults import UNWRITTEN
 from aclbench.measure.latework import late_thread
 from aclbench.measure.protocol import CaseFailure, Inspected
 from aclbench.measure.reference import expectations
 from aclbench.measure.scales import FEW
-from aclbench.measure.verify import WHOLE, Accuracy, Scrutiny, WrongResult, judge
+from aclbench.measure.spoiling import Spoiling
+from aclbench.measure.tally import WHOLE, Scrutiny
+from aclbench.measure.verify import Accuracy, WrongResult, judge
 from aclbench.model import Cautions
 from aclbench.ops.call import Call
 from aclbench.ops.expected import NoReference
@@ -210,9 +213,9 @@ class Check:
             if (accuracy.checked_share or 1) < 1:
                 alive()
                 require_whole(call, self._views(storages), results, accuracy, second_kernel)
-        except WrongResult:
+        except WrongResult as wrong:
             self._refuse_late_work()
-            raise
+            raise self._if_unwritten(storages, wrong) or wrong from None
         del results
         self._is_compared = accuracy.max_error is not None
         self._refuse_late_work()
@@ -235,6 +238,17 @@ class Check:
         if self._holds_others:
             bench.load(storages)
         return accuracy
+
+    def _if_unwritten(self, storages: Sequence[Tensor], wrong: WrongResult) -> WrongResult | None:
+        """What a function leaves unwritten holds old values, unless its memory was that of the last call."""
+        if self._call.code and wrong.evidence and UNWRITTEN not in wrong.reason:
+            try:
+                with Spoiling():
+                    results = self._bench.again()
+                self._judge(storages, results, WHOLE)
+            except CaseFailure as again:
+                return again if isinstance(again, WrongResult) and UNWRITTEN in again.reason else None
+        return None
 
     def _refuse_late_work(self) -> None:
         if (

@@ -115,6 +115,10 @@ class GraphBench(StreamBench):
     def again(self) -> Results:
         return self._checked(self._graph.replay, self.launches)
 
+    def _moved(self) -> None:
+        super()._moved()
+        self._capture()
+
     def _take(self, launches: int) -> None:
         if launches != self.launches:
             self.launches = launches

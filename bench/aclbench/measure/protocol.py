@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from torch import Tensor
 
-from aclbench.model import Cautions, DeviceInfo, Health, Sample, Shape
+from aclbench.model import Case, Cautions, DeviceInfo, Health, Outcome, Sample, Shape
 from aclbench.ops.call import Call
 from aclbench.ops.operator import Results
 
@@ -22,6 +22,10 @@ class CaseFailure(Exception):
         super().__init__(reason)
         self.status, self.reason = status, reason
         self.figures: dict[str, Any] = {}
+        self.evidence: bytes | None = None
+
+    def outcome(self, case: Case) -> Outcome:
+        return Outcome(case, self.status, self.reason, self.figures, evidence=self.evidence)
 
 
 class Fault(Exception):

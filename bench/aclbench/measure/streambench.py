@@ -180,6 +180,11 @@ class StreamBench:
                 if other is not first:
                     other.copy_(first)
         self._line.synchronize()
+        if self._subject.reloaded(self._slots):
+            self._moved()
+
+    def _moved(self) -> None:
+        self._line.synchronize()
 
     def inputs(self) -> list[Tensor]:
         buffers = self._slots[0][: len(self._call.inputs)]

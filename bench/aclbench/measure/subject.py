@@ -60,6 +60,10 @@ class Subject(ABC):
     def begin(self) -> int:
         """Make the first call or queries, on slot 0, and return how many now await their launch."""
 
+    def reloaded(self, slots: Sequence[Sequence[Tensor]]) -> bool:
+        """The slots hold other values. Returns whether its launches now have other addresses."""
+        return False
+
     def observe(self) -> None:  # noqa: B027
         """Learn what a launch allocates, once the first call has compiled and tuned."""
 

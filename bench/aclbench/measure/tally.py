@@ -31,6 +31,20 @@ def _place(index: Any, inner: Sequence[int], shape: Shape) -> list[int]:
     return place
 
 
+class Scrutiny(NamedTuple):
+    """How a result is judged."""
+
+    floors: Sequence[float] = ()
+    """Each output's typical size on the timed values, below which no kernel is held to account."""
+    most: float = math.inf
+    """The elements of each output after which the comparison may stop."""
+    extreme: bool = False
+    """Only the worst element counts, and none where the reference jumps or leaves the dtype."""
+
+
+WHOLE = Scrutiny()
+
+
 class _Ratios(NamedTuple):
     largest: float
     mean: float
@@ -63,6 +77,8 @@ class Tally:
     varies: bool = False
     drowned: bool | None = None
     """Whether its terms are so large that zeros would pass. None until there are terms."""
+    faulty: Tensor | None = None
+    """The elements that are past our bound, once there is one."""
 
     def _sizes(self, expected: Tensor, terms: Terms | None) -> Tensor | None:
         if not self.gauge.is_relative:
@@ -93,7 +109,10 @@ class Tally:
             self.total += float(errors.sum())
             self.squares += float(errors.square().sum())
         if largest > self.gauge.bounds.ours:
-            self.past_ours += int((errors > self.gauge.bounds.ours).sum())
+            if self.faulty is None:
+                self.faulty = torch.zeros(self.shape, dtype=torch.bool)
+            self.faulty[index] = past = errors > self.gauge.bounds.ours
+            self.past_ours += int(past.sum())
             self.past_vendors += int(self.gauge.refused(got, expected, errors).sum())
             if largest > self.largest:
                 inner = tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape)))

@@ -5,37 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from aclbench.measure.bounds import Gauge
 from aclbench.measure.data import as_outputs, torch_dtype
+from aclbench.measure.evidence import as_file, whole_references
+from aclbench.measure.faults import Fault, explanation
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.reference import Expectation, expectations
 from aclbench.measure.scales import Terms, usual_size, with_terms
-from aclbench.measure.tally import LOOSEST_RATIOS, USUAL_RATIOS, Tally
+from aclbench.measure.tally import LOOSEST_RATIOS, USUAL_RATIOS, WHOLE, Scrutiny, Tally
 from aclbench.measure.ties import differ_in_ties
 from aclbench.model import Cautions, Shape, format_shape
 from aclbench.ops.call import Call
 from aclbench.ops.expected import NoReference
 from aclbench.ops.operator import Results
 from aclbench.ops.tensors import TensorSpec
-
-
-class Scrutiny(NamedTuple):
-    """How a result is judged."""
-
-    floors: Sequence[float] = ()
-    """Each output's typical size on the timed values, below which no kernel is held to account."""
-    most: float = math.inf
-    """The elements of each output after which the comparison may stop."""
-    extreme: bool = False
-    """Only the worst element counts, and none where the reference jumps or leaves the dtype."""
-
-
-WHOLE = Scrutiny()
 
 
 @dataclass(frozen=True)
@@ -140,6 +127,17 @@ class _Comparison:
                 break
         return own, others
 
+    def _explained(self, number: int, tally: Tally, largest: float) -> WrongResult:
+        call, got, wrong = self.call, self.outputs[number], WrongResult(tally.wrong or "", largest)
+        references = whole_references(call, self.inputs)
+        if got is not None and tally.faulty is not None and tally.faulty.shape == got.shape:
+            named = {call.name_of(position): tensor for position, tensor in enumerate(self.inputs)}
+            close = tally.gauge.bounds.ours * tally.gauge.is_relative
+            whole = tally.checked >= got.numel() and not self.scrutiny.extreme
+            wrong.reason += explanation(Fault(got, references[number], tally.faulty, close, whole), named)
+        wrong.evidence = as_file(call, self.inputs, self.outputs, references, self.scrutiny)
+        return wrong
+
     def accuracy(self) -> Accuracy:
         call, extreme = self.call, self.scrutiny.extreme
         tallies, seconds = self.tallies(careful=False)
@@ -153,8 +151,8 @@ class _Comparison:
             for one, second in zip(tallies, seconds, strict=True)
             if one.past_ours and not one.is_within(USUAL_RATIOS, second)
         ]
-        if why := next((tally.wrong for tally, excused in doubtful if tally.wrong and not excused), None):
-            raise WrongResult(why, largest)
+        if wrong := next((tally for tally, excused in doubtful if tally.wrong and not excused), None):
+            raise self._explained(next(n for n, one in enumerate(tallies) if one is wrong), wrong, largest)
         cautions: Cautions = {"imprecise": why} if doubtful and (why := doubtful[0][0].imprecise) else {}
         each = zip(call.output_positions, call.outputs, self.outputs, strict=True)
         absent = [at for at, spec, one in each if one is None and spec.check != "none" and spec.numel_written]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,17 +16,21 @@ from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from aclbench import stacks
 from aclbench.dtypes import DTYPES, is_exact
 from aclbench.errors import InputError, is_out_of_memory
+from aclbench.measure import backward
 from aclbench.measure.benchinputs import BenchmarkInputs
 from aclbench.measure.data import as_results, dtype_name, torch_dtype, view
 from aclbench.measure.draws import TIMED
+from aclbench.measure.hostonly import only_torch
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.settings import Settings, settings_of
+from aclbench.model import Case
 from aclbench.ops.call import Call
+from aclbench.ops.code import ALONE, NO_BACKWARD
 from aclbench.ops.expected import Piece, Precision
 from aclbench.ops.operator import Checking
 from aclbench.ops.tensors import TensorSpec, tensor_spec
 from aclbench.own import loading
-from aclbench.own.benchmarks import Benchmark
+from aclbench.own.benchmarks import Benchmark, as_arguments, setup_of, takes
 
 _FEWEST_LEVELS = 8
 
@@ -85,16 +89,17 @@ class _Run(NamedTuple):
 class Workload:
     """One benchmark at one size and dtype, which every implementation, cache state and mode shares."""
 
-    def __init__(self, call: Call, seed: int) -> None:
-        code, case = call.op.workload, call.case
+    def __init__(self, call: Call, seed: int, beside_a_card: bool = False) -> None:
+        code, case, self._backward = call.op.workload, call.case, call.scalars["backward"]
         assert code
         self._settings = settings_of(code["function"], code["folder"])
         self._runs: dict[object, _Run] = {}
         try:
             self._benchmark: Benchmark = loading.load(code["function"], code["folder"])  # type: ignore[assignment]
-            self.inputs = BenchmarkInputs(self._benchmark, case, seed, self._settings)
-            count = partial(self._benchmark.given, sizes=case.sizes, dtype=case.dtypes[0])
-            counts = {name: int(count(function)) for name, function in self._benchmark.counts.items()}
+            self.inputs = BenchmarkInputs(
+                self._benchmark, case, seed, self._settings, self._backward != NO_BACKWARD
+            )
+            counts = self._counts(case)
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
                 raise
@@ -103,6 +108,7 @@ class Workload:
         first, function = next(iter(self._benchmark.implementations.items()))
         self.own_reference = None if self._benchmark.expected else first
         self._reference, specs = self._benchmark.expected or function, self.inputs.specs
+        self._guard = only_torch if beside_a_card and self.own_reference else nullcontext
         self.call = self._with_reference(
             replace(
                 call,
@@ -112,6 +118,38 @@ class Workload:
                 scratch=self.inputs.scratch,
             )
         )
+
+    def _counts(self, case: Case) -> dict[str, int | None]:
+        """Those of another pass than the benchmark's own are unknown, as is what a backward pass reads."""
+        benchmark = self._benchmark
+        counts: dict[str, int | None] = {} if self._backward == NO_BACKWARD else {"bytes": None}
+        for name, function in benchmark.counts.items():
+            if takes(function, "backward") or self._backward == benchmark.backward[0]:
+                counts[name] = int(
+                    benchmark.given(function, case.sizes, case.dtypes[0], backward=self._backward)
+                )
+            else:
+                counts[name] = None
+        return counts
+
+    def _referred(self, tensors: Sequence[Tensor]) -> Any:
+        given = self.inputs.arguments(tensors)
+        prepare = setup_of(self._reference)
+        with Settings(self._settings), self._guard():
+            forward = partial(self._reference, *(as_arguments(prepare(*given)) if prepare else given))
+            if self._backward == NO_BACKWARD:
+                return forward()
+            return backward.bound(forward, backward.learning(given), self._backward == ALONE)[0]()
+
+    def _names(self, results: int) -> dict[int, str]:
+        """Of the tensors, by their positions."""
+        names = self.inputs.names(setup_of(self._reference) or self._reference)
+        gradients = [
+            f"the gradient of {names[at]}" for at in self.inputs.learning if self._backward != NO_BACKWARD
+        ]
+        plain = results - len(gradients)
+        own = [f"result {number}" if plain > 1 else "the result" for number in range(1, plain + 1)]
+        return dict(enumerate([*names, *own, *gradients]))
 
     def forget(self) -> None:
         """No further case will be prepared, and those that are measured need little of it."""
@@ -128,8 +166,7 @@ class Workload:
         if (key := (*addresses, precision.held, precision.jitter)) in self._runs:
             return self._runs[key]
         tensors = [t.detach().clone() if precision.held else precision.shaken(_widened(t)) for t in inputs]
-        with Settings(self._settings):
-            flat, tree = tree_flatten(self._reference(*self.inputs.arguments(tensors)))
+        flat, tree = tree_flatten(self._referred(tensors))
         run = _Run(
             [torch.as_tensor(one).detach().cpu() for one in flat if one is not None],
             [tensor.detach() for tensor in tensors],
@@ -227,7 +264,12 @@ class Workload:
             results=tuple(specs),
             updated=updated,
             places={**call.places, "outputs": tuple(range(count, count + len(specs)))},
-            values={**call.values, "structure": wide.structure, "returned": returned},
+            values={
+                **call.values,
+                "structure": wide.structure,
+                "returned": returned,
+                "names": self._names(len(specs)),
+            },
             result_dtype=dtype,
         )
 

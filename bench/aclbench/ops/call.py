@@ -101,7 +101,7 @@ class Call:
             for name, place in self.places.items()
             for index, member in enumerate([place] if isinstance(place, int) else place)
         }
-        return names[position]
+        return str(self.values.get("names", {}).get(position, names[position]))
 
     def named(self, tensors: Sequence[Any]) -> Any:
         """The first of `tensors`, or all, as attributes by the parameters' names. An absent one is None."""

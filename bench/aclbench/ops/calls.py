@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from aclbench.dtypes import is_exact
+from aclbench.ids import function_of
 from aclbench.model import LAYOUTS, AttrValue, Case, Shape, Sizes, collapsed
 from aclbench.ops.call import Call, Place
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
@@ -154,7 +155,7 @@ def resolve(case: Case, catalogue: Catalogue = BUILT_IN) -> Call:
     call = _link(op, case, op.calling.tree(op, case, scalars), scalars)
     if max(spec.numel for spec in call.tensors) > 2**56:
         raise Malformed("a tensor has too many elements; the limit is 2^56")
-    code = catalogue.functions.get(case.impl, op.workload)
+    code = catalogue.functions.get(function_of(case.impl), op.workload)
     return replace(call, code=code) if code else call
 
 

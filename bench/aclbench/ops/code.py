@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+BACKWARD = NO_BACKWARD, ALONE, WITH_FORWARD = "no", "alone", "with_forward"
 
-class Declared(TypedDict):
+
+class _Planning(TypedDict, total=False):
+    """What only a new plan needs, so a stored run may lack it."""
+
+    tunable: dict[str, list[str]]  # each implementation's parameters
+    backward: list[str]
+
+
+class Declared(_Planning):
     """What a benchmark file says of one benchmark."""
 
     summary: str

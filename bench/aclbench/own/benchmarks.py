@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
 from aclbench.dtypes import DTYPES
-from aclbench.errors import InputError, quote
+from aclbench.errors import InputError, at, quote
 from aclbench.model import Sizes
-from aclbench.ops.code import Declared
+from aclbench.ops.code import NO_BACKWARD, Declared
 from aclbench.ops.sizes import combinations
+from aclbench.own.params import Params, parse_params, spelled, tunable, variants
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,12 +29,19 @@ class Benchmark:
     counts: Mapping[str, Callable[..., float]]
     """The functions for `bytes` and `flops`, where given."""
     random: bool = False
+    backward: Sequence[str] = (NO_BACKWARD,)
+    params: dict[str, Params] = field(default_factory=dict)
     implementations: dict[str, Callable[..., Any]] = field(default_factory=dict)
     expected: Callable[..., Any] | None = None
     comparison: Callable[..., Any] | None = None
 
-    def impl(self, function: Function, name: str | None = None) -> Function:
-        """Add an implementation, under the function's own name unless another is given."""
+    def impl(self, function: Any = None, name: str | None = None, params: Any = None) -> Any:
+        """Add an implementation, under the function's own name unless another is given.
+
+        `params` has values for parameters that it declares with a default, as in `{"BLOCK": [64, 128]}`.
+        """
+        if function is None:
+            return partial(self.impl, name=name, params=params)
         name = getattr(function, "__name__", "") if name is None else name
         if not (callable(function) and name.isidentifier()):
             raise InputError(
@@ -41,6 +50,10 @@ class Benchmark:
             )
         if name in self.implementations:
             raise InputError(f"{self.name} has two implementations named {quote(name)}; rename one")
+        with at("params"):
+            self.params[name] = parse_params(spelled(params))
+            if odd := self.params[name].keys() - set(tunable(function)):
+                raise InputError(f"{name} has no parameter {min(odd)} with a default; declare one")
         self.implementations[name] = function
         return function
 
@@ -58,14 +71,17 @@ class Benchmark:
         self.comparison = function
         return function
 
-    def given(self, function: Callable[..., Any], sizes: Sizes, dtype: str) -> Any:
+    def given(self, function: Callable[..., Any], sizes: Sizes, dtype: str, **more: str) -> Any:
         """Call a function with those of a case's sizes and dtype that it names."""
-        keywords = {**dict(sizes), "dtype": getattr(import_module("torch"), DTYPES[dtype].held_as or dtype)}
+        keywords = {
+            **dict(sizes),
+            **more,
+            "dtype": getattr(import_module("torch"), DTYPES[dtype].held_as or dtype),
+        }
         return function(**{name: value for name, value in keywords.items() if takes(function, name)})
 
     def arguments(self, sizes: Sizes, dtype: str) -> tuple[Any, ...]:
-        made = self.given(self.inputs, sizes, dtype)
-        return made if isinstance(made, tuple) else (made,)
+        return as_arguments(self.given(self.inputs, sizes, dtype))
 
     def argument_names(self) -> list[str] | None:
         """From the smallest case. If its inputs cannot be made, each case's row will say why."""
@@ -83,7 +99,12 @@ class Benchmark:
             dtypes=list(self.dtypes),
             takes_dtype=takes(self.inputs, "dtype"),
             has_flops="flops" in self.counts,
-            impls=list(self.implementations),
+            impls=[variant for name, params in self.params.items() for variant in variants(name, params)],
+            tunable={
+                name: tunable(function, 0 if setup_of(function) else len(arguments or ()))
+                for name, function in self.implementations.items()
+            },
+            backward=list(self.backward),
             arguments=arguments,
         )
 
@@ -91,3 +112,15 @@ class Benchmark:
 def takes(function: Callable[..., Any], name: str) -> bool:
     parameters = inspect.signature(function).parameters
     return name in parameters or any(one.kind == one.VAR_KEYWORD for one in parameters.values())
+
+
+SETUP = "aclbench_setup"
+
+
+def setup_of(function: Callable[..., Any]) -> Callable[..., Any] | None:
+    """What `aclbench.setup` gave it."""
+    return getattr(function, "__dict__", {}).get(SETUP)
+
+
+def as_arguments(made: Any) -> tuple[Any, ...]:
+    return made if isinstance(made, tuple) else (made,)

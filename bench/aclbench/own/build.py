@@ -10,7 +10,7 @@ from typing import Any
 from aclbench.dtypes import ORDINARY
 from aclbench.ops.call import Call
 from aclbench.ops.catalogue import BUILT_IN, USERS_GROUP, Catalogue, split_name
-from aclbench.ops.code import Code, Declared
+from aclbench.ops.code import BACKWARD, NO_BACKWARD, Code, Declared
 from aclbench.ops.define import torchline
 from aclbench.ops.define.defaults import promoted
 from aclbench.ops.define.dense import Dense, dense
@@ -21,7 +21,7 @@ from aclbench.ops.define.stated import Stated, stated, version
 from aclbench.ops.foreign.kernels import leading_inputs
 from aclbench.ops.geometry import Geometry, Shapes, Values, require
 from aclbench.ops.operator import EntryPoint, Given, Operator, Own, Results
-from aclbench.ops.signature import Parameter
+from aclbench.ops.signature import Parameter, parse_signature
 from aclbench.ops.sizes import NamedSizes
 from aclbench.ops.tensors import Range, Tensor, placeholder
 from aclbench.own import loading
@@ -173,6 +173,7 @@ def _of_benchmark(code: Code, declared: Declared) -> Operator:
     def arguments(given: Given) -> dict[str, Any]:
         plain = not given.shapes and len(given.dtypes) == 1 and given.layouts == ("contiguous",)
         require(plain, f"{code['name']} makes its own inputs, from sizes and one dtype")
+        require(given.attrs["backward"] in BACKWARD, f"backward is one of {', '.join(BACKWARD)}")
         return {"outputs": [placeholder(given.dtype)]}
 
     fields = Stated(
@@ -189,7 +190,12 @@ def _of_benchmark(code: Code, declared: Declared) -> Operator:
         _named_sizes(None, declared["sizes"]),
     )
     return stated(
-        code["name"], declared["summary"], [entry], fields, geometry=Geometry(named=sizes, usual=())
+        code["name"],
+        declared["summary"],
+        [entry],
+        fields,
+        geometry=Geometry(named=sizes, usual=()),
+        unpassed=parse_signature(f"string backward={NO_BACKWARD}"),
     )
 
 

@@ -12,6 +12,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 
+from aclbench.ids import function_of
 from aclbench.ops.code import Code
 from aclbench.own.imports import UserModule, source_of
 
@@ -100,6 +101,6 @@ def code_digests(codes: Iterable[Code]) -> dict[str, str]:
     for code in codes:
         own, declared = code["function"].partition(":")[2], code["benchmark"]
         found[f"{code['name']}()" if declared else code["name"]] = _Closure(code).digest(own)
-        for impl in declared["impls"] if declared else ():
+        for impl in dict.fromkeys(map(function_of, declared["impls"])) if declared else ():
             found[f"{code['name']}.{impl}"] = _Closure(code, own).digest(impl)
     return {label: digest for label, digest in found.items() if digest}

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import faulthandler
 import inspect
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 from aclbench import stacks
@@ -16,10 +19,11 @@ from aclbench.errors import InputError, quote
 from aclbench.interpreter import Interpreter
 from aclbench.ops.code import Code
 from aclbench.own import loading, schemas
-from aclbench.own.benchmarks import Benchmark
+from aclbench.own.benchmarks import Benchmark, setup_of
 from aclbench.own.definition import Definition
+from aclbench.own.params import tunable
 
-_IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
+IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
 _DIES = "crashes or hangs Python when it is imported; correct its module"
 
 
@@ -38,7 +42,7 @@ def _defined_at(function: Callable[..., Any]) -> str:
 
 def _misfit(function: Callable[..., Any], arguments: Sequence[str]) -> str | None:
     try:
-        signature = inspect.signature(function)
+        signature = inspect.signature(setup_of(function) or function)
     except (TypeError, ValueError):  # torch's own functions do not tell
         return None
     try:
@@ -48,7 +52,8 @@ def _misfit(function: Callable[..., Any], arguments: Sequence[str]) -> str | Non
     return None
 
 
-def _problem(wanted: NamedFunction) -> str | None:
+def _problem(wanted: NamedFunction) -> str | list[str] | None:
+    """Or the parameters by which it can be tuned."""
     try:
         function = loading.load(wanted.reference, wanted.folder)
     except (Exception, SystemExit) as error:
@@ -63,7 +68,9 @@ def _problem(wanted: NamedFunction) -> str | None:
     if not (callable(function) or wanted.reference.endswith(":")):
         return "is not a function; name one"
     misfit = wanted.arguments is not None and _misfit(function, wanted.arguments)
-    return f"at {place} {misfit}" if misfit and (place := _defined_at(function)) else misfit or None
+    if not misfit:
+        return tunable(function, 0 if setup_of(function) else len(wanted.arguments or ()))
+    return f"at {place} {misfit}" if (place := _defined_at(function)) else misfit
 
 
 def _benchmark_code(module: str, name: str, benchmark: Benchmark, folder: str) -> Code:
@@ -126,37 +133,72 @@ def _answer(asked: Any) -> object:
     return _benchmarks(asked) if isinstance(asked, str) else _problem(NamedFunction(*asked))
 
 
-def main() -> None:
-    """The other process: a line for each question. What a module prints goes to standard error."""
-    with os.fdopen(os.dup(1), "w") as answers:
-        os.dup2(2, 1)
-        for asked in json.load(sys.stdin):
+def _answer_all(questions: str, descriptor: int) -> None:
+    """In a process of its own: a line for each question."""
+    with os.fdopen(descriptor, "w") as answers:
+        for asked in json.loads(questions):
             print(json.dumps(_answer(asked)), file=answers, flush=True)
     os._exit(0)  # a thread that the module started must not keep us
 
 
-def _ask(questions: Sequence[object], interpreter: Interpreter | None) -> list[Any]:
-    """The answers that came before the process ended."""
-    interpreter = interpreter or Interpreter()
+def main() -> None:
+    """What a module prints goes to standard error."""
+    descriptor = os.dup(1)
+    os.dup2(2, 1)
+    _answer_all(sys.stdin.read(), descriptor)
+
+
+def _answer_quietly(questions: str, descriptor: int) -> None:
+    faulthandler.disable()
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    _answer_all(questions, descriptor)
+
+
+def in_a_fork(questions: str) -> bytes:
+    """Of a worker that has loaded torch and has opened no device, so that it is left as it was."""
+    with tempfile.TemporaryFile() as answers:
+        fork = get_context("fork").Process(target=_answer_quietly, args=(questions, answers.fileno()))
+        fork.start()
+        fork.join(IMPORT_S)
+        fork.kill()
+        answers.seek(0)
+        return answers.read()
+
+
+def _in_a_new_process(questions: str, interpreter: Interpreter) -> bytes:
     try:
-        out = subprocess.run(
+        return subprocess.run(
             interpreter.command(__name__),
-            input=json.dumps(questions).encode(),
+            input=questions.encode(),
             capture_output=True,
             env={**interpreter.environment, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
-            timeout=_IMPORT_S,
+            timeout=IMPORT_S,
         ).stdout
     except subprocess.TimeoutExpired as late:
-        out = late.stdout or b""
-    return [json.loads(line) for line in out.splitlines()]
+        return late.stdout or b""
 
 
-def require_loadable(functions: Sequence[NamedFunction], interpreter: Interpreter | None = None) -> None:
-    """Refuse the first function that does not import, or that takes other arguments."""
-    answers = [*_ask(functions, interpreter), _DIES] if functions else []
+def _ask(questions: Sequence[object], interpreter: Interpreter | None) -> list[Any]:
+    """The answers that came before the process ended."""
+    interpreter, text = interpreter or Interpreter(), json.dumps(questions)
+    out = interpreter.tries(text) if interpreter.tries else None
+    lines = (_in_a_new_process(text, interpreter) if out is None else out).splitlines()
+    return list(map(json.loads, lines))
+
+
+def require_loadable(
+    functions: Sequence[NamedFunction], interpreter: Interpreter | None = None
+) -> list[list[str]]:
+    """Refuse the first function that does not import, or that takes other arguments.
+
+    Returns the parameters by which each can be tuned.
+    """
+    answers = [*_ask(functions, interpreter), _DIES][: len(functions)] if functions else []
     for wanted, problem in zip(functions, answers, strict=False):
-        if problem:
+        if isinstance(problem, str):
             raise InputError(f"{wanted.place}: the {wanted.noun} {quote(wanted.reference)} {problem}")
+    return [list(answer or ()) for answer in answers]
 
 
 def benchmarks_in(path: str, interpreter: Interpreter | None = None) -> list[Code]:

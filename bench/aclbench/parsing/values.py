@@ -52,6 +52,12 @@ def split_list(text: str) -> list[str]:
     return items
 
 
+def split_impls(text: str) -> list[str]:
+    """The commas of `tiled[A=1,B=2]` part nothing."""
+    kept = re.sub(r"\[[^][]*\]", lambda found: found[0].replace(",", "\0"), text)
+    return [item.replace("\0", ",") for item in split_list(kept)]
+
+
 def parse_size(text: str) -> int:
     """A count written as `4096`, `1_000_000`, `2^20` or `1e6`."""
     plain = _plain(text).replace("**", "^")

@@ -20,6 +20,7 @@ from aclbench.options import Device, Options
 from aclbench.runner import probes
 from aclbench.runner.cores import assign_cores
 from aclbench.runner.source import Deliveries, Ending
+from aclbench.runner.standby import Standby
 from aclbench.runner.supervisor import DeviceGone, SecondChances, Supervisor
 from aclbench.runner.watch import Watch
 from aclbench.runner.workqueue import WorkQueue, out_of_time
@@ -46,10 +47,17 @@ class Cards:
     """Use it in a `with` block. The first worker starts loading torch on entry."""
 
     def __init__(
-        self, device: Device, options: Options, catalogue: Catalogue, watch: Watch | None = None
+        self,
+        device: Device,
+        options: Options,
+        catalogue: Catalogue,
+        watch: Watch | None = None,
+        standby: Standby | None = None,
     ) -> None:
         self._device, self._options, self._catalogue, self._watch = device, options, catalogue, watch
-        self._first = Supervisor(Device(device.backend, device.index), options, catalogue, watch=watch)
+        self._first = Supervisor(
+            Device(device.backend, device.index), options, catalogue, watch=watch, standby=standby
+        )
         self._members = [self._first]
         self._cards: dict[str, dict[str, Any]] = {}  # for the manifest, where there are several
         self._threads: list[threading.Thread] = []

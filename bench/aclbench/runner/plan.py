@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
+from aclbench.ids import function_of
 from aclbench.model import Case
 from aclbench.ops.calls import resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
@@ -30,7 +31,7 @@ def why_unsupported(
     """Why the case is not tried. `family` is None on a CPU, a GPU or an unknown SoC."""
     if rule := broken_rule(case, family, catalogue):
         return rule
-    if family is None or tries_undocumented or case.impl in catalogue.functions:
+    if family is None or tries_undocumented or function_of(case.impl) in catalogue.functions:
         return None
     op = catalogue[case.op]
     if op.established and family not in op.support.documented:

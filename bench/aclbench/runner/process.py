@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from aclbench import stacks
 from aclbench.interpreter import Interpreter
 from aclbench.messages import Beacon, Faulted
-from aclbench.runner.watch import Watch
+from aclbench.runner.watch import Output
 
 _POLL_S = 0.1
 _LAST_LINES = 6
@@ -65,7 +65,7 @@ def _shared_file() -> int:
 
 
 class WorkerProcess:
-    def __init__(self, interpreter: Interpreter, watch: Watch | None = None) -> None:
+    def __init__(self, interpreter: Interpreter) -> None:
         ours, theirs = socket.socketpair()
         self._channel = Connection(ours.detach())
         shared = _shared_file()
@@ -90,7 +90,7 @@ class WorkerProcess:
             os.close(shared)
         self._oom_kills = _oom_kills()
         self._lines: deque[str] = deque(maxlen=_LAST_LINES)
-        self._output = (watch or Watch()).output_of(self.pid)
+        self.output = Output()
         self._reader = threading.Thread(target=self._keep_last_lines, daemon=True)
         self._reader.start()
 
@@ -98,8 +98,7 @@ class WorkerProcess:
         assert self._process.stdout is not None
         with self._process.stdout as output:
             while line := output.readline(500):
-                self._output.append(line)
-                if text := line.decode(errors="replace").strip():
+                if text := self.output.add(line):
                     self._lines.append(text)
 
     @property

@@ -20,6 +20,7 @@ from aclbench.options import EVERY_DTYPE, Device, Options
 from aclbench.runner.cardlock import hold_card
 from aclbench.runner.process import Patience, Wait, WorkerLost, WorkerProcess
 from aclbench.runner.products import product_tflops
+from aclbench.runner.standby import Standby
 from aclbench.runner.watch import Watch
 from aclbench.runner.workqueue import out_of_time
 
@@ -69,7 +70,9 @@ class Supervisor:
         catalogue: Catalogue = BUILT_IN,
         interpreter: Interpreter | None = None,
         watch: Watch | None = None,
+        standby: Standby | None = None,
     ) -> None:
+        self._standby = standby
         self.device, self._options, self._catalogue = device, options, catalogue
         self.interpreter = interpreter or Interpreter()
         self._watch, self._began = watch, time.monotonic()
@@ -88,8 +91,14 @@ class Supervisor:
             if self.device.backend == "npu":
                 raise DeviceError(f"cannot measure on {self.device}: {why_no_install(environment)}")
             self.passed_over["npu"] = why_no_install(environment)
-        self._worker = WorkerProcess(self.interpreter, self._watch)
+        self._worker = self._new_worker()
         return self
+
+    def _new_worker(self) -> WorkerProcess:
+        worker = (self._standby.take() if self._standby else None) or WorkerProcess(self.interpreter)
+        if self._watch:
+            self._watch.follow(worker.pid, worker.output)
+        return worker
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         with self._held:  # the card is ours until the worker has left it
@@ -113,7 +122,7 @@ class Supervisor:
         return worker.receive(bounded)
 
     def _ask(self, message: object, limit_s: float = _START_S) -> Any:
-        worker = self._worker = self._worker or WorkerProcess(self.interpreter, self._watch)
+        worker = self._worker = self._worker or self._new_worker()
         if self._cancelled:
             worker.strike()
         worker.send(message)

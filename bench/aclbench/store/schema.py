@@ -58,7 +58,8 @@ ROWS = pa.schema(
         *_fields(pa.string(), "mode impl"),
         *_fields(pa.float64(), " ".join(PIPES)),
         *_fields(pa.string(), "launched_by core"),
-        *_fields(pa.float64(), "outer_us"),
+        *_fields(pa.float64(), "outer_us first_call_us setup_us"),
+        *_fields(pa.int64(), "peak_bytes"),
     ]
 )
 

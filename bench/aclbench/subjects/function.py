@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from time import perf_counter_ns
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -14,16 +16,23 @@ from torch import Tensor
 from aclbench import stacks
 from aclbench.dtypes import is_exact
 from aclbench.errors import first_line, is_out_of_memory
+from aclbench.ids import function_of, params_of
+from aclbench.measure import backward
 from aclbench.measure.data import POISON_BYTE, as_results, leaves, torch_dtype
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.workload import figures_of, in_order_of
 from aclbench.model import Shape, format_shape
 from aclbench.ops.call import Call
+from aclbench.ops.code import ALONE, NO_BACKWARD
 from aclbench.ops.define.schema import passed
+from aclbench.ops.families.products.npu import private_formats
 from aclbench.ops.operator import Results, Typed
 from aclbench.ops.tensors import TensorSpec
 from aclbench.own import loading
+from aclbench.own.benchmarks import as_arguments, setup_of
+from aclbench.own.params import value_of
 from aclbench.subjects import intorch
+from aclbench.subjects.firstcall import announced, compile_each_size
 from aclbench.units import plural
 
 _OF_THE_CARD = re.compile(r"\b507\d{3}\b")  # the codes of a fault on the device
@@ -54,7 +63,12 @@ class Function:
     def __init__(self, call: Call) -> None:
         self._call, self._name = call, call.case.impl or call.op.name
         self._is_torchs = not call.code and bool(call.op.torch.on_npu or not call.op.own)
-        self.figures: Mapping[str, Any] = {}
+        self.figures: dict[str, Any] = {}
+        self._backward = call.scalars["backward"] if call.op.workload else NO_BACKWARD
+        self.is_set_up = False
+        """Whether what is bound holds the inputs' values as they were, and so must be bound again."""
+        self.set_up_bytes, self._is_called = 0, False
+        self._given = WeakValueDictionary[int, Tensor]()  # what it gets beside the inputs, and may return
         self.result_shapes: dict[int, Shape] = {}
 
     @contextmanager
@@ -74,31 +88,85 @@ class Function:
     def _users(self) -> Callable[..., Any]:
         if code := self._call.code:
             found: Any = loading.load(code["function"], code["folder"])
-            return found.implementations[self._name] if code["benchmark"] else found  # type: ignore[no-any-return]
+            return found.implementations[function_of(self._name)] if code["benchmark"] else found  # type: ignore[no-any-return]
         own = self._call.op.own
         if not (own and "reference" in own.python) or self._call.updated:
             raise CaseFailure("unsupported", "torch runs an operator file's reference, and only out of place")
         return loading.load(own.python["reference"], own.folder)
 
+    def _arguments(self, inputs: Sequence[Tensor]) -> Sequence[Any]:
+        call = self._call
+        if call.op.torch.schemas:
+            return passed(torch, call, call.named(inputs))
+        if call.op.workload:
+            return tuple(call.values["arguments"](inputs))
+        tensors = vars(call.named(inputs))
+        return [tensors.get(name, _untyped(call.value(name))) for name in call.op.calling.to_function or ()]
+
+    def _set_up(
+        self, prepare: Callable[..., Any], arguments: Sequence[Any], inputs: Sequence[Tensor]
+    ) -> Sequence[Any]:
+        on_npu, began = any(tensor.device.type == "npu" for tensor in inputs), perf_counter_ns()
+        with (
+            announced(f"the set-up of {self._name} in {self._call.case.work.id}"),
+            private_formats(torch, on_npu),
+        ):
+            made = as_arguments(prepare(*arguments))
+            if inputs and (kind := inputs[0].device.type) != "cpu":
+                getattr(torch, kind).synchronize()
+        self.figures["setup_us"] = (perf_counter_ns() - began) / 1000
+        theirs = {tensor.untyped_storage().data_ptr() for tensor in inputs}
+        own = (one.untyped_storage() for one in leaves(made) if _is_plain(one) and not one.is_sparse)
+        self.set_up_bytes = sum(one.nbytes() for one in own if one.data_ptr() not in theirs)
+        self._given.update({id(one): one for one in leaves(made) if _is_plain(one) and not one.is_sparse})
+        return made
+
     def bind(self, inputs: Sequence[Tensor]) -> Callable[[], Any]:
-        call, inputs = self._call, [tensor.detach() for tensor in inputs]
+        """They hold their values already, for a set-up."""
+        inputs = [tensor.detach() for tensor in inputs]
         with self.blamed():
             if self._is_torchs:
-                return intorch.bind(call, inputs)
-            if call.op.torch.schemas:
-                return partial(self._users(), *passed(torch, call, call.named(inputs)))
-            if call.op.workload:
-                function = partial(self._users(), *call.values["arguments"](inputs))
-                learning = [tensor for tensor in inputs if tensor.requires_grad]
+                return intorch.bind(self._call, inputs)
+            users, arguments = self._users(), self._arguments(inputs)
+            compile_each_size()
+            self.is_set_up = self._backward == ALONE or setup_of(users) is not None
+            if prepare := setup_of(users):
+                arguments = self._set_up(prepare, arguments, inputs)
+            params = {name: value_of(text) for name, text in params_of(self._name).items()}
+            function = partial(users, *arguments, **params)
+            learning = backward.learning(inputs)
+            if self._backward == NO_BACKWARD:
                 return partial(_without_gradients, learning, function) if learning else function
-            tensors = vars(call.named(inputs))
-            names = call.op.calling.to_function or ()
-            return partial(self._users(), *(tensors.get(n, _untyped(call.value(n))) for n in names))
+            with self._first_call():
+                passes, upstream = backward.bound(function, learning, self._backward == ALONE)
+            self._given.update({id(one): one for one in upstream})
+            return passes
 
-    @staticmethod
-    def poison(returned: Any, inputs: Sequence[Tensor]) -> None:
+    @contextmanager
+    def _first_call(self) -> Iterator[None]:
+        began = perf_counter_ns()
+        with (
+            announced(f"the first call of {self._name} in {self._call.case.work.id}")
+            if self._call.code
+            else nullcontext()
+        ):
+            yield
+        if self._call.case.impl and not self._is_called:
+            self.figures["first_call_us"] = (
+                self.figures.get("first_call_us", 0) + (perf_counter_ns() - began) / 1000
+            )
+
+    @contextmanager
+    def first_call(self) -> Iterator[None]:
+        """Around that call and the wait for its device. A backward pass adds to its forward one."""
+        with self.blamed(), self._first_call():
+            yield
+        self._is_called = True
+        compile_each_size()
+
+    def poison(self, returned: Any, inputs: Sequence[Tensor]) -> None:
         """The allocator will give this memory to the next call, which could pass without writing it."""
-        theirs = {tensor.untyped_storage().data_ptr() for tensor in inputs}
+        theirs = {tensor.untyped_storage().data_ptr() for tensor in (*inputs, *self._given.values())}
         for tensor in leaves(returned):
             dense = _is_plain(tensor) and not tensor.is_sparse and tensor.is_contiguous()
             if dense and tensor.numel() and tensor.untyped_storage().data_ptr() not in theirs:
@@ -159,7 +227,7 @@ class Function:
                 returned = in_order_of(call.values.get("structure"), returned)
             except KeyError as error:
                 raise self._wrong(error.args[0]) from None
-            self.figures = figures_of(call, [one for one in leaves(returned) if isinstance(one, Tensor)])
+            self.figures |= figures_of(call, [one for one in leaves(returned) if isinstance(one, Tensor)])
         given = self._by_position(returned)
         outputs: list[Any] = []
         for number, (position, spec) in enumerate(zip(call.output_positions, call.outputs, strict=True)):

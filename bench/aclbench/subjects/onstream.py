@@ -37,6 +37,7 @@ class FunctionSubject(EagerSubject):
         self._function, self._api, self._cold = Function(call), api, call.case.cache == "cold"
         self._kept: list[Any] = []
         self._sides = SideStreams(api)
+        self._held_bytes = 0  # by what is bound to one slot
 
     @property
     def tensors(self) -> Sequence[TensorSpec]:
@@ -59,10 +60,19 @@ class FunctionSubject(EagerSubject):
             self._tapped = self._tap.end() if self._tap else None
 
     def bind(self, buffers: Sequence[Tensor]) -> None:
+        before = self._api.memory_allocated()
         self._slots.append(self._function.bind(self._views(buffers)))
+        self._held_bytes = max(self._held_bytes, self._api.memory_allocated() - before)
+
+    def reloaded(self, slots: Sequence[Sequence[Tensor]]) -> bool:
+        if self._function.is_set_up:
+            self._slots.clear()
+            for buffers in slots:
+                self.bind(buffers)
+        return self._function.is_set_up
 
     def begin(self) -> int:
-        with self._function.blamed():
+        with self._function.first_call():
             is_learnt = self.call.op.torch.schemas and not self.call.code
             with self._sides.joined(), OnTheCard() if is_learnt else nullcontext():  # type: ignore[no-untyped-call]
                 self._slots[0]()
@@ -76,7 +86,10 @@ class FunctionSubject(EagerSubject):
             self._kept.append(self._slots[0]())
             self._api.synchronize()
         after = self._api.memory_stats()
-        self.own_bytes = after["allocated_bytes.all.peak"] - before["allocated_bytes.all.current"]
+        peak_bytes = after["allocated_bytes.all.peak"] - before["allocated_bytes.all.current"]
+        self.own_bytes = peak_bytes + self._held_bytes
+        if self.call.case.impl:
+            self._function.figures["peak_bytes"] = peak_bytes
         self.has_temporaries = after["allocated_bytes.all.freed"] > before["allocated_bytes.all.freed"]
 
     def query(self, slot: int, at_once: bool = False) -> None:

@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from aclbench.errors import InputError, at, quote
+from aclbench.ids import function_of
 from aclbench.interpreter import Interpreter
 from aclbench.model import AttrValue
 from aclbench.ops.catalogue import GROUPS, USERS_GROUP, Catalogue, is_selector, split_name
+from aclbench.ops.code import NO_BACKWARD
 from aclbench.options import DEFINING_FLAGS
 from aclbench.own.benchmarks import Benchmark
 from aclbench.own.build import catalogue_of, references_of
 from aclbench.own.definition import Definition
 from aclbench.own.opsfile import distinct, read_operators
+from aclbench.own.params import Params, parse_params, spelled
 from aclbench.own.torchops import TorchOperators
 from aclbench.own.trial import NamedFunction, benchmarks_in, require_loadable
 from aclbench.parsing import values
@@ -28,6 +31,7 @@ from aclbench.sweep.ids import is_id, parse_id
 from aclbench.sweep.impls import Impl, functions_among, home_of, impl_of, parse_impls
 from aclbench.sweep.spec import EVERY_OP, NUMERIC, Axes, Sweep, check_attr, read_axis
 from aclbench.sweep.texts import texts_of
+from aclbench.sweep.tuning import tuned
 from aclbench.units import and_more
 
 Target = str | os.PathLike[str]
@@ -57,7 +61,9 @@ def _read_benchmarks(path: Path, operators: tuple[Definition, ...], interpreter:
         if other := places.get(key := split_name(one["name"])[0]):
             raise InputError(f"{one['place']}: {quote(one['name'])} is also defined at {other}; rename one")
         places[key] = one["place"]
-    axes = Axes(ops=tuple((one["name"], False) for one in found))
+    passes = {one["name"]: declared["backward"] for one in found if (declared := one["benchmark"])}
+    attrs = {name: {"backward": tuple(given)} for name, given in passes.items() if given != [NO_BACKWARD]}
+    axes = Axes(ops=tuple((one["name"], False) for one in found), attrs=attrs)
     return Sweep(str(path), axes, operators=operators, code=tuple(found))
 
 
@@ -109,10 +115,12 @@ def _of_ids(sweep: Sweep, ids: Sequence[str], names: Sequence[str]) -> Sweep:
 
 def _with_known(axes: Axes, known: Iterable[Impl]) -> Axes:
     """An id has only a function's name."""
-    functions = {one.name: one for one in known if one.function}
-    return replace(
-        axes, impls=tuple(one if one.function else functions.get(one.name, one) for one in axes.impls)
+    functions = {function_of(one.name): one for one in known if one.function}
+    impls = (
+        one if one.function else functions.get(function_of(one.name), one)._replace(name=one.name)
+        for one in axes.impls
     )
+    return replace(axes, impls=tuple(impls))
 
 
 def _spelled(targets: Sequence[Target | Benchmark]) -> list[str]:
@@ -122,7 +130,7 @@ def _spelled(targets: Sequence[Target | Benchmark]) -> list[str]:
     return [*files, *(one.name if isinstance(one, Benchmark) else os.fspath(one) for one in targets)]
 
 
-def _with_functions(sweep: Sweep, interpreter: Interpreter | None) -> Sweep:
+def _with_functions(sweep: Sweep, params: Params, interpreter: Interpreter | None) -> Sweep:
     """Find the user's functions among the implementations, and try all the sweep's Python."""
     shared = sweep.flags.over(sweep.axes, sweep.catalogue)
     parts = [shared, *(one.over(shared, sweep.catalogue) for one in sweep.cases if one.impls or shared.impls)]
@@ -136,8 +144,9 @@ def _with_functions(sweep: Sweep, interpreter: Interpreter | None) -> Sweep:
         if impl.function
     ]
     written = [one for one in sweep.operators if "schemas" not in one]  # the others have been loaded
-    require_loadable([*references_of(written), *wanted], interpreter)
-    return replace(sweep, code=(*sweep.code, *functions))
+    answers = require_loadable([*wanted, *references_of(written)], interpreter)
+    names = (function_of(impl.name) for impl, _ in uses if impl.function)
+    return tuned(replace(sweep, code=(*sweep.code, *functions)), params, zip(names, answers, strict=False))
 
 
 def build_sweep(
@@ -156,8 +165,10 @@ def build_sweep(
         sweep = _of_ids(sweep, ids, names)
     if flags.get("model") is not None or flags.get("quant") is not None:
         sweep = with_model(sweep, flags.get("model"), flags.get("quant"))
-    axes = {key: flags[key] for key in flags if key not in (*DEFINING_FLAGS, "model", "quant")}
-    return _with_functions(_with_flags(sweep, _named(names, sweep.catalogue), axes), interpreter)
+    axes = {key: flags[key] for key in flags if key not in (*DEFINING_FLAGS, "model", "quant", "param")}
+    with at("--param"):
+        params = parse_params(spelled(flags.get("param")))
+    return _with_functions(_with_flags(sweep, _named(names, sweep.catalogue), axes), params, interpreter)
 
 
 def _with_impls(axes: Axes, given: Any) -> Axes:
@@ -202,4 +213,9 @@ def _with_flags(sweep: Sweep, axes: Axes, flags: Mapping[str, Any]) -> Sweep:
             raise InputError(
                 f'--inplace: "no" contradicts the in-place name given for {op}; drop one of them'
             )
-    return replace(sweep, flags=axes, cases=tuple(_with_known(one, axes.impls) for one in sweep.cases))
+    cases, whole = (
+        tuple(_with_known(one, axes.impls) for one in sweep.cases),
+        {one.name for one in axes.impls},
+    )
+    variants = (one for entry in cases for one in entry.impls if function_of(one.name) in whole - {one.name})
+    return replace(sweep, flags=axes.add("impl", variants), cases=cases)

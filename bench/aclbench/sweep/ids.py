@@ -15,7 +15,7 @@ from aclbench.model import CACHES, CHANNELS_LAST, LAYOUTS, MODES, STRIDES, Case
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import Catalogue
 from aclbench.parsing import values
-from aclbench.sweep.impls import Impl
+from aclbench.sweep.impls import parse_impls
 from aclbench.sweep.spec import Axes, check_attr
 
 _FORM = "an id is Op[_]/dtype/shape[/layout][/attrs][/warm][/graph][/impl=NAME], as `aclbench show` prints it"
@@ -34,7 +34,7 @@ def _with_part(axes: Axes, part: str, catalogue: Catalogue) -> Axes:
     if part in CACHES or part in MODES:
         return axes.add("cache" if part in CACHES else "mode", [part])
     if part.startswith("impl="):
-        return axes.add("impl", [Impl(part.removeprefix("impl="))])
+        return axes.add("impl", parse_impls(part.removeprefix("impl=")))
     if re.split("[+:]", part)[0] in (*LAYOUTS, CHANNELS_LAST, STRIDES):
         return axes.add("layout", values.parse_layouts(part))
     if "=" not in part:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aclbench.errors import InputError, at, quote, unknown
+from aclbench.ids import function_of
 from aclbench.model import OWN_IMPLS
 from aclbench.ops.code import Code
 from aclbench.ops.operator import Operator
-from aclbench.parsing.values import split_list
+from aclbench.own.params import parse_params, variants
+from aclbench.parsing.values import split_impls
 
 
 class Impl(NamedTuple):
@@ -28,6 +31,11 @@ DEFAULT = Impl("")
 
 
 def _parse_impl(text: str, folder: Path) -> Impl:
+    if tuned := re.fullmatch(r"(.+)\[([^][]+)\]", text):
+        one, params = _parse_impl(tuned[1], folder), parse_params([tuned[2]])
+        if len(names := variants(one.name, params)) > 1:
+            raise InputError(f"{quote(text)} has several values of a parameter; give those with --param")
+        return one._replace(name=names[0])
     source, colon, function = text.replace("\uff1a", ":").rpartition(":")
     source, function = source.strip(), function.strip()
     if source.endswith(".py") or os.sep in source:
@@ -46,7 +54,7 @@ def _parse_impl(text: str, folder: Path) -> Impl:
 
 def parse_impls(text: str, folder: Path = Path()) -> list[Impl]:
     """A module is looked for in `folder` first."""
-    return [_parse_impl(item, folder) for item in split_list(text)]
+    return [_parse_impl(item, folder) for item in split_impls(text)]
 
 
 def home_of(function: Any, what: str, example: str) -> tuple[str, Path]:
@@ -85,13 +93,19 @@ def impls_of(op: Operator, given: Sequence[Impl]) -> list[str]:
     """The names, for an operator or a benchmark. With none given, a benchmark has all its own."""
     if given == (DEFAULT,):
         return list(op.impls) or [""]
-    named = (one.name if one.function or op.impls else one.name.lower() for one in given)
-    return [name for name, one in zip(named, given, strict=True) if one.function or name in _own(op)]
+    names: list[str] = []
+    for one in given:
+        name, own = one.name if one.function or op.impls else one.name.lower(), _own(op)
+        if one.function or (op.impls and name != function_of(name) in map(function_of, own)):
+            names.append(name)
+        else:
+            names += [variant for variant in own if name in (variant, function_of(variant))]
+    return names
 
 
 def functions_among(impls: Iterable[Impl], ops: Sequence[Operator], place: str) -> list[Code]:
     """The user's functions. A name that stands for nothing, or for two things, is refused."""
-    own = dict.fromkeys(name for op in ops for name in _own(op))
+    own = dict.fromkeys(function_of(name) for op in ops for name in _own(op))
     functions: dict[str, Impl] = {}
     with at(place):
         for one in impls:
@@ -99,7 +113,9 @@ def functions_among(impls: Iterable[Impl], ops: Sequence[Operator], place: str) 
                 if not any(impls_of(op, [one]) for op in ops):
                     remedy = f"give {', '.join(own)}, or a function as module:function in --impl"
                     raise unknown("implementation", one.name, own, remedy)
-            elif one.name in own or functions.setdefault(one.name, one) != one:
+            elif (one := one._replace(name=function_of(one.name))).name in own or functions.setdefault(
+                one.name, one
+            ) != one:
                 raise InputError(
                     f"{quote(one.function)} and another implementation are both named {quote(one.name)}; "
                     "rename one"

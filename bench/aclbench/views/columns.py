@@ -49,3 +49,6 @@ def first_rows(columns: Sequence[Column], rows: Sequence[Any], most: int, remedy
     """A table that says how many rows it leaves out, and with `remedy` where they are."""
     rest = "; ".join(filter(None, (f"... and {len(rows) - most:,} more", remedy)))
     return Table(columns, rows[:most], note=rest if len(rows) > most else "")
+
+
+PEAK = number("peak", "peak_bytes", format_bytes)

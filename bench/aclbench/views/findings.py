@@ -44,19 +44,22 @@ def wording(pair: Pair) -> dict[str, str]:
     return words if alike else words | {"regressed": "slower", "improved": "faster"}
 
 
-def _gap_text(pair: Pair, gap: Gap) -> str:
-    who = " and ".join(getattr(pair, side).name for side in gap.sides)
+def _gap_text(gap: Gap) -> str:
     cases, first = plural(gap.cases, "case"), gap.scopes[0]
     if gap.cases > 1 == len(gap.scopes) and first.is_exact and [one.high for one in first.spans] == [None]:
         cases = f"the {gap.cases:,} larger cases"
     what = _GAPS.get(gap.why, f"fails ({gap.why}) in {{}}").format(cases)
     where = and_more(list(map(scope_text, gap.scopes)), _MOST_SCOPES, "; ")
-    return f"{'Each of ' * (len(gap.sides) > 1)}{who} {what}: {where}."
+    return f"{what}: {where}."
 
 
 def gap_findings(pairs: Sequence[Pair]) -> Iterator[Statement]:
     """What failed or has no ratio. It comes before any gain, and what holds of the base is said once."""
-    gaps = {_gap_text(pair, gap): gap.why for pair in pairs for gap in gaps_of(pair)}
+    each = [(getattr(pair, side).name, gap) for pair in pairs for gap in gaps_of(pair) for side in gap.sides]
+    gaps = {}
+    for (text, why), own in grouped(each, lambda one: (_gap_text(one[1]), one[1].why)).items():
+        names = list(dict.fromkeys(name for name, _ in own))
+        gaps[f"{'Each of ' * (len(names) > 1)}{listed_with_and(names)} {text}"] = why
     failed = [text for text, why in gaps.items() if why in FAILURES]
     others = [text for text in gaps if text not in failed]
     others += dict.fromkeys(

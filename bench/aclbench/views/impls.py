@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from aclbench.analysis.impls import Alternatives, host_us
 from aclbench.render.blocks import Column, Table
 from aclbench.store.grouped import grouped
-from aclbench.units import significant
+from aclbench.units import format_bytes, significant
 from aclbench.views.columns import number
 
 _CASE = Column("case", lambda case: case.id)
+_WIDEST = 69  # characters, of a terminal's 80; a long id stands above its figures
+_Cell = Callable[[str, Alternatives], str | None]
 
 
 def _time(impl: str, case: Alternatives) -> str | None:
@@ -46,31 +48,56 @@ def _added(impl: str, case: Alternatives) -> str | None:
     return None if base is None or new is None else f"{new - base:+,.1f}"
 
 
-def _device_table(cases: Sequence[Alternatives]) -> Table:
-    base, *others = impls = cases[0].impls
+def _peak(impl: str, case: Alternatives) -> str | None:
+    size = (case.timed(impl) or {}).get("peak_bytes")
+    return None if size is None else format_bytes(size)
+
+
+def _table(cases: Sequence[Alternatives], cells: Mapping[str, _Cell], title: str, note: str) -> Table:
+    """A column for each implementation and figure, or where that is too wide, a line for each."""
+    base, *_ = impls = cases[0].impls
+
+    def cell(heading: str, impl: str, case: Alternatives) -> str | None:
+        return None if impl == base and heading.endswith(f" {base}") else cells[heading](impl, case)
+
+    columns = [number(f"{i}\n{heading}", partial(cell, heading, i), str) for i in impls for heading in cells]
+    wide = Table([_CASE, *columns], cases, title, note)
+    shown, rows = wide.filled
+    texts = zip(([*column.heading.split("\n")] for column in shown), zip(*rows, strict=True), strict=True)
+    if sum(2 + max(map(len, (*headings, *own))) for headings, own in list(texts)[1:]) <= _WIDEST:
+        return wide
+    lines = [(impl, case) for case in cases for impl in impls if impl in case.rows]
     columns = [
-        _CASE,
-        *(number(f"{impl}\nus", partial(_time, impl), str) for impl in impls),
-        *(number(f"{impl}\nover {base}", partial(_ratio, impl), str) for impl in others),
+        Column("case", lambda line: line[1].id),
+        Column("implementation", 0),
+        *(number(h.replace(" ", "\n", 1), lambda line, h=h: cell(h, *line), str) for h in cells),  # type: ignore[misc]
     ]
+    return Table(columns, lines, title, note)
+
+
+def _device_table(cases: Sequence[Alternatives]) -> Table:
+    base, *others = cases[0].impls
     note = "A ratio below 1 is faster than the base."
     if any((ratio := case.ratio(impl)) and ratio.interval for case in cases for impl in others):
         note += " Its 95% interval is in brackets."
     if any(row["flags"] and row["status"] == "ok" for case in cases for row in case.rows.values()):
         note += " A time with * has a caution."
-    return Table(columns, cases, f"Device time a call, with {base} as the base", note)
+    if any(_peak(impl, case) for case in cases for impl in case.impls):
+        note += " The peak is the most memory that a call holds beside its inputs."
+    cells = {"us": _time, "peak": _peak, f"over {base}": _ratio}
+    return _table(cases, cells, f"Device time a call, with {base} as the base", note)
 
 
 def _host_table(cases: Sequence[Alternatives]) -> Table:
-    base, *others = impls = cases[0].impls
-    columns = [
-        _CASE,
-        *(number(f"{impl}\nus", partial(_host, impl)) for impl in impls),
-        *(number(f"{impl}\nless {base}", partial(_added, impl), str) for impl in others),
-    ]
+    base, *_ = impls = cases[0].impls
     timed = [case for case in cases if any(_host(impl, case) is not None for impl in impls)]
     queried = any(row["query_us"] for case in timed for row in case.rows.values())
-    return Table(columns, timed, "Host time a call", "That of aclnn is query plus launch." if queried else "")
+    cells: dict[str, _Cell] = {
+        "us": lambda *of: None if (us := _host(*of)) is None else significant(us),
+        f"less {base}": _added,
+    }
+    note = "That of aclnn is query plus launch." if queried else ""
+    return _table(timed, cells, "Host time a call", note) if timed else Table([], [])
 
 
 def impl_tables(cases: Sequence[Alternatives]) -> Iterator[Table]:

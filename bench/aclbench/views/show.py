@@ -26,6 +26,7 @@ from aclbench.views.columns import (
     DEVICE,
     GBPS,
     LAUNCH,
+    PEAK,
     QUERY,
     ROOF,
     STATUS,
@@ -35,7 +36,7 @@ from aclbench.views.columns import (
 )
 from aclbench.views.impls import impl_tables
 from aclbench.views.step import planned_steps_view, run_steps
-from aclbench.views.wins import launch_findings
+from aclbench.views.wins import launch_findings, untuned
 
 _MOST_REASONS = 20
 # A workspace is worth a word from this size on, if it is this many times what the call reads and writes.
@@ -115,7 +116,20 @@ def roofs_note(rows: Sequence[Row], manifest: Manifest) -> str:
 def _rows_view(rows: Sequence[Row], manifest: Manifest) -> Iterator[Block]:
     note = Column("note", lambda row: " ".join(marks(row)) if row["status"] == "ok" else row["status"])
     yield Table(
-        [CASE, QUERY, LAUNCH, DEVICE, share("+-\n%", _spread), GBPS, ROOF, BOUND, TFLOPS, WORKSPACE, note],
+        [
+            CASE,
+            QUERY,
+            LAUNCH,
+            DEVICE,
+            share("+-\n%", _spread),
+            GBPS,
+            ROOF,
+            BOUND,
+            TFLOPS,
+            WORKSPACE,
+            PEAK,
+            note,
+        ],
         rows,
     )
     legend = "Times are microseconds a call."
@@ -162,7 +176,7 @@ def run_view(side: Side, threshold: float = 0.05, x: str | None = None) -> Itera
     yield from run_steps(side) if of_model else ()
     if (alone := [row for row in rows if row["case_id"] not in beside]) or not several:
         yield from _rows_view(alone, manifest)
-    yield from impl_tables(several)
+    yield from impl_tables(alternatives(untuned(side, threshold).records))
     yield from launch_findings(side, threshold, x)
     yield from map(Note, workspace_finding(rows))
     yield from partly_checked(rows)

@@ -20,7 +20,7 @@ from aclbench.store.roofs import is_product, share_of_roof
 from aclbench.store.schema import Row
 from aclbench.units import percent, plural, significant, span
 from aclbench.views import show
-from aclbench.views.columns import BOUND, HOST, HOST_BELOW, INPLACE_GAIN, WORKSPACE, count, number
+from aclbench.views.columns import BOUND, HOST, HOST_BELOW, INPLACE_GAIN, PEAK, WORKSPACE, count, number
 from aclbench.views.series import cost_findings
 from aclbench.views.step import run_steps
 from aclbench.views.wins import launch_findings
@@ -51,7 +51,7 @@ class _SeriesTable:
     kept: str = "the longest times"
 
     def table(self, lines: Sequence[Row], most: int, titled: bool) -> Table:
-        columns = [_SERIES, *self.columns, WORKSPACE]
+        columns = [_SERIES, *self.columns, WORKSPACE, PEAK]
         if len(lines) <= most:
             return Table(columns, lines, self.title if titled else "")
         title = f"{self.title}: the {most} of {len(lines):,} with {self.kept}"
@@ -84,7 +84,7 @@ def _line(name: str, rows: Sequence[Row]) -> Row:
     shares = [share for row in rows if (share := _share(row))]
     greatest = {
         figure: max((row[figure] for row in rows if row[figure]), default=None)
-        for figure in ("gbps", "tflops", "workspace_bytes")
+        for figure in ("gbps", "tflops", "workspace_bytes", "peak_bytes")
     }
     times = [row["device_us"] for row in rows]
     known = {"curve": name, "times": times, "shares": shares, "peak_share": max(shares, default=None)}

@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from aclbench.analysis.cautions import torch_cautions
 from aclbench.analysis.findings import standings_of
 from aclbench.analysis.impls import alternatives
-from aclbench.analysis.sides import Pair, Side
-from aclbench.ids import CaseId, work_id
+from aclbench.analysis.sides import Pair, Side, side_of
+from aclbench.analysis.tuning import left_out, tunings
+from aclbench.ids import CaseId, function_of, work_id
 from aclbench.render.blocks import Block, Note, Statement
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row, flags_of
-from aclbench.units import plural, ratio_text, span
+from aclbench.units import plural, ratio_text, span, time_text
 from aclbench.views.findings import gap_findings, standing_findings
+from aclbench.views.tuning import tuning_view
 
 
 def _pairs(side: Side, threshold: float, x: str | None) -> Iterator[tuple[Pair, bool]]:
@@ -53,13 +55,31 @@ def _graph_effects(rows: Sequence[Row]) -> Iterator[Statement]:
         yield Statement(f"{text}.")
 
 
+def untuned(side: Side, threshold: float) -> Side:
+    """With only one variant of each tuned function."""
+    hidden = left_out(tunings(alternatives(side.records), threshold))
+    if not hidden:
+        return side
+    return side_of(side.manifest, side.rows[~side.rows["case_id"].isin(hidden)])
+
+
 def launch_findings(side: Side, threshold: float, x: str | None) -> Iterator[Block]:
     """On the implementations and the modes of a run that has several."""
-    pairs = list(_pairs(side, threshold, x))
+    tuned = tunings(alternatives(side.records), threshold)
+    yield from tuning_view(tuned)
+    pairs = list(_pairs(untuned(side, threshold), threshold, x))
     yield from gap_findings([pair for pair, first in pairs if first])
     for pair, _ in pairs:
-        yield from standing_findings(pair, standings_of(pair))
+        if standings := standings_of(pair):
+            yield from standing_findings(pair, standings)
     yield from _graph_effects(side.records)
+    for impl, own in grouped(
+        (row for row in side.records if row.get("setup_us")), lambda row: function_of(row["impl"])
+    ).items():
+        yield Note(
+            f"{impl} has a set-up, of {span([row['setup_us'] for row in own], time_text)}, "
+            f"which is not in its time."
+        )
     yield from map(
         Note, torch_cautions(row for pair, _ in pairs for row in (*pair.base.records, *pair.new.records))
     )

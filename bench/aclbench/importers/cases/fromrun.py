@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from aclbench.errors import InputError
+from aclbench.ids import function_of
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.sweeptext import remarks
 from aclbench.model import OWN_IMPLS, Case
@@ -42,11 +43,11 @@ def _named_shape(case: Case, templates: list[Template], catalogue: Catalogue) ->
 def _function(case: Case, run: Manifest, folder: Path) -> dict[str, str]:
     if case.impl in ("", *OWN_IMPLS):
         return {}
-    if (code := next((one for one in run.sweep.code if one["name"] == case.impl), None)) is None:
+    if (code := next((one for one in run.sweep.code if one["name"] == function_of(case.impl)), None)) is None:
         raise Inexpressible(f"the run does not say where the function {case.impl} is")
-    module, _, name = code["function"].partition(":")
+    module, _, name = (spelled := code["function"] + case.impl.removeprefix(code["name"])).partition(":")
     if "." in module or not (file := Path(code["folder"], f"{module}.py")).is_file():
-        return {"impl": code["function"]}
+        return {"impl": spelled}
     return {"impl": f"{os.path.relpath(file.resolve(), folder.resolve())}:{name}"}
 
 

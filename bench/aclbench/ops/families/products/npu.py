@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,17 +14,26 @@ from aclbench.ops.families.products.weights import is_transposed
 from aclbench.ops.tensors import FORMAT_CODES, NZ, Tensor
 
 
+@contextmanager
+def private_formats(torch: Any, wanted: bool = True) -> Iterator[None]:
+    """While they are off, torch_npu answers a cast to NZ with a tensor in ND."""
+    turns = wanted and sys.modules["torch_npu"]._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable"
+    if turns:
+        torch.npu.config.allow_internal_format = True
+    try:
+        yield
+    finally:
+        if turns:
+            torch.npu.config.allow_internal_format = False
+
+
 def converted(torch: Any, call: Call, plain: Tensor, in_tiles: bool) -> Tensor:
     """A copy with a storage of its own, whose shape tells torch_npu what to tile and what is transposed."""
     stored = plain.mT if is_transposed(call) else plain
     stored = stored.new_empty(stored.shape).copy_(stored)
     if in_tiles:
-        was_off = sys.modules["torch_npu"]._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable"
-        torch.npu.config.allow_internal_format = True
-        try:
+        with private_formats(torch):
             stored = torch.ops.npu.npu_format_cast(stored, FORMAT_CODES[NZ])
-        finally:
-            torch.npu.config.allow_internal_format = not was_off
     return stored.mT if is_transposed(call) else stored
 
 
