@@ -10,7 +10,7 @@ from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.store.grouped import split
 from aclbench.units import and_more, format_bytes, percent
 from aclbench.views.columns import GBPS, HOST, HOST_BELOW, INPLACE_GAIN, number
-from aclbench.views.series import fit_findings
+from aclbench.views.curves import fit_findings
 
 _MOST_NAMED = 3
 _LEGEND = {

@@ -38,6 +38,7 @@ from aclbench.views.columns import (
     number,
 )
 from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
+from aclbench.views.curves import run_finding
 from aclbench.views.findings import caution_notes, pair_findings
 from aclbench.views.fit import fit_view
 from aclbench.views.history import history_view, points_table
@@ -45,7 +46,6 @@ from aclbench.views.hotspots import filter_note, heaviest_table, operators_table
 from aclbench.views.impls import impl_tables
 from aclbench.views.inmodel import in_model_view
 from aclbench.views.past import Past, past_findings, past_tables, verdict
-from aclbench.views.series import run_finding
 from aclbench.views.show import reason, roofs_note
 from aclbench.views.sidebyside import side_by_side
 from aclbench.views.step import run_steps

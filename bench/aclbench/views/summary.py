@@ -1,4 +1,4 @@
-"""`run` and `merge`: a line for each series of a large run, then its findings and its failures."""
+"""`run` and `merge`: a line for each curve of a large run, then its findings and its failures."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from aclbench.store.schema import Row
 from aclbench.units import percent, plural, significant, span
 from aclbench.views import show
 from aclbench.views.columns import BOUND, HOST, HOST_BELOW, INPLACE_GAIN, PEAK, WORKSPACE, count, number
-from aclbench.views.series import cost_findings
+from aclbench.views.curves import cost_findings
 from aclbench.views.step import run_steps
 from aclbench.views.wins import launch_findings
 
 _FEW_CASES = 32
-_MOST_LINES = 24  # in all tables together; the default sweep has this many series
+_MOST_LINES = 24  # in all tables together; the default sweep has this many curves
 _MOST_REASONS = 5
 
 
@@ -36,14 +36,14 @@ def _fixed(line: Row) -> str | None:
     return ("~" if line["misfit"] > POOR_MISFIT else "") + significant(line["fixed_us"])
 
 
-_SERIES, _CASES = Column("curve", "curve"), count("cases", lambda line: len(line["times"]))
+_CURVE, _CASES = Column("curve", "curve"), count("cases", lambda line: len(line["times"]))
 _TIMES = number("device\nus", "times", lambda times: span(times, word="-"))
 _BEST, _BEST_SHARE = number("best\nGB/s", "gbps"), number("roof\n%", "peak_share", percent)
 
 
 @dataclass(frozen=True)
-class _SeriesTable:
-    """Series that are told alike. If there are too many, those that are least by `rank` stay."""
+class _CurveTable:
+    """Curves that are told alike. If there are too many, those that are least by `rank` stay."""
 
     title: str
     columns: Sequence[Column]
@@ -51,27 +51,27 @@ class _SeriesTable:
     kept: str = "the longest times"
 
     def table(self, lines: Sequence[Row], most: int, titled: bool) -> Table:
-        columns = [_SERIES, *self.columns, WORKSPACE, PEAK]
+        columns = [_CURVE, *self.columns, WORKSPACE, PEAK]
         if len(lines) <= most:
             return Table(columns, lines, self.title if titled else "")
         title = f"{self.title}: the {most} of {len(lines):,} with {self.kept}"
         return Table(columns, sorted(lines, key=self.rank)[:most], title)
 
 
-_CURVES = _SeriesTable(
+_CURVES = _CurveTable(
     "Size curves",
     [number("fixed\nus", _fixed, str), _BEST, _BEST_SHARE, HOST, HOST_BELOW, INPLACE_GAIN],
     lambda line: line["gbps"] or 0,
     "the least bandwidth",
 )
-_PRODUCTS = _SeriesTable(
+_PRODUCTS = _CurveTable(
     "Products",
     [
         *(_CASES, _TIMES, number("best\nTFLOP/s", "tflops")),
         *(number("roof\n%", "shares", lambda shares: span(shares, percent, "-")), BOUND),
     ],
 )
-_OTHERS = _SeriesTable("Operators", [_CASES, _TIMES, _BEST, _BEST_SHARE])
+_OTHERS = _CurveTable("Operators", [_CASES, _TIMES, _BEST, _BEST_SHARE])
 
 
 def _share(row: Row) -> float | None:
@@ -80,7 +80,7 @@ def _share(row: Row) -> float | None:
 
 
 def _line(name: str, rows: Sequence[Row]) -> Row:
-    """What was measured of a series."""
+    """What was measured of a curve."""
     shares = [share for row in rows if (share := _share(row))]
     greatest = {
         figure: max((row[figure] for row in rows if row[figure]), default=None)
@@ -175,7 +175,7 @@ def summary_view(side: Side, threshold: float, x: str | None) -> Iterator[Block]
         yield from show.run_view(side, threshold, x)
         return
     lines = listed = list(_lines(side))
-    if len(lines) > _MOST_LINES:  # then the findings on implementations stand for their series
+    if len(lines) > _MOST_LINES:  # then the findings on implementations stand for their curves
         compared = {row["op"] for case in alternatives(rows) for row in case.rows.values()}
         listed = [(title, line) for title, line in lines if line["op"] not in compared]
     tables = _tables(listed)

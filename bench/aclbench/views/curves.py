@@ -61,7 +61,7 @@ def _costs(fits: Sequence[Row], bandwidth: str) -> Iterator[str]:
 
 
 def cost_findings(fits: Sequence[Row], where: str, bandwidth: str = "sustained") -> list[str]:
-    """Cold and warm series have sentences of their own. `where`, if any, begins the first of each."""
+    """Cold and warm curves have sentences of their own. `where`, if any, begins the first of each."""
     told = []
     by_cache = grouped(fits, lambda fit: fit["cache"] == "warm")
     for warm, own in sorted(by_cache.items()):
