@@ -8,7 +8,7 @@ import pytest
 import aclbench
 from aclbench.analysis.kernels import kernel_rows
 from aclbench.errors import NothingToDo
-from aclbench.importers.profile.kernels import read_kernels
+from aclbench.importers.profile.kernelfiles import read_kernels
 from aclbench.importers.profile.launches import between_fences, read_capture, within_ranges
 from aclbench.render.blocks import Note, Table
 from aclbench.views.profile import profile_view

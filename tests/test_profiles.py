@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import aclbench
 from aclbench.api.hotspots import hotspots
-from aclbench.importers.profile.kernels import read_kernels
+from aclbench.importers.profile.kernelfiles import read_kernels
 from aclbench.importers.profile.tensors import Signature
 from aclbench.render import readbar
 from profiles import HEADER, communication, kernel, write_apis, write_kernels

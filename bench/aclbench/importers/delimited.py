@@ -11,10 +11,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from aclbench.errors import InputError
+from aclbench.importers.plaincsv import all_begin_with_digits, split_plain
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
@@ -43,7 +47,7 @@ class Header:
     delimiter: str
     names: tuple[str, ...]
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [column_key(name) for name in self.names]
 
@@ -92,7 +96,7 @@ def _hides_rows(cells: list[str], delimiter: str, name_at: int, figures_at: list
     def is_row(cells: list[str]) -> bool:
         return (
             len(cells) > max(name_at, *figures_at)
-            and any(character.isalpha() for character in cells[name_at])
+            and (name_at < 0 or any(character.isalpha() for character in cells[name_at]))
             and any(_FIGURE.match(cells[at]) for at in figures_at)
         )
 
@@ -100,54 +104,94 @@ def _hides_rows(cells: list[str], delimiter: str, name_at: int, figures_at: list
     return sum(is_row(line.split(delimiter)) for line in lines_of(delimiter.join(opened))) > is_row(cells)
 
 
-def read_rows(
-    path: Path, lines: Iterable[str], header: Header, names: Collection[str], figures: Collection[str]
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row below the header, which may be shorter than it, with the line on which the row begins.
+class RowReader:
+    """Splits the lines below a header, which may come a part at a time.
 
     A row is told from a line of a note by a word under one of the keys `names` and a number under one of
     the keys `figures`.
     """
-    keys, delimiter, above = header.keys, header.delimiter, header.line
-    name_at = header.position(names)
-    figures_at = [keys.index(key) for key in figures if key in keys]
-    below = _unpadded(islice(lines, above, None), delimiter)
-    reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
-    count, figure_at, end = len(keys), figures_at[0], above
-    any_fits, spilled = False, None
-    try:
-        for cells in reader:
-            line, end = end + 1, above + reader.line_num
-            if end > line and _hides_rows(cells, delimiter, name_at, figures_at):
-                raise InputError(
-                    f"{path}:{line}: a quote opens here and closes on line {end}, which makes one cell of "
-                    "the rows between; close each quote on its own line, or remove it"
-                )
-            if len(cells) != count or not cells[figure_at][:1].isdigit():  # which spares nearly every row
-                filled = [cell for cell in cells if cell.strip(_FILLER)]
-                is_comment = len(filled) == 1 and filled[0].startswith("#")
-                if not filled or is_comment or (len(cells) == count and all(map(_spells, cells, keys))):
-                    continue
-            if len(cells) <= count:
-                any_fits = True
-            else:
-                # Empty cells may trail. But an unquoted 1,234 pushes an empty last cell out there too.
-                overflows = any(cell.strip(_FILLER) for cell in cells[count:])
-                if overflows or (not spilled and _SPLIT_NUMBER.search(delimiter.join(cells))):
-                    spilled = InputError(
-                        f"{path}:{line}: has {len(cells)} cells and the header has {header.width}; "
-                        f"put quotes round a cell that holds {delimiter!r}"
+
+    def __init__(self, path: Path, header: Header, names: Collection[str], figures: Collection[str]) -> None:
+        self._path, self._header, self._keys = path, header, header.keys
+        self._name_at = header.position(names)
+        self._figures_at = [self._keys.index(key) for key in figures if key in self._keys]
+        self._any_fits = False
+        self._spilled: InputError | None = None
+        self.line = header.line  # the last that was read
+
+    def _is_filler(self, cells: list[str]) -> bool:
+        """An empty row, a comment, or the header again."""
+        filled = [cell for cell in cells if cell.strip(_FILLER)]
+        is_comment = len(filled) == 1 and filled[0].startswith("#")
+        is_header = len(cells) == len(self._keys) and all(map(_spells, cells, self._keys))
+        return not filled or is_comment or is_header
+
+    def _check_long(self, line: int, cells: list[str]) -> None:
+        """Empty cells may trail. But an unquoted 1,234 pushes an empty last cell out there too."""
+        delimiter = self._header.delimiter
+        overflows = any(cell.strip(_FILLER) for cell in cells[len(self._keys) :])
+        if overflows or (not self._spilled and _SPLIT_NUMBER.search(delimiter.join(cells))):
+            self._spilled = InputError(
+                f"{self._path}:{line}: has {len(cells)} cells and the header has {self._header.width}; "
+                f"put quotes round a cell that holds {delimiter!r}"
+            )
+            if overflows:
+                raise self._spilled
+
+    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        """Each row, which may be shorter than the header, with the line on which it begins."""
+        path, delimiter, above = self._path, self._header.delimiter, self.line
+        reader = csv.reader(
+            _unpadded(lines, delimiter), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        count, figure_at = len(self._keys), self._figures_at[0]
+        try:
+            for cells in reader:
+                line, self.line = self.line + 1, above + reader.line_num
+                if self.line > line and _hides_rows(cells, delimiter, self._name_at, self._figures_at):
+                    raise InputError(
+                        f"{path}:{line}: a quote opens here and closes on line {self.line}, which makes one "
+                        "cell of the rows between; close each quote on its own line, or remove it"
                     )
-                    if overflows:
-                        raise spilled
-            yield line, cells
-    except csv.Error as error:
-        line, end = end + 1, above + reader.line_num
-        if end == line and "end of data" in str(error):
-            raise CutOff(path, line) from None
-        problem = f"a quote is still open on line {end}" if end > line else f"cannot be split ({error})"
-        raise InputError(
-            f'{path}:{line}: {problem}; close each quoted cell, and write a quote inside one as ""'
-        ) from None
-    if spilled and any_fits:
-        raise spilled
+                if (len(cells) != count or not cells[figure_at][:1].isdigit()) and self._is_filler(cells):
+                    continue
+                if len(cells) <= count:
+                    self._any_fits = True
+                else:
+                    self._check_long(line, cells)
+                yield line, cells
+        except csv.Error as error:
+            line, end = self.line + 1, above + reader.line_num
+            if end == line and "end of data" in str(error):
+                raise CutOff(path, line) from None
+            problem = f"a quote is still open on line {end}" if end > line else f"cannot be split ({error})"
+            raise InputError(
+                f'{path}:{line}: {problem}; close each quoted cell, and write a quote inside one as ""'
+            ) from None
+
+    def plain_rows(self, text: str, places: Collection[int]) -> pa.Table | None:
+        """What `rows` gives for whole lines of which each is plainly a row, and None for any others.
+
+        The table has the cells at `places`, each column named by its place.
+        """
+        figure_at = self._figures_at[0]
+        table = split_plain(text, self._header.delimiter, len(self._keys), {*places, figure_at})
+        if table is None or not all_begin_with_digits(table[str(figure_at)]):
+            return None
+        self.line += len(table)
+        self._any_fits = True
+        return table
+
+    def finish(self) -> None:
+        """Empty cells that trail some rows and not others show only at the end."""
+        if self._spilled and self._any_fits:
+            raise self._spilled
+
+
+def read_rows(
+    path: Path, lines: Iterable[str], header: Header, names: Collection[str], figures: Collection[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows of a whole file, as `RowReader` gives them."""
+    reader = RowReader(path, header, names, figures)
+    yield from reader.rows(islice(lines, header.line, None))
+    reader.finish()

@@ -20,10 +20,10 @@ from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.fromprofile import kernel_candidates
 from aclbench.importers.cells import is_blank
 from aclbench.importers.folders import files_named, folders_under
-from aclbench.importers.profile.captures import Launches
 from aclbench.importers.profile.files import ProfileCsv
 from aclbench.importers.profile.readonly import is_database
 from aclbench.importers.profile.runs import UNKNOWN_SOC
+from aclbench.importers.profile.tally import Launches
 from aclbench.importers.profile.tensors import Signature
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
 from aclbench.model import Case, Cautions, Outcome

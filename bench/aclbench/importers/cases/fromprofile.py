@@ -15,7 +15,8 @@ from dataclasses import replace
 
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.intime import within_time
-from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.profile.captures import Profile
+from aclbench.importers.profile.tally import Launches
 from aclbench.ops.accept import accept
 from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.foreign.kernels import KernelTensors

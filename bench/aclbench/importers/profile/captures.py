@@ -4,49 +4,26 @@ from __future__ import annotations
 
 import json
 import logging
-from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from aclbench.errors import InputError
-from aclbench.importers.profile.communication import Communication
 from aclbench.importers.profile.database import open_database
 from aclbench.importers.profile.discovery import Capture
 from aclbench.importers.profile.files import OnProgress
-from aclbench.importers.profile.hosttimes import HostCall, HostTime, read_host_times
-from aclbench.importers.profile.kernels import Kernel, identify, stream_kernels
-from aclbench.importers.profile.pipes import LaunchShares, Shares
+from aclbench.importers.profile.hosttimes import HostTime, read_host_times
+from aclbench.importers.profile.kernelfiles import stream_kernels
+from aclbench.importers.profile.kernels import Kernels, identify, in_batches
 from aclbench.importers.profile.statistic import TypeTotal, read_type_totals
+from aclbench.importers.profile.tally import Launches, Tally
 from aclbench.importers.profile.tensors import Signature
 
-_YEARS_2015_TO_2100_US = (1.42e15, 4.1e15)
-# Durations, rows of pipes' shares, calls, and what outer tasks add.
-_Tally = tuple["array[float]", "array[int]", list[HostCall], "array[float]"]
-
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Launches:
-    """Every launch of one kernel, by one API and on one kind of core."""
-
-    signature: Signature
-    api: str | None
-    core: str | None
-    durations_us: Sequence[float]
-    shares: Shares | None = None  # see pipes.launch_shares
-    host_calls: Sequence[HostCall] = ()  # only a database has them
-    outer_us: Sequence[float] = ()  # likewise
-    stated: TypeTotal | None = None  # by op_statistic.csv; every duration is then the mean
-
-    @property
-    def total_us(self) -> float:
-        return self.stated.total_us if self.stated else sum(self.durations_us)
 
 
 @dataclass
@@ -74,43 +51,14 @@ def _versions(path: Path) -> dict[str, str]:
         return {}
 
 
-def _began(kernel: Kernel) -> datetime | None:
-    """Early releases count from the host's boot, which gives no date."""
-    start = float(kernel.start_us or 0)
-    earliest, latest = _YEARS_2015_TO_2100_US
-    return datetime.fromtimestamp(start / 1e6, timezone.utc) if earliest < start < latest else None
-
-
-def _tally(kernels: Iterable[Kernel], profile: Profile) -> None:
-    groups: dict[tuple[str, tuple[str, ...], str | None, str | None], _Tally] = {}
-    communication, pipes, steps = Communication(), LaunchShares(), set()
-    for kernel in kernels:
-        if kernel.is_communication:
-            communication.add(kernel)
-            continue
-        key = kernel.type, kernel.tensors, kernel.api, kernel.core
-        group = groups.get(key)
-        if group is None:
-            group = groups[key] = array("d"), array("I"), [], array("d")
-            profile.began = profile.began or _began(kernel)
-        group[0].append(kernel.duration_us)
-        if kernel.counters:
-            group[1].append(pipes.add(kernel.counters, kernel.duration_us))
-        if kernel.call:
-            group[2].append(kernel.call)
-        if kernel.outer_us is not None:
-            group[3].append(kernel.outer_us)
-        profile.devices.add(kernel.device)
-        steps.add(kernel.step)
-    profile.steps = len({step.strip() for step in steps if step.strip().isdecimal()}) or 1
-    profile.communication_rows, profile.communication_us = communication.rows, communication.total_us
-    shares = pipes.table()
-    profile.launches = [
-        Launches(
-            Signature.from_cells(kind, cells), api, core, times, shares[rows] if rows else None, calls, outer
-        )
-        for (kind, cells, api, core), (times, rows, calls, outer) in groups.items()
-    ]
+def _tally(batches: Iterable[Kernels], profile: Profile) -> None:
+    tally = Tally()
+    for kernels in batches:
+        tally.add(kernels)
+    profile.launches, profile.began, profile.devices = list(tally.launches()), tally.began, tally.devices
+    profile.steps = len({step.strip() for step in tally.steps if step.strip().isdecimal()}) or 1
+    profile.communication_rows = tally.communication.rows
+    profile.communication_us = tally.communication.total_us
 
 
 def _add_totals(totals: Iterable[TypeTotal], profile: Profile) -> None:
@@ -132,7 +80,7 @@ def read_profile(
     if capture.form == "database":
         with open_database(capture.path) as database:
             profile.chip = database.chip
-            _tally(database.kernels(), profile)
+            _tally(in_batches(database.kernels()), profile)
     elif capture.form == "statistic":
         _add_totals(read_type_totals(capture.path, encoding), profile)
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
@@ -87,7 +88,7 @@ class Database:
                 f"LEFT JOIN (SELECT globalTaskId, {means} FROM TASK_PMU_INFO WHERE name IN ({wanted}) "
                 "GROUP BY globalTaskId) pmu ON pmu.globalTaskId = task.globalTaskId"
             )
-            columns += [f"ifnull(CAST(pmu.{n} AS TEXT), '')" if n in ids else "''" for n in COUNTERS]
+            columns += [f"pmu.{name}" if name in ids else "NULL" for name in COUNTERS]
         task_ids = "task.streamId, task.taskId" if self._has_task_ids else "NULL, NULL"
         return self._db.execute(
             f"SELECT {_TIMES}, task.deviceId, {task_ids}, {', '.join(columns)} FROM TASK task "
@@ -162,7 +163,7 @@ class Database:
                 *(name, kind, core, call.api if call else api, is_communication),
                 *(_microseconds(start), duration_us, str(device), str(step) if step else ""),
                 tensors=tuple(texts[cell] for cell in cells[3:9]),
-                counters=tuple(cells[9:]),
+                counters=tuple(math.nan if cell is None else cell for cell in cells[9:]),
                 call=call,
                 outer_us=self._outer_us((device, stream, task), start, end) if is_mix(core) else None,
             )

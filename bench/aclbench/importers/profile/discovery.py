@@ -15,7 +15,7 @@ from aclbench.errors import InputError
 from aclbench.importers.folders import files_named, folders_under
 from aclbench.importers.profile import database
 from aclbench.importers.profile.hosttimes import open_api_file
-from aclbench.importers.profile.kernels import has_pipes, open_kernel_file, stream_kernels
+from aclbench.importers.profile.kernelfiles import has_pipes, open_kernel_file, stream_kernels
 from aclbench.importers.profile.otherfiles import refuse_other_file
 from aclbench.importers.profile.readonly import is_database
 from aclbench.importers.profile.statistic import open_statistic_file
@@ -65,10 +65,9 @@ def _with_database(captures: list[Capture], path: Path, encoding: str | None) ->
     """Where both are of one capture, the database has host times by shape, but may lack the pipes."""
     with database.open_database(path) as opened:
         for place, capture in enumerate(captures):
-            kernels = stream_kernels(capture.path, None, encoding) if capture.form == "kernels" else ()
-            start_ns = next(
-                (kernel.exact_start_ns for kernel in kernels if not kernel.is_communication), None
-            )
+            batches = stream_kernels(capture.path, None, encoding) if capture.form == "kernels" else ()
+            computing = (kernel for batch in batches for kernel in batch if not kernel.is_communication)
+            start_ns = next((kernel.exact_start_ns for kernel in computing), None)
             if start_ns is None or not opened.has_task_at(start_ns):
                 continue
             file = open_kernel_file(capture.path, encoding)

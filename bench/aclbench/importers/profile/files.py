@@ -1,29 +1,70 @@
-"""The CSV files of Ascend's profilers, streamed, with columns found by name in any spelling."""
+"""The CSV files of Ascend's profilers, read in batches, with columns found by name in any spelling."""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from operator import itemgetter
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from aclbench.errors import InputError
 from aclbench.importers.cells import LEAST_US, MOST_US, Ambiguous, Numbers
-from aclbench.importers.delimited import CutOff, Header, find_header, lines_of, read_rows
+from aclbench.importers.delimited import CutOff, Header, RowReader, find_header, lines_of
+from aclbench.importers.profile.columns import tuples_of
 from aclbench.textfile import USE_THE_FLAG, guess_encoding, read_bytes, tell_guess, unreadable
 
 LIMIT_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**18
-_LINES_A_REPORT = 20_000
+# In characters. Blocks grow, so that a look at the first row reads little else.
+_FIRST_BLOCK, _LARGEST_BLOCK = 2**8, 2**22
+_ABSENT = "N/A"
 
 Columns = Mapping[str, Sequence[str]]  # our name: the keys of its spellings
 OnProgress = Callable[[Path, int, int], None]  # the file, the bytes read, and its size
 
 log = logging.getLogger(__name__)
+
+
+class Batch(NamedTuple):
+    lines: Sequence[int]  # on which each row begins
+    cells: pa.RecordBatch  # text, under our names of the columns
+
+
+class TimeReader:
+    """Reads a column's times, with the decimal mark that its file shows."""
+
+    def __init__(self, path: Path, column: str, numbers: Numbers) -> None:
+        self._path, self._column, self._numbers = path, column, numbers
+        marks = ""
+        for mark in ".,":
+            with suppress(Ambiguous):
+                marks += mark if numbers.real(f"1{mark}234") < 2 else ""
+        self._usual = rf"^\d+([{marks}]\d+)?$" if marks else r"^\d+$"
+
+    def __call__(self, line: int, text: str) -> float | None:
+        """What is no time is None, and what may be two times is refused."""
+        try:
+            return self._numbers.time(text)
+        except Ambiguous as error:
+            raise InputError(f"{self._path}:{line}: column {self._column}: {error}") from None
+        except InputError:
+            return None
+
+    def usual(self, cells: pa.Array) -> npt.NDArray[np.float64]:
+        """The times that are bare digits and a decimal mark. NaN stands for a cell that needs a call."""
+        bare = pc.if_else(pc.match_substring_regex(cells, self._usual), cells, "nan")
+        times = np.asarray(pc.replace_substring(bare, ",", ".").cast(pa.float64()))
+        return np.where((times >= LEAST_US) & (times <= MOST_US), times, np.nan)
 
 
 @dataclass(frozen=True)
@@ -51,75 +92,102 @@ class ProfileCsv:
             raise InputError(f"{path}: is over the limit of {LIMIT_BYTES // 2**30} GiB; profile fewer steps")
         return cls(path, head, taken, not encoding, header, columns, needed)
 
-    def _split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    def _reader(self) -> RowReader:
         names, figures = (self.columns[name] for name in self.needed[:2])
-        return read_rows(self.path, lines, self.header, names, figures)
+        return RowReader(self.path, self.header, names, figures)
 
     def numbers(self, *columns: str) -> Numbers:
         """With the decimal mark that the first cells of some columns show."""
         wanted, sample = [self.header.position(self.columns[name]) for name in columns], []
         with suppress(InputError):  # the head ends anywhere, and `rows` names a real fault
-            for _, cells in islice(self._split(lines_of(self.head)), 1000):
+            below = islice(lines_of(self.head), self.header.line, None)
+            for _, cells in islice(self._reader().rows(below), 1000):
                 sample += [cells[at] for at in wanted if 0 <= at < len(cells)]
         # The profilers print three decimals, so one whole number shows that `1,234` may be whole too.
         as_printed = self.header.delimiter == ";" and not any(cell.strip().isdigit() for cell in sample)
         return Numbers(sample, self.header.delimiter, three_decimals=as_printed)
 
-    def time_reader(self, *columns: str) -> Callable[[int, str], float | None]:
-        """Reads a time on a line. What is no time is None, and what may be two times is refused."""
-        numbers, has_points = self.numbers(*columns), False
-        with suppress(Ambiguous):
-            has_points = numbers.real("1.234") < 2
+    def time_reader(self, *columns: str) -> TimeReader:
+        """For the first of some columns of times."""
+        name = self.header.names[self.header.position(self.columns[columns[0]])]
+        return TimeReader(self.path, name, self.numbers(*columns))
 
-        def read(line: int, text: str) -> float | None:
-            try:  # float() is ten times as fast, and takes every cell of a file that nobody has touched
-                if (has_points or "." not in text) and LEAST_US <= (time := float(text)) <= MOST_US:
-                    return time
-            except ValueError:
-                pass
+    @cached_property
+    def _places(self) -> list[int]:
+        return [self.header.position(keys) for keys in self.columns.values()]
+
+    def _of_rows(self, rows: Sequence[tuple[int, list[str]]]) -> Batch:
+        columns = [
+            pa.array([cells[at] if 0 <= at < len(cells) else _ABSENT for _, cells in rows], pa.string())
+            for at in self._places
+        ]
+        return Batch([line for line, _ in rows], pa.record_batch(columns, list(self.columns)))
+
+    def _of_table(self, table: pa.Table, last_line: int) -> Batch:
+        absent = pa.repeat(_ABSENT, len(table))
+        columns = [table[str(at)].combine_chunks() if at >= 0 else absent for at in self._places]
+        lines = range(last_line - len(table) + 1, last_line + 1)
+        return Batch(lines, pa.record_batch(columns, list(self.columns)))
+
+    def _split(self, file: TextIO) -> Iterator[Batch]:
+        """Raises `CutOff` for a last row that is short, unless others are too.
+
+        Some spreadsheets drop the empty cells that end any row.
+        """
+        reader, width, size, shorts = self._reader(), self.header.width, _FIRST_BLOCK, 0
+        rows: list[tuple[int, list[str]]] = []  # between blocks, a short row that may be the last
+        while text := file.read(size) + file.readline():
+            size = min(8 * size, _LARGEST_BLOCK)
+            if (table := reader.plain_rows(text, [at for at in self._places if at >= 0])) is not None:
+                if rows:
+                    yield self._of_rows([rows.pop()])
+                yield self._of_table(table, reader.line)
+                continue
+            lines = lines_of(text).readlines()
+            last_line = reader.line + len(lines)
             try:
-                return numbers.time(text)
-            except Ambiguous as error:
-                name = self.header.names[self.header.position(self.columns[columns[0]])]
-                raise InputError(f"{self.path}:{line}: column {name}: {error}") from None
+                for row in reader.rows(chain(lines, file)):  # a quoted cell may go on past the block
+                    rows.append(row)
+                    shorts += len(row[1]) < width
+                    if reader.line >= last_line:
+                        break
             except InputError:
-                return None
+                yield self._of_rows(rows)  # they may hold an earlier fault
+                raise
+            held = [rows.pop()] if rows and len(rows[-1][1]) < width else []
+            batch, rows = self._of_rows(rows), held
+            yield batch
+        reader.finish()
+        if rows and shorts == 1:
+            raise CutOff(self.path, rows[0][0])
+        if rows:
+            yield self._of_rows(rows)
 
-        return read
-
-    def rows(self, on_progress: OnProgress | None = None) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """Each row's line and its cells, in the order of the columns. One that the file lacks is `N/A`."""
+    def batches(self, on_progress: OnProgress | None = None) -> Iterator[Batch]:
+        """All the rows. A cell that the file or a row lacks is `N/A`."""
         if self.guessed:
             tell_guess(self.path, self.encoding, USE_THE_FLAG)
-        pick = itemgetter(*map(self.header.position, self.columns.values()))
-        size, width = os.path.getsize(self.path), self.header.width
-        short: tuple[int, tuple[str, ...]] | None = None  # held back, since the last line may be cut off
-        trimmed, cut_off = False, 0
+        size = os.path.getsize(self.path)
         try:
             # The encoding is that of the head. What is read from a profile is ASCII in every usual one.
             with self.path.open(encoding=self.encoding, errors="replace", newline="") as file:
-                for line, cells in self._split(file):
-                    if on_progress and line % _LINES_A_REPORT == 0:
+                for _ in range(self.header.line):
+                    file.readline()
+                for batch in self._split(file):
+                    if on_progress:
                         on_progress(self.path, os.lseek(file.fileno(), 0, os.SEEK_CUR), size)
-                    if short:
-                        yield short
-                        short, trimmed = None, True
-                    if len(cells) < width:
-                        short = line, pick(cells + ["N/A"] * width)
-                    else:
-                        cells.append("N/A")
-                        yield line, pick(cells)
+                    if batch.lines:
+                        yield batch
         except CutOff as error:
-            cut_off = error.line
+            log.warning("%s:%d: left out the last line, which is cut off", self.path, error.line)
         except OSError as error:
             raise unreadable(self.path, error) from None
         except UnicodeError as error:  # UTF-16 without its byte-order mark
             raise InputError(f"{self.path}: is not {self.encoding} ({error}); {USE_THE_FLAG}") from None
-        if short and (trimmed or cut_off):  # some spreadsheets drop the empty cells that end any row
-            yield short
-        elif short:
-            cut_off = short[0]
-        if cut_off:
-            log.warning("%s:%d: left out the last line, which is cut off", self.path, cut_off)
         if on_progress:
             on_progress(self.path, size, size)
+
+    def rows(self) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """Each row's line and its cells, in the order of the columns."""
+        for lines, cells in self.batches():
+            yield from zip(lines, tuples_of(cells.columns), strict=True)

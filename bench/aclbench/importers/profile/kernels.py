@@ -1,39 +1,43 @@
-"""Kernel files: kernel_details.csv, op_summary*.csv and OpBasicInfo*.csv."""
+"""A profile's kernels, one by one and in batches, and what their names tell."""
 
 from __future__ import annotations
 
-import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
-from pathlib import Path
+from itertools import islice
 from typing import NamedTuple
 
-from aclbench.errors import InputError, quote
-from aclbench.importers.cells import is_blank
-from aclbench.importers.delimited import column_key
-from aclbench.importers.profile.files import OnProgress, ProfileCsv
-from aclbench.importers.profile.hosttimes import HostCall
-from aclbench.importers.profile.pipes import COUNTERS, RATIOS, mean_counters
-from aclbench.units import plural
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
 
-_COLUMNS = {
-    "name": ("name", "opname", "kernelname"),
-    "type": ("type", "optype"),
-    "core": ("acceleratorcore", "tasktype", "coretype"),
-    "start": ("starttimeus", "taskstarttimeus", "taskstarttime", "starttime"),
-    "duration": ("durationus", "taskdurationus"),
-    "device": ("deviceid",),
-    "step": ("stepid",),
-    "input_shapes": ("inputshapes",),
-    "input_dtypes": ("inputdatatypes",),
-    "output_shapes": ("outputshapes",),
-    "output_dtypes": ("outputdatatypes",),
-    "input_formats": ("inputformats",),
-    "output_formats": ("outputformats",),
-    **COUNTERS,
-}
+from aclbench.importers.cells import is_blank
+from aclbench.importers.profile.columns import tuples_of
+from aclbench.importers.profile.hosttimes import HostCall
+from aclbench.importers.profile.pipes import COUNTERS, Shares
+
+TENSORS = (
+    "input_shapes",
+    "input_dtypes",
+    "output_shapes",
+    "output_dtypes",
+    "input_formats",
+    "output_formats",
+)
+# A `Kernel` up to its counters, with a column for each cell of its tensors.
+FIELDS = pa.schema(
+    {
+        **dict.fromkeys(("name", "type", "core", "api"), pa.string()),
+        "is_communication": pa.bool_(), "start": pa.string(), "duration_us": pa.float64(),
+        **dict.fromkeys(("device", "step", *TENSORS), pa.string()),
+    }
+)
+_OWN = len(FIELDS) - len(TENSORS)
+_KERNELS_A_BATCH = 5000
+
 # `msprof op` puts these in its column `Op Type`.
 _CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
 # msprof's own analysis of overlap tells the kernels that drive a collective by these endings.
@@ -41,9 +45,6 @@ _CORES = {"vector": "AI_VECTOR_CORE", "cube": "AI_CORE", "mix": "MIX_AIC"}
 _COLLECTIVE = re.compile(r"^hcom(_|Aicpu)|(Aicpu|Aiv)Kernel$|^(aclnn)?MoeDistribute(Dispatch|Combine)")
 # A super kernel's name has its first kernel and its last. Where they are one, it is that kernel.
 _SUPER_OF_ONE = re.compile(r"_start_static_kernel_(([A-Za-z0-9]+)_\w+)_end_static_kernel_\1$")
-_NO_NAME = {"", "Total", "TOTAL", "total", "Sum", "SUM", "sum", "\u5408\u8ba1", "\u603b\u8ba1"}
-
-log = logging.getLogger(__name__)
 
 
 class Kernel(NamedTuple):
@@ -57,7 +58,7 @@ class Kernel(NamedTuple):
     device: str
     step: str
     tensors: tuple[str, ...]  # the cells that `Signature.from_cells` reads
-    counters: tuple[str, ...] = ()  # those of `COUNTERS`, if the file has any pipe
+    counters: tuple[float, ...] = ()  # those of `COUNTERS`, if the file has any pipe; NaN for one unknown
     call: HostCall | None = None
     outer_us: float | None = None  # only a database has it; see `socs.is_mix`
 
@@ -75,6 +76,44 @@ class Kernel(NamedTuple):
         """None also where a spreadsheet has left only the first digits, as in 1.76425E+15."""
         start = None if "e" in self.start.lower() else self.start_us
         return int(start * 1000) if start is not None and 0 <= start < 2**63 // 1001 else None
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Many a `Kernel`, by column."""
+
+    fields: pa.RecordBatch  # of `FIELDS`
+    counters: Shares | None = None
+    calls: Sequence[HostCall | None] = ()  # only a database has them
+    outer_us: Sequence[float | None] = ()  # likewise
+
+    def __iter__(self) -> Iterator[Kernel]:
+        counters = [()] * len(self.fields) if self.counters is None else self.counters.tolist()
+        for row, own in zip(tuples_of(self.fields.columns), counters, strict=True):
+            yield Kernel._make((*row[:_OWN], row[_OWN:], tuple(own), None, None))
+
+    def only(self, places: npt.NDArray[np.intp]) -> Kernels:
+        """Those at some places, which rise."""
+        if len(places) == len(self.fields):
+            return self
+        return Kernels(
+            self.fields.take(places),
+            None if self.counters is None else self.counters[places],
+            [self.calls[place] for place in places] if self.calls else (),
+            [self.outer_us[place] for place in places] if self.outer_us else (),
+        )
+
+
+def in_batches(kernels: Iterable[Kernel]) -> Iterator[Kernels]:
+    stream, unknown = iter(kernels), (np.nan,) * len(COUNTERS)
+    while some := list(islice(stream, _KERNELS_A_BATCH)):
+        columns = zip(*((*kernel[:_OWN], *kernel.tensors) for kernel in some), strict=True)
+        yield Kernels(
+            pa.record_batch(list(map(pa.array, columns, FIELDS.types)), schema=FIELDS),
+            np.array([kernel.counters or unknown for kernel in some], float),
+            [kernel.call for kernel in some],
+            [kernel.outer_us for kernel in some],
+        )
 
 
 def type_from_name(name: str) -> str:
@@ -108,65 +147,3 @@ def identify(name: str, kind: str, core: str) -> tuple[str, str, str | None, str
     api = name.partition("_")[0] if name.startswith("aclnn") else None
     is_communication = core in ("HCCL", "COMMUNICATION") or any(map(_COLLECTIVE.search, (name, kind)))
     return name, kind, _core_from_name(name) if is_blank(core) else core, api, is_communication
-
-
-def open_kernel_file(path: Path, encoding: str | None = None) -> ProfileCsv | None:
-    """operator_memory.csv has a name and a duration too: how long each tensor was held."""
-    file = ProfileCsv.open(path, _COLUMNS, ("name", "duration"), encoding)
-    return None if file and "allocationtimeus" in file.header.keys else file
-
-
-def has_pipes(file: ProfileCsv) -> bool:
-    return any(file.header.position(COUNTERS[name]) >= 0 for name in RATIOS)
-
-
-def _units(file: ProfileCsv) -> list[str]:
-    """For each counter, a percent sign if its header has one."""
-    places = map(file.header.position, COUNTERS.values())
-    return ["%" if place >= 0 and "%" in file.header.names[place] else "" for place in places]
-
-
-def _counters_beside(path: Path, encoding: str | None) -> tuple[str, ...]:
-    """`msprof op` keeps a kernel's counters in a file of their own, with a row for each core."""
-    beside = path.with_name(path.name.replace("OpBasicInfo", "PipeUtilization"))
-    columns = {"block": ("blockid",), "core": ("subblockid",), **COUNTERS}
-    file = (
-        ProfileCsv.open(beside, columns, ("core", "block"), encoding)
-        if beside != path and beside.is_file()
-        else None
-    )
-    return mean_counters([cell for _, cells in file.rows() for cell in cells[2:]]) if file else ()
-
-
-def stream_kernels(
-    path: Path, on_progress: OnProgress | None = None, encoding: str | None = None
-) -> Iterator[Kernel]:
-    """Every row in the file's order, communication included. One with no duration costs a warning."""
-    file = open_kernel_file(path, encoding)
-    if file is None:
-        raise InputError(
-            f"{path}: is not a profiler's kernel file; expected the columns Name and Duration(us), "
-            "or Op Name and Task Duration(us)"
-        )
-    read_time = file.time_reader("duration")
-    end, units = len(_COLUMNS) if has_pipes(file) else 0, _units(file)
-    in_percent, untimed, first, beside = any(units), 0, "", _counters_beside(path, encoding)
-    for line, cells in file.rows(on_progress):
-        duration = read_time(line, cells[4])
-        if cells[0] in _NO_NAME and not cells[1]:
-            log.warning("%s:%d: left out a row that names no kernel, such as a total", path, line)
-        elif duration is not None:
-            counters = tuple(map(str.__add__, cells[13:end], units)) if in_percent else cells[13:end]
-            own = cells[3], duration, cells[5], cells[6], cells[7:13], counters or beside, None, None
-            yield Kernel._make(identify(*cells[:3]) + own)
-        elif column_key(cells[4]) not in _COLUMNS["duration"]:  # joined files repeat their header
-            first = first or f"{path}:{line}: the duration {quote(cells[4])} is no time"
-            untimed += 1
-    if untimed:
-        log.warning("%s; left out %s", first, plural(untimed, "such row"))
-
-
-def read_kernels(path: Path) -> list[Kernel]:
-    """Every row in the order in which the kernels started. Those with no start time come last."""
-    starts = [(kernel.start_us, kernel) for kernel in stream_kernels(path)]
-    return [kernel for _, kernel in sorted(starts, key=lambda pair: (pair[0] is None, pair[0] or 0))]

@@ -8,10 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from aclbench import messages
 from aclbench.errors import NothingToDo
-from aclbench.importers.profile.kernels import Kernel, read_kernels
-from aclbench.importers.profile.pipes import busy_shares, launch_shares
+from aclbench.importers.profile.kernelfiles import read_kernels
+from aclbench.importers.profile.kernels import Kernel
+from aclbench.importers.profile.pipes import busy_shares, busy_times, launch_shares
 
 Event = dict[str, Any]
 
@@ -29,6 +32,13 @@ class Ran(NamedTuple):
 Launch = tuple[str, list[Ran]]
 
 
+def _busy(kernel: Kernel) -> dict[str, float]:
+    if not kernel.counters:
+        return {}
+    times = [kernel.duration_us]
+    return busy_shares(busy_times(launch_shares(np.array([kernel.counters]), times), times)[0].tolist())
+
+
 def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator[list[Ran]]:
     """The kernels between each fill of the first size and the next of the second."""
     inside: list[Ran] | None = None
@@ -40,9 +50,7 @@ def between_fences(kernels: Iterable[Kernel], fences: Sequence[int]) -> Iterator
             yield inside
             inside = None
         elif inside is not None:
-            times = [kernel.duration_us]
-            busy = busy_shares(times, launch_shares(kernel.counters, times)) if kernel.counters else {}
-            inside.append(Ran(kernel.name, kernel.core, kernel.duration_us, busy))
+            inside.append(Ran(kernel.name, kernel.core, kernel.duration_us, _busy(kernel)))
 
 
 def _of_kind(events: Iterable[Event], *kinds: str) -> list[Event]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pydantic import NonNegativeFloat, PositiveInt, TypeAdapter
 
 from aclbench.errors import InputError
-from aclbench.importers.profile.captures import Launches
+from aclbench.importers.profile.tally import Launches
 from aclbench.importers.profile.tensors import Signature
 from aclbench.model import Shape
 from aclbench.ops.foreign.kernels import Operand

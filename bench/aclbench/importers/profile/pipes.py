@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from aclbench.store.schema import PIPES
 
 Shares = npt.NDArray[np.floating[Any]]
 
-_LAUNCHES_A_BATCH = 1000
 _VENDORS = {column: "vec" if column == "vector_share" else column.removesuffix("_share") for column in PIPES}
 _OF_VECTOR_CORES = ("vector_share", "scalar_share", "mte2_share", "mte3_share")
 _PLACES = [list(PIPES).index(column) for column in _OF_VECTOR_CORES]
@@ -46,29 +45,28 @@ def _read_counter(text: str) -> float:
         return math.nan
 
 
-def _read_counters(cells: Sequence[str]) -> Shares:
+def _read_column(cells: pa.Array) -> Shares:
     """NaN for what is no number, such as the `N/A` of a kernel on the AI CPU."""
-    texts = pa.array(cells, pa.string())
     try:
-        filled = pc.if_else(pc.is_in(texts, pa.array(["N/A", ""])), "nan", texts)
+        filled = pc.if_else(pc.is_in(cells, pa.array(["N/A", ""])), "nan", cells)
         return np.asarray(filled.cast(pa.float64()))
     except pa.ArrowInvalid:  # it has been through a spreadsheet
-        return np.array(list(map(_read_counter, cells)))
+        coded = cells.dictionary_encode()
+        numbers: Shares = np.array(list(map(_read_counter, coded.dictionary.to_pylist())))
+        return numbers.take(np.asarray(coded.indices))
 
 
-def mean_counters(cells: Sequence[str]) -> tuple[str, ...]:
-    """From the `COUNTERS` of each core in turn."""
-    table = np.ma.masked_invalid(_read_counters(cells).reshape(-1, len(COUNTERS)))
-    return tuple(map(str, table.mean(axis=0).filled(np.nan).tolist())) if len(table) else ()
+def read_counters(columns: Iterable[pa.Array]) -> Shares:
+    """A row for each launch, from a column of text for each of `COUNTERS`."""
+    return np.array(list(map(_read_column, columns))).T
 
 
-def launch_shares(cells: Sequence[str], durations_us: Sequence[float]) -> Shares:
-    """A row for each launch and a column for each of `PIPES`, from each launch's `COUNTERS` in turn.
+def launch_shares(table: Shares, durations_us: npt.ArrayLike) -> Shares:
+    """A row for each launch and a column for each of `PIPES`, from a table of `COUNTERS`.
 
     Cube and vector cores have pipes of the same name, and the busier counts. Each ratio is of its own core's
     time, so it is scaled to the longer of the two: a kernel does not wait for a core that ran briefly.
     """
-    table = _read_counters(cells).reshape(-1, len(COUNTERS))
     times, ratios = table[:, :2], table[:, 2:]
     sound = (ratios > 0).any(axis=1) & ~((ratios < 0) | (ratios > _MOST_RATIO)).any(axis=1)
     # A capture's first counters may run from long before their kernel.
@@ -82,38 +80,13 @@ def launch_shares(cells: Sequence[str], durations_us: Sequence[float]) -> Shares
     return shares
 
 
-class LaunchShares:
-    """Takes counters launch by launch and reads them in batches, which is several times as fast."""
-
-    def __init__(self) -> None:
-        self._cells: list[str] = []
-        self._durations_us: list[float] = []
-        self._batches: list[Shares] = []
-        self._count = 0
-
-    def add(self, counters: Sequence[str], duration_us: float) -> int:
-        """Gives the launch's row in the table."""
-        self._cells += counters
-        self._durations_us.append(duration_us)
-        self._count += 1
-        if self._count % _LAUNCHES_A_BATCH == 0:
-            self._read()
-        return self._count - 1
-
-    def _read(self) -> None:
-        self._batches.append(launch_shares(self._cells, self._durations_us).astype(np.float32))
-        self._cells, self._durations_us = [], []
-
-    def table(self) -> Shares:
-        self._read()
-        return np.concatenate(self._batches)
+def busy_times(shares: Shares, durations_us: npt.ArrayLike) -> Shares:
+    """For each launch, how long each pipe was busy, and then for how long that is known. These add up."""
+    known, weights = ~np.isnan(shares), np.asarray(durations_us)[:, None]
+    return np.hstack([np.where(known, shares, 0) * weights, known * weights])
 
 
-def busy_shares(durations_us: Sequence[float], shares: Shares) -> dict[str, float]:
-    """By column, over the launches for which it is known, weighted by their times."""
-    if len(shares) != len(durations_us):
-        return {}
-    weights, known = np.asarray(durations_us), ~np.isnan(shares)
-    busy, counted = weights @ np.where(known, shares, 0), weights @ known
-    triples = zip(PIPES, busy.tolist(), counted.tolist(), strict=True)
+def busy_shares(times: Sequence[float]) -> dict[str, float]:
+    """By column, from a sum of `busy_times`: means that are weighted by the launches' times."""
+    triples = zip(PIPES, times[: len(PIPES)], times[len(PIPES) :], strict=True)
     return {column: round(min(busy_us / us, 1.0), 4) for column, busy_us, us in triples if us}

@@ -6,15 +6,17 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from functools import reduce
 from statistics import median
 
 import numpy as np
 
 from aclbench.errors import quote
-from aclbench.importers.profile.captures import Launches, Profile
+from aclbench.importers.profile.captures import Profile
 from aclbench.importers.profile.hosttimes import HostCall
 from aclbench.importers.profile.origins import origins_text
 from aclbench.importers.profile.pipes import busy_shares
+from aclbench.importers.profile.tally import Launches
 from aclbench.importers.storage import ImportedRun, chip_facts, digest
 from aclbench.model import Case, Cautions, Outcome
 from aclbench.store.grouped import grouped
@@ -64,12 +66,12 @@ def _device_figures(groups: Sequence[Launches]) -> Row:
         least = min((s.least_us for s in stated if s.least_us is not None), default=None)
         usual_us, busy = round(total_us / calls, 7), {}
     else:
-        times, shares = array("d"), [group.shares for group in groups if group.shares is not None]
+        times, busy_us = array("d"), [group.busy_us for group in groups if group.busy_us is not None]
         for group in groups:
             times.extend(group.durations_us)
         calls, total_us, least = len(times), round(math.fsum(times), 6), min(times)
         usual_us = round(median(times), 7)
-        busy = busy_shares(times, np.concatenate(shares)) if shares else {}
+        busy = busy_shares(reduce(np.add, busy_us).tolist()) if busy_us else {}
     return {"calls": calls, "total_us": total_us, "device_us": usual_us, "device_min_us": least, **busy}
 
 
