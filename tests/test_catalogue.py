@@ -1,7 +1,10 @@
 """Every built-in entry point, by generic tests; and selection, byte counts, flops and the roofline."""
 
 import csv
+import fnmatch
 import re
+from importlib import import_module
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -18,6 +21,7 @@ from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.reference import expectations
 from aclbench.ops.calls import make_case, resolve
 from aclbench.ops.catalogue import BUILT_IN, GROUPS
+from aclbench.ops.families import order
 from aclbench.ops.rules import accepted_dtypes, broken_rule
 from aclbench.ops.signature import in_c
 from aclbench.parsing.values import parse_attrs, parse_shapes
@@ -397,7 +401,7 @@ def test_a_name_that_selects_nothing_gets_a_remedy(text, told):
 def test_ops_lists_every_entry_point_within_80_columns(cli):
     table = cli("ops").out
 
-    assert set(re.findall(r"aclnn\w+", table)) == {entry.api for _, entry in VERSIONS}
+    assert set(re.findall(r"aclnn\w+", table)) == {e.api for op in BUILT_IN.values() for e in op.entry_points}
     assert max(map(len, table.splitlines())) <= 80
     assert "aclIntArray* normalized_shape" in cli("ops", "layer_norm").text
     assert cli("ops", "gelu_").code == 2
@@ -452,3 +456,14 @@ def test_the_roofline_puts_each_case_at_its_intensity_under_the_memory_roof():
     assert {y for _, y in lines["_best"]} == {20}
     assert "imported" in figures["Chip-roofline"].get_suptitle()
     assert roofline.draw(frame[frame["op"] == "Tanh"]) == {}
+
+
+def test_each_note_is_of_an_operator_in_its_folder_and_ops_tells_it(cli):
+    shown = {note for op in BUILT_IN.values() for note in order.notes_on(op)}
+    for folder in Path(order.__file__).parent.glob("*/__init__.py"):
+        for names, note in import_module(f"{order.__package__}.{folder.parent.name}").NOTES.items():
+            assert note in shown
+            assert all(fnmatch.filter(BUILT_IN, name) for name in names.split())
+    told = cli("ops", "Topk").text
+    assert "Shapes: TxV" in told
+    assert "limits k to 14,336 in float16" in told

@@ -107,14 +107,15 @@ def experiment(monkeypatch):
     [
         (10.4, 10, "ok", ""),
         (10.6, 10, "warning", "measure with --filler read"),
-        (4, 10, "warning", "keep --filler fill"),
+        (4, 10, "warning", "give --filler fill"),
     ],
 )
 def test_fillers_that_disagree_get_the_remedy_of_their_order(
     experiment, own, fill_us, read_us, level, remedy
 ):
     finding = experiment("filler", lambda kind, launches: {"fill": fill_us, "read": read_us}[kind], own)
-    assert (finding.level, (finding.remedy or "").rpartition("; ")[2]) == (level, remedy)
+    expected = ("ok", "") if own == "read" and "read" in remedy else (level, remedy)
+    assert (finding.level, (finding.remedy or "").rpartition("; ")[2]) == expected
     assert f"{fill_us:.2f} us after a fill, {read_us:.2f} us after a read" in finding.detail
 
 

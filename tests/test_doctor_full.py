@@ -37,7 +37,7 @@ from stores import case, store_run, timed
 
 # A slow card has small cases. No peak is listed for this SoC.
 SMALL = {"soc": "Ascend910_9372", "hbm_gbps": 20, "l2_gbps": 200, "l2_bytes": 2**22, "dcmi": True}
-PROFILED = [f"profiler: {way}" for way in ("cold", "read filler", "warm", "graph")]
+PROFILED = [f"profiler: {way}" for way in ("cold", "fill filler", "warm", "graph")]
 
 
 def contents(path):
@@ -82,7 +82,7 @@ def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_
     times = table(files, "times.csv")
     assert (times["device_us"].min() < 2.1, times["device_us"].max() > 2000) == (True, True)
     assert times.groupby("way").size().to_dict() == dict.fromkeys(
-        ("cold", "graph", "read filler", "warm"), 33
+        ("cold", "fill filler", "graph", "warm"), 33
     )
     outer_us = 2.2 * times["case_id"].str.startswith("ReduceSum")
     assert list(times["device_us"]) == pytest.approx(list(times["profiler_us"] + outer_us), rel=0.02)

@@ -112,12 +112,12 @@ def test_warm_up_outlasts_a_slow_clock_and_the_manifest_has_the_provenance(make_
     card = make_card(ramp_ms=900, cooldown_ms=5000, dcmi=True, temperature_c=61, cann_version="8.1.RC1")
     monkeypatch.setenv("ACLNN_CACHE_LIMIT", "5000")
     monkeypatch.setenv("API_TOKEN", "secret")
-    assert_true_times(card, aclbench.run("Sinh", **SMALL, filler="read"))
+    assert_true_times(card, aclbench.run("Sinh", **SMALL, filler="fill"))
     stored = manifest()
     assert (stored["cann"], stored["torch_npu"][:4], stored["settings"]["filler"]) == (
         "8.1.RC1",
         "2.13",
-        "read",
+        "fill",
     )
     assert [(state["clock_mhz"], state["temperature_c"]) for state in stored["health"].values()] == [
         (1800, 61)

@@ -140,9 +140,13 @@ class Options:
         _parse_peak_tflops,
     )
     seed: int = _option(0, Flag("seed", "N", "For the inputs and the order of visits."), _parse_seed)
-    filler: str = _option(
-        "fill",
-        Flag("filler", "fill|read", "How an NPU's or GPU's L2 is evicted.  [default: fill]"),
+    filler: str | None = _option(
+        None,
+        Flag(
+            "filler",
+            "read|fill",
+            "How an NPU's or GPU's L2 is evicted.  [default: read, if torch can sum there]",
+        ),
         _parse_filler,
     )
     tapped: bool = False

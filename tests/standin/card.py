@@ -24,9 +24,9 @@ _CHOICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """docs/stand-in.md explains each. Card takes the fields without a default from the SoC."""
+    """Card takes the fields without a default from the SoC."""
 
-    soc: str
+    soc: str  # an unknown name behaves as an A2
     ai_cores: int
     vector_cores: int
     memory_bytes: int
@@ -34,41 +34,41 @@ class Settings:
     busy_mhz: float
     max_events: int
     max_pending: int
-    tick_ns: float
-    devices: int = 1
+    tick_ns: float  # the events' resolution
+    devices: int = 1  # filtered by ASCEND_RT_VISIBLE_DEVICES
 
-    fixed_us: float = 2.0
+    fixed_us: float = 2.0  # of an AI Core kernel
     hbm_gbps: float = 1200.0
     l2_gbps: float = 4000.0
     aicpu_us: float = 40.0
     aicpu_gbps: float = 20.0
-    event_us: float = 0.5
-    replay_us: float = 6.0
-    mix_us: float = 0.0
-    jitter: float = 0.0
+    event_us: float = 0.5  # of a record, and so the reading of an empty pair
+    replay_us: float = 6.0  # a replay's device time beside that of its kernels
+    mix_us: float = 0.0  # ReduceSum's outer task, which the stream has and the profiler lacks
+    jitter: float = 0.0  # the relative standard deviation of a kernel's time
     seed: int = 0
-    idle_mhz: float = 800.0
+    idle_mhz: float = 800.0  # until it has been busy for ramp_ms, and again after cooldown_ms of idleness
     ramp_ms: float = 0.0
     cooldown_ms: float = 500.0
-    slowdown: Mapping[str, float] = field(default_factory=dict)
+    slowdown: Mapping[str, float] = field(default_factory=dict)  # by operator, or as `card2`
 
-    query_us: float = 5.0
+    query_us: float = 5.0  # these are host times; this query hits the executor cache
     query_miss_us: float = 40.0
-    first_query_us: float = 3000.0
+    first_query_us: float = 3000.0  # of each operator
     launch_us: float = 8.0
     replay_launch_us: float = 12.0
     stall_ms: float = 0.0
-    stall_share: float = 0.0
+    stall_share: float = 0.0  # of the launches and replays, which stall the host for stall_ms
 
-    cann_version: str = "8.5.0"
+    cann_version: str = "8.5.0"  # below 8.5 it has no aclsysGetVersionStr, and below 8.1 no graphs
     driver_version: str = "25.2.0"
-    layout: str = "single"
-    missing: Sequence[str] = ()
-    custom: str | None = None
-    undocumented: str = "refuse"
-    torch_cache: bool = True
+    layout: str = "single"  # libopapi.so, or libopapi_math.so and libopapi_nn.so
+    missing: Sequence[str] = ()  # symbols
+    custom: str | None = None  # how a package that shadows Tanh is named; its calls are `custom:aclnnTanh`
+    undocumented: str = "refuse"  # an operator that the vendor does not document on the family
+    torch_cache: bool = True  # whether torch_npu may use its cache
     msprof: bool = False
-    dcmi: bool = False
+    dcmi: bool = False  # adds libdcmi.so, with the readings below and the modelled clock
     temperature_c: int = 45
     other_processes: int = 0
     faults: Sequence[Fault] = ()

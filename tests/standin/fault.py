@@ -27,6 +27,15 @@ class Fault:
     `numel` (of the output) and `dtype` (of the first input) select calls of either phase of an operator,
     and `min_bytes` selects allocations. `nth` and `every` count the selected calls, from 1, in each
     process. With `once`, the fault fires one time in the life of the card, whichever process meets it.
+
+    status: The call returns `code` (561103) and sets the error text to `text`.
+    wrong, nowrite: A launch spoils its middle element, or leaves its output untouched.
+    overrun: A launch gives the right result, and also writes the 128 bytes after it.
+    crash, hang: SIGSEGV after a line on stderr; or the call never returns.
+    oom: The call returns 207001. `aclrtMalloc` stands for `aclrtMallocAlign32` too.
+    device_fault: The next synchronize returns 507035, as does every later use of the device in that
+        process.
+    device_gone: As for `device_fault`, and later processes cannot open the device (507033).
     """
 
     symbol: str

@@ -11,6 +11,33 @@ _FREED = ("executors", "descriptors", "models")
 
 
 class Violation(NamedTuple):
+    """A breach of the contract. A case that an operator refuses is a status code, and none of these.
+
+    leak: An executor, descriptor or model is live at a normal exit. After a signal or `os._exit`, see
+        `Report.live`.
+    bad_executor: Launched twice, destroyed after its launch, or launched by another operator or library.
+    bad_descriptor: Destroyed twice, destroyed before its executor's launch, truncated, or of the wrong
+        kind. A list owns its members, so it is also a violation to destroy a member as well as its list,
+        or to put a tensor in two lists.
+    edited_descriptor: A descriptor that a stub's query rewrote is passed to a query again.
+    bad_view: A view reaches past its storage, or has a negative size, stride or offset.
+    bad_address, bad_copy: Memory is outside any live allocation, or a model is replayed after its memory
+        was freed; a copy is too long or goes the wrong way; a kernel passes the ends of its tensors.
+    misaligned: A storage or workspace is not aligned to 32 bytes.
+    workspace: It is null, too small, or overlaps a tensor.
+    freed_in_use, race: A free, or a blocking copy, touches memory that a pending task uses.
+    bad_stream, bad_event, bad_model: The handle is not live, or the stream is another device's.
+    event_time: The time of an event that is unfinished, unrecorded or untimed, or of a pair from two
+        streams.
+    too_many_events, stream_full: The SoC family's limit on events or pending tasks is reached.
+    repeatable: An executor is made repeatable after another query, or an ordinary one is given new
+        addresses.
+    torch_mode: A direct query is made in the modes that a torch call left on, or a torch call gets
+        another operator's kernels.
+    unmodelled: A call of a symbol that exists only so that torch_npu loads, such as its JIT route, or a
+        capture that spans streams.
+    """
+
     kind: str
     detail: str
 

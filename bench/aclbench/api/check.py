@@ -174,6 +174,17 @@ def check(
 
     `run` is a reference, or a frame of a run's rows, of which only the cases that it holds get a verdict.
     `threshold` is in percent. The column `fails` marks the rows that fail `gate`: device, host or all.
+
+    verdict, note, status: the verdict and why, and the case's status, or `imprecise`, `absent` or `cut`.
+    baseline, value: the baseline, and this run's figure.
+    level, level_runs: the figure that is judged, and the runs behind it. It is `value`, or where a shift
+        has lasted, the median of its last runs. `change` is `level` over `baseline`, less 1.
+    since, differences: the first bad run, and what differs from the run before it.
+    lasting, crept: whether the shift has lasted, and whether it came in many small steps.
+    earlier_runs, noise, score: their number, the relative standard deviation among them, and how many of
+        those this run lies above the baseline.
+    second, confirmed, slow_card: the second measurement, whether it repeated the first, and any slow card.
+    calls, step_delta_us: how often a model's step runs the case, and `calls` times `value` less `baseline`.
     """
     judged = _run_in(run, Store(results)) if isinstance(run, pd.DataFrame) else run
     checked = examine(judged, results, threshold, gate, Filters(op, dtype, case))

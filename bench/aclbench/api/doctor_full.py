@@ -51,7 +51,7 @@ _COLD = ("cold and warm", "cold again", "cold once more")
 # Each way of measuring: its part, how its ids end, and the part that profiles the same kernels.
 _WAYS = {
     "cold": (_COLD[0], "", "profile"),
-    "read filler": ("read filler", "", "read profile"),
+    "fill filler": ("fill filler", "", "fill profile"),
     "warm": (_COLD[0], "/warm", "profile"),
     "graph": ("graph", "/graph", "profile"),
 }
@@ -70,8 +70,8 @@ def _parts(ready: Ready) -> list[Part]:
         parts.append(Part("graph", 2, of_graphs))
     profiles = [Part("profile", 4, of_both, profiled=True)]
     if info.backend != "cpu":
-        parts.append(Part("read filler", 2, of_cold, "read"))
-        profiles.append(Part("read profile", 3, of_cold, "read", profiled=True))
+        parts.append(Part("fill filler", 2, of_cold, "fill"))
+        profiles.append(Part("fill profile", 3, of_cold, "fill", profiled=True))
     parts += [] if why_no_profiler(info.backend) else profiles
     parts.append(Part("catalogue", 5, Request(targets=[_CATALOGUE]).plan()))
     return [*parts, Part("torch", 4, Request(targets=[_TORCH]).plan())] if info.backend == "npu" else parts
@@ -112,9 +112,11 @@ def _of_timed_cases(
     if ready.info.backend == "cpu":
         return
     yield answers.clean_samples(rows)
-    remedy = "take the filler whose times agree with the profiler's; if both do, take --filler read"
+    remedy = (
+        "take the filler whose times agree with the profiler's; if both do, keep the default, which reads"
+    )
     yield answers.same_times(
-        "fillers", [cold, _times(results.get("read filler"))], "behind both fillers", remedy
+        "fillers", [cold, _times(results.get("fill filler"))], "behind both fillers", remedy
     )
     yield answers.restored_inputs(cold, _times(results.get(_COLD[0]), "/warm"))
     if "graph" in results:

@@ -25,5 +25,15 @@ def fit(
     dtype: Names = None,
     case: Names = None,
 ) -> pd.DataFrame:
-    """The fixed cost and sustained bandwidth of each size curve in some runs (the latest by default)."""
+    """The fixed cost and sustained bandwidth of each size curve in some runs (the latest by default).
+
+    fixed_us: the device time of a call that moves nothing; null under a fifth of the shortest time.
+    gbps, peak_share: the bandwidth and its share of the roof; null unless the largest size takes twice the
+        fixed cost. A warm curve has no share, and is fitted on sizes up to half of L2.
+    half_bytes, half_numel: the size at which a call reaches half of that bandwidth.
+    host_us: the median of the query plus the launch.
+    host_bytes, host_numel: the size below which the host takes longer than the device; 0 means never.
+    inplace_speedup: the time out of place over the time in place, as a geometric mean.
+    misfit, note: the largest relative distance of a time from the line, and why a figure is null.
+    """
     return fitted(load_sides(runs, results, Filters(op, dtype, case)))

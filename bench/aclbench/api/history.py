@@ -63,6 +63,11 @@ def history(
     threshold: float | str = 5,
     plots: PathLike | None = None,
 ) -> pd.DataFrame:
-    """A row for each change of more than `threshold` percent. Trends are drawn if `plots` names a folder."""
+    """A row for each change of more than `threshold` percent. Trends are drawn if `plots` names a folder.
+
+    `run_id`, `time` and `differences` are of the first run at the new level, `before` and `after` are the
+    levels, and `change` is relative. `kind` is `step`, or `drift` for many small steps. `backend`, `soc`,
+    `source`, `method`, the label `series` and `filler`, which is null for `fill`, say which series it is.
+    """
     named = [*ops, *([op] if isinstance(op, str) else op or ())]
     return trends(results, Filters(named, dtype, case), threshold, plots).changes

@@ -16,6 +16,7 @@ from aclbench.errors import InputError, NothingToDo, at, quote, unknown
 from aclbench.model import Names
 from aclbench.ops.catalogue import Catalogue, split_name
 from aclbench.ops.define.schema import example
+from aclbench.ops.families.order import notes_on
 from aclbench.ops.installed import Offers
 from aclbench.ops.operator import EntryPoint, Operator
 from aclbench.ops.rules import accepted_dtypes
@@ -46,8 +47,10 @@ def _row(op: Operator, entry: EntryPoint, family: str | None) -> Row:
         "sizes": ",".join(f"{n}={v}" for n, v in op.geometry.named.large.items())
         if op.geometry.named
         else "",
-        "torch": op.torch.text,
+        "torch": None if (op.torch.text or "").startswith("npu_") else op.torch.text,
         "example": example(op.name, op.torch.schemas[entry.inplace]) if op.torch.schemas else None,
+        "shapes": op.geometry.named.shapes if op.geometry.named else None,
+        "notes": " ".join(notes_on(op)) or None,
     }
 
 

@@ -144,7 +144,7 @@ def _fillers(device: StreamDevice, op: str) -> Diagnosis:
         read.queue(1)
     except RuntimeError as error:
         why = f"torch cannot sum on this device ({first_line(error)})"
-        return Diagnosis.unanswered("filler", why, "install the whole kernels package, or keep --filler fill")
+        return Diagnosis.unanswered("filler", why, "install the whole kernels package, or give --filler fill")
     bench: StreamBench
     with _probe(device, op, size, "cold") as bench:
 
@@ -158,14 +158,14 @@ def _fillers(device: StreamDevice, op: str) -> Diagnosis:
             line.filler = own
     detail = f"a cold {op} of {format_bytes(size)} takes {times[0]:.2f} us after a fill, "
     detail += f"{times[1]:.2f} us after a read"
-    remedy = "what a fill leaves dirty in L2 is written back during the kernel; measure with --filler read"
-    return _agreement(
-        "filler",
-        times,
-        detail,
-        remedy if times[0] > times[1] else "a read does not evict L2; keep --filler fill",
-        "warning",
-    )
+    remedy = "a read does not evict L2; give --filler fill"
+    if times[0] > times[1]:
+        if own.kind == "read":  # the fill is slower by its write-back, which is why a read is the default
+            return Diagnosis("filler", "ok", detail)
+        remedy = (
+            "what a fill leaves dirty in L2 is written back during the kernel; measure with --filler read"
+        )
+    return _agreement("filler", times, detail, remedy, "warning")
 
 
 def _under_the_roof(backend: Backend, op: str, roof_gbps: float | None) -> Diagnosis:

@@ -37,7 +37,7 @@ class Part:
     name: str
     weight: float  # its claim on the time that is left
     plan: Plan
-    filler: str = "fill"
+    filler: str | None = None
     profiled: bool = False
 
 

@@ -93,7 +93,7 @@ def _between_us(first: Any, second: Any) -> float:
 
 
 class BusyStream:
-    def __init__(self, api: Any, device: torch.device, l2_bytes: int, filler: str) -> None:
+    def __init__(self, api: Any, device: torch.device, l2_bytes: int, filler: str | None) -> None:
         self._api, self.device = api, device
         self.stream = api.current_stream()
         self._mark, self._start, self._end = (api.Event(enable_timing=True) for _ in range(3))
@@ -102,7 +102,7 @@ class BusyStream:
         self.empty_pair_us = 0.0
         for event in (self._mark, self._start, self._end):  # an event is created at its first record
             event.record(self.stream)
-        self._size_filler(filler, max(2 * l2_bytes, 16 * MIB))
+        self._size_filler(filler or self._usual_filler(), max(2 * l2_bytes, 16 * MIB))
 
     def _attempt(self, work: Work, launches: int, passes: int) -> StreamReading:
         """The timed sequence, and the proof that it holds no host time.
@@ -175,6 +175,13 @@ class BusyStream:
             size *= 2
             del self.filler
             self._api.empty_cache()
+
+    def _usual_filler(self) -> str:
+        try:
+            Filler("read", MIB, self.device).queue(1)
+        except RuntimeError:  # this install has no kernel for a sum
+            return "fill"
+        return "read"
 
     def _probe(self, passes: int) -> StreamReading:
         """Some passes of the filler, timed behind as many."""

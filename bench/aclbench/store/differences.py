@@ -41,7 +41,7 @@ class SeriesKey(NamedTuple):
     method: str | None
     method_version: int | None
     series: str | None
-    filler: str | None  # None for the default, and on a CPU, which has no choice
+    filler: str | None  # None for `fill`, as acceptances have it, and on a CPU, which has no choice
 
     @classmethod
     def of(cls, run: Manifest) -> SeriesKey:

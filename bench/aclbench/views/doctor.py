@@ -13,10 +13,11 @@ from aclbench.store.grouped import grouped
 from aclbench.units import plural, significant
 from aclbench.views.columns import number
 
-_HEADINGS = {"cold": "cold", "read filler": "read", "warm": "warm", "graph": "graph"}
+_HEADINGS = {"cold": "cold", "fill filler": "fill", "warm": "warm", "graph": "graph"}
 _TIMES_NOTE = (
     "Ours is device_us, and theirs the sum of the profiler's kernel times, both in us. Read is cold behind "
-    "the read filler. A graph is cold, and is set against the cold kernels. * marks a time that the kernels "
+    "the filler that writes. A graph is cold, and is set against the cold kernels. * marks a time that "
+    "the kernels "
     "do not explain."
 )
 

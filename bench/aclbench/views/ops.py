@@ -54,10 +54,14 @@ def _details(rows: Sequence[Row]) -> Iterator[str]:
     yield from (f"{row['api']}GetWorkspaceSize{row['signature']}" for row in rows if row["signature"])
     if command := rows[0]["example"]:
         yield f"To run it: {command}"
+    if shapes := rows[0]["shapes"]:
+        yield f"Shapes: {shapes}"
     if sizes := rows[0]["sizes"]:
         yield f"Sizes: {sizes.replace(',', ', ')}"
     if torch := rows[0]["torch"]:
         yield f"On a CPU or GPU: {torch}"
+    if notes := rows[0]["notes"]:
+        yield notes
 
 
 def ops_view(frame: pd.DataFrame) -> Iterator[Block]:
@@ -75,7 +79,7 @@ def ops_view(frame: pd.DataFrame) -> Iterator[Block]:
         yield Table(columns, own, _group(own[0]))
     if brief:
         yield Note("floats: float16, bfloat16, float32. ints: int8, uint8, int16, int32, int64.")
-        yield Note("Name an operator to see its signature, its sizes' defaults and what a CPU runs.")
+        yield Note("Name an operator to see its signature, its sizes, its limits and what its cases assume.")
     else:
         for own in forms:
             name = own[0]["api"] if _is_plain(own) else own[0]["op"]

@@ -1,6 +1,7 @@
 """The built-in operators, in the order in which `ops` lists them and `run all` measures them."""
 
 import pkgutil
+from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
 
@@ -18,6 +19,14 @@ _FIRST = """
 """
 _FOUND = (one.name for one in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."))
 _FILES = dict.fromkeys([*(f"{__package__}.{name}" for name in _FIRST.split()), *_FOUND])
-OPERATORS: list[Operator] = [
-    op for file in _FILES if file != __name__ for op in getattr(import_module(file), "OPERATORS", ())
-]
+_BY_FILE = {file: getattr(import_module(file), "OPERATORS", ()) for file in _FILES if file != __name__}
+OPERATORS: list[Operator] = [op for own in _BY_FILE.values() for op in own]
+
+
+def notes_on(op: Operator) -> list[str]:
+    """What its cases assume, and its limits. A folder's NOTES has them under names or globs."""
+    file = next((file for file, own in _BY_FILE.items() if any(one is op for one in own)), None)
+    notes = vars(import_module(file.rpartition(".")[0]))["NOTES"] if file else {}
+    return [
+        text for names, text in notes.items() if any(fnmatchcase(op.name, name) for name in names.split())
+    ]
