@@ -22,7 +22,7 @@ with aclbench.record("model.yaml"):
 BENCHMARK = """
 import aclbench, torch
 
-@aclbench.benchmark(sizes={"N": 1024}, dtypes="float32")
+@aclbench.benchmark(sizes={"N": 1024}, dtypes="float32", backward="alone")
 def Double(N, dtype):
     return torch.randn(N, dtype=dtype)
 
@@ -30,9 +30,9 @@ def Double(N, dtype):
 def product(x):
     return 2 * x
 
-@Double.impl
-def addition(x):
-    return x + x
+@Double.impl(params={"times": [1, 2]})
+def addition(x, times=1):
+    return x.add(x, alpha=times)
 """
 tried = set()
 
@@ -65,7 +65,8 @@ def measuring():
     print("run all:", dict(statuses(catalogue)))
     subprocess.run([sys.executable, "-c", RECORD], check=True)
     Path("bench.py").write_text(BENCHMARK)
-    assert statuses(rows("run", "bench.py", "--device", "cpu", "--no-plots")) == {"ok": 2}
+    assert statuses(rows("run", "bench.py", "--device", "cpu", codes=(1,))) == {"ok": 2, "wrong": 1}
+    assert "1.5 times the reference" in aclbench("replay", codes=(1,))
     assert rows(
         "ab", "--a", sys.executable, "--b", sys.executable, "model.yaml", "--device", "cpu", codes=(0, 1)
     )
