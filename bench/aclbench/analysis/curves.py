@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclbench.analysis.along import Axis, spots
 from aclbench.analysis.sizes import input_shapes, largest_input, named_sizes, sizes_in_shapes
@@ -21,6 +21,7 @@ from aclbench.store.schema import Row
 
 # More kinds of shape than this, as a model's profile has, become one cloud of points.
 _MOST_SHAPES = 10
+_PLACING = ("case_id", "op", "dtype", "inplace", "shape", "layout", "attrs", "cache", "mode", "impl")
 
 
 class Variant(NamedTuple):
@@ -92,6 +93,7 @@ def _any_batch(row: Row) -> str:
     return re.sub(r"(?<![^+])\d+(?=x)", "N", row["shape"] or "")
 
 
+@lru_cache(maxsize=2**14)
 def _grows(small: tuple[int, str], large: tuple[int, str]) -> bool:
     before, after = (chain.from_iterable(input_shapes(shape)) for _, shape in (small, large))
     return all(a <= b for a, b in zip(before, after, strict=False))
@@ -163,6 +165,31 @@ def _curve(row: Row, axis: Axis) -> Curve:
     return Curve(row["op"] or "unknown", variant, row["dtype"] or "unknown dtype", bool(row["inplace"]), axis)
 
 
+@lru_cache(maxsize=2)
+def _places(cases: tuple[tuple[Any, ...], ...], x: str | None) -> list[Row]:
+    """A case has its `_PLACING`, its sizes and its elements. Runs of one sweep ask for the same cases."""
+    rows = [dict(zip((*_PLACING, "sizes", "numel"), case, strict=True)) for case in cases]
+    keys = [(r["op"], r["sizes"] or sizes_in_shapes(r["op"], r["shape"]), r["shape"]) for r in rows]
+    named = spots(keys, x)
+    for row, key in zip(rows, keys, strict=True):
+        if spot := named.get(key):
+            row |= {"x": spot.x, "extent": {spot.axis.name: spot.x} | dict(named_sizes(key[1]))}
+        else:
+            # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
+            count = largest_input(row["shape"]) if row["numel"] is None else row["numel"]
+            row |= {"x": count, "extent": {} if count is None else {"": count}}
+        row |= {
+            "curve": _curve(row, spot.axis if spot else Axis()),
+            "line": spot and spot.line,
+            "pattern": "",
+        }
+    for line, own in grouped((row for row in rows if row["line"] is not None), itemgetter("line")).items():
+        _name_shapes(own, (4,), line, True)
+    for own in grouped((r for r in rows if "" in r["extent"]), lambda row: row["curve"].op).values():
+        _part_by_shapes(own)
+    return [{name: row[name] for name in ("x", "extent", "curve", "line", "pattern")} for row in rows]
+
+
 def placed(rows: Sequence[Row], x: str | None = None) -> list[Row]:
     """Copies with their `curve`, their `x` on it, and as `extent` every size by name, the elements by none.
 
@@ -171,27 +198,10 @@ def placed(rows: Sequence[Row], x: str | None = None) -> list[Row]:
     """
     sizes = {row["case_id"]: row["sizes"] for row in rows if row["sizes"]}
     counts = {row["case_id"]: row["numel"] for row in rows if row["numel"] is not None}
-    keys = [
-        (r["op"], sizes.get(r["case_id"]) or sizes_in_shapes(r["op"], r["shape"]), r["shape"]) for r in rows
-    ]
-    named, found = spots(keys, x), list[Row]()
-    for row, key in zip(rows, keys, strict=True):
-        if spot := named.get(key):
-            place = {"x": spot.x, "extent": {spot.axis.name: spot.x} | dict(named_sizes(key[1]))}
-        else:
-            # Of an operator outside the catalogue the output is unknown, so its largest input stands in.
-            count = counts[row["case_id"]] if row["case_id"] in counts else largest_input(row["shape"])
-            place = {"x": count, "extent": {} if count is None else {"": count}}
-        found.append(
-            row
-            | place
-            | {"curve": _curve(row, spot.axis if spot else Axis()), "line": spot and spot.line, "pattern": ""}
-        )
-    for line, own in grouped((row for row in found if row["line"] is not None), itemgetter("line")).items():
-        _name_shapes(own, (4,), line, True)
-    for own in grouped((r for r in found if "" in r["extent"]), lambda row: row["curve"].op).values():
-        _part_by_shapes(own)
-    return found
+    cases = [(*map(row.get, _PLACING), sizes.get(row["case_id"]), counts.get(row["case_id"])) for row in rows]
+    distinct = tuple(dict.fromkeys(cases))
+    places = dict(zip(distinct, _places(distinct, x), strict=True))
+    return [row | places[case] for row, case in zip(rows, cases, strict=True)]
 
 
 def curves_of(rows: Iterable[Row]) -> list[Curve]:
