@@ -1,15 +1,20 @@
 """The targets of `aclbench compare`, `fit` and `report`: python benchmarks/report.py [PART...]
 
 The runs are made up or come from the stand-in. They time the tool and say nothing about any card.
+The part `against` needs an older checkout: ACLBENCH_OLDER=FOLDER python benchmarks/report.py against
 """
 
 import os
 import shutil
+import statistics
+import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import harness
 from aclbench.model import Outcome
+from aclbench.units import plural
 from harness import aclbench, card, report, run
 
 # isort: split
@@ -98,6 +103,41 @@ def page():
     _build("one run, with 30 nights of history", nights[-1:], results)
 
 
+def _seconds(checkout, runs, results, compiled):
+    """By the clock, and of the processor, which a busy host disturbs less."""
+    environment = {
+        "PYTHONPATH": str(checkout / "bench"),
+        "PYTHONPYCACHEPREFIX": str(compiled),
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    before = sum(os.times()[2:4])
+    done = harness.timed(
+        [sys.executable, "-m", "aclbench", "report", *runs, "--results", results], environment
+    )
+    return done.seconds, sum(os.times()[2:4]) - before
+
+
+def against():
+    """pages of 5,040 cases, by this checkout and an older one in turns: the median ratio of three rounds"""
+    if not (older := os.environ.get("ACLBENCH_OLDER")):
+        report("an older checkout", "ACLBENCH_OLDER is not set")
+        return
+    checkouts = Path(older).resolve(), Path(__file__).resolve().parents[1]
+    if not (checkouts[0] / "bench/aclbench").is_dir():
+        sys.exit(f"ACLBENCH_OLDER: {older} is no checkout of aclbench")
+    results, compiled = harness.scratch(), harness.scratch()
+    runs = [_night(results, soc, 0) for soc in _SOCS]
+    for checkout in checkouts:  # so that no round compiles Python
+        _seconds(checkout, [*runs[:2], "--op", "Operator0"], results, compiled)
+    for count in (1, 2, 6):
+        rounds = [[_seconds(one, runs[:count], results, compiled) for one in checkouts] for _ in range(3)]
+        for clock, name in enumerate(("elapsed", "processor")):
+            ratio = statistics.median(new[clock] / old[clock] for old, new in rounds)
+            old, new = (statistics.median(times[clock] for times in own) for own in zip(*rounds, strict=True))
+            what = f"{plural(count, 'SoC')}, {name}: {new:.1f} s against {old:.1f} s"
+            report(what, f"{ratio:.2f}", "<= 0.5", ratio <= 0.5)
+
+
 def fit():
     """the default sweep's Tanh on two stand-in SoCs, with 1% of jitter"""
     for soc, fixed_us, gbps in (("Ascend910B3", 2.0, 1200), ("Ascend950PR_9589", 3.5, 1500)):
@@ -106,8 +146,8 @@ def fit():
         rows = aclbench("fit", "--results", results, "--format", "json").rows
         for name, truth in (("fixed_us", fixed_us), ("gbps", gbps)):
             error = max(abs(row[name] / truth - 1) for row in rows)
-            report(f"{soc}: {name}, worst of {len(rows)} series", f"{error:.2%}", "< 3%", error < 0.03)
+            report(f"{soc}: {name}, worst of {len(rows)} curves", f"{error:.2%}", "< 3%", error < 0.03)
 
 
 if __name__ == "__main__":
-    harness.main({"page": page, "fit": fit})
+    harness.main({"page": page, "against": against, "fit": fit})

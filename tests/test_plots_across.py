@@ -7,7 +7,8 @@ import pytest
 import aclbench
 from aclbench.model import Case
 from aclbench.plots import comparison, impls, socs
-from aclbench.plots.series import sheets
+from aclbench.plots.canvas import WHOLE, Room
+from aclbench.plots.sheets import sheets
 from comparisons import HOSTILE, store_profile, swept
 from stores import store_run, timed
 from test_plots import (
@@ -30,8 +31,8 @@ from test_plots import (
 SOCS = ("Ascend910B3", "Ascend310P3", "Ascend910_9391", "Ascend950PR_9589", "Ascend910B4", "Ascend950DT_9581")
 
 
-def draw(*runs, most_pages=None):
-    return comparison.draw({rows[0]["soc"]: sheets(frame(rows))[0] for rows in runs}, most_pages)
+def draw(*runs, room=WHOLE):
+    return comparison.draw({rows[0]["soc"]: sheets(frame(rows))[0] for rows in runs}, room)
 
 
 def flat(soc, device_us, planned=None, **fields):
@@ -131,7 +132,7 @@ def test_six_socs_and_forty_operators_stay_readable():
         row.update(
             bytes=4 * int(row["shape"]), gbps=int(row["shape"]) / row["device_us"] / 250, peak_share=0.5
         )
-    figures = draw(*runs, most_pages=1)
+    figures = draw(*runs, room=Room(pages=1))
     assert len(figures) == 5 + 3
     assert figures["compare-latency"].get_suptitle().endswith("page 1 of 4")
     for name in (f"speedup-{SOCS[1]}", "bandwidth", "share"):

@@ -10,7 +10,7 @@ import pytest
 import aclbench
 from aclbench.gate import timeline
 from aclbench.model import Outcome
-from aclbench.views import report
+from aclbench.views.pictures import Pictures
 from comparisons import store_profile
 from histories import A, B, C, night, seeded, store_history, week
 from profiles import kernel, write_kernels
@@ -22,8 +22,8 @@ RESULTS = Path("results")
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
     """They take most of the time, and have no words to read."""
-    monkeypatch.setattr(report, "_images", lambda figures: [])
-    monkeypatch.setattr(report, "_plots", lambda sides, x: [])
+    monkeypatch.setattr(Pictures, "images", lambda *given: [])
+    monkeypatch.setattr(Pictures, "plots", lambda self: [])
 
 
 def sections(path="report.html"):

@@ -13,7 +13,7 @@ from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.options import parse_options
 from aclbench.plots import comparison, roofline
-from aclbench.plots.series import sheets
+from aclbench.plots.sheets import sheets
 from aclbench.runner.products import product_tflops
 from aclbench.runner.supervisor import Supervisor
 from aclbench.socs import derived_tflops

@@ -21,7 +21,7 @@ from aclbench.ops.catalogue import BUILT_IN
 from aclbench.own.build import catalogue_of
 from aclbench.plots import rankings
 from aclbench.store.roofs import product_dtypes
-from aclbench.views import report
+from aclbench.views.pictures import Pictures
 from comparisons import store_profile, swept
 from histories import WOBBLE, A, B, night, seeded, some_cases, verdicts, week
 from stores import case, store_run, timed
@@ -46,8 +46,8 @@ cases:
 @pytest.fixture
 def page(cli, monkeypatch):
     """The words of a report's sections. Its pictures would take most of the time."""
-    monkeypatch.setattr(report, "_images", lambda figures: [])
-    monkeypatch.setattr(report, "_plots", lambda sides, x: [])
+    monkeypatch.setattr(Pictures, "images", lambda *given: [])
+    monkeypatch.setattr(Pictures, "plots", lambda self: [])
 
     def page(*arguments):
         assert (done := cli("report", *arguments)).code == 0, done.err

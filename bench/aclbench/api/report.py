@@ -32,6 +32,7 @@ from aclbench.store.manifest import Manifest
 from aclbench.store.reader import PathLike, Store, StoredRun
 from aclbench.store.writer import require_writable, write_file
 from aclbench.units import listed_with_and
+from aclbench.views.masked import mask_of, masked_past, masked_side
 from aclbench.views.past import Past
 from aclbench.views.report import Reported, report_page
 
@@ -99,8 +100,12 @@ def write_report(
     threshold: float | str = 5,
     title: str | None = None,
     x: str | None = None,
+    keep_names: bool = False,
 ) -> Path:
-    """Write one self-contained page on some runs (the latest by default). The first is the others' base."""
+    """Write one self-contained page on some runs (the latest by default). The first is the others' base.
+
+    The page is made to be sent, so it has no host's name, user's name or home folder unless `keep_names`.
+    """
     filters = Filters(op, dtype, case)
     store = Store(results)
     given = [
@@ -112,7 +117,7 @@ def write_report(
     sides, compared = both[: len(given)], both[len(given) :]
     if all(side.rows.empty for side in both):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")
-    pairs = pairs_of(compared, threshold, x)
+    share = parse_threshold(threshold)
     path = _destination(output)
     pasts, notes = list[Past](), []
     for run in _with_a_past(sides, store):
@@ -124,7 +129,12 @@ def write_report(
             notes.append(Note(f"Caution: {told}; `aclbench check {run.id}` says why.", "warning"))
     bare = not any(isinstance(run, pd.DataFrame) or flatten([run]) for run in runs)
     others = _other_socs(given[0].manifest, store) if bare else ""
-    reported = Reported(filters, sides, pairs, pasts, parse_threshold(threshold), x)
+    if not keep_names:
+        mask = mask_of(sides, pasts)
+        masked = {side: masked_side(side, mask) for side in dict.fromkeys(both)}
+        sides, compared = [masked[side] for side in sides], [masked[side] for side in compared]
+        pasts = [masked_past(past, mask) for past in pasts]
+    reported = Reported(filters, sides, pairs_of(compared, threshold, x), pasts, share, x)
     write_file(path, to_html(report_page(reported, title, [*notes, Note(others)])).encode(), "--output")
     if others:
         # The page may be sent on, so only the terminal has the folder.

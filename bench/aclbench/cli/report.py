@@ -1,5 +1,6 @@
 """`report`."""
 
+import gc
 from typing import Annotated
 
 from typer import Option
@@ -16,13 +17,18 @@ def report(
     threshold: Threshold = "5",
     title: Annotated[str | None, Option("--title", metavar="TEXT", help="The page's heading.")] = None,
     x: Along = None,
+    keep_names: Annotated[
+        bool, Option("--keep-names", help="Keep the names of hosts and users, and home folders.")
+    ] = False,
     results: Results = None,
 ) -> None:
     """Write one self-contained page. The first RUN is the base of the others."""
     from aclbench.api.report import write_report
 
-    print(
-        write_report(
+    # A page of many cases makes few cycles, and the collector would go through all its rows again and again.
+    gc.disable()
+    try:
+        path = write_report(
             runs,
             output=output,
             results=results,
@@ -32,5 +38,8 @@ def report(
             threshold=threshold,
             title=title,
             x=x,
+            keep_names=keep_names,
         )
-    )
+    finally:
+        gc.enable()
+    print(path)

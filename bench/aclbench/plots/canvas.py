@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple, TypeVar
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -23,6 +24,20 @@ _LEFT, _ABOVE, _BELOW = 1.0, 0.38, 0.52  # around each axes, for its labels
 _LINE, _SMALL = 0.215, 9
 _LABEL_WIDTH = 4.6
 _HANDLE = 0.65  # a legend entry's sample and spacing
+
+
+T = TypeVar("T")
+
+
+class Room(NamedTuple):
+    """The most pages of one plot, and the most panels or lines on one page."""
+
+    pages: int | None = None
+    panels: int = 12
+    lines: int = 48
+
+
+WHOLE = Room()
 
 
 def _wrap(text: str) -> list[str]:
@@ -155,6 +170,12 @@ def page_title(title: str, number: int, pages: int) -> str:
     return f"{title}, page {number} of {pages}" if pages > 1 else title
 
 
-def numbered(stem: str, pages: Iterator[Figure], most: int | None) -> dict[str, Figure]:
-    """By file stem: `stem`, then `stem-2`. Pages after the first `most` are never drawn."""
-    return {f"{stem}-{n}" if n > 1 else stem: figure for n, figure in enumerate(islice(pages, most), 1)}
+def paged(lines: Sequence[T], most: int) -> list[Sequence[T]]:
+    """On as few pages as hold them, evenly."""
+    pages = math.ceil(len(lines) / most)
+    return [lines[page * len(lines) // pages : (page + 1) * len(lines) // pages] for page in range(pages)]
+
+
+def numbered(stem: str, pages: Iterator[Figure], room: Room) -> dict[str, Figure]:
+    """By file stem: `stem`, then `stem-2`. Pages for which there is no room are never drawn."""
+    return {f"{stem}-{n}" if n > 1 else stem: page for n, page in enumerate(islice(pages, room.pages), 1)}

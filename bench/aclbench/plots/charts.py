@@ -12,9 +12,10 @@ from matplotlib.axes import Axes
 
 from aclbench.plots import style
 from aclbench.plots.canvas import name_axis, width_of
-from aclbench.plots.series import X_TITLE, Sheet, roof_of
+from aclbench.plots.sheets import X_TITLE, Sheet, roof_of
+from aclbench.plots.targets import About
 from aclbench.socs import SOCS, canonical_soc
-from aclbench.store.schema import Row
+from aclbench.store.schema import Row, flags_of
 from aclbench.units import count_label, format_bytes
 
 TICK_WIDTH = 0.58  # inches
@@ -30,6 +31,7 @@ class Point(NamedTuple):
     y: float
     interval: tuple[float, float] | None
     flags: tuple[str, ...]
+    about: About | Row | None = None
 
 
 def _size_label(zero: float | None, x: float) -> str:
@@ -62,6 +64,9 @@ class Chart:
         chosen = self.measures.values() if measure is None else [self.measures[measure]]
         return [point for of in chosen for row in rows if (point := of(row))]
 
+    def draws(self, row: Row) -> bool:
+        return any(of(row) for of in self.measures.values())
+
     def y_limits(self, rows: Sequence[Row]) -> style.Limits:
         """One wild interval may run off the axes; it must not flatten every line."""
         points = self.points(rows)
@@ -87,7 +92,7 @@ class Chart:
 
 def _point(row: Row, x: float, y: float, low: float | None, high: float | None) -> Point:
     interval = (low, high) if low is not None and high is not None else None
-    return Point(float(x), y, interval, tuple(filter(None, (row["flags"] or "").split(","))))
+    return Point(float(x), y, interval, tuple(flags_of(row)) if row["flags"] else (), row)
 
 
 def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
@@ -96,9 +101,10 @@ def latency(rows: list[Row], wanted: Iterable[str] = _PHASES) -> Chart:
     zero = min(sizes) / max(4, (max(sizes) / min(sizes)) ** 0.2)
 
     def measure(phase: str) -> Callable[[Row], Point | None]:
+        time, low, high = (f"{phase}{end}_us" for end in ("", "_lo", "_hi"))
+
         def point(row: Row) -> Point | None:
-            time, low, high = (row[f"{phase}{end}_us"] for end in ("", "_lo", "_hi"))
-            return _point(row, row["x"] or zero, time, low, high) if time else None
+            return _point(row, row["x"] or zero, row[time], row[low], row[high]) if row[time] else None
 
         return point
 

@@ -9,16 +9,16 @@ from matplotlib.figure import Figure
 
 from aclbench.analysis.sides import Side
 from aclbench.plots import steps
-from aclbench.plots.canvas import numbered
+from aclbench.plots.canvas import WHOLE, Room, numbered
 from aclbench.plots.charts import BANDWIDTH, latency
 from aclbench.plots.overlays import overlay
 from aclbench.plots.rankings import ratios, shares
-from aclbench.plots.series import Sheet, sheets_of_each
+from aclbench.plots.sheets import Sheet, sheets_of_each
 from aclbench.plots.style import free_stem
 from aclbench.store.manifest import slug
 
 
-def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str, Figure]:
+def draw(named: Mapping[str, Sheet], room: Room = WHOLE) -> dict[str, Figure]:
     """Figures by file stem. The first sheet is the base of the ratios."""
     placed = (replace(sheet, name=name, place=place) for place, (name, sheet) in enumerate(named.items()))
     timed = [sheet for sheet in placed if sheet.timed]
@@ -27,19 +27,20 @@ def draw(named: Mapping[str, Sheet], most_pages: int | None = None) -> dict[str,
     figures: dict[str, Figure] = {}
     for other in timed[1:]:
         stem = free_stem(f"compare-speedup-{slug(other.name)}", figures)
-        figures |= numbered(stem, ratios(timed[0], other), most_pages)
+        figures |= numbered(stem, ratios(timed[0], other, room), room)
     times = latency([row for sheet in timed for row in sheet.timed.values()], ["device"])
     for chart in (
         replace(times, notes=["Device time; lower is better."], lacking="no known size"),
         replace(BANDWIDTH, lacking="no known byte count"),
     ):
-        figures |= numbered(f"compare-{chart.name}", overlay(timed, chart), most_pages)
-    return figures | numbered("compare-share", shares(timed), most_pages)
+        figures |= numbered(f"compare-{chart.name}", overlay(timed, chart, room), room)
+    return figures | numbered("compare-share", shares(timed, room), room)
 
 
 def draw_sides(
-    sides: Sequence[Side], most_pages: int | None = None, x: str | None = None
+    sides: Sequence[Side], x: str | None, room: Room = WHOLE, each: Sequence[Sequence[Sheet]] = ()
 ) -> dict[str, Figure]:
-    each = zip(sides, sheets_of_each((side.rows for side in sides), x), strict=True)
-    figures = draw({side.name: sheet for side, own in each for sheet in own}, most_pages)
+    """`each` has the sheets of the sides, if the caller has made them already."""
+    both = zip(sides, each or sheets_of_each((side.rows for side in sides), x), strict=True)
+    figures = draw({side.name: sheet for side, own in both for sheet in own}, room)
     return figures and steps.draw(sides, x) | figures

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from aclbench.plots import marks, style
+from aclbench.plots import marks, style, targets
 from aclbench.plots.canvas import lined, name_axis, width_of
 from aclbench.plots.charts import Point
 
@@ -59,6 +59,9 @@ def ranking(
         own = {y + shift: entry.points[name] for y, entry in enumerate(shown) if name in entry.points}
         xs = [point.y for point in own.values()]
         axes.add_line(Line2D(xs, list(own), label=name or "case", zorder=3, linestyle="none", **look))
+        for y, point in own.items():
+            if point.about:
+                targets.add(axes, point.about, point.y, y)
         if bars := {y: point.interval for y, point in own.items() if point.interval}:
             ends = [end for interval in bars.values() for end in (*interval, math.nan)]
             ys = [y for y in bars for _ in range(3)]

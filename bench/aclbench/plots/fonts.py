@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from matplotlib import font_manager
@@ -40,6 +41,12 @@ def _register(family: str) -> None:
     for entry in _installed():
         if entry.name == family and entry.fname not in known:
             fontManager.addfont(entry.fname)
+    # Many such fonts have one weight, and matplotlib complains of each other that is asked for.
+    faces = [entry for entry in fontManager.ttflist if entry.name == family and entry.style == "normal"]
+    weights = {int(font_manager.weight_dict.get(str(entry.weight), entry.weight)): entry for entry in faces}
+    for wanted in {400, 700}.difference(weights) if weights else ():
+        nearest = weights[min(weights, key=lambda weight: abs(weight - wanted))]
+        fontManager.ttflist.append(replace(nearest, weight=wanted))
 
 
 @cache

@@ -8,17 +8,15 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from aclbench.analysis.ratios import distance
-from aclbench.plots import dots, marks, style
-from aclbench.plots.canvas import canvas, name_panel, numbered, page_title
+from aclbench.plots import dots, marks, style, targets
+from aclbench.plots.canvas import WHOLE, Room, canvas, name_panel, numbered, page_title
 from aclbench.plots.charts import Chart, Point, latency
 from aclbench.plots.coinciding import reveal
-from aclbench.plots.series import ImplSeries, Sheet, impl_series, run_ids
-from aclbench.units import and_more, plural, ratio_text
+from aclbench.plots.sheets import ImplCurve, Sheet, impl_curves, run_ids
+from aclbench.units import and_more, plural, ratio_text, time_text
 
-_SERIES_A_PAGE = 4
 _NOTE = (
     "A ratio is a device time over the base's, so below 1 is faster. The largest differences come first. "
     "A gap is a case with no time."
@@ -33,50 +31,54 @@ def _draw(axes: Axes, points: Sequence[Point | None], impl: str, joined: bool, l
     marks.draw_flags(axes, known)
 
 
-def _times(chart: Chart, series: ImplSeries, impl: str) -> list[Point | None]:
-    rows = (case.timed(impl) for case in series.cases)
+def _times(chart: Chart, curve: ImplCurve, impl: str) -> list[Point | None]:
+    rows = (case.timed(impl) for case in curve.cases)
     return [chart.measures["device"](row) if row else None for row in rows]
 
 
-def _ratios(chart: Chart, series: ImplSeries, impl: str) -> list[Point | None]:
+def _ratios(chart: Chart, curve: ImplCurve, impl: str) -> list[Point | None]:
     """A ratio has the flags of both its times."""
-    both = zip(series.cases, _times(chart, series, series.impls[0]), _times(chart, series, impl), strict=True)
-    return [
-        Point(new.x, ratio.value, ratio.interval, base.flags + new.flags)
-        if base and new and (ratio := case.ratio(impl)) and not ratio.unchecked
-        else None
-        for case, base, new in both
-    ]
+    first, points = curve.impls[0], list[Point | None]()
+    for case, base, new in zip(
+        curve.cases, _times(chart, curve, first), _times(chart, curve, impl), strict=True
+    ):
+        if base and new and (ratio := case.ratio(impl)) and not ratio.unchecked:
+            told = f"{ratio_text(ratio.value)} times the {time_text(base.y)} of {first}"
+            about = targets.about_row(case.rows[impl], told)
+            points.append(Point(new.x, ratio.value, ratio.interval, base.flags + new.flags, about))
+        else:
+            points.append(None)
+    return points
 
 
-def _fill(panels: Sequence[Axes], chart: Chart, series: ImplSeries, looks: dict[str, dict[str, Any]]) -> None:
-    (times, ratios), (base, *others) = panels, series.impls
-    name_panel(times, series.name)
+def _fill(panels: Sequence[Axes], chart: Chart, curve: ImplCurve, looks: dict[str, dict[str, Any]]) -> None:
+    (times, ratios), (base, *others) = panels, curve.impls
+    name_panel(times, curve.name)
     name_panel(ratios, f"Ratio to {base}")
-    for impl in series.impls:
-        _draw(times, _times(chart, series, impl), impl, series.joined, looks[impl])
+    for impl in curve.impls:
+        _draw(times, _times(chart, curve, impl), impl, curve.joined, looks[impl])
     values = [1.0]
     for impl in others:
-        points = _ratios(chart, series, impl)
-        _draw(ratios, points, impl, series.joined, looks[impl])
+        points = _ratios(chart, curve, impl)
+        _draw(ratios, points, impl, curve.joined, looks[impl])
         values += (point.y for point in points if point)
     ratios.axhline(1, color=looks[base]["color"], linewidth=1, label="_base")
-    style.log_axis(times.yaxis, chart.y_limits(series.timed), chart.y_label)
+    style.log_axis(times.yaxis, chart.y_limits(curve.timed), chart.y_label)
     style.log_axis(ratios.yaxis, style.padded(values, least=1.2), "{:g}".format)
     for axes in panels:
-        chart.along(series.axis.title()).set_x_axis(axes, chart.xs(series.timed))
+        chart.along(curve.axis.title()).set_x_axis(axes, chart.xs(curve.timed))
         reveal(axes)
 
 
-def _widest(series: ImplSeries) -> float:
-    ratios = (case.ratio(impl) for case in series.cases for impl in series.impls[1:])
+def _widest(curve: ImplCurve) -> float:
+    ratios = (case.ratio(impl) for case in curve.cases for impl in curve.impls[1:])
     return max((distance(ratio.value) for ratio in ratios if ratio), default=0)
 
 
-def _entry(chart: Chart, series: ImplSeries) -> dots.Entry:
-    """Of a series of one case."""
-    (case,), (base, *others) = series.cases, series.impls
-    points = {impl: point for impl in series.impls for point in _times(chart, series, impl) if point}
+def _entry(chart: Chart, curve: ImplCurve) -> dots.Entry:
+    """Of a curve of one case."""
+    (case,), (base, *others) = curve.cases, curve.impls
+    points = {impl: point for impl in curve.impls for point in _times(chart, curve, impl) if point}
     ratios = (
         f"{impl} {ratio_text(ratio.value)}"
         for impl in others
@@ -86,26 +88,25 @@ def _entry(chart: Chart, series: ImplSeries) -> dots.Entry:
     return dots.Entry(case.id, style.fit(f"over {base}: {text}", 3, 8.5) if text else "", points)
 
 
-def _figures(sheet: Sheet) -> Iterator[Figure]:
-    found = [one for one in impl_series(sheet.rows) if one.timed]
+def _figures(sheet: Sheet, room: Room) -> Iterator[Figure]:
+    found = [one for one in impl_curves(sheet.cases) if one.timed]
+    most, notes = max(2, room.panels // 3), [_NOTE, sheet.note]
     impls = dict.fromkeys(impl for one in found for impl in one.impls)
-    looks = {impl: marks.nth_look(place) for place, impl in enumerate(impls)}
+    looks = {impl: marks.impl_look(sheet, impl) for impl in impls}
     timed = [row for one in found for row in one.timed]
     chart, runs = latency(timed, ["device"]), run_ids(timed)
     subtitle = f"Run {runs[0]}." if len(runs) == 1 else f"{plural(len(runs), 'run')}: {and_more(runs, 3)}."
     found.sort(key=_widest, reverse=True)
     curves, lone = ([one for one in found if (len(one.cases) > 1) == curve] for curve in (True, False))
-    full = math.ceil(len(curves) / _SERIES_A_PAGE)
+    full = math.ceil(len(curves) / most)
     pages = full + bool(lone)
     for page in range(full):
-        shown = curves[page * _SERIES_A_PAGE :][:_SERIES_A_PAGE]
+        shown = curves[page * most :][:most]
         points = chart.points([row for one in shown for row in one.timed])
-        lines: list[Line2D] = [
-            marks.key(impl, **looks[impl]) for impl in impls if any(impl in one.impls for one in shown)
-        ]
+        lines = marks.impl_keys(sheet, (impl for one in shown for impl in one.impls))
         keys = [lines + marks.interval_keys(points) + marks.flag_keys(points)]
         title = page_title(sheet.title("implementations"), page + 1, pages)
-        figure, grid = canvas(title, subtitle, keys, [_NOTE], 2 * len(shown), 2)
+        figure, grid = canvas(title, subtitle, keys, notes, 2 * len(shown), 2)
         for place, one in enumerate(shown):
             _fill(grid[2 * place :][:2], chart, one, looks)
         yield figure
@@ -114,12 +115,12 @@ def _figures(sheet: Sheet) -> Iterator[Figure]:
             page_title(sheet.title("implementations"), pages, pages),
             [_entry(chart, one) for one in lone],
         )
-        yield dots.ranking(title, subtitle, [_NOTE], entries, looks, dots.Scale("device time", chart.y_label))
+        yield dots.ranking(title, subtitle, notes, entries, looks, dots.Scale("device time", chart.y_label))
 
 
-def draw(sheets: Sequence[Sheet], most_pages: int | None = None) -> dict[str, Figure]:
+def draw(sheets: Sequence[Sheet], room: Room = WHOLE) -> dict[str, Figure]:
     """By file stem, `Ascend910B3-impls`, for each sheet that has several implementations of a case."""
     figures: dict[str, Figure] = {}
     for sheet in sheets:
-        figures |= numbered(f"{sheet.stem}-impls", _figures(sheet), most_pages)
+        figures |= numbered(f"{sheet.stem}-impls", _figures(sheet.untuned, room), room)
     return figures

@@ -1,21 +1,23 @@
 """How points look, and their legends.
 
-Among one sheet's series, colour is the dtype and a marker the rest. Among sheets, both tell the sheet.
+Among one sheet's curves, colour is the dtype and a marker the rest. Where a sheet has several
+implementations, both tell the implementation. Among sheets, both tell the sheet.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from aclbench.analysis.curves import Curve, Variant
-from aclbench.plots import style
+from aclbench.ids import function_of
+from aclbench.plots import style, targets
 from aclbench.plots.charts import Point
-from aclbench.plots.series import Sheet, roof_of
+from aclbench.plots.sheets import Sheet, impl_of, roof_of
 
 # Pale and behind the data, since a busy host gets most of its rows flagged.
 _HALO: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 11, "color": "#d6d6d6"}
@@ -30,10 +32,13 @@ def key(label: str, **look: Any) -> Line2D:
 
 def draw_points(axes: Axes, points: Sequence[Point], label: str, zorder: float = 3, **look: Any) -> None:
     axes.add_line(Line2D([p.x for p in points], [p.y for p in points], label=label, zorder=zorder, **look))
+    for point in points:
+        if point.about:
+            targets.add(axes, point.about, point.x, point.y)
 
 
 def draw_flags(axes: Axes, points: Sequence[Point]) -> None:
-    if flagged := [point for point in points if point.flags]:
+    if flagged := [point._replace(about=None) for point in points if point.flags]:
         draw_points(axes, flagged, "_flagged", 1.8, **_HALO)
 
 
@@ -50,6 +55,15 @@ def nth_look(place: int) -> dict[str, Any]:
 
 def sheet_look(sheet: Sheet) -> dict[str, Any]:
     return nth_look(sheet.place)
+
+
+def impl_look(sheet: Sheet, impl: str) -> dict[str, Any]:
+    return nth_look(sheet.functions.index(function_of(impl)))
+
+
+def impl_keys(sheet: Sheet, impls: Iterable[str], **look: Any) -> list[Line2D]:
+    ordered = sorted(dict.fromkeys(impls), key=lambda impl: sheet.functions.index(function_of(impl)))
+    return [key(impl, **impl_look(sheet, impl) | look) for impl in ordered]
 
 
 def sheet_key(sheet: Sheet) -> Line2D:
@@ -82,30 +96,38 @@ def interval_keys(points: Sequence[Point]) -> list[Line2D]:
     return [key("95% interval", color=style.MUTED, linestyle="none", marker="|", markersize=10)]
 
 
-def draw_series(axes: Axes, series: Curve, points: Sequence[Point], marker: str) -> None:
-    colour = style.dtype_colour(series.dtype)
-    draw_intervals(axes, points, colour)
-    look = _look(colour, series.inplace, marker, series.joined and len(points) > 1)
-    form = ", in place" if series.inplace else ""
-    draw_points(axes, points, f"{series.dtype}{form}, {series.variant.label}", **look)
+def draw_curve(
+    axes: Axes, sheet: Sheet, curve: Curve, points: Sequence[Point], markers: Mapping[Variant, str]
+) -> None:
+    joined = curve.joined and len(points) > 1
+    if sheet.functions:
+        look = impl_look(sheet, impl_of(curve.rows[0])) | form_look(curve.inplace, joined)
+    else:
+        look = _look(style.dtype_colour(curve.dtype), curve.inplace, markers[curve.variant], joined)
+    draw_intervals(axes, points, look["color"])
+    form = ", in place" if curve.inplace else ""
+    draw_points(axes, points, f"{curve.dtype}{form}, {curve.variant.label}", **look)
     draw_flags(axes, points)
 
 
 def legends(
-    series: Sequence[Curve], points: Sequence[Point], markers: Mapping[Variant, str]
+    sheet: Sheet, curves: Sequence[Curve], points: Sequence[Point], markers: Mapping[Variant, str]
 ) -> list[list[Line2D]]:
     """A legend each for the colours, the markers and the remaining marks that a page uses."""
-    dtypes = sorted({one.dtype for one in series}, key=style.dtype_order)
+    others = interval_keys(points) + flag_keys(points)
+    if sheet.functions:
+        in_place = [key("in place", **_look(style.MUTED, True, "o"))] * any(one.inplace for one in curves)
+        return [impl_keys(sheet, (impl_of(one.rows[0]) for one in curves)), in_place + others]
+    dtypes = sorted({one.dtype for one in curves}, key=style.dtype_order)
     colours = [
         key(dtype, color=style.dtype_colour(dtype), linewidth=4, solid_capstyle="butt") for dtype in dtypes
     ]
-    shown = sorted({one.variant for one in series})
+    shown = sorted({one.variant for one in curves})
     shapes = [key(variant.label, **_look(style.MUTED, False, markers[variant], False)) for variant in shown]
-    others = [
+    forms = [
         key("in place" if inplace else "out of place", **_look(style.MUTED, inplace, markers[shown[0]]))
-        for inplace in sorted({one.inplace for one in series})
+        for inplace in sorted({one.inplace for one in curves})
     ]
-    others += interval_keys(points) + flag_keys(points)
     if len(shown) == 1:
-        return [colours, [*others, key(f"every case: {shown[0].label}", linestyle="none")]]
-    return [colours, others, shapes]
+        return [colours, [*forms, *others, key(f"every case: {shown[0].label}", linestyle="none")]]
+    return [colours, forms + others, shapes]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from aclbench.analysis.ratios import distance
-from aclbench.plots.series import Sheet
+from aclbench.plots.sheets import Sheet
 from aclbench.store.schema import Row
 
 K = TypeVar("K")

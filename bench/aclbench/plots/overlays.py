@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -11,17 +12,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from aclbench.analysis.curves import Curve
 from aclbench.plots import marks, style
-from aclbench.plots.canvas import canvas, name_panel, page_title
+from aclbench.plots.canvas import Room, canvas, name_panel, page_title
 from aclbench.plots.charts import Chart
 from aclbench.plots.coinciding import reveal
 from aclbench.plots.order import most_different_first
-from aclbench.plots.series import Sheet, in_order, origins, roof_of
+from aclbench.plots.sheets import Sheet, in_order, origins, roof_of
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 from aclbench.units import plural
 
-_PANELS, _MOST_MARKERS = 12, 10
+_MOST_MARKERS = 10
 _ROOF: dict[str, Any] = {"linestyle": ":", "linewidth": 1.3, "marker": "none"}
 
 
@@ -30,9 +32,14 @@ def _panel(row: Row) -> tuple[str, str, str, str]:
 
     Lines tell SoCs apart here, so each value of the other named sizes has a panel.
     """
-    op, variant, dtype, _, axis, *_ = row["curve"]
+    return _panel_of(row["curve"], "+" in (row["shape"] or ""))
+
+
+@lru_cache(maxsize=4096)
+def _panel_of(curve: Curve, several_inputs: bool) -> tuple[str, str, str, str]:
+    op, variant, dtype, _, axis, *_ = curve
     others = (
-        "" if axis.name or "+" not in (row["shape"] or "") else variant.shapes,
+        variant.shapes if several_inputs and not axis.name else "",
         *variant.fixed,
         "warm" if variant.warm else "",
         variant.impl,
@@ -65,14 +72,14 @@ def _draw_roof(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row], coun
 
 
 def _draw_rows(axes: Axes, chart: Chart, sheet: Sheet, rows: Sequence[Row]) -> None:
-    for series in in_order(rows):
-        points = chart.points(series.rows)
-        look = marks.sheet_look(sheet) | marks.form_look(series.inplace, series.joined)
-        if series.joined and len(points) > _MOST_MARKERS:  # they would hide the lines
+    for curve in in_order(rows):
+        points = chart.points(curve.rows)
+        look = marks.sheet_look(sheet) | marks.form_look(curve.inplace, curve.joined)
+        if curve.joined and len(points) > _MOST_MARKERS:  # they would hide the lines
             step = math.ceil(2 * len(points) / _MOST_MARKERS)
             look["markevery"] = sheet.place % step, step  # each SoC marks other sizes
         # In place lies under the filled markers, which a hollow twin at the same place would else hide.
-        label, order = (f"{sheet.name}, in place", 2.9) if series.inplace else (sheet.name, 3)
+        label, order = (f"{sheet.name}, in place", 2.9) if curve.inplace else (sheet.name, 3)
         marks.draw_points(axes, points, label, order, **look)
     marks.draw_flags(axes, chart.points(rows))
 
@@ -94,10 +101,10 @@ def _rate_axis(axes: Axes, top: float) -> None:
     axes.set_yticks(ticks, list(map(style.rate_label, ticks)))
 
 
-def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
+def overlay(sheets: Sequence[Sheet], chart: Chart, room: Room) -> Iterator[Figure]:
     """`chart` has one measure. Panels share their scales, across pages too."""
     drawn = [
-        [row for row in one.timed.values() if row["x"] is not None and chart.points([row])] for one in sheets
+        [row for row in one.timed.values() if row["x"] is not None and chart.draws(row)] for one in sheets
     ]
     by_panel = grouped((row for rows in drawn for row in rows), _panel)
     curves = {panel: own for panel, own in by_panel.items() if _has_curve(own)}
@@ -118,9 +125,9 @@ def overlay(sheets: Sequence[Sheet], chart: Chart) -> Iterator[Figure]:
         notes.append(f"Left to the map of ratios: {plural(lone, 'row')} with no other size to make a curve.")
     if left_out := sum(len(sheet.rows) for sheet in sheets) - sum(map(len, drawn)):
         notes.append(f"Not drawn: {plural(left_out, 'row')} with no time or {chart.lacking}.")
-    pages = math.ceil(len(panels) / _PANELS)
+    pages = math.ceil(len(panels) / room.panels)
     for page in range(pages):
-        shown = panels[page * _PANELS :][:_PANELS]
+        shown = panels[page * room.panels :][: room.panels]
         title = page_title(f"{chart.name.capitalize()} compared", page + 1, pages)
         keys = _keys(chart, sheets, [row for panel in shown for row in by_panel[panel]])
         figure, grid = canvas(title, origins(sheets), keys, notes, len(shown), 3 if len(shown) == 3 else None)

@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from aclbench.analysis.impls import launch_label
-from aclbench.plots import style
-from aclbench.plots.canvas import lined, name_axis, page_title
+from aclbench.analysis.ratios import distance
+from aclbench.plots import style, targets
+from aclbench.plots.canvas import WHOLE, Room, lined, page_title, paged
+from aclbench.plots.cells import MOST_COLUMNS, Cell, ratio_map
 from aclbench.plots.marks import key, sheet_key, sheet_look
 from aclbench.plots.order import most_different_first
-from aclbench.plots.series import X_TITLE, Sheet, origins
-from aclbench.store.grouped import grouped
+from aclbench.plots.sheets import X_TITLE, Sheet, origins
+from aclbench.store.grouped import grouped, split
 from aclbench.store.roofs import share_of_roof
 from aclbench.store.schema import Row
-from aclbench.units import count_label, plural, ratio_text, significant
+from aclbench.units import count_label, plural, ratio_text, share_text, significant, span, time_text
 
-T = TypeVar("T")
-
-_MOST_LINES, _MOST_COLUMNS, _MOST_TYPES = 48, 12, 20
+_MOST_TYPES = 20
 _HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": style.PAPER}
-# Purple against orange stays apart under each kind of colour blindness. The darkest ends are left unused.
-_SHADES = colormaps["PuOr"]
-_FULL_SHADE = 2.0  # the same in every map, so that a colour always means the same
 _SHADE_KEYS = {
     0.5: "0.5 or less: faster",
     0.8: "0.8",
@@ -41,11 +35,6 @@ _SHADE_KEYS = {
     1.25: "1.25",
     2: "2 or more: slower",
 }
-
-
-def _paged(lines: Sequence[T]) -> list[Sequence[T]]:
-    pages = math.ceil(len(lines) / _MOST_LINES)
-    return [lines[page * len(lines) // pages : (page + 1) * len(lines) // pages] for page in range(pages)]
 
 
 def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
@@ -68,8 +57,8 @@ def _largest_cases(sheets: Sequence[Sheet]) -> list[str]:
     return sorted((max(own, key=merit)["case_id"] for own in groups.values()), key=spread, reverse=True)
 
 
-def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
-    book = _paged(_largest_cases(sheets))
+def shares(sheets: Sequence[Sheet], room: Room) -> Iterator[Figure]:
+    book = paged(_largest_cases(sheets), room.lines)
     known = [
         {i: share for ids in book for i in ids if i in one.timed and (share := share_of_roof(one.timed[i]))}
         for one in sheets
@@ -94,6 +83,8 @@ def shares(sheets: Sequence[Sheet]) -> Iterator[Figure]:
             places = [place for place, case_id in enumerate(ids) if case_id in own]
             xs, ys = [own[ids[place]] for place in places], [place + shift for place in places]
             axes.add_line(Line2D(xs, ys, label=one.name, zorder=3, linestyle="none", **sheet_look(one)))
+            for place, x, y in zip(places, xs, ys, strict=True):
+                targets.add(axes, one.timed[ids[place]], x, y)
             if hollow := [at for at, place in enumerate(places) if ids[place] in computing[index]]:
                 look = sheet_look(one) | _HOLLOW
                 axes.add_line(Line2D(xs, ys, label="_compute", zorder=4, markevery=hollow, **look))
@@ -109,18 +100,14 @@ def _columns(sizes: set[int | None]) -> dict[int | None, str]:
     """Each size's heading, ascending: itself if there are few, or else a range between powers of two."""
     known = sorted(size for size in sizes if size)
     exact = {size: count_label(size) for size in known}
-    if len(known) > _MOST_COLUMNS or any(size & (size - 1) for size in known):
+    if len(known) > MOST_COLUMNS or any(size & (size - 1) for size in known):
         step = 1
-        while len({(size.bit_length() - 1) // step for size in known}) > _MOST_COLUMNS:
+        while len({(size.bit_length() - 1) // step for size in known}) > MOST_COLUMNS:
             step += 1
         starts = {size: 2 ** ((size.bit_length() - 1) // step * step) for size in known}
         exact = {s: f"{count_label(low)} to\n<{count_label(low << step)}" for s, low in starts.items()}
     headings: dict[int | None, str] = {0: "0", **exact, None: "unknown"}  # type: ignore[dict-item]
     return {size: heading for size, heading in headings.items() if size in sizes}
-
-
-def _shade(ratio: float) -> tuple[float, ...]:
-    return tuple(_SHADES(0.5 - 0.38 * max(-1, min(1, math.log(ratio, _FULL_SHADE)))))
 
 
 def _line_name(row: Row, with_dtype: bool) -> str:
@@ -133,15 +120,17 @@ def _line_name(row: Row, with_dtype: bool) -> str:
 
 
 def _maps(
-    rows: Sequence[Row], sheets: Sequence[Sheet]
+    rows: Sequence[Row], sheets: Sequence[Sheet], room: Room
 ) -> Iterator[tuple[dict[str, dict[int, list[Row]]], list[str], str]]:
     """Each page's cells by line and column, its headings, and whether they count elements or named sizes."""
     kinds = grouped(rows, lambda row: bool(row["curve"].axis.name))
     for named in most_different_first(kinds, sheets):
         own = kinds[named]
-        lines = grouped(own, lambda row: _line_name(row, True))
-        if len(lines) > _MOST_LINES // 2:
-            lines = grouped(own, lambda row: _line_name(row, False))
+        curves = split(own, lambda row: row["curve"])
+        by_name = grouped(curves, lambda curve: _line_name(curve[0], True))
+        if len(by_name) > WHOLE.lines // 2:
+            by_name = grouped(curves, lambda curve: _line_name(curve[0], False))
+        lines = {name: list(chain.from_iterable(alike)) for name, alike in by_name.items()}
         columns = _columns({row["x"] for row in own})
         headings = list(dict.fromkeys(columns.values()))
         cells: dict[str, dict[int, list[Row]]] = {name: {} for name in lines}
@@ -149,16 +138,31 @@ def _maps(
             for row in line:
                 cells[name].setdefault(headings.index(columns[row["x"]]), []).append(row)
         counted = " or ".join(sorted({row["curve"].axis.name for row in own})) if named else X_TITLE
-        for names in _paged(most_different_first(lines, sheets)):
+        for names in paged(most_different_first(lines, sheets), room.lines):
             yield {name: cells[name] for name in names}, headings, counted
 
 
-def ratios(base: Sheet, new: Sheet) -> Iterator[Figure]:
+def _cell(rows: Sequence[Row], base: Sheet, new: Sheet, name: str) -> Cell:
+    """Of some of the base's rows."""
+    ids = tuple(row["case_id"] for row in rows)
+    each = {i: new.timed[i]["device_us"] / base.timed[i]["device_us"] for i in ids}
+    mean = statistics.geometric_mean(each.values())
+    if len(ids) == 1:
+        name, figures = ids[0], [f"ratio {ratio_text(mean)}"]
+        figures += (f"{one.name}: {time_text(one.timed[name]['device_us'])}" for one in (base, new))
+    else:
+        furthest = max(ids, key=lambda i: distance(each[i]))
+        figures = [
+            f"ratio {ratio_text(mean)}, the geometric mean of {len(ids):,} cases",
+            f"their ratios: {span(each.values(), ratio_text)}",
+            f"furthest from 1: {furthest}",
+        ]
+    where, run_id = f"{new.name} over {base.name}", new.timed[ids[0]]["run_id"]
+    return Cell(mean, targets.About(name, where, tuple(figures), run_id, ids, "ratio"))
+
+
+def ratios(base: Sheet, new: Sheet, room: Room) -> Iterator[Figure]:
     rows = [row for case_id, row in base.timed.items() if case_id in new.timed]
-    keys = [
-        Patch(color=_shade(ratio), label=label)  # type: ignore[arg-type]
-        for ratio, label in _SHADE_KEYS.items()
-    ]
     alone = len(base.timed.keys() ^ new.timed.keys())
     notes = [
         f"Device time on {new.name} over that on {base.name}, so below 1, {new.name} is faster. "
@@ -166,38 +170,30 @@ def ratios(base: Sheet, new: Sheet) -> Iterator[Figure]:
         "The lines whose cases differ most come first."
         + (f" Not drawn: {plural(alone, 'case')} that only one of them timed." if alone else "")
     ]
-    book = list(_maps(rows, [base, new]))
+    book = list(_maps(rows, [base, new], room))
     for number, (lines, headings, counted) in enumerate(book, 1):
-        names = list(lines)
         title = page_title(
             f"Time ratio of {style.fit(new.name, 3.3, 14)} over {style.fit(base.name, 3.3, 14)}",
             number,
             len(book),
         )
-        figure, axes = lined(
-            title, origins([base, new]), keys, notes, names, 0.26 if len(names) > 12 else 0.4
-        )
-        colours = np.ones((len(names), len(headings), 4))
-        for y, name in enumerate(names):
-            for x, own in lines[name].items():
-                ratio = statistics.geometric_mean(
-                    new.timed[row["case_id"]]["device_us"] / row["device_us"] for row in own
-                )
-                colours[y, x] = shade = _shade(ratio)
-                dark = np.dot(shade[:3], (0.3, 0.59, 0.11)) < 0.5
-                look = style.font(8.5, style.PAPER if dark else style.INK)
-                axes.text(x, y, ratio_text(ratio), ha="center", va="center", **look)
-        edges = (np.arange(count + 1) - 0.5 for count in (len(headings), len(names)))
-        axes.pcolormesh(*edges, colours, edgecolors=style.PAPER, linewidth=1)
-        axes.grid(False)
-        axes.set_xticks(range(len(headings)), headings)
-        axes.set_xlim(-0.5, len(headings) - 0.5)
-        axes.tick_params(labeltop=True, labelbottom=False)
-        name_axis(axes.xaxis, f"columns: {counted}")
-        yield figure
+        sizes = [heading.replace("\n", " ") for heading in headings]
+        cells = {
+            name: {x: _cell(own, base, new, f"{name}, {counted}: {sizes[x]}") for x, own in line.items()}
+            for name, line in lines.items()
+        }
+        yield ratio_map(title, origins([base, new]), _SHADE_KEYS, notes, cells, headings, counted)
 
 
-def time_shares(name: str, types: pd.DataFrame, communication_us: float | None = None) -> Figure:
+def _about_types(label: str, types: pd.DataFrame, name: str, run_id: str) -> targets.About:
+    figures = (
+        f"{share_text(types['share'].sum())} of kernel time",
+        f"{plural(int(types['calls'].sum()), 'kernel')}, {time_text(types['total_us'].sum())}",
+    )
+    return targets.About(label, name, figures, run_id, tuple(types["op"]), "kernel types")
+
+
+def time_shares(name: str, types: pd.DataFrame, communication_us: float | None, run_id: str) -> Figure:
     """`types` is a profile's `hotspots`. It needs no shapes, which a profile may lack."""
     bars = list(zip(types["op"], types["share"].astype(float), strict=True))
     if len(rest := bars[_MOST_TYPES:]) > 1:
@@ -213,5 +209,8 @@ def time_shares(name: str, types: pd.DataFrame, communication_us: float | None =
     drawn = axes.barh(range(len(values)), values, height=0.7, color="#0072b2")
     axes.bar_label(drawn, [f"{value:.1%}" for value in values], padding=4, **style.font(8.5, style.MUTED))
     axes.set_xlim(0, 1.08 * max(values))
+    for y, label in enumerate(names):  # the whole line answers, since a bar may be too short to point at
+        own = types[y : y + 1 if y + 1 < len(names) else None]
+        targets.add(axes, _about_types(label, own, name, run_id), 0, y - 0.5, 1.08 * max(values), 1)
     axes.set_xticks([])
     return figure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -12,13 +13,14 @@ from matplotlib.lines import Line2D
 
 from aclbench.analysis.cautions import compute_roof_text
 from aclbench.analysis.impls import op_label
-from aclbench.plots import style
-from aclbench.plots.canvas import canvas, name_axis, name_panel, width_of
-from aclbench.plots.marks import key
+from aclbench.plots import style, targets
+from aclbench.plots.canvas import WHOLE, Room, canvas, name_axis, name_panel, width_of
+from aclbench.plots.marks import impl_keys, impl_look, key
 from aclbench.plots.order import heaviest_first
-from aclbench.plots.series import Sheet, roof_of, run_ids, sheets
+from aclbench.plots.sheets import Sheet, impl_of, roof_of, run_ids, sheets
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
+from aclbench.units import significant
 
 _BEST = (0, (1, 2))
 _GREY = {"color": style.MUTED, "markerfacecolor": style.MUTED}
@@ -48,13 +50,19 @@ def _compute_roofs(rows: Sequence[Row]) -> list[Row]:
     return [latest[dtype] for dtype in sorted(latest, key=style.dtype_order)]
 
 
-def _roof_look(row: Row) -> dict[str, Any]:
+def _colour(sheet: Sheet, dtype: str) -> str:
+    """Of a dtype's lines. Where colours tell implementations, each dtype has a panel."""
+    return style.MUTED if sheet.functions else style.dtype_colour(dtype)
+
+
+def _roof_look(sheet: Sheet, row: Row) -> dict[str, Any]:
     dtype = row["curve"].dtype
-    return {"color": style.dtype_colour(dtype), "linewidth": 1 if dtype == "bfloat16" else 2}
+    return {"color": _colour(sheet, dtype), "linewidth": 1 if dtype == "bfloat16" else 2}
 
 
 def _panel(
     axes: Axes,
+    sheet: Sheet,
     rows: Sequence[Row],
     xs: style.Limits,
     ys: style.Limits,
@@ -68,7 +76,7 @@ def _panel(
     ridges = []
     for row in _compute_roofs(rows):
         ridges.append(1000 * row["peak_tflops"] / peak if peak else xs[0])
-        axes.plot([ridges[-1], xs[1]], [row["peak_tflops"]] * 2, label="_compute", **_roof_look(row))
+        axes.plot([ridges[-1], xs[1]], [row["peak_tflops"]] * 2, label="_compute", **_roof_look(sheet, row))
     if peak:
         ends = xs[0], max(ridges) if all(row["peak_tflops"] for row in rows) else xs[1]
         axes.plot(ends, [x * peak / 1000 for x in ends], color=style.INK, linewidth=1, label="_roof")
@@ -76,23 +84,22 @@ def _panel(
     for dtype in sorted(by_dtype, key=style.dtype_order):
         own = by_dtype[dtype]
         if best := max((row["tflops"] for row in own if not row["peak_tflops"]), default=None):
-            axes.axhline(best, color=style.dtype_colour(dtype), linewidth=1, linestyle=_BEST, label="_best")
-        kinds = grouped(own, lambda row: (row["cache"] == "warm", markers.get(op_label(row), "o")))
-        for (warm, marker), points in kinds.items():
-            rates = [row["tflops"] for row in points]
-            axes.add_line(
-                Line2D(
-                    list(map(_intensity, points)),
-                    rates,
-                    label=dtype,
-                    zorder=3 if marker == "o" else 4,
-                    **_look(dtype, warm, marker),
-                )
-            )
+            axes.axhline(best, color=_colour(sheet, dtype), linewidth=1, linestyle=_BEST, label="_best")
+        kinds = grouped(own, lambda r: (r["cache"] == "warm", markers.get(op_label(r), "o"), impl_of(r)))
+        for (warm, marker, impl), points in kinds.items():
+            look = _look(dtype, warm, marker)
+            if sheet.functions:
+                look |= impl_look(sheet, impl) | {"markerfacecolor": style.PAPER if warm else "auto"}
+            places = list(map(_intensity, points)), [row["tflops"] for row in points]
+            axes.add_line(Line2D(*places, label=dtype, zorder=3 if marker == "o" else 4, **look))
+            for row, x, y in zip(points, *places, strict=True):
+                targets.add(axes, targets.about_row(row, f"{significant(x)} flop per byte"), x, y)
 
 
-def _panels(rows: Sequence[Row]) -> tuple[dict[str, list[Row]], dict[str, str]]:
+def _panels(sheet: Sheet, rows: Sequence[Row]) -> tuple[dict[str, list[Row]], dict[str, str]]:
     """Rows by panel, and by operator the markers in the one panel that those of a single dot share."""
+    if sheet.functions:
+        return grouped(rows, lambda row: f"{op_label(row | {'impl': None})}, {row['curve'].dtype}"), {}
     by_op = grouped(rows, op_label)
     ops = heaviest_first(by_op)
     lone = [op for op in ops if len({(row["flops"], row["dtype"], row["cache"]) for row in by_op[op]}) == 1]
@@ -103,7 +110,7 @@ def _panels(rows: Sequence[Row]) -> tuple[dict[str, list[Row]], dict[str, str]]:
     return {name: [row for op in own for row in by_op[op]] for name, own in panels.items()}, markers
 
 
-def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
+def _figure(sheet: Sheet, rows: Sequence[Row], room: Room) -> Figure:
     roof = roof_of(rows)
     dtypes = sorted({row["curve"].dtype for row in rows}, key=style.dtype_order)
     marks = [key(f"memory roof: {roof[1]}", color=style.INK, linewidth=1)] if roof else []
@@ -113,18 +120,24 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
         notes.append("A dotted line is no limit: it stands where no compute roof is known, as for a norm.")
     products = _compute_roofs(rows)
     levels = [
-        key(f"{row['product_dtype']} roof: {compute_roof_text(row)}", **_roof_look(row)) for row in products
+        key(f"{row['product_dtype']} roof: {compute_roof_text(row)}", **_roof_look(sheet, row))
+        for row in products
     ]
     if any(row["cache"] == "warm" for row in rows):
         marks.append(key("warm, so it may pass the roof", **_look("", True)))
-    by_op, markers = _panels(rows)
+    by_op, markers = _panels(sheet, rows)
+    if room.pages and len(by_op) > (most := room.pages * room.panels):
+        notes.append(f"These are the first {most} of {len(by_op):,} panels; `aclbench plot` draws them all.")
+        by_op = dict(islice(by_op.items(), most))
     named = [key(op, **_look("", False, marker) | _GREY) for op, marker in markers.items()]
     if len(markers) == len(style.MARKERS[1:]):
         named.append(key("any other operator", **_look("", False) | _GREY))
     keys = [[key(dtype, **_look(dtype, False)) for dtype in dtypes], marks, levels, named]
+    if sheet.functions:
+        keys[0] = impl_keys(sheet, map(impl_of, rows), linestyle="none")
     latest, *others = run_ids(rows)
     runs = f"Run {latest} and {len(others)} more." if others else f"Run {latest}."
-    figure, grid = canvas(sheet.title("roofline"), runs, keys, [" ".join(notes)], len(by_op))
+    figure, grid = canvas(sheet.title("roofline"), runs, keys, [" ".join(notes), sheet.note], len(by_op))
     # Panels share their scales, so that the roof lies alike in each, and is always in view.
     peaks = [row["peak_tflops"] for row in products]
     ridges = [1000 * peak / roof[0] for peak in peaks] if roof else []
@@ -133,17 +146,19 @@ def _figure(sheet: Sheet, rows: Sequence[Row]) -> Figure:
     ys = style.padded([*(row["tflops"] for row in rows), *under_roof, *peaks], least=2)
     for axes, (op, own) in zip(grid, by_op.items(), strict=True):
         name_panel(axes, op)
-        _panel(axes, own, xs, ys, roof[0] if roof else None, markers)
+        _panel(axes, sheet, own, xs, ys, roof[0] if roof else None, markers)
     return figure
 
 
-def draw(frame: pd.DataFrame) -> dict[str, Figure]:
-    """A figure for each SoC that has rows with `tflops`, by file stem: `Ascend910B3-roofline`."""
-    if "tflops" not in frame or frame["tflops"].isna().all():
-        return {}
+def draw_each(found: Sequence[Sheet], room: Room = WHOLE) -> dict[str, Figure]:
+    """A figure for each sheet that has rows with `tflops`, by file stem: `Ascend910B3-roofline`."""
     figures = {}
-    for sheet in sheets(frame):
+    for sheet in (one.untuned for one in found):
         ok = (row for row in sheet.rows if row["status"] == "ok")
         if rows := [row for row in ok if row["tflops"] and row["flops"] and row["bytes"]]:
-            figures[f"{sheet.stem}-roofline"] = _figure(sheet, rows)
+            figures[f"{sheet.stem}-roofline"] = _figure(sheet, rows, room)
     return figures
+
+
+def draw(frame: pd.DataFrame) -> dict[str, Figure]:
+    return draw_each(sheets(frame)) if "tflops" in frame and frame["tflops"].notna().any() else {}

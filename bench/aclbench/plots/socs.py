@@ -13,14 +13,14 @@ from matplotlib.figure import Figure
 
 from aclbench.analysis.curves import Curve, Variant
 from aclbench.analysis.hotspots import hotspots
-from aclbench.plots import comparison, dots, impls, rankings, style
-from aclbench.plots.canvas import canvas, name_axis, name_panel, numbered, page_title, width_of
+from aclbench.plots import comparison, dots, impls, rankings, style, tuning
+from aclbench.plots.canvas import WHOLE, Room, canvas, name_axis, name_panel, numbered, page_title, width_of
 from aclbench.plots.charts import TICK_WIDTH, Chart, bandwidth, latency
 from aclbench.plots.coinciding import reveal
-from aclbench.plots.marks import draw_series, legends, nth_look
+from aclbench.plots.marks import draw_curve, impl_look, legends, nth_look
 from aclbench.plots.order import total_us
 from aclbench.plots.panels import Panel, choose, pages, variants
-from aclbench.plots.series import Sheet, in_order, rows_of, run_ids, sheets
+from aclbench.plots.sheets import Sheet, impl_of, in_order, rows_of, run_ids, sheets
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import Row
 from aclbench.units import plural, significant
@@ -85,11 +85,17 @@ def _mark_cache(axes: Axes, x: float, label: str) -> None:
 
 
 def _fill(
-    axes: Axes, chart: Chart, panel: Panel, measure: str, xs: Sequence[float], markers: Mapping[Variant, str]
+    axes: Axes,
+    sheet: Sheet,
+    chart: Chart,
+    panel: Panel,
+    measure: str,
+    xs: Sequence[float],
+    markers: Mapping[Variant, str],
 ) -> None:
     suffix = (f" ({panel.detail})" if panel.detail else "") + (f": {measure}" if measure else "")
     name_panel(axes, panel.op, suffix)
-    drawn = [(one, points) for one in panel.series if (points := chart.points(one.rows, measure))]
+    drawn = [(one, points) for one in panel.curves if (points := chart.points(one.rows, measure))]
     if not drawn:
         axes.set_xticks([])
         axes.text(
@@ -106,7 +112,7 @@ def _fill(
     else:
         chart.set_x_axis(axes, xs)
     for one, points in drawn:
-        draw_series(axes, one, points, markers[one.variant])
+        draw_curve(axes, sheet, one, points, markers)
     reveal(axes)
     if chart.roof:
         _mark_roof(axes, *chart.roof)
@@ -121,8 +127,10 @@ def _columns(panels: Sequence[Panel], measures: int) -> int:
     return 3 if len(panels) > 4 and not paired else min(2, len(panels))
 
 
-def _entry(chart: Chart, row: Row) -> dots.Entry:
+def _entry(sheet: Sheet, chart: Chart, row: Row) -> dots.Entry:
     points = {name: point for name, measure in chart.measures.items() if (point := measure(row))}
+    if sheet.functions:  # whose looks must mean nothing else
+        points = {impl_of(row): point for name, point in points.items() if name in ("", "device")}
     value, unit = row[chart.figure], "GB/s" if chart.figure == "gbps" else "us"
     calls = f", {plural(row['calls'], 'call')}" if row["calls"] else ""
     return dots.Entry(row["case_id"], f"{significant(value)} {unit}{calls}" if value else "", points)
@@ -131,14 +139,20 @@ def _entry(chart: Chart, row: Row) -> dots.Entry:
 def _ranking(title: str, sheet: Sheet, chart: Chart, rows: Sequence[Row], notes: Sequence[str]) -> Figure:
     rates = chart.figure == "gbps"
     worst = sorted(rows, key=lambda row: row[chart.figure] or 0, reverse=not rates)
-    entries = [_entry(chart, row) for row in sorted(worst, key=lambda row: -total_us([row]))]
+    entries = [_entry(sheet, chart, row) for row in sorted(worst, key=lambda row: -total_us([row]))]
     first = "most total time" if total_us(rows) else "lowest bandwidth" if rates else "longest device time"
     order = f"Cases that have no panel, with the {first} first."
     if not rates and len(chart.measures) > 1:
         order += " The figure at the right is the device time."
     looks = {name: nth_look(len(chart.measures) - place) for place, name in enumerate(chart.measures, 1)}
+    if sheet.functions:
+        looks = {impl: impl_look(sheet, impl) for impl in map(impl_of, rows)}
     roof = chart.roof and (chart.roof[0], f"roof {chart.roof[1]}")
-    scale = dots.Scale("bandwidth" if rates else "time of one call", chart.y_label, roof)
+    scale = dots.Scale(
+        "bandwidth" if rates else "device time" if sheet.functions else "time of one call",
+        chart.y_label,
+        roof,
+    )
     return dots.ranking(title, _subtitle(sheet), [order, *notes], entries, looks, scale)
 
 
@@ -148,14 +162,16 @@ def _ranking_page(book: Sequence[Sequence[Panel]], ranked: Sequence[Row], rows: 
     return sum(total_us(by_op[panels[0].op]) >= heaviest for panels in book)
 
 
-def _figures(sheet: Sheet, chart: Chart, everything: list[Curve]) -> Iterator[Figure]:
-    cut = (one._replace(rows=tuple(row for row in one.rows if chart.points([row]))) for one in everything)
-    series = [one for one in cut if one.rows]
-    if not series:
+def _figures(sheet: Sheet, chart: Chart, everything: list[Curve], room: Room) -> Iterator[Figure]:
+    cut = (one._replace(rows=tuple(row for row in one.rows if chart.draws(row))) for one in everything)
+    curves = [one for one in cut if one.rows]
+    if not curves:
         return
-    notes = chart.notes + _left_out(sheet, chart, len(rows_of(series)))
-    chosen, ranked = choose(series, sheet.rows)
-    book = pages(chosen, 12 if len(chart.measures) == 1 else 6)
+    notes = chart.notes + _left_out(sheet, chart, len(rows_of(curves))) + [sheet.note]
+    chosen, ranked = choose(curves, sheet)
+    if sheet.functions:
+        ranked = [row for row in ranked if row[chart.figure]]
+    book = pages(chosen, room.panels if len(chart.measures) == 1 else room.panels // 2)
     if ranked:
         book.insert(_ranking_page(book, ranked, sheet.rows), [])  # a page with no panels
     about = "Where lines coincide, the lower one is drawn wider."
@@ -164,7 +180,7 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Curve]) -> Iterator[Fi
     # Panels share their scales, across pages too, so that any two can be compared by eye. Those of one size
     # have a scale to themselves: one that spans every size would flatten their differences.
     kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
-    rows = {kind: rows_of(one for panel in panels for one in panel.series) for kind, panels in kinds.items()}
+    rows = {kind: rows_of(one for panel in panels for one in panel.curves) for kind, panels in kinds.items()}
     limits = {kind: chart.y_limits(own) for kind, own in rows.items()}
     by_axis = grouped(rows.get(False, []), lambda row: row["curve"].axis.name)
     xs = {name: chart.xs(own) for name, own in by_axis.items()}
@@ -173,33 +189,41 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Curve]) -> Iterator[Fi
         if not panels:
             yield _ranking(title, sheet, chart, ranked, notes)
             continue
-        shown = [one for panel in panels for one in panel.series]
+        shown = [one for panel in panels for one in panel.curves]
         # A variant keeps its marker from figure to figure, unless there are too few to go round.
         marked = everything if len(variants(everything)) <= len(style.MARKERS) else shown
         markers = dict(zip(variants(marked), style.MARKERS, strict=False))
-        keys = legends(shown, chart.points(rows_of(shown)), markers)
+        keys = legends(sheet, shown, chart.points(rows_of(shown)), markers)
         cells = [(panel, measure) for panel in panels for measure in chart.measures]
         columns = _columns(panels, len(chart.measures))
         figure, grid = canvas(title, _subtitle(sheet), keys, [about, *notes], len(cells), columns)
         for axes, (panel, measure) in zip(grid, cells, strict=True):
             style.log_axis(axes.yaxis, limits[panel.one_size], chart.y_label)
-            _fill(axes, chart.along(panel.axis.title()), panel, measure, xs.get(panel.axis.name, []), markers)
+            _fill(
+                axes,
+                sheet,
+                chart.along(panel.axis.title()),
+                panel,
+                measure,
+                xs.get(panel.axis.name, []),
+                markers,
+            )
         yield figure
 
 
 def draw_each(
-    found: Sequence[Sheet], l2_bytes: Mapping[str, int] | None = None, most_pages: int | None = None
+    found: Sequence[Sheet], l2_bytes: Mapping[str, int] | None = None, room: Room = WHOLE
 ) -> dict[str, Figure]:
     """Figures by file stem: `Ascend910B3-latency`, then `Ascend910B3-latency-2` for a second page.
 
     Each source and backend of a SoC has figures of its own. `l2_bytes` is by SoC name.
     """
     figures: dict[str, Figure] = {}
-    for sheet in found:
+    for sheet in (one.untuned for one in found):
         rows = [row for row in sheet.rows if row["status"] == "ok" and row["x"] is not None]
-        series = in_order(rows)
+        curves = in_order(rows)
         for chart in (latency(rows), bandwidth(sheet, rows, l2_bytes or {})):
-            figures |= numbered(f"{sheet.stem}-{chart.name}", _figures(sheet, chart, series), most_pages)
+            figures |= numbered(f"{sheet.stem}-{chart.name}", _figures(sheet, chart, curves, room), room)
     return figures
 
 
@@ -210,7 +234,7 @@ def _profiles(found: Sequence[Sheet], left_out: Mapping[str, float | None]) -> I
         if last and last[0]["source"] == "profile":
             types = hotspots(pd.DataFrame(last).astype({"peak_gbps": float}))
             name, us = f"{sheet.soc}, run {last[0]['run_id']}", left_out.get(last[0]["run_id"])
-            yield f"{sheet.stem}-time", rankings.time_shares(name, types, us)
+            yield f"{sheet.stem}-time", rankings.time_shares(name, types, us, last[0]["run_id"])
 
 
 def _compared(found: Sequence[Sheet], socs: Iterable[str]) -> dict[str, Sheet]:
@@ -235,5 +259,6 @@ def draw(
         dict(_profiles(found, communication_us or {}))
         | draw_each(found, l2_bytes)
         | impls.draw(found)
+        | tuning.draw(found)
         | comparison.draw(_compared(found, frame["soc"].unique() if found else ()))
     )

@@ -169,6 +169,10 @@ def _quiet_glyphs() -> Iterator[None]:
 class Picture(Figure):
     """A figure that finds fonts for its text, with no warning for each character, wherever it is drawn."""
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.marked: dict[Axes, list[tuple[Any, Limits, Limits]]] = {}  # see `targets`
+
     def draw(self, renderer: RendererBase) -> None:
         fonts.choose(self.findobj(Text))
         with _quiet_glyphs():

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Tone = Literal["plain", "warning", "failure"]
+
+
+class Written(str):
+    """A figure that a view has put into words itself. A page sorts by `exact`, and saves it."""
+
+    exact: float | None
+    verdict: str
+
+    def __new__(cls, text: str, exact: float | None, verdict: str = "") -> Written:
+        written = super().__new__(cls, text)
+        written.exact, written.verdict = exact, verdict
+        return written
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,7 @@ class Column:
     form: Callable[[Any], str] = str
     numeric: bool = False  # set to the right, and sorted as numbers
     whole: bool = False  # never folded, as numbers never are
+    saved_as: str = ""  # its heading in a file, where the table's title is not there to explain it
 
     def value(self, row: Any) -> Any:
         return self.key(row) if callable(self.key) else row[self.key]
@@ -35,6 +48,7 @@ class Table:
     title: str = ""
     note: str = ""
     most: int | None = None  # rows in a terminal, which says where the others are
+    key: Callable[[Any], Hashable] | None = None  # by which a picture's spot finds a row
 
     @cached_property
     def filled(self) -> tuple[list[Column], list[tuple[str, ...]]]:
@@ -74,12 +88,23 @@ class Note:
     label: str = ""  # stands in the margin
 
 
+class Tip(NamedTuple):
+    lines: tuple[str, ...]  # what it is, where, and then its figures
+    rows: tuple[tuple[Hashable, ...], ...]  # choices of keys, the best first
+
+
+class Spot(NamedTuple):
+    box: tuple[float, float, float, float]  # left, top, width and height, in shares of the picture
+    tip: Tip
+
+
 @dataclass(frozen=True)
 class Image:
     """Only a page shows it."""
 
     title: str
     png: bytes
+    spots: Sequence[Spot]
 
 
 Block = Heading | Statement | Conclusion | Table | Note | Image

@@ -13,12 +13,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from aclbench.dtypes import DTYPES
 from aclbench.errors import printable
 from aclbench.render.blocks import Block, Table, shown
-from aclbench.render.htmltable import page_table
+from aclbench.render.htmlspots import Rows
+from aclbench.render.htmltable import ROWS_SHOWN, page_table
 from aclbench.store.manifest import now
 from aclbench.textfile import FORMULA
 from aclbench.version import __version__
-
-_ROWS_SHOWN = 25
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _asset(name: str) -> tuple[str, str]:
-    """Its text, and the hash by which the page's security policy admits that text and nothing else."""
-    text = (files("aclbench.render") / "templates" / name).read_text(encoding="utf-8")
+def _asset(*names: str) -> tuple[str, str]:
+    """Their text, and the hash by which the page's security policy admits that text and nothing else."""
+    text = "\n".join((files("aclbench.render") / "templates" / name).read_text("utf-8") for name in names)
     return text, "sha256-" + _base64(hashlib.sha256(text.encode()).digest())
 
 
@@ -53,7 +52,11 @@ def to_html(page: Page) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    sections = {title: kept for title, blocks in page.sections.items() if (kept := list(shown(blocks)))}
+    rows = Rows(block for blocks in sections.values() for block in blocks if isinstance(block, Table))
     templates.filters.update(
+        spots=rows.spots_of,
+        number=rows.number_of,
         base64=_base64,
         page_table=page_table,
         kind=lambda block: type(block).__name__,
@@ -63,10 +66,10 @@ def to_html(page: Page) -> str:
         page.method,
         page=page,
         findings=shown(page.findings),
-        sections={title: kept for title, blocks in page.sections.items() if (kept := list(shown(blocks)))},
+        sections=sections,
         css=_asset("report.css"),
-        script=_asset("report.js"),
-        rows_shown=_ROWS_SHOWN,
+        script=_asset("report.js", "pictures.js"),
+        rows_shown=ROWS_SHOWN,
         dtypes={spelling: d.name for d in DTYPES.values() for spelling in (d.name, *d.aliases)},
         formula=FORMULA.pattern,
         version=__version__,

@@ -1,39 +1,40 @@
-"""A table with what a page adds to it: facets to filter by, rows that stand out, and a phone's columns."""
+"""A table with what a page adds to it: exact figures, words to filter by, marks, and a phone's columns."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
+
+from markupsafe import Markup
 
 from aclbench.errors import printable
 from aclbench.model import FAILURES
-from aclbench.render.blocks import Column, Table
+from aclbench.render.blocks import Column, Table, Written
 
+ROWS_SHOWN = 25
 _OUTCOMES = ("verdict", "status")
-_MARKS = {"regressed": "slower", **dict.fromkeys(("broken", *FAILURES), "broken")}
+_MARKS = {"regressed": "slower", "slower": "slower", **dict.fromkeys(("broken", *FAILURES), "broken")}
 # By a heading's first line. A phone shows these beside the columns that name a row.
-_KEY_HEADINGS = {"device", "ratio", "change", "share", *_OUTCOMES}
+_KEY_HEADINGS = {"device", "ratio", "change", "share", "busiest", *_OUTCOMES}
+_NAME_HEADINGS = ("case", "kernel", "curve", "operator")
 _COLUMNS_THAT_FIT = 4
-_PLAIN_NUMBER = re.compile(r"[-+]?[\d,.]+%?")
+_PLAIN_NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)%?")
+_FACETS = ("op", "dtype", "soc", "new_soc", "api", "verdict", "status", "verdicts", "words")
 
-Facets = dict[str, list[str]]  # by the picker's label; a case can have several dtypes
-
-
-class PageRow(NamedTuple):
-    cells: Sequence[str]
-    exact: Mapping[int, float]  # by column, the numbers that are not written as such, like "1.5 MiB"
-    mark: str | None
+# By the picker's label, or for `api` and `words` only for the filter. A case can have several dtypes.
+Facets = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
 class PageTable:
     columns: Sequence[Column]
-    classes: Sequence[str]  # of each column's cells: n for a number, k for a key column, v for a verdict
+    classes: Sequence[str]  # of each column's cells: n a number, k a key column, v a verdict, c the name
     brief: bool  # whether a phone leaves columns out
-    rows: Sequence[PageRow]
+    body: Markup
     facets: Sequence[Facets]  # each combination once
     facets_of_rows: Sequence[int]
 
@@ -50,43 +51,91 @@ def _key_columns(columns: Sequence[Column]) -> set[int]:
     return kept if found and len(columns) > max(len(kept), _COLUMNS_THAT_FIT) else set()
 
 
-def _facets(row: Mapping[str, Any], shown: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+def _facets(row: Mapping[str, Any], shown: Mapping[str, str]) -> Facets:
     """A verdict is taken as the table words it, which may be "slower" for `regressed`."""
-    outcome = "verdict" if "verdict" in shown or "verdict" in row else "status"
+    outcome = "verdict" if "verdict" in shown or row["verdict"] or row["verdicts"] else "status"
     values = {
-        "operator": row.get("op"),
-        "dtype": row.get("dtype"),
-        "SoC": row.get("soc") or row.get("new_soc"),
-        outcome: shown.get(outcome) or row.get(outcome),
+        "operator": [row["op"]],
+        "dtype": (row["dtype"] or "").split("+"),
+        "SoC": [row["soc"] or row["new_soc"]],
+        outcome: row["verdicts"] or [shown.get(outcome) or row[outcome]],
+        "api": [row["api"]],
+        "words": row["words"] or [],
     }
-    return tuple((name, value) for name, value in values.items() if value and isinstance(value, str))
+    texts = {name: [printable(v) for v in own if v and isinstance(v, str)] for name, own in values.items()}
+    return {name: own for name, own in texts.items() if own}
 
 
-def _values(name: str, text: str) -> list[str]:
-    return printable(text).split("+") if name == "dtype" else [printable(text)]
+def _scale(column: Column) -> float:
+    """What a column multiplies its values by to write them, as it does a share by 100."""
+    written = _PLAIN_NUMBER.fullmatch(column.form(1000))
+    return float(written[1].replace(",", "")) / 1000 if written else 1
+
+
+def _text(text: str) -> str:
+    return escape(printable(text), quote=False)
+
+
+def _written(value: Written) -> str:
+    exact = "" if value.exact is None else f" data-n={float(value.exact)!r}"
+    verdict = f' data-verdict="{escape(value.verdict)}"' if value.verdict else ""
+    return exact + verdict
+
+
+def _cells(table: Table, column: Column, classes: str) -> list[str]:
+    """A column's cells, without the end tags that HTML can spare. A figure keeps every digit in `data-n`."""
+    opening, values = f'<td class="{classes}"' if classes else "<td", list(map(column.value, table.rows))
+    numbers = column.numeric and any(isinstance(value, int | float) for value in values)
+    scale = _scale(column) if numbers else 1
+
+    def cell(value: Any) -> str:
+        text, exact = "" if value is None else column.form(value), ""
+        if isinstance(value, Written):
+            exact = _written(value)
+        elif numbers and text and isinstance(value, int | float):
+            exact = f" data-n={value}" if scale == 1 else f" data-n={value * scale:.15g}"
+        return f"{opening}{exact}>{_text(text)}" if text else ""
+
+    if numbers or all(type(value) is str for value in values):  # many are alike
+        known = {value: cell(value) for value in set(values)}
+        cells = list(map(known.__getitem__, values))
+    else:
+        cells = list(map(cell, values))
+    return [one or f"{opening}>" for one in cells]
+
+
+def _sizes(row: Mapping[str, Any]) -> str:
+    """What a plot's axis calls the case, which its id may not say."""
+    if "case_id" not in row:
+        return ""
+    count = str(row.get("x") or row.get("numel") or "")
+    told = " ".join(filter(None, (count * (f"/{count}/" not in f"{row['case_id']}/"), row.get("sizes"))))
+    return f' data-sizes="{escape(printable(told))}"' if told else ""
 
 
 def page_table(table: Table) -> PageTable:
-    columns, texts = table.filled
+    columns = [column for column in table.columns if any(map(column.cell, table.rows))]
     key = _key_columns(columns)
-    numeric = [place for place, column in enumerate(columns) if column.numeric]
     outcomes = {c.heading: place for place, c in enumerate(columns) if c.heading in _OUTCOMES}
-    rows, places, combinations = [], [], dict[tuple[tuple[str, str], ...], int]()
-    # A table whose cells are all blank has rows but no texts.
-    for row, cells in zip(table.rows, texts, strict=False):
-        known = row if isinstance(row, Mapping) else {}
-        shown = {name: cells[place] for name, place in outcomes.items()}
-        places.append(combinations.setdefault(_facets(known, shown), len(combinations)))
-        exact = {
-            place: value
-            for place in numeric
-            if cells[place]
-            and not _PLAIN_NUMBER.fullmatch(cells[place])
-            and isinstance(value := columns[place].value(row), int | float)
-        }
-        outcome = known.get("verdict") or known.get("status") or shown.get("verdict", "")
-        rows.append(PageRow(cells, exact, _MARKS.get(outcome)))
-    kinds = {"n": numeric, "k": key, "v": outcomes.values()}
+    kinds = {
+        "n": [place for place, column in enumerate(columns) if column.numeric],
+        "k": key,
+        "v": outcomes.values(),
+        "c": [place for place, column in enumerate(columns) if column.heading in _NAME_HEADINGS][:1],
+    }
     classes = [" ".join(name for name, has in kinds.items() if place in has) for place in range(len(columns))]
-    facets = [{name: _values(name, text) for name, text in found} for found in combinations]
-    return PageTable(columns, classes, bool(key), rows, facets, places)
+    cells = zip(*(_cells(table, *both) for both in zip(columns, classes, strict=True)), strict=True)
+    lines, places, facets = list[str](), [], list[Facets]()
+    combinations: dict[tuple[Any, ...], tuple[int, str]] = {}
+    # A table whose cells are all blank has rows but no cells.
+    for row, own in zip(table.rows, cells, strict=False):
+        known = row if isinstance(row, dict) else {}
+        shown = {name: columns[place].cell(row) for name, place in outcomes.items()}
+        if (alike := (*map(known.get, _FACETS), *shown.values())) not in combinations:
+            mark = _MARKS.get(known.get("verdict") or known.get("status") or shown.get("verdict", ""))
+            combinations[alike] = len(facets), f" class={mark}" if mark else ""
+            facets.append(_facets(dict(zip(_FACETS, alike, strict=False)), shown))
+        place, mark = combinations[alike]
+        places.append(place)
+        lines.append(f"<tr{mark}{_sizes(known)}{' hidden' * (len(lines) >= ROWS_SHOWN)}>{''.join(own)}</tr>")
+    return PageTable(columns, classes, bool(key), Markup("\n".join(lines)), facets, places)

@@ -27,7 +27,6 @@ _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
 _LONGEST_WHY = 30
 # A terminal shows a comparison of more cases than this only in part, with about this many of each table.
 _MOST_WHOLE, _MOST_MOVED, _MOST_UNPAIRED, _MOST_FACTS = 12, 8, 4, 8
-_BASE, _NEW = number("base\nus", "base"), number("new\nus", "new")
 
 
 def facts_table(title: str, sides: Sequence[Side], facts: Mapping[str, Sequence[str | None]]) -> Table:
@@ -39,6 +38,11 @@ def facts_table(title: str, sides: Sequence[Side], facts: Mapping[str, Sequence[
 
 def differences_table(sides: Sequence[Side]) -> Table:
     return facts_table("What differs between the runs", sides, differences(sides))
+
+
+def _times(pair: Pair) -> list[Column]:
+    sides = {"base": pair.base, "new": pair.new}
+    return [replace(number(f"{role}\nus", role), saved_as=f"{side.name} us") for role, side in sides.items()]
 
 
 def _legend(pair: Pair, rows: Sequence[Row]) -> str:
@@ -54,20 +58,22 @@ def _legend(pair: Pair, rows: Sequence[Row]) -> str:
 
 def paired_table(pair: Pair) -> Table:
     words = wording(pair)
-    rows = []
+    rows, sizes = [], {row["case_id"]: row["x"] for row in pair.planned.rows}
     for own in split(pair.compared, itemgetter("case_id")):
         device, query, launch = map({row["metric"]: row for row in own}.get, METRICS)
         if device and device["base"] is not None and device["new"] is not None:
             rows.append(
                 {
                     **device,
+                    "x": sizes[device["case_id"]],
                     "soc": pair.new.manifest.soc,
-                    "query": signed_ratio(query),
-                    "launch": signed_ratio(launch),
+                    "query": signed_ratio(query, words),
+                    "launch": signed_ratio(launch, words),
                 }
             )
+    over = f"{pair.new.name} over {pair.base.name}"
     columns = [
-        *(CASE, _BASE, _NEW, number("ratio", "ratio", ratio_text)),
+        *(CASE, *_times(pair), replace(number("ratio", "ratio", ratio_text), saved_as=over)),
         Column("verdict", lambda row: words[row["verdict"]]),
         *(number(f"{name}\nratio", name, str) for name in ("query", "launch")),
     ]
@@ -105,7 +111,7 @@ def unpaired_table(pair: Pair, most: int | None = None) -> Table:
         rows.append({**row, "why": why})
     notes = [f"... and {len(alone) - len(rows):,} more"] if len(alone) > len(rows) else []
     return Table(
-        [CASE, _BASE, _NEW, VERDICT, Column("why", "why")],
+        [CASE, *_times(pair), VERDICT, Column("why", "why")],
         rows,
         f"Not timed on both {pair.base.name} (base) and {pair.new.name} (new)",
         "\n".join([*notes, *(f"{key} {why}" for why, key in keys.items())]),

@@ -36,6 +36,20 @@ from aclbench.views.show import heading, marks, roofs_note
 
 _MOST_OPERATORS, _MOST_KERNELS, _MOST_NAMED = 20, 12, 4
 _LONGEST_ID = 80  # a Foreach kernel lists dozens of shapes
+_PIPES = {
+    "MAC": "multiplies matrices",
+    "vector": "does the arithmetic on vectors",
+    "scalar": "runs loops and works out addresses",
+    "MTE1": "feeds the MAC from the L1 buffer",
+    "MTE2": "loads data from memory or L2",
+    "MTE3": "stores the vector unit's results",
+    "fixpipe": "converts and stores the MAC's results",
+}
+_PIPES_NOTE = (
+    "The busiest pipe is the unit of a core that was at work for the largest share of the core's time: "
+    + "; ".join(f"{name} {does}" for name, does in _PIPES.items())
+    + ". Pipes work side by side, so their shares do not add up."
+)
 
 
 def busiest(row: Mapping[str, Any]) -> str | None:
@@ -84,10 +98,34 @@ def _tells_more_than_types(kernels: pd.DataFrame) -> bool:
     return bool(kernels[["shape", "launch_us", "busiest"]].notna().to_numpy().any())
 
 
-def heaviest_table(frame: pd.DataFrame, title: str) -> Table:
+def with_pipes(table: Table) -> Table:
+    """With a column for the busiest pipe and what that means, if the profile counted any."""
+    if not any(row["busiest"] for row in table.rows):
+        return table
+    pipe = Column("busiest\npipe", lambda row: busiest(row) or "not counted", whole=True)
+    return replace(table, columns=[*table.columns, pipe], note=_PIPES_NOTE)
+
+
+def all_kernels_table(frame: pd.DataFrame, title: str) -> Table:
+    """For a page, which has room for every kernel and a column for each figure."""
     kernels = kernel_costs(frame)
-    shown = kernels if _tells_more_than_types(kernels) else kernels[:0]
-    return replace(_kernels_table(shown, _MOST_KERNELS), title=title)
+    notes = Column("notes", lambda row: ", ".join(marks(row)))
+    columns = [Column("kernel", _name), CALLS, QUERY, LAUNCH, DEVICE, SHARE, GBPS, ROOF, BOUND, notes]
+    return with_pipes(
+        Table(columns, list(records(kernels)) if _tells_more_than_types(kernels) else [], title)
+    )
+
+
+def pipe_finding(frame: pd.DataFrame, where: str) -> Iterator[Statement]:
+    """Of the heaviest kernel, if its pipes were counted."""
+    for row in records(kernel_costs(frame)[:1]):
+        if pipe := row["busiest"]:
+            chosen = " of those chosen" * bool(frame["total_us"].sum() < 0.999999 * profile_time(frame))
+            yield Statement(
+                f"The heaviest kernel{chosen} {where} is {_name(row)}, with {share_text(row['share'])} of "
+                f"the time. Its busiest pipe is {busiest(row)}: the unit that {_PIPES[pipe]} was at work for "
+                f"{row['busiest_share']:.0%} of the core's time."
+            )
 
 
 def _part(times: pd.Series[float], total_us: float) -> str:

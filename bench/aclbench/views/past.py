@@ -11,15 +11,15 @@ import pandas as pd
 
 from aclbench.errors import FINDING, FINE
 from aclbench.gate.outcome import Checked
-from aclbench.gate.timeline import WORKSPACE, Timeline
-from aclbench.gate.wording import METRIC_NAMES, amount
+from aclbench.gate.timeline import DEVICE, WORKSPACE, Timeline
+from aclbench.gate.wording import METRIC_NAMES, amount, percent
 from aclbench.render.blocks import Block, Column, Conclusion, Note, Statement, Table, Tone
 from aclbench.store.accepted import Acceptance
 from aclbench.store.schema import Row, records
 from aclbench.units import and_more, listed_with_and, plural
 from aclbench.views.changes import changes_table, what_differs
 from aclbench.views.check import check_view, conclusion
-from aclbench.views.columns import CASE, number
+from aclbench.views.columns import CASE, VERDICT, number
 
 _MOST_ACCEPTANCES, _MOST_NAMED = 3, 4
 _TONES: dict[int, Tone] = {FINE: "plain", FINDING: "failure"}
@@ -30,6 +30,11 @@ _OF_ACCEPTED = [
         "new normal", lambda row: None if row["level"] is None else amount(row["level"], row["metric"]), str
     ),
     Column("reason", "reason"),
+]
+_JUDGED = ["case_id", "baseline", "value", "change", "verdict", "note"]
+_OF_CASES = [
+    *(CASE, number("baseline\nus", "baseline"), number("this run\nus", "value")),
+    *(number("change", "change", percent), VERDICT, Column("note", "note")),
 ]
 
 
@@ -47,6 +52,10 @@ class Past:
         """Empty until the series is long enough to judge a time, unless a case broke or went missing."""
         lapsed = self.checked.rows["verdict"].isin(["broken", "missing"]).any()
         return list(check_view(self.checked)) if self.checked.coverage.compared or lapsed else []
+
+    @cached_property
+    def failing(self) -> list[Row]:
+        return list(records(self.checked.rows[self.checked.rows["fails"]]))
 
     @cached_property
     def accepted(self) -> list[list[Row]]:
@@ -113,6 +122,17 @@ def past_findings(past: Past) -> list[Block]:
     """What bears the verdict out. The check's notes are in `verdict`, and its tables in `past_tables`."""
     found = [block for block in past.check if not isinstance(block, Conclusion | Note | Table)]
     return [*found, *_acceptances(past), *_earlier_changes(past)]
+
+
+def cases_table(past: Past) -> Table:
+    """Every case of the series, with those that fail first. One that is long gone has no verdict."""
+    rows = past.checked.rows
+    judged = rows[rows["metric"] == DEVICE].sort_values("fails", ascending=False, kind="stable")
+    found = {row["case_id"]: row for row in records(judged[_JUDGED])}
+    gone = dict.fromkeys(_JUDGED) | {"note": "not in this run"}
+    cases = {row["case_id"]: row for row in records(past.timeline.cases)}
+    each = [gone | cases[i] | found.get(i, {}) for i in found | cases if i in cases]
+    return Table(_OF_CASES, each, f"Device time against the baseline: {past.timeline.key}")
 
 
 def past_tables(past: Past) -> Iterator[Table]:

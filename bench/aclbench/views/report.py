@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-
-from matplotlib.figure import Figure
 
 from aclbench.analysis.cautions import all_facts
 from aclbench.analysis.hotspots import hotspots
@@ -16,12 +13,11 @@ from aclbench.analysis.impls import alternatives
 from aclbench.analysis.inmodel import apart
 from aclbench.analysis.sides import Pair, Side, origin_text, sides_in
 from aclbench.model import FAILURES, Filters
-from aclbench.plots import comparison, impls, rankings, roofline, socs, steps, style, trends
-from aclbench.plots.series import sheets
-from aclbench.render.blocks import Block, Column, Image, Note, Statement, Table
+from aclbench.plots import rankings, trends
+from aclbench.render.blocks import Block, Column, Note, Statement, Table
 from aclbench.render.html import Page
 from aclbench.store.schema import Row
-from aclbench.units import listed_with_and, plural, tally
+from aclbench.units import and_more, listed_with_and, plural, tally
 from aclbench.views.columns import (
     BOUND,
     BYTES,
@@ -38,22 +34,28 @@ from aclbench.views.columns import (
     number,
 )
 from aclbench.views.compare import differences_table, facts_table, means_table, paired_table, unpaired_table
-from aclbench.views.curves import run_finding
+from aclbench.views.curves import fit_findings, run_finding
 from aclbench.views.findings import caution_notes, pair_findings
 from aclbench.views.fit import fit_view
 from aclbench.views.history import history_view, points_table
-from aclbench.views.hotspots import filter_note, heaviest_table, operators_table, profile_finding
+from aclbench.views.hotspots import (
+    all_kernels_table,
+    filter_note,
+    operators_table,
+    pipe_finding,
+    profile_finding,
+    with_pipes,
+)
 from aclbench.views.impls import impl_tables
 from aclbench.views.inmodel import in_model_view
-from aclbench.views.past import Past, past_findings, past_tables, verdict
+from aclbench.views.past import Past, cases_table, past_findings, past_tables, verdict
+from aclbench.views.pictures import Pictures, of_cases, of_history, of_kernel_types, of_ratios
 from aclbench.views.show import reason, roofs_note
 from aclbench.views.sidebyside import side_by_side
 from aclbench.views.step import run_steps
-from aclbench.views.wins import launch_findings
+from aclbench.views.wins import launch_findings, untuned
 
-# Drawing takes most of the time to build a page, and pictures most of its size. Each kind of plot keeps
-# at least its first page.
-_PAGES_OF_ALL_KINDS = 8
+_MOST_NAMED = 5
 _SIDE = Column("run", "side")
 _OF_TIMED = [
     *(_SIDE, CASE, DEVICE, number("95% from\nus", "device_lo_us"), number("95% to\nus", "device_hi_us")),
@@ -84,13 +86,17 @@ class Reported:
         return apart(self.pairs)[1]
 
     @cached_property
+    def pictures(self) -> Pictures:
+        return Pictures(self.sides, sides_in(self.pairs) or self.sides, self.x, self.threshold)
+
+    @cached_property
     def in_model(self) -> list[Block]:
         """What `compare` says of each pair of a profile and a run."""
         found: list[Block] = []
         for pair in apart(self.pairs)[0]:
             if why := pair.why_no_match():
                 found.append(Statement(f"N{why[1:]}."))
-            found += in_model_view(pair)
+            found += (_led_to(block, pair) for block in in_model_view(pair))
         return found
 
     @property
@@ -101,38 +107,22 @@ class Reported:
         return f"Outside the filter, {listed_with_and(parts)}." if parts else ""
 
 
-def _images(figures: Iterable[Figure]) -> list[Image]:
-    return [Image(figure.get_suptitle(), style.to_png(figure)) for figure in figures]
+def _led_to(block: Block, pair: Pair) -> Block:
+    if isinstance(block, Table) and block.columns[0] is CASE:
+        return of_ratios(block, pair.new.manifest.run_id)
+    return block
 
 
-def _plots(sides: Sequence[Side], x: str | None) -> Iterator[Block]:
-    """Runs are drawn together, or each alone where there is nothing to draw together."""
-    most = max(1, _PAGES_OF_ALL_KINDS // (len(sides) + 2))
-    figures = list(comparison.draw_sides(sides, most, x).values())
-    if not figures:
-        most = max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides)))
-        for side in sides:
-            sizes = {side.manifest.soc: side.l2_bytes} if side.l2_bytes else {}
-            figures += steps.draw([side], x).values()
-            figures += socs.draw_each(sheets(side.rows, x), sizes, most).values()
-    figures += [figure for side in sides for figure in roofline.draw(side.rows).values()]
-    yield from _images(figures)
-    if not figures:
-        yield Note("No case has both a size and a time to draw.")
-    lengths = (re.search(r", page 1 of (\d+)$", figure.get_suptitle()) for figure in figures)
-    if any(found and int(found[1]) > most for found in lengths):
-        yield Note(
-            "Only the first pages of a long plot are here. `aclbench plot` draws them all, and "
-            "`aclbench report --op NAME` keeps to some operators."
+def _hotspots(report: Reported) -> Iterator[Block]:
+    for side in report.profiles:
+        operators, run = hotspots(side.rows), side.manifest
+        yield from report.pictures.images(
+            [rankings.time_shares(side.name, operators, run.communication_us, run.run_id)]
         )
-
-
-def _hotspots(profiles: Sequence[Side]) -> Iterator[Block]:
-    for side in profiles:
-        operators = hotspots(side.rows)
-        yield from _images([rankings.time_shares(side.name, operators, side.manifest.communication_us)])
-        yield operators_table(operators, f"Kernel types: {side.name}")
-        yield heaviest_table(side.rows, f"Heaviest kernels: {side.name}")
+        yield of_kernel_types(
+            with_pipes(operators_table(operators, f"Kernel types: {side.name}")), run.run_id
+        )
+        yield of_cases(all_kernels_table(side.rows, f"Kernels, the heaviest first: {side.name}"))
 
 
 def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]:
@@ -141,51 +131,59 @@ def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]
     for pair in pairs:
         yield means_table(pair)
         if len(pairs) == 1:
-            yield paired_table(pair)
+            yield of_ratios(paired_table(pair))
         yield unpaired_table(pair)
 
 
-def _implementations(sides: Sequence[Side], threshold: float, x: str | None) -> Iterator[Block]:
+def _implementations(report: Reported) -> Iterator[Block]:
     """A single run's findings are at the top of the page."""
-    for side in sides:
-        if cases := alternatives(side.records):
-            if len(sides) > 1:
+    for place, side in enumerate(report.sides):
+        if len({row["impl"] for row in side.records}) > 1 and alternatives(side.records):
+            if len(report.sides) > 1:
                 yield Statement(f"On {side.name}")
-                yield from launch_findings(side, threshold, x)
-            figures = impls.draw(sheets(side.rows, x), max(1, _PAGES_OF_ALL_KINDS // (2 * len(sides))))
-            yield from _images(figures.values())
-            yield from impl_tables(cases)
+                yield from launch_findings(side, report.threshold, report.x)
+            yield from report.pictures.implementations(place)
+            yield from impl_tables(alternatives(untuned(side, report.threshold).records))
 
 
 def _history(report: Reported) -> Iterator[Block]:
     """A single run's findings are at the top of the page."""
     for past in report.pasts:
-        history = past.timeline, past.changes
+        history, tonight = (past.timeline, past.changes), past.checked.run.id
         if report.pairs:
             yield from past_findings(past)
-        yield from _images(trends.draw([history]).values())
+        figures = trends.draw([history], past.failing, report.pictures.room(1))
+        yield from report.pictures.images(figures.values(), tonight)
         yield from history_view([history], report.threshold)
         yield from past_tables(past)
         yield points_table(*history)
+        yield of_history(cases_table(past), tonight)
 
 
 def _failures(rows: Sequence[Row], outside: str) -> Iterator[Block]:
     others = [row for row in rows if row["status"] not in ("ok", *FAILURES)]
     if failed := [row for row in rows if row["status"] in FAILURES]:
-        yield Table(_OF_UNTIMED, failed, "Failed cases", outside)
+        yield of_cases(Table(_OF_UNTIMED, failed, "Failed cases", outside))
     else:
         untimed = f", but some have no time: {tally(Counter(row['status'] for row in others))}" * bool(others)
         yield Note(
             f"{'None of the chosen cases' if outside else 'No case'} failed{untimed}. {outside}".strip()
         )
-    yield Table(_OF_UNTIMED, others, "Unsupported and skipped cases")
+    yield of_cases(Table(_OF_UNTIMED, others, "Unsupported and skipped cases"))
 
 
-def _title(sides: Sequence[Side]) -> str:
-    if len(sides) > 2:
-        return f"{len(sides) - 1} runs against {sides[0].name}"
-    names = " against ".join(side.name for side in reversed(sides))
-    return f"Profile: {names}" if all(side.manifest.source == "profile" for side in sides) else names
+def _title(report: Reported) -> str:
+    base, *others = sides = report.sides
+    run, of_profiles = base.manifest, all(side.manifest.source == "profile" for side in sides)
+    if names := [side.name for side in others]:
+        many = len(names) > _MOST_NAMED
+        title = f"{and_more(names, _MOST_NAMED) if many else listed_with_and(names)} against {base.name}"
+    else:
+        # A table that gives no dates has that of its import.
+        day = f"{run.time:%Y-%m-%d}" if run.source == "measured" or report.pasts else ""
+        series = run.labels.get("series")
+        title = ", ".join(filter(None, (base.name, series and f"series {series}", day)))
+    return f"Profile: {title}" if of_profiles else title
 
 
 def _is_finding(block: Block) -> bool:
@@ -198,7 +196,11 @@ def _of_one_run(report: Reported) -> list[Block]:
     if not report.profiles:
         # The check tells the steps itself, against their baselines once they have any.
         found += [] if any(past.check for past in report.pasts) else run_steps(side)
-        found += [*launch_findings(side, report.threshold, report.x), run_finding(side)]
+        found += launch_findings(side, report.threshold, report.x)
+        whole, plain = run_finding(side), untuned(side, report.threshold)
+        found.append(
+            replace(whole, details=fit_findings(plain)) if whole.details and plain is not side else whole
+        )
     return found
 
 
@@ -215,7 +217,9 @@ def _findings(report: Reported, notes: Sequence[Note]) -> Iterator[Block]:
     yield filter_note(report.filters, kept, of, "row")
     yield Note(report.failed_outside, "failure")
     yield from _of_several_runs(report) if report.pairs else _of_one_run(report)
-    yield from (profile_finding(side.rows, side.manifest, f"on {side.name}") for side in report.profiles)
+    for side in report.profiles:
+        yield profile_finding(side.rows, side.manifest, f"on {side.name}")
+        yield from pipe_finding(side.rows, f"on {side.name}")
     yield from notes
     cautions = [block for block in report.in_model if isinstance(block, Note) and _is_finding(block)]
     told = {note.text for note in cautions}
@@ -225,25 +229,45 @@ def _findings(report: Reported, notes: Sequence[Note]) -> Iterator[Block]:
             yield note
 
 
+def _rows(report: Reported) -> list[Row]:
+    """Of every run, each with its verdict among the words that a filter finds it by."""
+    verdicts = {
+        (pair.new.manifest.run_id, row["case_id"]): row["verdict"]
+        for pair in report.alike
+        for row in pair.cases
+    }
+    for past in () if report.pairs else report.pasts:
+        verdicts |= {(past.checked.run.id, row["case_id"]): row["verdict"] for row in cases_table(past).rows}
+    return [
+        row
+        | {
+            "side": side.name if report.pairs else None,
+            "words": (verdicts.get((row["run_id"], row["case_id"])),),
+        }
+        for side in report.sides
+        for row in side.placed
+    ]
+
+
 def _sections(report: Reported) -> dict[str, Iterable[Block]]:
     """Those that bear out the first findings come first."""
     sides, pairs, alike = report.sides, report.pairs, report.alike
-    rows = [row | {"side": side.name if pairs else None} for side in sides for row in side.records]
+    rows = _rows(report)
+    timed = Table(_OF_TIMED, [row for row in rows if row["status"] == "ok"], "Timed cases")
     calls = [side for side in sides if side.manifest.source != "profile"]
     roofs = " ".join(
         f"{side.name}: {told}" for side in sides if (told := roofs_note(side.records, side.manifest))
     )
-    drawn = sides_in(pairs) or sides
     sections: dict[str, Iterable[Block]] = {
-        "Side by side": [side_by_side(alike)] if len(alike) > 1 else [],
+        "Side by side": [of_ratios(side_by_side(alike, statuses=True))] if len(alike) > 1 else [],
         "In the model and alone": [block for block in report.in_model if not _is_finding(block)],
-        "Where the time goes": _hotspots(report.profiles),
-        "Implementations": _implementations(sides, report.threshold, report.x),
-        "Plots": _plots(drawn, report.x),
+        "Where the time goes": _hotspots(report),
+        "Implementations": _implementations(report),
+        "Plots": report.pictures.plots(),
         "Comparison": _comparison(sides, alike),
         "Fixed cost and bandwidth": fit_view(calls, findings=bool(pairs)),
         "History": _history(report),
-        "Cases": [Table(_OF_TIMED, [row for row in rows if row["status"] == "ok"], "Timed cases", roofs)],
+        "Cases": [of_cases(replace(timed, note=roofs))],
         "Failures": _failures(rows, report.failed_outside),
     }
     if pairs:
@@ -263,4 +287,4 @@ def report_page(report: Reported, title: str | None, notes: Sequence[Note] = ())
     }
     subtitle, facts = " ".join(map(origin_text, sides)), facts_table("The runs", sides, all_facts(sides))
     findings, sections = list(_findings(report, notes)), _sections(report)
-    return Page(title or _title(sides), subtitle, findings, len(pairs) > 1, sections, method, facts)
+    return Page(title or _title(report), subtitle, findings, len(pairs) > 1, sections, method, facts)

@@ -1,18 +1,24 @@
 "use strict";
 
 const UNITS = new Map(["KiB", "MiB", "GiB", "TiB", "PiB"].map((unit, place) => [unit, 1024 ** (place + 1)]));
+const COUNTS = new Map([["", 1], ...["ki", "mi", "gi", "ti"].map((unit, place) => [unit, 1024 ** (place + 1)])]);
+// Between two chips a table says the first of each, and on one chip the second.
+const SYNONYMS = [["slower", "regressed"], ["faster", "improved"]];
 const DTYPES = new Map(Object.entries(JSON.parse(document.body.dataset.dtypes)));
 const FORMULA = new RegExp(`^(?:${document.body.dataset.formula})`);
 const PICKERS = ["operator", "dtype", "SoC", "verdict", "status"];
 const collator = new Intl.Collator("en", { numeric: true });
 const operators = new Set(); // of the whole page, in lower case
+const entryPoints = new Set();
 
-// A numeric cell as its number and the rest: "1,888", "+15%", "*2.01", "0.940 -", or only "error".
+// A numeric cell as its number and the rest: "1,888", "+15%", "*2.01", "1.5 MiB", or only "error".
 function figureIn(cell) {
-  if (cell.dataset.n) return { number: cell.dataset.n, rest: "" };
-  const found = /^(\*?)([-+]?\d[\d,]*(?:\.\d+)?%?)(\s.*)?$/s.exec(cell.textContent);
-  if (!found) return { number: "", rest: cell.textContent };
-  return { number: found[2].replace(/[+,]/g, ""), rest: (found[1] + (found[3] ?? "")).trim() };
+  const { n, verdict } = cell.dataset;
+  const found = /^(\*?)([-+]?\d[\d,]*(?:\.\d+)?)(%?)(\s.*)?$/s.exec(cell.textContent);
+  if (!found) return { number: n ?? "", rest: n ? "" : cell.textContent };
+  const [, star, digits, percent, after = ""] = found;
+  const rest = verdict ?? (star + (n && /^ ([KMGTP]i)?B$|^ [mu]s$/.test(after) ? "" : after)).trim();
+  return { number: (n ?? digits.replace(/[+,]/g, "")) + percent, rest };
 }
 
 function sorted(rows, column, numeric, sign) {
@@ -29,18 +35,40 @@ function sorted(rows, column, numeric, sign) {
   return keyed.map(([, row]) => row);
 }
 
+// A row that does not say which entry point it called has that of its operator and form.
+function entryPointTest(word) {
+  const typed = word.replace(/getworkspacesize$/, "");
+  const whole = entryPoints.has(typed) || operators.has(typed.replace(/^aclnn(inplace)?/, ""));
+  return ({ facets, names }) => {
+    const op = facets.operator?.[0].toLowerCase();
+    const api = facets.api?.[0].toLowerCase() ?? (op && `aclnn${names.startsWith(`${op}_`) ? "inplace" : ""}${op}`);
+    return (whole ? api === typed : api?.startsWith(typed)) || names.includes(word);
+  };
+}
+
 // The tests that a row must pass. Operators are alternatives to each other, and so are dtypes.
 function testsOf(typed) {
   const named = { operator: [], dtype: [] };
   const tests = [];
   const literal = (word) => word.replace(/[^\w]/g, "\\$&");
-  for (const word of typed.toLowerCase().split(/\s+/).filter(Boolean)) {
+  // "16 MiB" is one word.
+  for (const word of typed.toLowerCase().match(/[\d.]+ (?:[kmgtp]i)?b(?!\S)|\S+/g) ?? []) {
+    const size = /^(\w+=)?(\d+(?:,\d{3})*)([kmgt]i)?$/.exec(word);
+    const bytes = /^([\d.]+) ?((?:[kmgtp]i)?b)$/.exec(word);
+    const verdicts = SYNONYMS.find((words) => words.includes(word));
     if (operators.has(word)) named.operator.push(word);
     else if (DTYPES.has(word)) named.dtype.push(DTYPES.get(word));
+    else if (verdicts) tests.push((row) => row.verdicts.some((verdict) => verdicts.includes(verdict)));
+    else if (word.startsWith("aclnn") && word !== "aclnn") tests.push(entryPointTest(word));
+    else if (size && (size[1] || size[3] || word.includes(","))) {
+      const count = size[2].replaceAll(",", "") * COUNTS.get(size[3] ?? "");
+      const whole = new RegExp(`(?<![\\d.]${size[1] ? "|[a-z]" : ""})${size[1] ?? ""}${count}(?![\\d.])`);
+      tests.push((row) => whole.test(row.names) || row.text.split(/[\s/]/).includes(word));
+    } else if (bytes) tests.push((row) => `\t${row.text}\t`.includes(`\t${bytes[1]} ${bytes[2]}\t`));
     else {
       // The start of a case id, such as "tanh_" or "tanh/float16", does not find Hardtanh.
       const part = new RegExp((operators.has(word.split(/[_/]/)[0]) ? "(?<![a-z])" : "") + literal(word));
-      tests.push((row) => part.test(row.text));
+      tests.push((row) => part.test(row.text) || part.test(row.names) || row.verdicts.includes(word));
     }
   }
   for (const [facet, names] of Object.entries(named).filter(([, names]) => names.length)) {
@@ -57,13 +85,14 @@ function csvOf(headings, rows) {
     return guarded && `"${guarded.replaceAll('"', '""')}"`;
   };
   const columns = headings.flatMap((heading, column) => {
-    const name = heading.textContent.replaceAll("\n", " ");
+    const name = heading.dataset.savedAs ?? heading.textContent.replaceAll("\n", " ");
     const cells = rows.map((row) => row.element.cells[column]);
     if (!heading.classList.contains("n")) return [[name, ...cells.map((cell) => cell.textContent)].map(text)];
     const figures = cells.map(figureIn);
     const numbers = [text(name), ...figures.map((figure) => figure.number)];
     const rests = figures.map((figure) => figure.rest);
-    return rests.some(Boolean) ? [numbers, [`${name} note`, ...rests].map(text)] : [numbers];
+    const kind = cells.some((cell) => cell.dataset.verdict) ? "verdict" : "note";
+    return rests.some(Boolean) ? [numbers, [`${name} ${kind}`, ...rests].map(text)] : [numbers];
   });
   return columns[0].map((_, line) => columns.map((cells) => cells[line]).join(",") + "\r\n").join("");
 }
@@ -104,23 +133,31 @@ function enliven(box, id) {
   box.id = id;
   const body = box.querySelector("tbody");
   const headings = [...box.querySelectorAll("th")];
-  const [input, output, more, all] = [".tools input", "output", ".more", ".all input"].map((part) =>
+  const [input, output, more, all, narrowed] = [".tools input", "output", ".more", ".all input", ".only"].map((part) =>
     box.querySelector(part),
   );
   const facets = JSON.parse(box.dataset.facets);
   const places = box.dataset.facetsOfRows.split(",");
+  const worded = headings.map((heading) => !heading.classList.contains("n"));
   const rows = [...body.rows].map((element, place) => {
     element.hidden = false;
-    const text = [...element.cells].map((cell) => cell.textContent).join("\t");
-    return { element, facets: facets[places[place]], text: text.toLowerCase() };
+    const texts = [...element.cells].map((cell) => cell.textContent.toLowerCase());
+    const own = facets[places[place]];
+    const names = [...texts.filter((_, column) => worded[column]), element.dataset.sizes ?? ""].join("\t");
+    const verdicts = [...(own.verdict ?? []), ...(own.words ?? [])];
+    return { element, place, facets: own, verdicts, text: texts.join("\t"), names: names.toLowerCase() };
   });
-  facets.forEach((found) => found.operator?.forEach((name) => operators.add(name.toLowerCase())));
+  for (const found of facets) {
+    found.operator?.forEach((name) => operators.add(name.toLowerCase()));
+    found.api?.forEach((name) => entryPoints.add(name.toLowerCase()));
+  }
   const pickers = input ? pickersOf(facets) : [];
   const firstShown = Number(box.dataset.shown);
   let sort = 0; // the column, counted from 1 and negative for descending
   let order = rows;
   let kept = rows;
   let shown = firstShown;
+  let only = new Set(); // the places of the rows that a picture has led to
 
   function sortBy(wanted) {
     if (wanted === sort) return;
@@ -135,6 +172,9 @@ function enliven(box, id) {
   function show() {
     const tests = testsOf(input?.value ?? "");
     for (const { name, value } of pickers) if (value) tests.push((row) => row.facets[name]?.includes(value));
+    if (only.size) tests.push((row) => only.has(row.place));
+    narrowed.hidden = !only.size;
+    narrowed.firstChild.textContent = `Only the ${only.size > 1 ? `${only.size} rows` : "row"} of a picture's mark.`;
     kept = order.filter((row) => tests.every((test) => test(row)));
     const elements = document.createDocumentFragment();
     kept.slice(0, shown).forEach((row) => elements.append(allowFolds(row.element)));
@@ -151,6 +191,7 @@ function enliven(box, id) {
   function settings() {
     const picked = Object.fromEntries(pickers.map(({ name, value }) => [name, value]));
     const every = { filter: input?.value, ...picked, sort, rows: shown > firstShown && shown, all: all?.checked };
+    every.only = [...only].join(" ");
     return Object.entries(every).flatMap(([name, value]) => (value ? [[`${id}.${name}`, value]] : []));
   }
 
@@ -162,6 +203,7 @@ function enliven(box, id) {
       if (picker.selectedIndex < 0) picker.value = "";
     }
     if (all) all.checked = Boolean(setting("all"));
+    only = new Set(setting("only").match(/\d+/g)?.map(Number).filter((place) => place < rows.length));
     sortBy(Number(setting("sort")));
     shown = Math.max(firstShown, Number(setting("rows")) || 0);
     show();
@@ -183,7 +225,12 @@ function enliven(box, id) {
     const column = place + 1;
     on(heading, "click", () => sortBy(sort === column ? -column : sort === -column ? 0 : column));
   });
-  [input, ...pickers].forEach((control) => on(control, "input", () => (shown = firstShown)));
+  function widen() {
+    shown = firstShown;
+    only.clear();
+  }
+  [input, ...pickers].forEach((control) => on(control, "input", widen));
+  on(narrowed.querySelector("button"), "click", widen);
   on(more.querySelector("button"), "click", () => (shown *= 4));
   on(all, "change");
   const save = box.querySelector(".download");
@@ -193,7 +240,7 @@ function enliven(box, id) {
     input.after(...pickers);
     input.parentElement.hidden = false;
   }
-  return { settings, restore };
+  return { id, number: box.dataset.number, settings, restore };
 }
 
 const tables = [...document.querySelectorAll("section")].flatMap((section) =>
@@ -205,6 +252,13 @@ const links = [...document.querySelectorAll("nav a")].map((link) => [link, link.
 function fragmentOf(place) {
   const settings = String(new URLSearchParams(tables.flatMap((table) => table.settings())));
   return `#${place}${settings && "&"}${settings}`;
+}
+
+// Of some rows of a table, with no filter to hide them.
+function fragmentOfRows(number, places) {
+  const { id } = tables.find((table) => table.number === String(number));
+  const others = tables.flatMap((table) => (table.id === id ? [] : table.settings()));
+  return `#${id}&${new URLSearchParams([...others, [`${id}.only`, places.join(" ")]])}`;
 }
 
 function updateLinks() {
@@ -243,17 +297,5 @@ addEventListener("hashchange", readAddress);
 addEventListener("hashchange", arrive);
 addEventListener("load", arrive); // only then do the pictures have their heights
 
-for (const figure of document.querySelectorAll("figure")) {
-  const [enlarge, frame, image] = ["input", ".picture", "img"].map((part) => figure.querySelector(part));
-  // The point that was clicked stays where it is.
-  image.addEventListener("click", ({ clientX, clientY }) => {
-    const before = image.getBoundingClientRect();
-    enlarge.checked = !enlarge.checked;
-    const after = image.getBoundingClientRect();
-    const scale = after.width / before.width;
-    frame.scrollLeft += after.left + (clientX - before.left) * scale - clientX;
-    scrollBy(0, after.top + (clientY - before.top) * scale - clientY);
-  });
-}
 
 readAddress();

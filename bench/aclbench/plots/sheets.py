@@ -15,10 +15,14 @@ from aclbench.analysis.along import Axis
 from aclbench.analysis.cautions import roof_text
 from aclbench.analysis.curves import Curve, curves_of, placed
 from aclbench.analysis.impls import Alternatives, alternatives
+from aclbench.analysis.tuning import Tuning, left_out, tunings
+from aclbench.ids import function_of
+from aclbench.model import default_impl
 from aclbench.plots.style import dtype_order, free_stem
 from aclbench.store.grouped import grouped
 from aclbench.store.manifest import slug
 from aclbench.store.schema import ROWS, Row
+from aclbench.units import and_more
 
 X_TITLE = "elements"
 # Older releases stored any figure that a table gave. Beyond these, no log axis has room round it.
@@ -27,7 +31,7 @@ _FIGURES = [name for name in ROWS.names if name.endswith(("_us", "gbps", "tflops
 
 
 @dataclass(frozen=True)
-class ImplSeries:
+class ImplCurve:
     """Cases by ascending size, each with all its implementations."""
 
     name: str
@@ -56,6 +60,28 @@ class Sheet:
     runs: int  # with those that later ones have replaced
     name: str = ""  # and `place`: among the sheets that it is compared with
     place: int = 0
+    functions: tuple[str, ...] = ()
+    """Where some case has several implementations, all of them, in the order that gives each its look."""
+    threshold: float = 0.05  # within which a tuned function's values are level
+    note: str = ""  # on the rows that it leaves out
+
+    @cached_property
+    def cases(self) -> list[Alternatives]:
+        """Those that have several implementations."""
+        return alternatives(self.rows) if self.functions else []
+
+    @cached_property
+    def tunings(self) -> list[Tuning]:
+        return tunings(self.cases, self.threshold)
+
+    @cached_property
+    def untuned(self) -> Sheet:
+        """With one line for each function, however many values of its parameters were tried."""
+        if not (hidden := left_out(self.tunings)):
+            return self
+        kept = and_more(list(dict.fromkeys(tuning.costs[0].impl for tuning in self.tunings)), 4)
+        note = f"A tuned function is drawn with the one value that costs least over all its cases: {kept}."
+        return replace(self, rows=[row for row in self.rows if row["case_id"] not in hidden], note=note)
 
     @cached_property
     def timed(self) -> dict[str, Row]:
@@ -86,6 +112,10 @@ def origins(sheets: Iterable[Sheet]) -> str:
     return " ".join(f"{how}: {', '.join(one.name for one in own)}." for how, own in by_origin.items())
 
 
+def impl_of(row: Row) -> str:
+    return str(row["impl"] or default_impl(row["backend"]))
+
+
 def roof_of(rows: Sequence[Row]) -> tuple[float, str] | None:
     """The latest memory roof, in GB/s and in words."""
     row = next((row for row in reversed(rows) if row["peak_gbps"]), None)
@@ -103,9 +133,10 @@ def _records(frame: pd.DataFrame) -> list[Row]:
     table = frame.reset_index(drop=True).reindex(columns=names)
     figures = table[_FIGURES].astype(float)
     table[_FIGURES] = figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
-    table = table.sort_values(["time", "run_id"], kind="stable", na_position="first").astype(object)
-    cells = table.where(table.notna(), None).to_numpy().tolist()
-    return [dict(zip(names, values, strict=True)) for values in cells]
+    table = table.sort_values(["time", "run_id"], kind="stable", na_position="first")
+    names.remove("time")
+    columns = (table[name].to_numpy(dtype=object, na_value=None).tolist() for name in names)
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
 def _latest(rows: list[Row]) -> list[Row]:
@@ -127,7 +158,23 @@ def sheets_of_each(frames: Iterable[pd.DataFrame], x: str | None) -> list[list[S
     """The frames are placed together, so that a case has one place in all of them."""
     tables = list(map(_records, frames))
     rows = iter(placed(list(chain.from_iterable(tables)), x))
-    return [_sheets(list(islice(rows, len(table)))) for table in tables]
+    found = [_sheets(list(islice(rows, len(table)))) for table in tables]
+    functions = _functions([sheet for own in found for sheet in own])
+    return [
+        [replace(sheet, functions=functions) if sheet.functions else sheet for sheet in own] for own in found
+    ]
+
+
+def _functions(found: Iterable[Sheet]) -> tuple[str, ...]:
+    """Of all the sheets, so that an implementation looks alike in each."""
+    return tuple(dict.fromkeys(name for sheet in found for name in sheet.functions))
+
+
+def _own_functions(rows: Sequence[Row]) -> tuple[str, ...]:
+    names = dict.fromkeys(map(impl_of, rows))
+    if not (cases := alternatives(rows) if len(names) > 1 else []):
+        return ()
+    return tuple(dict.fromkeys(map(function_of, (*(impl for case in cases for impl in case.impls), *names))))
 
 
 def _sheets(table: list[Row]) -> list[Sheet]:
@@ -143,7 +190,7 @@ def _sheets(table: list[Row]) -> list[Sheet]:
             (source, backend), own = origin, origins[origin]
             sheet = Sheet(base, soc, backend, source, _latest(own), len(run_ids(own)))
             stem = free_stem(f"{base}-{slug(sheet.origin)}" if index else base, found)
-            found[stem] = replace(sheet, stem=stem)
+            found[stem] = replace(sheet, stem=stem, functions=_own_functions(sheet.rows))
     return list(found.values())
 
 
@@ -167,19 +214,19 @@ def _for_all_impls(case: Alternatives) -> Row:
     }
 
 
-def _impl_series(series: Curve) -> ImplSeries:
-    cases = tuple(row["case"] for row in series.rows)
-    variant, op = series.variant, series.op + ("_" if series.inplace else "")
+def _impl_curve(curve: Curve) -> ImplCurve:
+    cases = tuple(row["case"] for row in curve.rows)
+    variant, op = curve.variant, curve.op + ("_" if curve.inplace else "")
     shapes = "" if variant.shapes == "1-D" else variant.shapes
-    name = ", ".join(filter(None, (op, series.dtype, shapes, *variant.fixed, "warm" if variant.warm else "")))
+    name = ", ".join(filter(None, (op, curve.dtype, shapes, *variant.fixed, "warm" if variant.warm else "")))
     if len(cases) == 1:
-        return ImplSeries(cases[0].id, series.axis._replace(held=""), cases, False)
-    return ImplSeries(name, series.axis, cases, series.joined)
+        return ImplCurve(cases[0].id, curve.axis._replace(held=""), cases, False)
+    return ImplCurve(name, curve.axis, cases, curve.joined)
 
 
-def impl_series(rows: Iterable[Row]) -> list[ImplSeries]:
-    """The series of a sheet's rows that have several implementations."""
-    found: list[ImplSeries] = []
-    for own in grouped(map(_for_all_impls, alternatives(rows)), lambda row: row["case"].impls).values():
-        found += map(_impl_series, in_order(row for row in own if row["x"] is not None))
+def impl_curves(cases: Iterable[Alternatives]) -> list[ImplCurve]:
+    """Of a sheet's cases that have several implementations."""
+    found: list[ImplCurve] = []
+    for own in grouped(map(_for_all_impls, cases), lambda row: row["case"].impls).values():
+        found += map(_impl_curve, in_order(row for row in own if row["x"] is not None))
     return found
