@@ -11,14 +11,15 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from aclbench.errors import InputError
-from aclbench.importers.plaincsv import all_begin_with_digits, split_plain
+from aclbench.importers.plaincsv import split_plain
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
@@ -36,6 +37,7 @@ class CutOff(InputError):
         self.line = line
 
 
+@lru_cache(maxsize=2**12)
 def column_key(name: str) -> str:
     """What all spellings of a header share: `Device (µs)` and `device_us` are both `deviceus`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("\u03bc", "u"))
@@ -169,18 +171,40 @@ class RowReader:
                 f'{path}:{line}: {problem}; close each quoted cell, and write a quote inside one as ""'
             ) from None
 
-    def plain_rows(self, text: str, places: Collection[int]) -> pa.Table | None:
-        """What `rows` gives for whole lines of which each is plainly a row, and None for any others.
+    def rows_of_block(self, text: str, later: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        """Those of some whole lines, and of `later` blocks until a row ends where one of them does."""
+        last_line = self.line
 
-        The table has the cells at `places`, each column named by its place.
+        def lines() -> Iterator[str]:
+            nonlocal last_line
+            for block in chain([text], later):
+                own = lines_of(block).readlines()
+                last_line += len(own)
+                yield from own
+                if self.line == last_line:
+                    return
+
+        return self.rows(lines())
+
+    def plain_rows(
+        self, text: str, places: Collection[int], numbers: Collection[int] = ()
+    ) -> pa.Table | None:
+        """What `split_plain` gives for some lines, if `rows` would take each of them as it stands.
+
+        Any thread may call it, on any lines. `count_plain` takes note of them in their turn.
         """
         figure_at = self._figures_at[0]
-        table = split_plain(text, self._header.delimiter, len(self._keys), {*places, figure_at})
-        if table is None or not all_begin_with_digits(table[str(figure_at)]):
+        table = split_plain(text, self._header.delimiter, len(self._keys), {*places, figure_at}, numbers)
+        if table is None:
             return None
-        self.line += len(table)
+        has_figure = pc.ascii_is_decimal(pc.utf8_slice_codeunits(table[str(figure_at)], 0, 1))
+        return table if pc.all(has_figure).as_py() else None
+
+    def count_plain(self, table: pa.Table) -> range:
+        """The lines of its rows."""
         self._any_fits = True
-        return table
+        self.line += len(table)
+        return range(self.line - len(table) + 1, self.line + 1)
 
     def finish(self) -> None:
         """Empty cells that trail some rows and not others show only at the end."""

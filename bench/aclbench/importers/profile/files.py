@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aclbench.errors import InputError
+from aclbench.importers.blocks import split_ahead
 from aclbench.importers.cells import LEAST_US, MOST_US, Ambiguous, Numbers
 from aclbench.importers.delimited import CutOff, Header, RowReader, find_header, lines_of
 from aclbench.importers.profile.columns import tuples_of
@@ -25,8 +26,6 @@ from aclbench.textfile import USE_THE_FLAG, guess_encoding, read_bytes, tell_gue
 
 LIMIT_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**18
-# In characters. Blocks grow, so that a look at the first row reads little else.
-_FIRST_BLOCK, _LARGEST_BLOCK = 2**8, 2**22
 _ABSENT = "N/A"
 
 Columns = Mapping[str, Sequence[str]]  # our name: the keys of its spellings
@@ -123,34 +122,33 @@ class ProfileCsv:
         ]
         return Batch([line for line, _ in rows], pa.record_batch(columns, list(self.columns)))
 
-    def _of_table(self, table: pa.Table, last_line: int) -> Batch:
+    def _of_table(self, table: pa.Table, lines: range) -> Batch:
         absent = pa.repeat(_ABSENT, len(table))
-        columns = [table[str(at)].combine_chunks() if at >= 0 else absent for at in self._places]
-        lines = range(last_line - len(table) + 1, last_line + 1)
+        columns = [table[str(at)].chunk(0) if at >= 0 else absent for at in self._places]
         return Batch(lines, pa.record_batch(columns, list(self.columns)))
 
-    def _split(self, file: TextIO) -> Iterator[Batch]:
+    def _split(self, file: TextIO, numbers: Iterable[str]) -> Iterator[Batch]:
         """Raises `CutOff` for a last row that is short, unless others are too.
 
         Some spreadsheets drop the empty cells that end any row.
         """
-        reader, width, size, shorts = self._reader(), self.header.width, _FIRST_BLOCK, 0
+        reader, width, shorts = self._reader(), self.header.width, 0
+        places, floats = (
+            {*self._places} - {-1},
+            {self.header.position(self.columns[n]) for n in numbers} - {-1},
+        )
+        blocks = split_ahead(file, partial(reader.plain_rows, places=places, numbers=floats))
         rows: list[tuple[int, list[str]]] = []  # between blocks, a short row that may be the last
-        while text := file.read(size) + file.readline():
-            size = min(8 * size, _LARGEST_BLOCK)
-            if (table := reader.plain_rows(text, [at for at in self._places if at >= 0])) is not None:
+        for text, table in blocks:
+            if table is not None:
                 if rows:
                     yield self._of_rows([rows.pop()])
-                yield self._of_table(table, reader.line)
+                yield self._of_table(table, reader.count_plain(table))
                 continue
-            lines = lines_of(text).readlines()
-            last_line = reader.line + len(lines)
             try:
-                for row in reader.rows(chain(lines, file)):  # a quoted cell may go on past the block
+                for row in reader.rows_of_block(text, (later for later, _ in blocks)):
                     rows.append(row)
                     shorts += len(row[1]) < width
-                    if reader.line >= last_line:
-                        break
             except InputError:
                 yield self._of_rows(rows)  # they may hold an earlier fault
                 raise
@@ -163,8 +161,11 @@ class ProfileCsv:
         if rows:
             yield self._of_rows(rows)
 
-    def batches(self, on_progress: OnProgress | None = None) -> Iterator[Batch]:
-        """All the rows. A cell that the file or a row lacks is `N/A`."""
+    def batches(self, on_progress: OnProgress | None = None, numbers: Iterable[str] = ()) -> Iterator[Batch]:
+        """All the rows. A cell that the file or a row lacks is `N/A`.
+
+        The columns `numbers` may come as floats, with a null for such a cell or an empty one.
+        """
         if self.guessed:
             tell_guess(self.path, self.encoding, USE_THE_FLAG)
         size = os.path.getsize(self.path)
@@ -173,7 +174,7 @@ class ProfileCsv:
             with self.path.open(encoding=self.encoding, errors="replace", newline="") as file:
                 for _ in range(self.header.line):
                     file.readline()
-                for batch in self._split(file):
+                for batch in self._split(file, numbers):
                     if on_progress:
                         on_progress(self.path, os.lseek(file.fileno(), 0, os.SEEK_CUR), size)
                     if batch.lines:

@@ -16,7 +16,7 @@ from aclbench.importers.delimited import column_key
 from aclbench.importers.profile.columns import distinct, texts_of
 from aclbench.importers.profile.files import Batch, OnProgress, ProfileCsv
 from aclbench.importers.profile.kernels import FIELDS, TENSORS, Kernel, Kernels, identify
-from aclbench.importers.profile.pipes import COUNTERS, RATIOS, Shares, read_counters
+from aclbench.importers.profile.pipes import COUNTERS, RATIOS, Shares, read_counter
 from aclbench.units import plural
 
 _COLUMNS = {
@@ -51,14 +51,10 @@ def has_pipes(file: ProfileCsv) -> bool:
 
 
 def _counters(file: ProfileCsv, cells: pa.RecordBatch) -> Shares:
-    """A header with a percent sign puts all its cells in percent."""
+    """A column for each of `COUNTERS`. A header with a percent sign puts all its cells in percent."""
     places = map(file.header.position, COUNTERS.values())
     in_percent = [place >= 0 and "%" in file.header.names[place] for place in places]
-    columns = (
-        pc.binary_join_element_wise(cells[name], "%", "") if percent else cells[name]
-        for name, percent in zip(COUNTERS, in_percent, strict=True)
-    )
-    return read_counters(columns)
+    return np.array(list(map(read_counter, cells.select(list(COUNTERS)).columns, in_percent))).T
 
 
 def _counters_beside(path: Path, encoding: str | None) -> Shares | None:
@@ -123,7 +119,7 @@ def stream_kernels(
             "or Op Name and Task Duration(us)"
         )
     durations, has_own, beside = _Durations(file), has_pipes(file), _counters_beside(path, encoding)
-    for batch in file.batches(on_progress):
+    for batch in file.batches(on_progress, numbers=COUNTERS):
         times = durations.of(batch)
         counters = None if beside is None else np.tile(beside, (len(times), 1))
         kernels = Kernels(_fields(batch.cells, times), _counters(file, batch.cells) if has_own else counters)

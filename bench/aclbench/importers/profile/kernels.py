@@ -31,7 +31,9 @@ TENSORS = (
 FIELDS = pa.schema(
     {
         **dict.fromkeys(("name", "type", "core", "api"), pa.string()),
-        "is_communication": pa.bool_(), "start": pa.string(), "duration_us": pa.float64(),
+        "is_communication": pa.bool_(),
+        "start": pa.string(),
+        "duration_us": pa.float64(),
         **dict.fromkeys(("device", "step", *TENSORS), pa.string()),
     }
 )

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from aclbench.store.schema import PIPES
 
@@ -38,27 +37,21 @@ COUNTERS = {
 RATIOS = list(COUNTERS)[2:]
 
 
-def _read_counter(text: str) -> float:
+def _read_counter(text: str, in_percent: bool) -> float:
     try:
-        return float(text.replace(",", ".").replace("%", "")) / (100 if "%" in text else 1)
+        return float(text.replace(",", ".").replace("%", "")) / (100 if in_percent or "%" in text else 1)
     except ValueError:
         return math.nan
 
 
-def _read_column(cells: pa.Array) -> Shares:
-    """NaN for what is no number, such as the `N/A` of a kernel on the AI CPU."""
-    try:
-        filled = pc.if_else(pc.is_in(cells, pa.array(["N/A", ""])), "nan", cells)
-        return np.asarray(filled.cast(pa.float64()))
-    except pa.ArrowInvalid:  # it has been through a spreadsheet
-        coded = cells.dictionary_encode()
-        numbers: Shares = np.array(list(map(_read_counter, coded.dictionary.to_pylist())))
-        return numbers.take(np.asarray(coded.indices))
-
-
-def read_counters(columns: Iterable[pa.Array]) -> Shares:
-    """A row for each launch, from a column of text for each of `COUNTERS`."""
-    return np.array(list(map(_read_column, columns))).T
+def read_counter(cells: pa.Array, in_percent: bool) -> Shares:
+    """From floats or texts. NaN for what is no number, such as the `N/A` of a kernel on the AI CPU."""
+    if cells.type == pa.float64():
+        numbers: Shares = cells.to_numpy(zero_copy_only=False)
+        return numbers / 100 if in_percent else numbers
+    coded = cells.dictionary_encode()
+    numbers = np.array([_read_counter(text, in_percent) for text in coded.dictionary.to_pylist()])
+    return numbers.take(np.asarray(coded.indices))
 
 
 def launch_shares(table: Shares, durations_us: npt.ArrayLike) -> Shares:

@@ -31,7 +31,7 @@ UNKNOWN_SOC = "unknown"
 _NO_CASE = Case("", (), ())
 _NOT_KNOWN: Row = dict.fromkeys(("inplace", "dtype", "shape", "layout", "cache")) | {"attrs": ""}
 # Columns that later releases work out stay out of the id, so that a profile is still stored only once.
-_NOT_IN_ID = ("flops", "product_dtype", "launched_by", "core", "outer_us", *PIPES)
+_NOT_IN_ID = {"flops", "product_dtype", "launched_by", "core", "outer_us", *PIPES}
 
 
 class _HostTimes:
@@ -48,6 +48,8 @@ class _HostTimes:
 
     def api_of(self, group: Launches) -> str | None:
         """Some in-place calls name their kernels after the plain form, and fused ones after no call."""
+        if not self.times:
+            return group.api
         name = group.api.removeprefix("aclnn") if group.api else group.signature.type
         spellings = (f"aclnn{form}{name}" for form in ("", "Inplace", "Inner"))
         return next((api for api in spellings if api in self.times), group.api)
