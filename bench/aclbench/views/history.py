@@ -10,7 +10,7 @@ from aclbench.gate.arrays import count
 from aclbench.gate.changepoints import LEAST_RUNS
 from aclbench.gate.timeline import DEVICE, Timeline
 from aclbench.gate.wording import METRIC_NAMES, amount, percent
-from aclbench.render.blocks import Block, Column, Heading, Note, Statement, Table
+from aclbench.render.blocks import Block, Column, Heading, Note, Statement, Table, Written
 from aclbench.store.grouped import split
 from aclbench.store.schema import records
 from aclbench.units import plural, threshold_text
@@ -23,8 +23,8 @@ _OF_POINTS = [
     Column("since", lambda row: row["time"][:10]),
     CASE,
     Column("figure", lambda row: METRIC_NAMES[row["metric"]]),
-    number("before", lambda row: amount(row["before"], row["metric"]), str),
-    number("after", lambda row: amount(row["after"], row["metric"]), str),
+    number("before", lambda row: Written(amount(row["before"], row["metric"]), row["before"]), str),
+    number("after", lambda row: Written(amount(row["after"], row["metric"]), row["after"]), str),
     number("change", lambda row: percent(row["change"]), str),
     Column("kind", "kind"),
     Column("what else changed", "differences"),

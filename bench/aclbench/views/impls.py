@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from aclbench.analysis.impls import Alternatives, host_us
-from aclbench.render.blocks import Column, Table
+from aclbench.render.blocks import Column, Table, Written
 from aclbench.store.grouped import grouped
 from aclbench.units import format_bytes, significant
 from aclbench.views.columns import number
@@ -22,7 +22,7 @@ def _time(impl: str, case: Alternatives) -> str | None:
         return None
     if row["status"] != "ok" or row["device_us"] is None:
         return str(row["status"])
-    return ("*" if row["flags"] else "") + significant(row["device_us"])
+    return Written(("*" if row["flags"] else "") + significant(row["device_us"]), row["device_us"])
 
 
 def _ratio(impl: str, case: Alternatives) -> str | None:
@@ -34,9 +34,9 @@ def _ratio(impl: str, case: Alternatives) -> str | None:
     digits = len(significant(ratio.value, 3 if ratio.value >= 1 else 2).partition(".")[2])
     text, scale = f"{ratio.value:.{digits}f}", 10**digits
     if not ratio.interval:
-        return text
+        return Written(text, ratio.value)
     low, high = math.floor(ratio.interval[0] * scale) / scale, math.ceil(ratio.interval[1] * scale) / scale
-    return f"{text} ({low:.{digits}f}-{high:.{digits}f})"
+    return Written(f"{text} ({low:.{digits}f}-{high:.{digits}f})", ratio.value)
 
 
 def _host(impl: str, case: Alternatives) -> float | None:
@@ -45,12 +45,12 @@ def _host(impl: str, case: Alternatives) -> float | None:
 
 def _added(impl: str, case: Alternatives) -> str | None:
     base, new = _host(case.impls[0], case), _host(impl, case)
-    return None if base is None or new is None else f"{new - base:+,.1f}"
+    return None if base is None or new is None else Written(f"{new - base:+,.1f}", new - base)
 
 
 def _peak(impl: str, case: Alternatives) -> str | None:
     size = (case.timed(impl) or {}).get("peak_bytes")
-    return None if size is None else format_bytes(size)
+    return None if size is None else Written(format_bytes(size), size)
 
 
 def _table(cases: Sequence[Alternatives], cells: Mapping[str, _Cell], title: str, note: str) -> Table:
@@ -93,7 +93,7 @@ def _host_table(cases: Sequence[Alternatives]) -> Table:
     timed = [case for case in cases if any(_host(impl, case) is not None for impl in impls)]
     queried = any(row["query_us"] for case in timed for row in case.rows.values())
     cells: dict[str, _Cell] = {
-        "us": lambda *of: None if (us := _host(*of)) is None else significant(us),
+        "us": lambda *of: None if (us := _host(*of)) is None else Written(significant(us), us),
         f"less {base}": _added,
     }
     note = "That of aclnn is query plus launch." if queried else ""
