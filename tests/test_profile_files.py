@@ -296,3 +296,16 @@ def test_the_public_database_has_its_known_figures(shared):
     assert rows["outer_us"].count() == len(mixed)
     assert set(rows["soc"]) == {"unknown"}
     assert rows.query("api == 'aclnnMaxPool2dWithMask' and op != 'TransData'")["query_us"].nunique() == 3
+
+
+def test_a_kernel_file_without_its_durations_is_not_taken_for_a_timings_table(cli):
+    result = cli("import", write_kernels("k.csv", KERNELS, [*HEADER[:5], "Took", *HEADER[6:]]))
+    assert (result.code, "has lost its column of names or of durations" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(("rows", "share"), [([[0, "vector0", 40], [1, "vector0", 60]], 0.5), ([], 0)])
+def test_the_pipes_of_msprof_op_may_be_in_percent_and_are_missed_aloud(cli, rows, share):
+    write_csv("p/OpBasicInfo.csv", [["Op Name", "Op Type", "Task Duration(us)"], ["mine", "vector", 9]])
+    write_csv("p/PipeUtilization.csv", [["block_id", "sub_block_id", "aiv_vec_ratio(%)"], *rows])
+    assert ("PipeUtilization.csv: left out the pipes" in cli("import", "p").err) == (not rows)
+    assert aclbench.load()["vector_share"].fillna(0).item() == share

@@ -13,8 +13,9 @@ from aclbench.analysis.cautions import roof_cautions
 from aclbench.api.load import References, flatten
 from aclbench.errors import InputError, at, legible, quote
 from aclbench.importers.folders import archived_runs
-from aclbench.importers.sources import read_path
+from aclbench.importers.sources import read_mapped, read_path
 from aclbench.importers.storage import ImportedRun, chip_facts, store_all
+from aclbench.importers.table.mapping import Pairs, parse_column_map
 from aclbench.importers.table.runs import read_timings
 from aclbench.importers.table.text import table_of
 from aclbench.options import Labels, parse_labels
@@ -69,27 +70,36 @@ def import_runs(
     results: PathLike | None = None,
     progress: bool = True,
     encoding: str | None = None,
+    columns: Pairs = None,
+    fill: Pairs = None,
 ) -> pd.DataFrame:
     """Store timings tables, profiler output, run folders and `doctor`'s archives; on any error, none.
 
     A frame is read as its table would be.
     The frame that is returned has a row for each run. `stored` is false where the store had it already.
     `encoding` is that of the text files, which is otherwise guessed.
+
+    For tables with other headings, `columns` gives the heading of each of our columns, and a time's unit:
+    `{"op": "kernel", "device_us": "median:ms"}`. `fill` gives the value of rows that have none, in which a
+    heading in braces stands for the row's cell: `{"dtype": "float16", "shape": "{M}x{N}"}`.
     """
     with at("--soc"):
         name = None if soc is None else _soc_name(soc)
     more_labels = parse_labels(labels)
     check_encoding(encoding)
+    mapping = parse_column_map(columns, fill)
     frames = [given for given in paths if isinstance(given, pd.DataFrame)]
     files = tuple(given for given in paths if not isinstance(given, pd.DataFrame))
     store, found = (
         Store(results),
-        [run for one in frames for run in read_timings(table_of(records(one)), name)],
+        [run for one in frames for run in read_timings(table_of(records(one), mapping), name)],
     )
     with ExitStack() as unpacked:
         with reading_progress() as update:
             for path in paths_of(files) if files or not frames else ():
-                if path.suffix.lower() == archive.SUFFIX and not path.is_dir():
+                if mapping:
+                    found += read_mapped(path, name, encoding, mapping)
+                elif path.suffix.lower() == archive.SUFFIX and not path.is_dir():
                     found += unpacked.enter_context(archived_runs(path))
                 else:
                     found += read_path(path, name, update if progress else None, encoding)

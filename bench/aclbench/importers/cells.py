@@ -89,11 +89,13 @@ class Numbers:
     def real(self, text: str) -> float:
         return float(self._read(text, whole=False))
 
-    def time(self, text: str) -> float:
-        value = self._read(text, whole=False)
+    def time(self, text: str, us_each: Decimal | int = 1) -> float:
+        """In microseconds, from a number of units that last `us_each`."""
+        value = self._read(text, whole=False) * us_each
         if value and not LEAST_US <= float(value) <= MOST_US:
             raise InputError(
-                f"{quote(text)} is outside {LEAST_US:g} to {MOST_US:g}; check the figure and its unit"
+                f"{quote(text)} is outside {LEAST_US / float(us_each):g} to {MOST_US / float(us_each):g}; "
+                "check the figure and its unit"
             )
         return float(value)
 

@@ -13,11 +13,30 @@ from aclbench.importers.profile.files import OnProgress
 from aclbench.importers.profile.otherfiles import refuse_other_folder, refuse_ttk_results
 from aclbench.importers.profile.runs import profile_run
 from aclbench.importers.storage import ImportedRun
+from aclbench.importers.table.headings import EXPECTED
+from aclbench.importers.table.mapping import ColumnMap
 from aclbench.importers.table.runs import read_timings
-from aclbench.importers.table.text import EXPECTED, read_table
+from aclbench.importers.table.text import read_table
 from aclbench.importers.tensorcast import tables_at, tables_run
+from aclbench.store import archive
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+
+
+def _workbook(path: Path) -> InputError:
+    return InputError(f"{path}: is a workbook; save the sheet as CSV, and import that")
+
+
+def read_mapped(path: Path, soc: str | None, encoding: str | None, mapping: ColumnMap) -> list[ImportedRun]:
+    """As a timings table, even where its headings are those of a profile."""
+    if path.suffix.lower() in _WORKBOOKS:
+        raise _workbook(path)
+    if os.path.isdir(path) or path.suffix.lower() in (archive.SUFFIX, ".db", ".parquet"):
+        raise InputError(
+            f"{path}: is no timings table, which --column and --fill are for; name the table's file, "
+            "or import this without them"
+        )
+    return read_timings(read_table(path, encoding, mapping), soc)
 
 
 def read_path(
@@ -35,7 +54,7 @@ def read_path(
     elif path.name in RUN_FILES and is_run_folder(path.parent):
         return [read_run_folder(path.parent)]
     elif path.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"{path}: is a workbook; save the sheet as CSV, and import that")
+        raise _workbook(path)
     elif tables_at(path, encoding):
         return [tables_run([path], soc, encoding)]
     elif capture := capture_of(path, encoding):

@@ -64,7 +64,13 @@ def _counters_beside(path: Path, encoding: str | None) -> Shares | None:
         return None
     columns = {"block": ("blockid",), "core": ("subblockid",), **COUNTERS}
     file = ProfileCsv.open(beside, columns, ("core", "block"), encoding)
-    if file is None or not (tables := [_counters(file, cells) for _, cells in file.batches()]):
+    tables = [_counters(file, cells) for _, cells in file.batches()] if file and has_pipes(file) else []
+    if not tables:
+        log.warning(
+            "%s: left out the pipes, since it has no row with block_id, sub_block_id and a ratio such as "
+            "aiv_vec_ratio; give the file as `msprof op` wrote it",
+            beside,
+        )
         return None
     means: Shares = np.ma.masked_invalid(np.concatenate(tables)).mean(axis=0).filled(np.nan)
     return means

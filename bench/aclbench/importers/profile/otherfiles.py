@@ -74,6 +74,12 @@ _KINDS = (
         "^blockidsubblockid",
         "give the OpBasicInfo*.csv beside it",
     ),
+    _Kind(
+        "a profiler's kernel file that has lost its column of names or of durations",
+        "",
+        "(acceleratorcore|tasktype)(task)?starttime",
+        "give it as the profiler wrote it, with Name and Duration(us), or Op Name and Task Duration(us)",
+    ),
 )
 
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +15,9 @@ from aclbench.dtypes import DTYPES, ORDINARY, parse_dtype
 from aclbench.errors import InputError, quote, unknown
 from aclbench.ids import KERNEL, impl_in_id
 from aclbench.importers.cells import Dates, Numbers, Shapes, is_blank
-from aclbench.importers.delimited import column_key
-from aclbench.importers.table.text import UNIT, TextTable
+from aclbench.importers.table.mapping import UNIT
+from aclbench.importers.table.text import TextTable
+from aclbench.importers.table.timeunits import MICROSECONDS, UNITS, measures_time, split_unit, time_unit
 from aclbench.model import CACHES, MODES, STATUSES, AttrValue, Case, Outcome, default_impl
 from aclbench.ops.calls import make_case
 from aclbench.ops.catalogue import BUILT_IN, split_name
@@ -44,9 +45,6 @@ _RUN_COLUMNS = ("run_id", "time", "source", "soc", "peak_gbps", "peak_source")
 _FOREIGN_DTYPE = re.compile(
     r"(hifloat|hif|float|fp|mxfp)[468](_?e\dm\d\w*)?|u?int(4|16|32|64)|complex32|[th]f32"
 )
-_OTHER_UNIT = re.compile(
-    r"([mnp]|milli|nano|pico)?(s|secs?|seconds?)|min|cycles?|ticks?|[\u6beb\u7eb3]?\u79d2"
-)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Timing:
 
 
 def _microseconds(unit: str) -> None:
-    if _OTHER_UNIT.fullmatch(column_key(unit)):
+    if measures_time(unit) and time_unit(unit) != "us":
         raise InputError(
             f"{quote(unit)} conflicts with the column device_us, which is in microseconds; "
             "convert the times and write us, or remove this column if they are microseconds already"
@@ -143,7 +141,11 @@ def _attrs(text: str, known: bool) -> dict[str, AttrValue]:
 class TimingReader:
     def __init__(self, table: TextTable) -> None:
         self._path = table.path
-        numbers = Numbers(table.column(*_REALS, *_COUNTS), table.delimiter)
+        self._labels, self._units = table.headings.labels, table.headings.units
+        times = {split_unit(cell)[0] for cell in table.column(*self._units)}
+        self._numbers = numbers = Numbers(table.column(*_REALS, *_COUNTS) | times, table.delimiter)
+        # A column of units may as well be of a chip's units, or of a bandwidth's.
+        self._rows_have_units = any(map(measures_time, table.column(UNIT)))
         self._shapes = cache(Shapes({cell for cell in table.column("shape") if "=" not in cell}).read)
         self._readers: dict[str, Callable[[str], Any]] = {
             **dict.fromkeys(_REALS, numbers.real),
@@ -160,7 +162,11 @@ class TimingReader:
             "op": cache(_name),
             "impl": cache(_impl),
         }
-        filled = {name: [cell for cell in table.column(name) if not is_blank(cell)] for name in _LATER}
+        filled = {
+            name: [cell for cell in table.column(name) if not is_blank(cell)]
+            for name in _LATER
+            if name not in self._labels
+        }
         self.foreign = [
             n for n, cells in filled.items() if cells and not any(self._reads(n, c) for c in cells)
         ]
@@ -179,7 +185,37 @@ class TimingReader:
                 raise InputError("the value is missing; give one, or remove the row")
             return read(text)
         except InputError as error:
-            raise InputError(f"{self._path}:{line}: column {column}: {error}") from None
+            raise InputError(f"{self._place(line, column)}: {error}") from None
+
+    def _place(self, line: int, column: str) -> str:
+        return f"{self._path}:{line}: column {self._labels.get(column, column)}"
+
+    def _unit_of_row(self, text: str) -> str | None:
+        if is_blank(text) or not self._rows_have_units:
+            return None
+        if (unit := time_unit(text)) is None:
+            raise InputError(
+                f"{quote(text)} is no unit of time that aclbench reads; use {UNITS}, or remove the row"
+            )
+        return unit
+
+    def _mapped_time(self, column: str, of_row: str | None, text: str) -> float:
+        """Its unit may stand in the flag, the heading, the row or the cell, and all of those must agree."""
+        (number, of_cell), of_column = split_unit(text), self._units[column]
+        if of_column and column != "device_us":  # a column of units is first of all that of the main time
+            of_row = None
+        units = list(dict.fromkeys(filter(None, (of_column, of_row, of_cell))))
+        if not units:
+            raise InputError(
+                f"{quote(text)} has no unit; put {UNITS} after the heading, "
+                f"as in --column {column}=HEADING:ms"
+            )
+        if len(units) > 1:
+            raise InputError(
+                f"{quote(text)} is said to be in {' and in '.join(units)}; correct the unit in "
+                "--column or in the row, or leave a column of units out with --column unit="
+            )
+        return self._numbers.time(number, MICROSECONDS[units[0]])
 
     def _case(self, line: int, given: Row) -> Outcome:
         op, spelled_inplace = self._cell(line, "op", _operator, given.get("op"))
@@ -216,9 +252,14 @@ class TimingReader:
 
     def read(self, line: int, cells: dict[str, str]) -> Timing:
         cells = {name: text for name, text in cells.items() if name not in self.foreign}
-        self._cell(line, UNIT, _microseconds, cells.pop(UNIT, ""))
+        unit, readers = cells.pop(UNIT, ""), self._readers
+        if "device_us" not in self._units:
+            self._cell(line, UNIT, _microseconds, unit)
+        if self._units:
+            of_row = self._cell(line, UNIT, self._unit_of_row, unit)
+            readers = readers | {name: partial(self._mapped_time, name, of_row) for name in self._units}
         given = {
-            name: self._cell(line, name, self._readers.get(name, str), text.strip())
+            name: self._cell(line, name, readers.get(name, str), text.strip())
             for name, text in cells.items()
             if not is_blank(text)
         }
@@ -228,12 +269,12 @@ class TimingReader:
         status = given.get("status", "ok")
         if status == "ok" and "device_us" not in given:
             raise InputError(
-                f"{self._path}:{line}: column device_us: {quote(cells.get('device_us', ''))} is not a "
+                f"{self._place(line, 'device_us')}: {quote(cells.get('device_us', ''))} is not a "
                 "number; give the time, or a status such as skipped"
             )
         if given.get("device_us") == 0 and not exported:
             raise InputError(
-                f"{self._path}:{line}: column device_us: {quote(cells['device_us'])} is not a time that "
+                f"{self._place(line, 'device_us')}: {quote(cells['device_us'])} is not a time that "
                 "a call can take; give the time, or leave it empty with a status such as skipped"
             )
         own = [name for name in cells if name not in (*_CASE_COLUMNS, *_RUN_COLUMNS, "status", "reason")]

@@ -134,6 +134,11 @@ def read_timings(table: TextTable, soc: str | None) -> list[ImportedRun]:
             f"{path}: no bandwidth for {plural(len(foreign), 'operator')} outside the catalogue "
             f"({', '.join(map(quote, foreign[:5]))}); check the spelling, or add a column bytes"
         )
-    if ignored := [*table.ignored, *reader.foreign]:
+    if ignored := [*table.headings.ignored, *reader.foreign]:
         runs[0].notes.append(f"{path}: left out the columns {', '.join(map(quote, ignored[:10]))}")
+    for name in sorted(table.headings.needless_fills):
+        runs[0].cautions.append(
+            f"{path}: --fill {name} was not used, since every row has its own; "
+            f"add --column {name}= to replace them"
+        )
     return runs

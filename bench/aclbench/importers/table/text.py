@@ -3,38 +3,26 @@
 from __future__ import annotations
 
 import json
+import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from aclbench.errors import InputError, quote
-from aclbench.importers.delimited import column_key, find_header, lines_of, read_rows
-from aclbench.ops.sizes import NAME
-from aclbench.store.schema import ROWS, Row
+from aclbench.errors import InputError
+from aclbench.importers.delimited import Header, column_key, find_header, lines_of, read_rows
+from aclbench.importers.table.headings import EXPECTED, REQUIRED, Headings, heading_key
+from aclbench.importers.table.mapping import NO_MAP, ColumnMap, our_name
+from aclbench.store.schema import Row
 from aclbench.textfile import USE_THE_FLAG, read_text, unguard_cell
 
 LIMIT_BYTES = 64 * 2**20
-UNIT = "unit"  # not stored, and read only to see that it agrees with device_us
-REQUIRED = ("op", "dtype", "shape", "device_us")
-EXPECTED = (
-    f"expected a timings table with the columns {', '.join(REQUIRED)} and soc, a run's folder, "
-    "or profiler output (kernel_details.csv, op_summary*.csv, OpBasicInfo*.csv, op_statistic*.csv, *.db)"
-)
 
-_OWN = {column_key(name): name for name in ROWS.names}
-_ALIASES = {
-    "operator": "op",
-    "datatype": "dtype",
-    "devicetimeus": "device_us",
-    "chip": "soc",
-    "date": "time",
-    "timestamp": "time",
-    **dict.fromkeys(("unit", "units", "timeunit", "\u5355\u4f4d"), UNIT),
-}
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "\u5408\u8ba1", "\u603b\u8ba1")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,48 +30,54 @@ class TextTable:
     path: Path
     delimiter: str
     rows: list[tuple[int, dict[str, str]]]  # the line, and the cells by column
-    ignored: list[str]  # headers that are no column of ours
+    headings: Headings
 
     def column(self, *names: str) -> set[str]:
         """The distinct cells of some columns."""
         return {cells[name] for _, cells in self.rows for name in names if name in cells}
 
 
-def _key(header: str) -> str:
-    """A frame's `size_S` is not the column `sizes`."""
-    return header if re.fullmatch(f"size_{NAME}", header) else column_key(header)
+def _with_rows(table: TextTable) -> TextTable:
+    if not table.rows:
+        raise _no_rows(table.path)
+    return table
 
 
-def _columns(place: str, headers: Sequence[str]) -> list[str | None]:
-    """Our name for each header. An alias counts only where the proper name is absent."""
-    keys = list(map(_key, headers))
-    names = [_OWN.get(key) for key in keys]
-    for index, key in enumerate(keys):
-        if key in _ALIASES and _ALIASES[key] not in names:
-            names[index] = _ALIASES[key]
-        elif key in _OWN and keys.count(key) > 1:
-            raise InputError(f"{place}: the column {quote(headers[index])} is there twice; remove one")
-    if missing := [name for name in REQUIRED if name not in names]:
-        raise InputError(f"{place}: has no column {' or '.join(missing)}; {EXPECTED}")
-    return names
+def _no_rows(path: Path) -> InputError:
+    return InputError(f"{path}: has no rows; give a table with at least one timing")
 
 
-def _ignored(headers: Sequence[str], names: list[str | None]) -> list[str]:
-    return [header for header, name in zip(headers, names, strict=True) if header and name in (None, UNIT)]
-
-
-def _read_delimited(path: Path, text: str) -> TextTable:
-    header = find_header(text, lambda keys: len({_OWN.get(k) or _ALIASES.get(k) for k in keys} & {*REQUIRED}))
+def _header(path: Path, text: str, mapping: ColumnMap) -> Header:
+    """The line with most of the headings that are wanted, or else with most words, to be refused."""
+    named = set(map(column_key, mapping.headings))
+    header = find_header(text, lambda keys: len(keys & named) + len({*map(our_name, keys)} & {*REQUIRED}))
+    header = header or find_header(text, lambda keys: max(0, sum(key[:1].isalpha() for key in keys) - 1))
     if header is None:
         raise InputError(f"{path}: has no header that aclbench knows; {EXPECTED}")
-    names = _columns(f"{path}:{header.line}", header.names)
-    key_of = dict(zip(names, header.keys, strict=True))
-    split = read_rows(path, lines_of(text), header, [key_of["op"]], [key_of["device_us"], key_of["shape"]])
-    rows = [
-        (line, {name: unguard_cell(cell) for name, cell in zip_longest(names, cells, fillvalue="") if name})
-        for line, cells in split
-    ]
-    return TextTable(path, header.delimiter, rows, _ignored(header.names, names))
+    return header
+
+
+def _is_total(cells: Iterable[str]) -> bool:
+    """`Sum` and `Mean` are operators."""
+    return column_key(next(filter(str.strip, cells), "")) in _TOTALS
+
+
+def _read_delimited(path: Path, text: str, mapping: ColumnMap) -> TextTable:
+    header = _header(path, text, mapping)
+    headings = Headings(f"{path}:{header.line}", header.names, mapping)
+    names, figures = (
+        [header.keys[headings.places[name]] for name in wanted if name in headings.places]
+        for wanted in (["op"], ["device_us", "shape"])
+    )
+    rows = []
+    for line, split in read_rows(path, lines_of(text), header, names, figures):
+        if mapping and _is_total(split):  # a fill would make a case of it
+            log.warning("%s:%d: left out a row that is a total", path, line)
+            continue
+        cells = dict(enumerate(map(unguard_cell, split)))
+        own = {name: cells.get(at, "") for name, at in headings.places.items()}
+        rows.append((line, headings.row(f"{path}:{line}", own, cells)))
+    return _with_rows(TextTable(path, header.delimiter, rows, headings))
 
 
 def malformed_json(path: Path, error: json.JSONDecodeError) -> InputError:
@@ -134,31 +128,28 @@ def _json_cell(name: str, value: Any) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
-def _read_json(path: Path, text: str) -> TextTable:
-    objects = list(_objects(path, text))
-    spelled = {header: _key(header) for _, item in objects for header in item}
-    headers = list({key: header for header, key in spelled.items()}.values())
-    names = _columns(str(path), headers) if objects else []
-    by_key = {spelled[header]: name for header, name in zip(headers, names, strict=True)}
-    rows = [
-        (line, {name: _json_cell(name, v) for header, v in item.items() if (name := by_key[spelled[header]])})
-        for line, item in objects
-    ]
-    return TextTable(path, ",", [row for row in rows if any(row[1].values())], _ignored(headers, names))
+def _read_json(path: Path, text: str, mapping: ColumnMap) -> TextTable:
+    if not (objects := list(_objects(path, text))):
+        raise _no_rows(path)
+    spelled = {heading: heading_key(heading) for _, item in objects for heading in item}
+    by_key = {key: heading for heading, key in spelled.items()}
+    places = {key: at for at, key in enumerate(by_key)}
+    headings, rows = Headings(str(path), list(by_key.values()), mapping), []
+    for line, item in objects:
+        values = {places[spelled[heading]]: value for heading, value in item.items()}
+        own = {name: _json_cell(name, values[at]) for name, at in headings.places.items() if at in values}
+        if any(own.values()):
+            cells = {at: _json_cell("", value) for at, value in values.items()} if mapping.fills else {}
+            rows.append((line, headings.row(f"{path}:{line}", own, cells)))
+    return _with_rows(TextTable(path, ",", rows, headings))
 
 
-def _with_rows(table: TextTable) -> TextTable:
-    if not table.rows:
-        raise InputError(f"{table.path}: has no rows; give a table with at least one timing")
-    return table
-
-
-def read_table(path: Path, encoding: str | None = None) -> TextTable:
+def read_table(path: Path, encoding: str | None = None, mapping: ColumnMap = NO_MAP) -> TextTable:
     text = read_text(path, LIMIT_BYTES, encoding, USE_THE_FLAG)
     is_json = re.match(r'\s*(\[\s*[{\[\]]|\{\s*["}])', text) or path.suffix.lower() in (".json", ".jsonl")
-    return _with_rows(_read_json(path, text) if is_json else _read_delimited(path, text))
+    return (_read_json if is_json else _read_delimited)(path, text, mapping)
 
 
-def table_of(rows: Iterable[Row]) -> TextTable:
+def table_of(rows: Iterable[Row], mapping: ColumnMap = NO_MAP) -> TextTable:
     """A frame's rows, as its file of JSON Lines would be read. Messages count them from 1."""
-    return _with_rows(_read_json(Path("frame"), "\n".join(json.dumps(row, default=str) for row in rows)))
+    return _read_json(Path("frame"), "\n".join(json.dumps(row, default=str) for row in rows), mapping)
