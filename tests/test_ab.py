@@ -187,7 +187,12 @@ def test_run_check_fails_on_a_wrong_result_that_does_not_repeat_and_keeps_both_m
     ]
     normal_us = card.true_device_us("Sinh", "float32", 1024, "cold")
     for night in range(8):
-        store_run("results", [timed(one, normal_us * (1 + night % 3 / 500)) for one in cases], night)
+        store_run(
+            "results",
+            [timed(one, normal_us * (1 + night % 3 / 500)) for one in cases],
+            night,
+            settings={"filler": "read"},
+        )
     sweep = ["Tanh", "Sinh", "Hardtanh", *SWEEP, "--attr", "min=0", "--no-plots"]
     result = cli("run", *sweep, "--check", "--junit", "junit.xml", "--format", "json")
     assert [(row["case_id"], row["verdict"]) for row in result.rows if row["fails"]] == [

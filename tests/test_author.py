@@ -14,7 +14,7 @@ from aclbench.analysis.impls import Alternatives
 from aclbench.analysis.tuning import tunings
 from aclbench.errors import InputError
 from aclbench.ids import params_of
-from aclbench.measure.faults import Fault, explanation
+from aclbench.measure.faults import Faulty, explanation
 from aclbench.measure.hostonly import only_torch
 from aclbench.own.params import parse_params, value_of, variants
 from aclbench.runner import process
@@ -90,7 +90,7 @@ def test_replay_calls_the_edited_function_in_this_process_and_only_for_a_run_of_
 
 
 def told(got, expected, **inputs):
-    return explanation(Fault(got, expected, (got - expected).abs().nan_to_num(9) > 1e-3, 1e-4, True), inputs)
+    return explanation(Faulty(got, expected, (got - expected).abs().nan_to_num(9) > 1e-3, 1e-4, True), inputs)
 
 
 _RIGHT = torch.rand(3, 16, 16, generator=torch.Generator().manual_seed(0), dtype=torch.float64) + 1

@@ -92,8 +92,8 @@ def test_the_table_has_a_row_for_each_case_and_fits_a_terminal(store):
     run = store_run(store, three())
     lines = [line.split() for line in shown(run, 100).splitlines() if line.startswith("Tanh/float16/256 ")]
     assert lines == [
-        ["Tanh/float16/256", "2.00", "2.00", "6.00", "1.00", "(0.99-1.01)", "3.00", "(2.97-3.03)"],
-        ["Tanh/float16/256", "7.00", "19.0", "40.0", "+12.0", "+33.0"],
+        ["Tanh/float16/256", "2.00", "2.00", "1.00", "(0.99-1.01)", "6.00", "3.00", "(2.97-3.03)"],
+        ["Tanh/float16/256", "7.00", "19.0", "+12.0", "40.0", "+33.0"],
     ]
     assert max(map(len, shown(run, 80).splitlines())) <= 80
 

@@ -176,7 +176,7 @@ def test_status_codes_and_wrong_results_are_rows_and_the_sweep_goes_on(make_card
 
 
 def test_memory_is_planned_so_nothing_runs_out(make_card):
-    card = make_card(memory_bytes=2**28, l2_bytes=2**22)
+    card = make_card(memory_bytes=2**28, l2_bytes=2**22, hbm_gbps=200)  # so that its small filler lasts
     sizes = [*(2**20 + step for step in range(14)), 2**24, 2**27]
     rows = aclbench.run("AddRelu", dtype="float16", numel=sizes, inplace="no").set_index("numel")
     assert list(rows["status"][sizes]) == ["ok"] * 14 + ["skipped"] * 2

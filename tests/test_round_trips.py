@@ -125,7 +125,7 @@ def _runs_on_a_cpu(op):
     call = resolve(cases_for(op)[0]).plain()
     try:
         intorch.bind(call, list(map(view, make_storages(call, 0), call.inputs)))()
-    except (AttributeError, RuntimeError, CaseFailure):
+    except (AttributeError, KeyError, RuntimeError, CaseFailure):
         return False
     return True
 

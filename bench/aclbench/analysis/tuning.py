@@ -25,7 +25,7 @@ class Best(NamedTuple):
         return float(self.case.rows[self.impl]["device_us"])
 
 
-class Cost(NamedTuple):
+class Penalty(NamedTuple):
     """Of one variant: its time over the best one's in each case where it has a time."""
 
     impl: str
@@ -56,16 +56,16 @@ class Tuning:
         return found
 
     @cached_property
-    def costs(self) -> list[Cost]:
+    def costs(self) -> list[Penalty]:
         """The cheapest first, and after them those that lack a time somewhere."""
         found = []
         for impl in self.variants:
             ratios = {b.case.id: row["device_us"] / b.us for b in self.bests if (row := b.case.timed(impl))}
-            found.append(Cost(impl, ratios, len(self.bests) - len(ratios)))
+            found.append(Penalty(impl, ratios, len(self.bests) - len(ratios)))
         return sorted(found, key=lambda cost: (cost.untimed, cost.mean or 0))
 
     @property
-    def for_all(self) -> Cost | None:
+    def for_all(self) -> Penalty | None:
         return self.costs[0] if self.bests and not self.costs[0].untimed else None
 
 

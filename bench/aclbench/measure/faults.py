@@ -21,7 +21,7 @@ _LEAST_FOR_A_RULE = 8  # elements, and for each value that the rule takes from t
 
 
 @dataclass(frozen=True)
-class Fault:
+class Faulty:
     got: Tensor
     expected: Tensor | None
     faulty: Tensor
@@ -88,7 +88,7 @@ def _where(faulty: Tensor) -> str:
     return f"are scattered within {', within '.join(parts)}" if parts else "are scattered"
 
 
-def _plain_kinds(fault: Fault) -> Iterator[str]:
+def _plain_kinds(fault: Faulty) -> Iterator[str]:
     got = fault.got[fault.faulty]
     unwritten = (got.view(torch.uint8).view(len(got), -1) == POISON_BYTE).all(1) & (got.element_size() > 1)
     wide = fault.wide[fault.faulty]
@@ -104,7 +104,7 @@ def _plain_kinds(fault: Fault) -> Iterator[str]:
             yield f"{'they' if count == len(got) > 1 else f'{count:,}'} {verb[count > 1]} {name}"
 
 
-def _transposed(fault: Fault, expected: Tensor) -> Iterator[str]:
+def _transposed(fault: Faulty, expected: Tensor) -> Iterator[str]:
     *outer, rows, columns = expected.shape
     if fault.is_(expected.mT.reshape(expected.shape)):
         yield "they are the reference transposed"
@@ -119,7 +119,7 @@ def _transposed(fault: Fault, expected: Tensor) -> Iterator[str]:
                 yield f"they are the reference's tiles of {side}x{side}, {how}"
 
 
-def _scaled(fault: Fault, expected: Tensor, inputs: Mapping[str, Tensor]) -> Iterator[str]:
+def _scaled(fault: Faulty, expected: Tensor, inputs: Mapping[str, Tensor]) -> Iterator[str]:
     got, wanted = (one.where(fault.faulty, 0).nan_to_num(0, 0, 0) for one in (fault.wide, expected))
     if fault.is_(expected * (factor := (got * wanted).sum() / wanted.square().sum())):
         inverse = f", or 1 / {float(1 / factor):.3g} of it" * bool(abs(factor) < 1)
@@ -149,7 +149,7 @@ def _scaled(fault: Fault, expected: Tensor, inputs: Mapping[str, Tensor]) -> Ite
             yield f"each {other} is off by a factor of its own"
 
 
-def _what(fault: Fault, inputs: Mapping[str, Tensor]) -> Iterator[str]:
+def _what(fault: Faulty, inputs: Mapping[str, Tensor]) -> Iterator[str]:
     """The first is told."""
     if kinds := list(_plain_kinds(fault)):
         yield listed_with_and(kinds)
@@ -159,7 +159,7 @@ def _what(fault: Fault, inputs: Mapping[str, Tensor]) -> Iterator[str]:
         yield from _scaled(fault, expected, inputs)
 
 
-def explanation(fault: Fault, inputs: Mapping[str, Tensor]) -> str:
+def explanation(fault: Faulty, inputs: Mapping[str, Tensor]) -> str:
     """A further line for the reason. `inputs` are by their names."""
     where = _where(fault.faulty) if fault.whole and fault.faulty.sum() > 1 else None
     what = next(_what(fault, inputs), None)

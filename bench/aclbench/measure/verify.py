@@ -12,7 +12,7 @@ from torch import Tensor
 from aclbench.measure.bounds import Gauge
 from aclbench.measure.data import as_outputs, torch_dtype
 from aclbench.measure.evidence import as_file, whole_references
-from aclbench.measure.faults import Fault, explanation
+from aclbench.measure.faults import Faulty, explanation
 from aclbench.measure.protocol import CaseFailure
 from aclbench.measure.reference import Expectation, expectations
 from aclbench.measure.scales import Terms, usual_size, with_terms
@@ -134,7 +134,7 @@ class _Comparison:
             named = {call.name_of(position): tensor for position, tensor in enumerate(self.inputs)}
             close = tally.gauge.bounds.ours * tally.gauge.is_relative
             whole = tally.checked >= got.numel() and not self.scrutiny.extreme
-            wrong.reason += explanation(Fault(got, references[number], tally.faulty, close, whole), named)
+            wrong.reason += explanation(Faulty(got, references[number], tally.faulty, close, whole), named)
         wrong.evidence = as_file(call, self.inputs, self.outputs, references, self.scrutiny)
         return wrong
 

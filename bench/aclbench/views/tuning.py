@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from aclbench.analysis.tuning import Best, Cost, Tuning
+from aclbench.analysis.tuning import Best, Penalty, Tuning
 from aclbench.render.blocks import Block, Column, Statement, Table
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import flags_of
@@ -87,11 +87,11 @@ def _by_case(tuning: Tuning) -> Table:
 
 
 def _by_value(tuning: Tuning) -> Table:
-    def failures(cost: Cost) -> str | None:
+    def failures(cost: Penalty) -> str | None:
         rows = (case.rows[cost.impl] for case in tuning.cases if cost.impl in case.rows)
         return tally(Counter(row["status"] for row in rows if row["status"] != "ok")) or None
 
-    def of_the_case(name: str, cost: Cost) -> float | None:
+    def of_the_case(name: str, cost: Penalty) -> float | None:
         return (tuning.cases[0].timed(cost.impl) or {}).get(name) if len(tuning.cases) == 1 else None
 
     several = len(tuning.cases) > 1
