@@ -129,9 +129,9 @@ def test_three_socs_share_one_table(cli):
     ]
     page = sections(aclbench.write_report(*ids))
     assert list(page)[:2] == ["findings", "side-by-side"]
-    for text in (page["side-by-side"], cli("compare", *ids).text):
+    for text, ratio in ((page["side-by-side"], "unsupported "), (cli("compare", *ids).text, "")):
         assert f"{A.id} 10.0 5.00 0.500 - 30.0 3.000 +" in text
-        assert "4.00 unsupported 4.00 1.000 =" in text
+        assert f"4.00 unsupported {ratio}4.00 1.000 =" in text
         assert "7.00" in text
     assert A.id not in page["comparison"]
     assert "not here" in page["comparison"]

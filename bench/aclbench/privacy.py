@@ -15,7 +15,7 @@ from aclbench.errors import legible
 
 T = TypeVar("T")
 
-_HOME = re.compile(r"/(?:home|Users)/(\w[\w.-]*\w)|(?<![\w./-])/root(?![\w.-])")
+_HOME = re.compile(r"/(?:home|Users)/(\w(?:[\w.-]*\w)?)|(?<![\w./-])/root(?![\w.-])")
 
 
 def _host_names(hosts: Iterable[str]) -> dict[str, str]:
@@ -36,7 +36,8 @@ def _names(hosts: Iterable[str], seen: Iterable[str]) -> dict[str, str]:
     homes |= {home for user in users if not (home := os.path.expanduser(f"~{user}")).startswith("~")}
     for found in (found for text in seen for found in _HOME.finditer(text)):
         homes.add(found[0])
-        users.add(found[1] or "")
+        if len(found[1] or "") > 1:
+            users.add(found[1])
     names = {
         **dict.fromkeys(users, "USER"),
         **_host_names(hosts),

@@ -134,7 +134,7 @@ def write_report(
         masked = {side: masked_side(side, mask) for side in dict.fromkeys(both)}
         sides, compared = [masked[side] for side in sides], [masked[side] for side in compared]
         pasts = [masked_past(past, mask) for past in pasts]
-    reported = Reported(filters, sides, pairs_of(compared, threshold, x), pasts, share, x)
+    reported = Reported(filters, sides, pairs_of(compared, threshold, x), pasts, share, x, not keep_names)
     write_file(path, to_html(report_page(reported, title, [*notes, Note(others)])).encode(), "--output")
     if others:
         # The page may be sent on, so only the terminal has the folder.

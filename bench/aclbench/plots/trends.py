@@ -129,13 +129,20 @@ def _operators(axis: _TimeAxis, room: Room) -> Figure | None:
         ran = count(by_op[op].T) > 0
         low, mid, high = np.nanpercentile(by_op[op][ran], [5, 50, 95], axis=1)
         axes.fill_between(axis.days[ran], low, high, color=_LINE, alpha=0.2, linewidth=0)
-        axes.plot(axis.days[ran], mid, color=_LINE, linewidth=1.3)
+        line = np.full(len(ran), np.nan)
+        line[ran] = mid
+        drawn = ran | (axis.timeline.states[:, names == op] > State.ABSENT).any(axis=1)  # a lapse is a gap
+        axes.plot(axis.days[drawn], line[drawn], color=_LINE, linewidth=1.3, marker=".", markersize=2)
         axes.set_ylim(min(-5, 1.1 * low.min()), max(5, 1.1 * high.max()))
         title = f"{op}, {plural(by_op[op].shape[1], 'case')}"
         ids = tuple(axis.timeline.cases["case_id"][names == op])
         for run, *moves in zip(np.flatnonzero(ran).tolist(), mid / 100, low / 100, high / 100, strict=True):
             typical, *ends = map(percent, moves)
-            told = f"median case {typical} against its first runs", f"middle 90%: {' to '.join(ends)}"
+            timed = plural(int(np.isfinite(by_op[op][run]).sum()), "timed case")
+            told = (
+                f"{typical} against their first runs, the median of {timed}",
+                f"middle 90%: {' to '.join(ends)}",
+            )
             axis.mark(axes, run, 100 * moves[0], title, ids, *told)
         axis.finish(axes, title, lambda value: f"{value:+,g}%" if value else "0")
     return figure
@@ -234,7 +241,7 @@ def _keys(points: Sequence[Row], lapses: Iterable[State]) -> list[Line2D]:
 
 
 def _cases(axis: _TimeAxis, changes: pd.DataFrame, failing: Sequence[Row]) -> Iterator[Figure]:
-    """The cases that fail a check come first, and then those that failed in the last run."""
+    """The cases that fail a check come first, then some that failed lately, and then those that changed."""
     timeline, notes = axis.timeline, []
     places = {case_id: place for place, case_id in enumerate(timeline.cases["case_id"])}
     changed = grouped(records(changes), lambda row: (row["case_id"], row["metric"]))
@@ -246,12 +253,17 @@ def _cases(axis: _TimeAxis, changes: pd.DataFrame, failing: Sequence[Row]) -> It
     first = list(verdicts)[:_MOST_FAILING]
     failed = timeline.states >= State.TIMEOUT
     timed = count(timeline.trusted(DEVICE))
-    broken, lapsed, measured = (
-        [(case_id, DEVICE) for case_id in timeline.cases["case_id"][chosen]]
-        for chosen in (failed[-1] & (timed > 0), failed.any(axis=0) & (timed > 0), timed > 1)
+    ids, last_failure = (
+        timeline.cases["case_id"].tolist(),
+        (failed.T * np.arange(1, len(failed) + 1)).max(axis=1),
     )
+    latest_first = np.argsort(-last_failure, kind="stable")
+    lapsed = [(ids[case], DEVICE) for case in latest_first if last_failure[case] and timed[case]]
+    measured = [(ids[case], DEVICE) for case in np.flatnonzero(timed > 1)]
     moved = [(points[0]["case_id"], points[0]["metric"]) for points in _chosen(changed.values())]
-    panels = list(dict.fromkeys([*first, *broken, *moved, *lapsed]))[: max(_MOST_PANELS, len(first))]
+    panels = list(dict.fromkeys([*first, *lapsed[: _MOST_PANELS // 3], *moved, *lapsed]))[
+        : max(_MOST_PANELS, len(first))
+    ]
     if len(every := dict.fromkeys([*first, *measured, *panels])) <= _MOST_PANELS:
         panels = list(every)
     if (shown := len(changed.keys() & set(panels))) < len(changed):

@@ -9,8 +9,6 @@ from html import escape
 from itertools import takewhile
 from typing import Any
 
-from markupsafe import Markup
-
 from aclbench.errors import printable
 from aclbench.model import FAILURES
 from aclbench.render.blocks import Column, Table, Written
@@ -21,7 +19,7 @@ _MARKS = {"regressed": "slower", "slower": "slower", **dict.fromkeys(("broken", 
 # By a heading's first line. A phone shows these beside the columns that name a row.
 _KEY_HEADINGS = {"device", "ratio", "change", "share", "busiest", *_OUTCOMES}
 _NAME_HEADINGS = ("case", "kernel", "curve", "operator")
-_COLUMNS_THAT_FIT = 4
+_COLUMNS_THAT_FIT, _LONGEST_WORD = 4, 10
 _PLAIN_NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)%?")
 _FACETS = ("op", "dtype", "soc", "new_soc", "api", "verdict", "status", "verdicts", "words")
 
@@ -33,8 +31,9 @@ Facets = dict[str, list[str]]
 class PageTable:
     columns: Sequence[Column]
     classes: Sequence[str]  # of each column's cells: n a number, k a key column, v a verdict, c the name
+    folds: Sequence[bool]  # whether a phone may break a word of the heading, such as a SoC's name
     brief: bool  # whether a phone leaves columns out
-    body: Markup
+    body: str  # as HTML
     facets: Sequence[Facets]  # each combination once
     facets_of_rows: Sequence[int]
 
@@ -108,9 +107,8 @@ def _sizes(row: Mapping[str, Any]) -> str:
     """What a plot's axis calls the case, which its id may not say."""
     if "case_id" not in row:
         return ""
-    count = str(row.get("x") or row.get("numel") or "")
-    told = " ".join(filter(None, (count * (f"/{count}/" not in f"{row['case_id']}/"), row.get("sizes"))))
-    return f' data-sizes="{escape(printable(told))}"' if told else ""
+    x, sizes = row.get("x") or row.get("numel"), row.get("sizes")
+    return (f" data-x={int(x)}" if x else "") + (f' data-sizes="{escape(printable(sizes))}"' if sizes else "")
 
 
 def page_table(table: Table) -> PageTable:
@@ -138,4 +136,5 @@ def page_table(table: Table) -> PageTable:
         place, mark = combinations[alike]
         places.append(place)
         lines.append(f"<tr{mark}{_sizes(known)}{' hidden' * (len(lines) >= ROWS_SHOWN)}>{''.join(own)}</tr>")
-    return PageTable(columns, classes, bool(key), Markup("\n".join(lines)), facets, places)
+    folds = [any(len(word) > _LONGEST_WORD for word in column.heading.split()) for column in columns]
+    return PageTable(columns, classes, folds, bool(key), "\n".join(lines), facets, places)

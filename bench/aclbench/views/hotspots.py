@@ -43,7 +43,7 @@ _PIPES = {
     "MTE1": "feeds the MAC from the L1 buffer",
     "MTE2": "loads data from memory or L2",
     "MTE3": "stores the vector unit's results",
-    "fixpipe": "converts and stores the MAC's results",
+    "fixpipe": "converts and stores the results of matrix products",
 }
 _PIPES_NOTE = (
     "The busiest pipe is the unit of a core that was at work for the largest share of the core's time: "
@@ -124,7 +124,7 @@ def pipe_finding(frame: pd.DataFrame, where: str) -> Iterator[Statement]:
             yield Statement(
                 f"The heaviest kernel{chosen} {where} is {_name(row)}, with {share_text(row['share'])} of "
                 f"the time. Its busiest pipe is {busiest(row)}: the unit that {_PIPES[pipe]} was at work for "
-                f"{row['busiest_share']:.0%} of the core's time."
+                f"{row['busiest_share']:.0%} of its core's time."
             )
 
 

@@ -36,9 +36,12 @@ def _texts(frame: pd.DataFrame, column: str) -> list[str]:
 def mask_of(sides: Sequence[Side], pasts: Sequence[Past]) -> Mask:
     """The runs may have been measured on other hosts, and by other users."""
     runs = [*(side.manifest for side in sides), *(run.manifest for p in pasts for run in p.timeline.runs)]
+    runs.sort(key=lambda run: run.time)
     hosts = [host for run in runs for host in _hosts(run)]
     hosts += (host for side in sides for host in _texts(side.whole.rows, "host"))
-    seen = [repr((run.environment, run.libraries, run.labels, run.sweep.code, run.options)) for run in runs]
+    seen = [repr((run.environment, run.libraries, run.labels, run.options, run.stopped)) for run in runs]
+    seen += (repr((side.manifest.sweep.name, side.manifest.sweep.operators)) for side in sides)
+    seen += (one.reason for past in pasts for one in past.acceptances)
     seen += (reason for side in sides for reason in _texts(side.whole.rows, "reason"))
     return Mask(hosts, seen)
 

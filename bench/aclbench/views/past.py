@@ -31,10 +31,16 @@ _OF_ACCEPTED = [
     ),
     Column("reason", "reason"),
 ]
-_JUDGED = ["case_id", "baseline", "value", "change", "verdict", "note"]
+
+
+def _change(row: Row) -> float | None:
+    return row["value"] / row["baseline"] - 1 if row["value"] and row["baseline"] else None
+
+
+_JUDGED = ["case_id", "baseline", "value", "verdict", "note"]
 _OF_CASES = [
     *(CASE, number("baseline\nus", "baseline"), number("this run\nus", "value")),
-    *(number("change", "change", percent), VERDICT, Column("note", "note")),
+    *(number("change", _change, percent), VERDICT, Column("note", "note")),
 ]
 
 
@@ -56,6 +62,16 @@ class Past:
     @cached_property
     def failing(self) -> list[Row]:
         return list(records(self.checked.rows[self.checked.rows["fails"]]))
+
+    @cached_property
+    def cases(self) -> list[Row]:
+        """Every case of the series, with those that fail first. One that is long gone has no verdict."""
+        rows = self.checked.rows
+        judged = rows[rows["metric"] == DEVICE].sort_values("fails", ascending=False, kind="stable")
+        found = {row["case_id"]: row for row in records(judged[_JUDGED])}
+        gone = dict.fromkeys(_JUDGED) | {"note": "not in this run"}
+        ids = dict.fromkeys(self.timeline.cases["case_id"])
+        return [gone | self.timeline.places[i] | found.get(i, {}) for i in found | ids if i in ids]
 
     @cached_property
     def accepted(self) -> list[list[Row]]:
@@ -125,14 +141,7 @@ def past_findings(past: Past) -> list[Block]:
 
 
 def cases_table(past: Past) -> Table:
-    """Every case of the series, with those that fail first. One that is long gone has no verdict."""
-    rows = past.checked.rows
-    judged = rows[rows["metric"] == DEVICE].sort_values("fails", ascending=False, kind="stable")
-    found = {row["case_id"]: row for row in records(judged[_JUDGED])}
-    gone = dict.fromkeys(_JUDGED) | {"note": "not in this run"}
-    cases = {row["case_id"]: row for row in records(past.timeline.cases)}
-    each = [gone | cases[i] | found.get(i, {}) for i in found | cases if i in cases]
-    return Table(_OF_CASES, each, f"Device time against the baseline: {past.timeline.key}")
+    return Table(_OF_CASES, past.cases, f"Device time against the baseline: {past.timeline.key}")
 
 
 def past_tables(past: Past) -> Iterator[Table]:

@@ -56,6 +56,7 @@ from aclbench.views.step import run_steps
 from aclbench.views.wins import launch_findings, untuned
 
 _MOST_NAMED = 5
+_MASKED = "Names of hosts and users, and home folders, are hidden. `aclbench report --keep-names` shows them."
 _SIDE = Column("run", "side")
 _OF_TIMED = [
     *(_SIDE, CASE, DEVICE, number("95% from\nus", "device_lo_us"), number("95% to\nus", "device_hi_us")),
@@ -75,6 +76,7 @@ class Reported:
     pasts: Sequence[Past]
     threshold: float  # a share
     x: str | None
+    masked: bool
 
     @property
     def profiles(self) -> list[Side]:
@@ -237,7 +239,7 @@ def _rows(report: Reported) -> list[Row]:
         for row in pair.cases
     }
     for past in () if report.pairs else report.pasts:
-        verdicts |= {(past.checked.run.id, row["case_id"]): row["verdict"] for row in cases_table(past).rows}
+        verdicts |= {(past.checked.run.id, row["case_id"]): row["verdict"] for row in past.cases}
     return [
         row
         | {
@@ -286,5 +288,7 @@ def report_page(report: Reported, title: str | None, notes: Sequence[Note] = ())
         "threshold": f"{100 * pairs[0].threshold:g}" if pairs else None,
     }
     subtitle, facts = " ".join(map(origin_text, sides)), facts_table("The runs", sides, all_facts(sides))
+    if report.masked:
+        facts = replace(facts, note=f"{facts.note}\n{_MASKED}")
     findings, sections = list(_findings(report, notes)), _sections(report)
     return Page(title or _title(report), subtitle, findings, len(pairs) > 1, sections, method, facts)

@@ -9,7 +9,7 @@ from functools import cache, partial
 from aclbench.analysis.sides import Pair
 from aclbench.render.blocks import Column, Table, Written
 from aclbench.store.schema import Row
-from aclbench.units import ratio_text, significant, threshold_text
+from aclbench.units import listed_with_and, ratio_text, significant, threshold_text
 from aclbench.views.columns import CASE, number
 
 _WIDEST = 74  # characters, of a terminal's 80; a long id stands above its figures
@@ -76,7 +76,7 @@ def side_by_side(pairs: Sequence[Pair], statuses: bool = False) -> Table:
             name: next(filter(None, own))[name] for name in ("case_id", "op", "dtype", "api", "x", "sizes")
         }
         verdicts = _verdicts(names, tuple(row["verdict"] if row else None for row in own))
-        rows.append(case | {"pairs": own, "verdicts": verdicts})
+        rows.append(case | {"pairs": own, "verdicts": verdicts, "status": "broken" * ("broken" in verdicts)})
     columns: list[Column] = [CASE, number(f"{base}\nus", partial(_time, 0, "base"), _time_text)]
     for place, name in enumerate(names):
         ratio = number(f"ratio\n{name}", partial(_ratio, place, statuses), str)
@@ -89,4 +89,4 @@ def side_by_side(pairs: Sequence[Pair], statuses: bool = False) -> Table:
         f"= unchanged (within {threshold_text(pairs[0].threshold)}), ? unsure (beyond that, but not by its "
         "95% interval)."
     )
-    return Table(columns, rows, f"Device time: {len(pairs)} runs against {base} (base)", note)
+    return Table(columns, rows, f"Device time: {listed_with_and(names)} against {base} (base)", note)

@@ -85,7 +85,7 @@ function answer(figure) {
       return element("p", {}, element("strong", {}, name), ...texts, ...(link ? [link] : []));
     });
     const more = each.length - entries.length;
-    if (more) entries.push(element("p", { className: "note" }, `${more} more lie here. Click for them all.`));
+    if (more) entries.push(element("p", { className: "note" }, `And ${more} more. Click for them all.`));
     tip.replaceChildren(...entries);
     tip.classList.toggle("pinned", (pinned = pin));
     tip.hidden = ring.hidden = false;

@@ -17,7 +17,7 @@ function figureIn(cell) {
   const found = /^(\*?)([-+]?\d[\d,]*(?:\.\d+)?)(%?)(\s.*)?$/s.exec(cell.textContent);
   if (!found) return { number: n ?? "", rest: n ? "" : cell.textContent };
   const [, star, digits, percent, after = ""] = found;
-  const rest = verdict ?? (star + (n && /^ ([KMGTP]i)?B$|^ [mu]s$/.test(after) ? "" : after)).trim();
+  const rest = verdict ?? (star + (n && /^ ([KMGTP]i)?B$|^ ms$/.test(after) ? "" : after)).trim();
   return { number: (n ?? digits.replace(/[+,]/g, "")) + percent, rest };
 }
 
@@ -46,6 +46,13 @@ function entryPointTest(word) {
   };
 }
 
+// "4Mi" is where a plot's axis has the case, and "T=2Ki" one of its named sizes.
+function sizeTest(word, name = "", digits, unit = "") {
+  const count = digits.replaceAll(",", "") * COUNTS.get(unit);
+  const whole = new RegExp(`(?<![${name ? "\\w" : "\\d"}.])${name}${count}(?![\\d.])`);
+  return (row) => (row.x && !name ? row.x === count : whole.test(row.names)) || row.text.split(/\s/).includes(word);
+}
+
 // The tests that a row must pass. Operators are alternatives to each other, and so are dtypes.
 function testsOf(typed) {
   const named = { operator: [], dtype: [] };
@@ -58,13 +65,10 @@ function testsOf(typed) {
     const verdicts = SYNONYMS.find((words) => words.includes(word));
     if (operators.has(word)) named.operator.push(word);
     else if (DTYPES.has(word)) named.dtype.push(DTYPES.get(word));
-    else if (verdicts) tests.push((row) => row.verdicts.some((verdict) => verdicts.includes(verdict)));
+    else if (verdicts) tests.push((row) => row.text.includes(word) || verdicts.some((v) => row.verdicts.includes(v)));
     else if (word.startsWith("aclnn") && word !== "aclnn") tests.push(entryPointTest(word));
-    else if (size && (size[1] || size[3] || word.includes(","))) {
-      const count = size[2].replaceAll(",", "") * COUNTS.get(size[3] ?? "");
-      const whole = new RegExp(`(?<![\\d.]${size[1] ? "|[a-z]" : ""})${size[1] ?? ""}${count}(?![\\d.])`);
-      tests.push((row) => whole.test(row.names) || row.text.split(/[\s/]/).includes(word));
-    } else if (bytes) tests.push((row) => `\t${row.text}\t`.includes(`\t${bytes[1]} ${bytes[2]}\t`));
+    else if (size && (size[1] || size[3] || word.includes(","))) tests.push(sizeTest(...size));
+    else if (bytes) tests.push((row) => `\t${row.text}\t`.includes(`\t${bytes[1]} ${bytes[2]}\t`));
     else {
       // The start of a case id, such as "tanh_" or "tanh/float16", does not find Hardtanh.
       const part = new RegExp((operators.has(word.split(/[_/]/)[0]) ? "(?<![a-z])" : "") + literal(word));
@@ -143,9 +147,10 @@ function enliven(box, id) {
     element.hidden = false;
     const texts = [...element.cells].map((cell) => cell.textContent.toLowerCase());
     const own = facets[places[place]];
-    const names = [...texts.filter((_, column) => worded[column]), element.dataset.sizes ?? ""].join("\t");
+    const { x = "", sizes = "" } = element.dataset;
+    const names = [...texts.filter((_, column) => worded[column]), x, sizes.toLowerCase()].join("\t");
     const verdicts = [...(own.verdict ?? []), ...(own.words ?? [])];
-    return { element, place, facets: own, verdicts, text: texts.join("\t"), names: names.toLowerCase() };
+    return { element, place, facets: own, verdicts, x: Number(x), text: texts.join("\t"), names };
   });
   for (const found of facets) {
     found.operator?.forEach((name) => operators.add(name.toLowerCase()));
@@ -173,8 +178,10 @@ function enliven(box, id) {
     const tests = testsOf(input?.value ?? "");
     for (const { name, value } of pickers) if (value) tests.push((row) => row.facets[name]?.includes(value));
     if (only.size) tests.push((row) => only.has(row.place));
-    narrowed.hidden = !only.size;
-    narrowed.firstChild.textContent = `Only the ${only.size > 1 ? `${only.size} rows` : "row"} of a picture's mark.`;
+    if (narrowed) {
+      narrowed.hidden = !only.size;
+      narrowed.firstChild.textContent = `Only the ${only.size > 1 ? "rows" : "row"} of a picture's mark.`;
+    }
     kept = order.filter((row) => tests.every((test) => test(row)));
     const elements = document.createDocumentFragment();
     kept.slice(0, shown).forEach((row) => elements.append(allowFolds(row.element)));
@@ -203,7 +210,8 @@ function enliven(box, id) {
       if (picker.selectedIndex < 0) picker.value = "";
     }
     if (all) all.checked = Boolean(setting("all"));
-    only = new Set(setting("only").match(/\d+/g)?.map(Number).filter((place) => place < rows.length));
+    const wanted = (narrowed && setting("only").match(/\d+/g)) ?? [];
+    only = new Set(wanted.map(Number).filter((place) => place < rows.length));
     sortBy(Number(setting("sort")));
     shown = Math.max(firstShown, Number(setting("rows")) || 0);
     show();
@@ -230,7 +238,7 @@ function enliven(box, id) {
     only.clear();
   }
   [input, ...pickers].forEach((control) => on(control, "input", widen));
-  on(narrowed.querySelector("button"), "click", widen);
+  on(narrowed?.querySelector("button"), "click", widen);
   on(more.querySelector("button"), "click", () => (shown *= 4));
   on(all, "change");
   const save = box.querySelector(".download");
