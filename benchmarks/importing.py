@@ -1,6 +1,6 @@
 """How long a million-row kernel_details.csv takes to import, beside pandas.read_csv, and in how much memory.
 
-    python benchmarks/importing.py [--rows N] [--turns N] [--like kernel_details.csv]
+    python benchmarks/importing.py [--rows N] [--turns N] [--like kernel_details.csv] [--format table]
 
 The file is synthetic, with the 47 columns and the line length of a Level1 profile from CANN 8.3. With --like
 it is the rows of a real profile, over and over.
@@ -8,9 +8,9 @@ it is the rows of a real profile, over and over.
 Each time is that of a new process, on a file that is in the page cache. The two sides take turns, and a ratio
 is the median of the turns' ratios. There are two pairs:
 
-- The commands. `aclbench import` starts Python, loads its modules, reads and groups the kernels, stores the
-  run in an empty store, and prints where the time goes. The other starts Python, loads pandas, and calls
-  `read_csv` with its defaults.
+- The commands. `aclbench import --format json` starts Python, loads its modules, reads and groups the
+  kernels, and stores the run in an empty store. With `--format table` it also reads the run back and prints
+  where the time goes. The other starts Python, loads pandas, and calls `read_csv` with its defaults.
 - The calls. `aclbench.import_runs` and `pandas.read_csv` alone, once their modules are loaded.
 """
 
@@ -27,7 +27,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
-TARGET_RATIO, TARGET_MIB = 2, 280
+TARGET_RATIO, TARGET_MIB = 2, 278
 PIPES = [f"aic_{pipe}" for pipe in ("mac", "scalar", "mte1", "mte2", "fixpipe")]
 PIPES += [f"aiv_{pipe}" for pipe in ("vec", "scalar", "mte2", "mte3")]
 COUNTERS = [f"{pipe}_{figure}" for pipe in PIPES for figure in ("time(us)", "ratio")]
@@ -113,6 +113,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--like", type=Path, help="a real kernel file whose rows are repeated")
+    parser.add_argument("--format", default="json", choices=("json", "table"))
     given = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pandas is installed with its bytecode
     commands, calls = [], []
@@ -126,7 +127,18 @@ def main() -> None:
         of_process("-c", setup)
         for turn in range(given.turns):
             results = Path(folder, f"results-{turn}")
-            command, _ = of_process("-m", "aclbench", "import", path, "--soc", "910B4", "--results", results)
+            command, _ = of_process(
+                "-m",
+                "aclbench",
+                "import",
+                path,
+                "--soc",
+                "910B4",
+                "--results",
+                results,
+                "--format",
+                given.format,
+            )
             pandas_command, pandas_call = of_call("import pandas", f"pandas.read_csv({str(path)!r})")
             _, call = of_call(
                 setup, f"import_runs({str(path)!r}, soc='910B4', results={f'{results}-call'!r})"

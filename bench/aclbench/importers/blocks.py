@@ -1,4 +1,4 @@
-"""A long text file in blocks of whole lines, which other threads split while earlier ones are used."""
+"""A long text file in blocks of whole lines, which another thread splits while earlier ones are used."""
 
 from __future__ import annotations
 
@@ -10,18 +10,19 @@ from typing import TextIO, TypeVar
 T = TypeVar("T")
 
 # In characters. Blocks grow, so that a look at the first row reads little else.
-_FIRST, _LARGEST = 2**8, 2**21
-_THREADS = 2
+# Larger ones are slower, since the allocator gives their pages back to the system each time.
+_FIRST, _LARGEST = 2**8, 3 * 2**18
+_AHEAD = 4
 
 
 def split_ahead(file: TextIO, split: Callable[[str], T]) -> Iterator[tuple[str, T]]:
     """Each block of the rest of the file in turn, with what `split` makes of it."""
     size, waiting = _FIRST, deque[tuple[str, Future[T]]]()
-    with ThreadPoolExecutor(_THREADS) as threads:
+    with ThreadPoolExecutor(1) as thread:
         while (text := file.read(size) + file.readline()) or waiting:
             if text:
                 size = min(8 * size, _LARGEST)
-                waiting.append((text, threads.submit(split, text)))
-            if len(waiting) > _THREADS or not text:
+                waiting.append((text, thread.submit(split, text)))
+            if len(waiting) > _AHEAD or not text:
                 oldest, parts = waiting.popleft()
                 yield oldest, parts.result()

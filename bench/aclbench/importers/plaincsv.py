@@ -83,4 +83,4 @@ def split_plain(
     table = _parse(data, delimiter, count, texts | {str(place): pa.float64() for place in numbers})
     if table is None and numbers:
         table = _parse(data, delimiter, count, texts)
-    return table.combine_chunks() if table is not None and len(table) == _count_lines(data) else None
+    return table if table is not None and len(table) == _count_lines(data) else None

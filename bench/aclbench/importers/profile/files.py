@@ -26,6 +26,7 @@ from aclbench.textfile import USE_THE_FLAG, guess_encoding, read_bytes, tell_gue
 
 LIMIT_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**18
+_ROWS_A_BATCH = 10_000  # a batch costs a step of Python for each distinct kernel in it
 _ABSENT = "N/A"
 
 Columns = Mapping[str, Sequence[str]]  # our name: the keys of its spellings
@@ -122,10 +123,14 @@ class ProfileCsv:
         ]
         return Batch([line for line, _ in rows], pa.record_batch(columns, list(self.columns)))
 
-    def _of_table(self, table: pa.Table, lines: range) -> Batch:
-        absent = pa.repeat(_ABSENT, len(table))
-        columns = [table[str(at)].chunk(0) if at >= 0 else absent for at in self._places]
-        return Batch(lines, pa.record_batch(columns, list(self.columns)))
+    def _of_tables(self, tables: list[pa.Table], reader: RowReader) -> Iterator[Batch]:
+        """Empties the list."""
+        if tables:
+            table = pa.concat_tables(tables).combine_chunks()
+            tables.clear()
+            absent = pa.repeat(_ABSENT, len(table))
+            columns = [table[str(at)].chunk(0) if at >= 0 else absent for at in self._places]
+            yield Batch(reader.count_plain(table), pa.record_batch(columns, list(self.columns)))
 
     def _split(self, file: TextIO, numbers: Iterable[str]) -> Iterator[Batch]:
         """Raises `CutOff` for a last row that is short, unless others are too.
@@ -133,17 +138,19 @@ class ProfileCsv:
         Some spreadsheets drop the empty cells that end any row.
         """
         reader, width, shorts = self._reader(), self.header.width, 0
-        places, floats = (
-            {*self._places} - {-1},
-            {self.header.position(self.columns[n]) for n in numbers} - {-1},
-        )
-        blocks = split_ahead(file, partial(reader.plain_rows, places=places, numbers=floats))
+        floats = {self.header.position(self.columns[name]) for name in numbers} - {-1}
+        blocks = split_ahead(file, partial(reader.plain_rows, places={*self._places} - {-1}, numbers=floats))
+        tables: list[pa.Table] = []
         rows: list[tuple[int, list[str]]] = []  # between blocks, a short row that may be the last
         for text, table in blocks:
+            if table is None or (tables and table.schema != tables[0].schema):
+                yield from self._of_tables(tables, reader)
             if table is not None:
                 if rows:
                     yield self._of_rows([rows.pop()])
-                yield self._of_table(table, reader.count_plain(table))
+                tables.append(table)
+                if sum(map(len, tables)) >= min(reader.line, _ROWS_A_BATCH):
+                    yield from self._of_tables(tables, reader)
                 continue
             try:
                 for row in reader.rows_of_block(text, (later for later, _ in blocks)):
@@ -155,6 +162,7 @@ class ProfileCsv:
             held = [rows.pop()] if rows and len(rows[-1][1]) < width else []
             batch, rows = self._of_rows(rows), held
             yield batch
+        yield from self._of_tables(tables, reader)
         reader.finish()
         if rows and shorts == 1:
             raise CutOff(self.path, rows[0][0])

@@ -82,8 +82,13 @@ def _dtype_text(operands: tuple[Operand, ...]) -> str | None:
     return _joined([operand.dtype for operand in operands])
 
 
+@lru_cache(maxsize=2**12)
+def _text_of_shapes(*shapes: Shape | None) -> str | None:
+    return _joined([None if shape is None else format_shape(shape) for shape in shapes])
+
+
 def _shape_text(operands: tuple[Operand, ...]) -> str | None:
-    return _joined([None if operand.shape is None else format_shape(operand.shape) for operand in operands])
+    return _text_of_shapes(*[operand.shape for operand in operands])
 
 
 def _tiled_multiply_adds(left: Shape, right: Shape, out: Shape) -> int:
