@@ -188,7 +188,8 @@ def test_plots_have_a_line_for_each_implementation(store):
     def lines(axes):
         return {one.get_label(): list(one.get_ydata()) for one in axes.lines if one.get_label()[0] != "_"}
 
-    assert list(map(len, lines(figures["Bandwidth"].axes[0]).values())) == [10] * 4
+    eager_and_graph = [list(map(len, lines(axes).values())) for axes in figures["Bandwidth"].axes]
+    assert eager_and_graph == [[10] * 3, [10]]
     times, ratios = map(lines, figures["Implementations"].axes[:2])
     assert list(times) == ["aclnn", "torch", "triton_tanh"]
     assert ratios["torch"] == pytest.approx([1] * 10)

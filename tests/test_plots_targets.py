@@ -1,5 +1,7 @@
 """Every mark of every kind of plot says what it stands for, and lies where it is drawn."""
 
+import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +11,7 @@ import aclbench
 from aclbench.model import PlannedStep
 from aclbench.plots import targets
 from aclbench.views import pictures
+from profiles import kernel, write_kernels
 from stores import case, store_run, timed
 from test_plots import cases, frame, run
 
@@ -88,3 +91,14 @@ def test_a_page_of_many_cases_draws_the_head_of_each_plot_and_says_so(monkeypatc
     assert text.count("<figure") == 1
     assert "Only the first pages of a long plot are here, and the tables have every case." in text
     assert text.count(">Op12/float16/64<") == 1
+
+
+def test_a_kernel_that_no_case_meets_still_leads_to_a_row(monkeypatch):
+    monkeypatch.setattr(pictures.style, "to_png", lambda figure: b"")
+    kernels = write_kernels("k.csv", [kernel("Tanh", us, shape) for us, shape in ((20, "8"), (80, "64"))])
+    profile = aclbench.import_runs(kernels, soc="Ascend910B3")["run_id"][0]
+    alone = store_run("results", [timed(case("Tanh", "float32", 8), 25)]).id
+    text = aclbench.write_report(profile, alone).read_text()
+    tips = [tip for data in re.findall("data-spots='(.*?)'", text) for tip in json.loads(data)["tips"]]
+    assert "Tanh/float32/64" in {lines[0] for lines, _ in tips}
+    assert all(rows for _, rows in tips)

@@ -36,6 +36,10 @@ class Room(NamedTuple):
     panels: int = 12
     lines: int = 48
 
+    @property
+    def all_panels(self) -> int | None:
+        return self.pages and self.pages * self.panels
+
 
 WHOLE = Room()
 

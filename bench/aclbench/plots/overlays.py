@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -106,12 +107,17 @@ def overlay(sheets: Sequence[Sheet], chart: Chart, room: Room) -> Iterator[Figur
     drawn = [
         [row for row in one.timed.values() if row["x"] is not None and chart.draws(row)] for one in sheets
     ]
-    by_panel = grouped((row for rows in drawn for row in rows), _panel)
+    by_sheet, by_panel = (
+        [grouped(rows, _panel) for rows in drawn],
+        dict[tuple[str, str, str, str], list[Row]](),
+    )
+    for panel, rows in chain.from_iterable(own.items() for own in by_sheet):
+        by_panel.setdefault(panel, []).extend(rows)
     curves = {panel: own for panel, own in by_panel.items() if _has_curve(own)}
     if not curves:
         return
-    everything = [row for own in curves.values() for row in own]
-    by_sheet, panels = [grouped(rows, _panel) for rows in drawn], most_different_first(curves, sheets)
+    panels = most_different_first(curves, sheets)
+    everything = [row for panel in panels[: room.all_panels] for row in curves[panel]]
     by_axis = grouped(everything, lambda row: row["curve"].axis.name)
     xs, limits = {name: chart.xs(own) for name, own in by_axis.items()}, chart.y_limits(everything)
     # Warm panels have a scale of rates of their own, or a cache's bandwidth would flatten the others.
@@ -121,7 +127,7 @@ def overlay(sheets: Sequence[Sheet], chart: Chart, room: Room) -> Iterator[Figur
     notes = list(chart.notes)
     if len(panels) > 1:
         notes.append("The panels with the largest differences come first.")
-    if lone := sum(map(len, drawn)) - len(everything):
+    if lone := sum(map(len, drawn)) - sum(map(len, curves.values())):
         notes.append(f"Left to the map of ratios: {plural(lone, 'row')} with no other size to make a curve.")
     if left_out := sum(len(sheet.rows) for sheet in sheets) - sum(map(len, drawn)):
         notes.append(f"Not drawn: {plural(left_out, 'row')} with no time or {chart.lacking}.")

@@ -126,7 +126,7 @@ def _figure(sheet: Sheet, rows: Sequence[Row], room: Room) -> Figure:
     if any(row["cache"] == "warm" for row in rows):
         marks.append(key("warm, so it may pass the roof", **_look("", True)))
     by_op, markers = _panels(sheet, rows)
-    if room.pages and len(by_op) > (most := room.pages * room.panels):
+    if (most := room.all_panels) and len(by_op) > most:
         notes.append(f"These are the first {most} of {len(by_op):,} panels; `aclbench plot` draws them all.")
         by_op = dict(islice(by_op.items(), most))
     named = [key(op, **_look("", False, marker) | _GREY) for op, marker in markers.items()]

@@ -179,7 +179,9 @@ def _figures(sheet: Sheet, chart: Chart, everything: list[Curve], room: Room) ->
         about += " The operators with the most total time come first."
     # Panels share their scales, across pages too, so that any two can be compared by eye. Those of one size
     # have a scale to themselves: one that spans every size would flatten their differences.
-    kinds = grouped((panel for panels in book for panel in panels), lambda panel: panel.one_size)
+    kinds = grouped(
+        (panel for panels in book[: room.pages] for panel in panels), lambda panel: panel.one_size
+    )
     rows = {kind: rows_of(one for panel in panels for one in panel.curves) for kind, panels in kinds.items()}
     limits = {kind: chart.y_limits(own) for kind, own in rows.items()}
     by_axis = grouped(rows.get(False, []), lambda row: row["curve"].axis.name)

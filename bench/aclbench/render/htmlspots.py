@@ -16,10 +16,11 @@ class Rows:
 
     def __init__(self, tables: Iterable[Table]) -> None:
         self._tables = [table for table in tables if table.key]
-        self._places: dict[Hashable, tuple[int, int]] = {}
+        self._places: dict[Hashable, tuple[int, list[int]]] = {}
         for number, table in enumerate(self._tables):
             for place, key in enumerate(map(table.key, table.rows) if table.key else ()):
-                self._places.setdefault(key, (number, place))
+                if self._places.setdefault(key, (number, []))[0] == number:
+                    self._places[key][1].append(place)
 
     def number_of(self, table: Table) -> int | None:
         return next((number for number, one in enumerate(self._tables) if one is table), None)
@@ -29,7 +30,7 @@ class Rows:
         for keys in choices:
             found = [self._places[key] for key in keys if key in self._places]
             if len(found) == len(keys) and len({number for number, _ in found}) == 1:
-                return [found[0][0], *sorted(place for _, place in found)]
+                return [found[0][0], *sorted(place for _, own in found for place in own)]
         return []
 
     def spots_of(self, image: Image) -> dict[str, Any]:

@@ -133,7 +133,7 @@ def _means(compared: pd.DataFrame, only: str | None, variant: Sequence[str]) -> 
 def means_table(pair: Pair, only: str | None = None) -> Table:
     """Over all cases, then by the column `only`, or else by each column that parts them."""
     compared = pair.rows.assign(impl=pair.rows["new_impl"]).dropna(subset="ratio")
-    parts = apart_by_variant(records(compared[["case_id", "impl", "mode", "cache"]]))
+    parts = apart_by_variant(records(compared[["case_id", "impl", "mode", "cache"]].drop_duplicates()))
     chosen = {
         variant: compared["case_id"].isin({row["case_id"] for row in own}) for variant, own in parts.items()
     }

@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 from matplotlib.figure import Figure
 
@@ -14,6 +15,7 @@ from aclbench.plots import comparison, impls, roofline, socs, steps, style, targ
 from aclbench.plots.canvas import WHOLE, Room
 from aclbench.plots.sheets import Sheet, sheets_of_each
 from aclbench.render.blocks import Block, Image, Note, Spot, Table, Tip
+from aclbench.store.grouped import grouped
 
 # Drawing takes most of the time to build a page. Nobody reads the pictures of thousands of cases through,
 # so those get the head of each plot, and the tables have the rest.
@@ -55,7 +57,9 @@ class Pictures:
 
     @cached_property
     def _of_runs(self) -> dict[str, Side]:
-        return {run_id: side for side in self.drawn for run_id in side.rows["run_id"].unique()}
+        """Without a run that several sides share, as frames can."""
+        each = ((run_id, side) for side in self.drawn for run_id in side.rows["run_id"].unique())
+        return {run_id: own[0][1] for run_id, own in grouped(each, itemgetter(0)).items() if len(own) == 1}
 
     def room(self, plots: int) -> Room:
         """For each of so many plots."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from aclbench.analysis.cautions import all_facts
 from aclbench.analysis.hotspots import hotspots
 from aclbench.analysis.impls import alternatives
-from aclbench.analysis.inmodel import apart
+from aclbench.analysis.inmodel import KernelSide, apart
 from aclbench.analysis.sides import Pair, Side, origin_text, sides_in
 from aclbench.model import FAILURES, Filters
 from aclbench.plots import rankings, trends
@@ -113,6 +113,15 @@ def _led_to(block: Block, pair: Pair) -> Block:
     if isinstance(block, Table) and block.columns[0] is CASE:
         return of_ratios(block, pair.new.manifest.run_id)
     return block
+
+
+def _in_model(report: Reported) -> Iterator[Block]:
+    yield from (block for block in report.in_model if not _is_finding(block))
+    for side in report.pictures.drawn:
+        if isinstance(side, KernelSide):
+            rows = [row for row in side.placed if row["status"] == "ok"]
+            columns = [CASE, DEVICE, BYTES, GBPS, ROOF, CALLS, TOTAL]
+            yield of_cases(Table(columns, rows, f"Kernels as the cases that the plots show: {side.name}"))
 
 
 def _hotspots(report: Reported) -> Iterator[Block]:
@@ -262,7 +271,7 @@ def _sections(report: Reported) -> dict[str, Iterable[Block]]:
     )
     sections: dict[str, Iterable[Block]] = {
         "Side by side": [of_ratios(side_by_side(alike, statuses=True))] if len(alike) > 1 else [],
-        "In the model and alone": [block for block in report.in_model if not _is_finding(block)],
+        "In the model and alone": _in_model(report),
         "Where the time goes": _hotspots(report),
         "Implementations": _implementations(report),
         "Plots": report.pictures.plots(),
