@@ -98,9 +98,9 @@ def _set_in_workers(monkeypatch, module, **values):
 
 @pytest.fixture
 def few_rounds(monkeypatch):
-    """For tests of statuses, not of times: our own workers take three rounds, and wait for no quiet core."""
+    """For tests of statuses, not of times: our own workers take three rounds on a CPU as it is."""
     _set_in_workers(monkeypatch, "measure.stoprule", LOOKS=(3,))
-    _set_in_workers(monkeypatch, "backends.cpu", _PATIENCE_S=0)
+    _set_in_workers(monkeypatch, "backends.cpu", _PATIENCE_S=0, _LARGEST_ARENA=2**22)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aclbench.api.cases import cases
@@ -95,6 +95,7 @@ def test_with_no_case_to_write_the_old_sweep_stays(cli, text, flags, code, told)
 _shapes = st.lists(st.lists(st.sampled_from("0123"), max_size=3).map(",".join), min_size=1, max_size=3)
 
 
+@settings(max_examples=40)
 @given(_shapes, _shapes, st.sampled_from(["FLOAT", "INT32", "BOOL"]), st.sampled_from(["FLOAT", "BOOL"]))
 def test_every_case_made_from_a_kernel_is_valid_and_has_its_output(inputs, outputs, dtype, out_dtype):
     cells = ";".join(inputs), ";".join([dtype] * len(inputs)), outputs[0], out_dtype

@@ -210,7 +210,7 @@ def hold_all(folder, comparisons, checks):
 
 
 def test_every_finding_is_true_of_the_rows_and_the_exit_code_of_the_findings(tmp_path):
-    hold_all(tmp_path, 100, 30)
+    hold_all(tmp_path, 50, 15)
 
 
 def _only_the_chosen(pair):

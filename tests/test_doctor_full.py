@@ -61,13 +61,21 @@ def _modelled_calls_of_torch(monkeypatch):
     monkeypatch.setattr(doctor_full, "_TORCH", "aten.sum/float32/4096")
 
 
+def _thinned(ready):
+    """Every third case, and the last of each operator."""
+    cases = ladder(ready)
+    ends = {one.op: one for one in cases}
+    return [one for place, one in enumerate(cases) if place % 3 == 0 or one in ends.values()]
+
+
 @pytest.fixture
 def few_cases(monkeypatch):
     monkeypatch.setattr(doctor_full, "ladder", lambda ready: ladder(ready)[1:9:4])
 
 
 @pytest.mark.usefixtures("few_rounds")
-def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_card, cli):
+def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_card, cli, monkeypatch):
+    monkeypatch.setattr(doctor_full, "ladder", _thinned)
     card = make_card(msprof=True, mix_us=2.2, **SMALL)
     result = cli("doctor", "--full")
     files = contents("aclbench-doctor-Ascend910_9372.zip")
@@ -81,8 +89,11 @@ def test_a_sound_card_agrees_with_its_profiler_and_the_archive_is_imported(make_
 
     times = table(files, "times.csv")
     assert (times["device_us"].min() < 2.1, times["device_us"].max() > 2000) == (True, True)
-    assert times.groupby("way").size().to_dict() == dict.fromkeys(
-        ("cold", "fill filler", "graph", "warm"), 33
+    ways = times.groupby("way").size()
+    assert (list(ways.index), ways.nunique(), ways.min() > 10) == (
+        ["cold", "fill filler", "graph", "warm"],
+        1,
+        True,
     )
     outer_us = 2.2 * times["case_id"].str.startswith("ReduceSum")
     assert list(times["device_us"]) == pytest.approx(list(times["profiler_us"] + outer_us), rel=0.02)

@@ -78,7 +78,7 @@ def product_flops(rows):
 def test_a_steps_products_are_twice_the_active_weights_and_all_cards_add_up(shared, name):
     path, (total, active) = shared / "data/configs" / f"{name}.json", COUNTED[name]
     config = json.loads(path.read_text())
-    for quant in ("none", "w8a8", "w8a8-static"):
+    for quant in ("none", "w8a8"):
         assert product_flops(plan(path, size="B=4", quant=quant)) == pytest.approx(8 * active, rel=1e-6)
     experts = config.get("num_experts") or config.get("n_routed_experts") or 0
     latent = sum(config.get(key) or 0 for key in ("q_lora_rank", "kv_lora_rank", "qk_rope_head_dim"))

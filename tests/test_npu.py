@@ -53,6 +53,7 @@ def test_every_case_that_the_rules_accept_is_right_and_breaks_no_contract(make_c
     assert report.peak_pending_tasks < 500
 
 
+@pytest.mark.usefixtures("few_rounds")
 @pytest.mark.parametrize(("soc", "launch_us"), [("Ascend910B3", 5), ("Ascend310P3", 200)])
 def test_device_time_is_the_truth_whatever_the_host_costs(make_card, soc, launch_us):
     card = make_card(soc, launch_us=launch_us, event_us=1, hbm_gbps=60, l2_gbps=600, undocumented="accept")
@@ -175,6 +176,7 @@ def test_status_codes_and_wrong_results_are_rows_and_the_sweep_goes_on(make_card
     assert card.violations() == []
 
 
+@pytest.mark.usefixtures("few_rounds")
 def test_memory_is_planned_so_nothing_runs_out(make_card):
     card = make_card(memory_bytes=2**28, l2_bytes=2**22, hbm_gbps=200)  # so that its small filler lasts
     sizes = [*(2**20 + step for step in range(14)), 2**24, 2**27]

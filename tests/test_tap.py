@@ -72,6 +72,7 @@ def test_the_arguments_of_every_signature_of_the_vendor_pass(shared, compiler, r
     assert arrivals(signatures, compiler, runner) == len(rows) > 1000
 
 
+@pytest.mark.usefixtures("few_rounds")
 @pytest.mark.parametrize("settings", [{}, {"stall_ms": 2, "stall_share": 0.03}, {"custom": "env"}])
 def test_a_torch_operator_has_the_figures_of_the_direct_call(make_card, settings):
     card = make_card(query_us=300, launch_us=100, **settings)

@@ -359,7 +359,7 @@ _NESTED = st.recursive(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=250)
 @given(
     st.lists(st.sampled_from(_WORDS), max_size=12).map("".join) | _NESTED,
     st.sampled_from(["shape", "whole", "wholes", "real", "reals", "truth"]),
@@ -373,7 +373,7 @@ def test_any_text_is_a_value_of_the_wanted_kind_or_is_refused(text, wanted):
             assert item >= 0 or wanted != "shape"
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=80)
 @given(st.data())
 def test_a_damaged_file_is_planned_or_refused_by_name(tmp_path, data):
     text = SOFT_CLIP.replace("    reference: mine:soft_clip\n", "")

@@ -26,6 +26,7 @@ from aclbench.subjects import eager
 from aclbench.units import GIB, KIB, MIB
 
 _PATIENCE_S = 0.025  # for each case, to wait for a quiet core
+_LARGEST_ARENA = 256 * MIB
 _PILOT_ABOVE_FLOPS, _LONGEST_CALL_S = 2**31, 5  # a case takes some fifteen calls
 
 
@@ -62,7 +63,7 @@ class CpuBackend:
     def __init__(self) -> None:
         self._core = QuietCore(neighbour_cores() if torch.get_num_threads() == 1 else [])
         cache_bytes = _last_level_cache_bytes()
-        self._arena = allocate(min(2 * cache_bytes, 256 * MIB)).fill_(0)
+        self._arena = allocate(min(2 * cache_bytes, _LARGEST_ARENA)).fill_(0)
         self.info = DeviceInfo(
             backend="cpu",
             soc=_model_name(),
