@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import aclbench
 from aclbench.errors import InputError
-from aclbench.importers.table.mapping import Source, parse_column_map
+from aclbench.importers.table.mapping import Mapped, parse_column_map
 from aclbench.importers.table.timeunits import unit_in_heading
 
 PUBLISHED = (
@@ -151,7 +151,7 @@ def test_any_heading_comes_through_the_flag(heading, spelled):
     typed, unit = spelled
     pairs = {"Device (us)": f"{heading}:{typed}", "op": f"{heading}:{typed}"}
     mapping = parse_column_map([f"{name}={text}" for name, text in pairs.items()], None)
-    assert mapping.sources == {"device_us": Source(heading.strip(), unit), "op": Source(pairs["op"].strip())}
+    assert mapping.sources == {"device_us": Mapped(heading.strip(), unit), "op": Mapped(pairs["op"].strip())}
     assert mapping == parse_column_map(pairs, None)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +57,12 @@ def fit_line(sizes: NDArray[np.float64], times: NDArray[np.float64]) -> Line:
     return Line(float(fixed), float(slope / sizes.max()), float(misfit))
 
 
+@lru_cache(maxsize=2**12)
+def _line_through(points: tuple[tuple[int, float], ...]) -> Line:
+    """A run that is the base of several others has the same curves fitted for each."""
+    return fit_line(*np.array(points, dtype=float).T)
+
+
 def _why_unusable(row: Row, most_bytes: float) -> str | None:
     """As what the usable sizes must be."""
     # In a profile that flag tells of gaps between kernels, and the kernel's own time is sound.
@@ -91,13 +99,13 @@ def fit_curve(curve: Curve, l2_bytes: int | None) -> Row:
     if why := _why_no_fit(curve, distinct, most_bytes):
         return found | {"note": why}
 
-    sizes, times = (np.array([row[name] for row in rows], dtype=float) for name in ("bytes", "device_us"))
-    line, largest, notes = fit_line(sizes, times), rows[sizes.argmax()], []
-    if line.fixed_us >= _LEAST_FIXED_SHARE * times.min():
+    line = _line_through(tuple(map(itemgetter("bytes", "device_us"), rows)))
+    largest, notes = max(rows, key=itemgetter("bytes")), []
+    if line.fixed_us >= _LEAST_FIXED_SHARE * min(row["device_us"] for row in rows):
         found["fixed_us"] = line.fixed_us
     else:
         notes.append("no size is small enough to show the fixed cost")
-    if line.us_per_byte * sizes.max() < line.fixed_us:
+    if line.us_per_byte * largest["bytes"] < line.fixed_us:
         notes.append("no size is large enough to show the bandwidth")
     else:
         found["gbps"] = 1e-3 / line.us_per_byte

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 
 import pandas as pd
 
@@ -20,6 +21,7 @@ from aclbench.analysis.stepplans import joined_plans, plans_of
 from aclbench.ids import CaseId, work_id
 from aclbench.model import FAILURES, PlannedStep
 from aclbench.socs import SOCS, canonical_soc
+from aclbench.store.grouped import split
 from aclbench.store.manifest import Manifest
 from aclbench.store.roofs import floor_us
 from aclbench.store.schema import Row, records
@@ -147,7 +149,9 @@ class Pair:
     @cached_property
     def planned(self) -> Planned:
         sides = self.base.whole, self.new.whole
-        rows = placed([row for side in sides for row in side.records], self.x)
+        each = (row for side in sides for row in side.records)
+        alike = split(each, itemgetter("case_id", "sizes", "numel", "op", "shape"))
+        rows = placed([own[0] for own in alike], self.x)
         whole = all(side.manifest.is_whole for side in sides)
         return Planned(list({row["case_id"]: row for row in rows[::-1]}.values())[::-1], whole)
 

@@ -1,5 +1,6 @@
 """`report`."""
 
+import atexit
 import gc
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def report(
 
     # A page of many cases makes few cycles, and the collector would go through all its rows again and again.
     gc.disable()
+    atexit.register(gc.freeze)
     try:
         path = write_report(
             runs,

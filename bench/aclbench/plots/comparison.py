@@ -37,10 +37,13 @@ def draw(named: Mapping[str, Sheet], room: Room = WHOLE) -> dict[str, Figure]:
     return figures | numbered("compare-share", shares(timed, room), room)
 
 
-def draw_sides(
-    sides: Sequence[Side], x: str | None, room: Room = WHOLE, each: Sequence[Sequence[Sheet]] = ()
+def draw_sides(sides: Sequence[Side], x: str | None) -> dict[str, Figure]:
+    return draw_sheets(sides, sheets_of_each(sides, x), x, WHOLE)
+
+
+def draw_sheets(
+    sides: Sequence[Side], each: Sequence[Sequence[Sheet]], x: str | None, room: Room
 ) -> dict[str, Figure]:
-    """`each` has the sheets of the sides, if the caller has made them already."""
-    both = zip(sides, each or sheets_of_each((side.rows for side in sides), x), strict=True)
-    figures = draw({side.name: sheet for side, own in both for sheet in own}, room)
+    """`each` has the sheets of each side."""
+    figures = draw({side.name: sheet for side, own in zip(sides, each, strict=True) for sheet in own}, room)
     return figures and steps.draw(sides, x) | figures

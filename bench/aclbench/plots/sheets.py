@@ -15,6 +15,7 @@ from aclbench.analysis.along import Axis
 from aclbench.analysis.cautions import roof_text
 from aclbench.analysis.curves import Curve, curves_of, placed
 from aclbench.analysis.impls import Alternatives, alternatives
+from aclbench.analysis.sides import Side
 from aclbench.analysis.tuning import Tuning, left_out, tunings
 from aclbench.ids import function_of
 from aclbench.model import default_impl
@@ -127,16 +128,27 @@ def run_ids(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(str(row["run_id"]) for row in reversed(rows)))
 
 
+def _drawable(frame: pd.DataFrame) -> pd.DataFrame:
+    """Its figures, with none below 0 or beyond any axis."""
+    figures = frame.reindex(columns=_FIGURES).astype(float)
+    return figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
+
+
 def _records(frame: pd.DataFrame) -> list[Row]:
-    """Rows in the order of their runs, with None for each of pandas' kinds of null, and no figure below 0."""
+    """Rows in the order of their runs, with None for each of pandas' kinds of null."""
     names = [*ROWS.names, *frame.columns.intersection(["profile_us"])]
     table = frame.reset_index(drop=True).reindex(columns=names)
-    figures = table[_FIGURES].astype(float)
-    table[_FIGURES] = figures.where((figures == 0) | ((figures >= _LEAST) & (figures <= _MOST)))
+    table[_FIGURES] = _drawable(table)
     table = table.sort_values(["time", "run_id"], kind="stable", na_position="first")
     names.remove("time")
     columns = (table[name].to_numpy(dtype=object, na_value=None).tolist() for name in names)
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _records_of(side: Side) -> list[Row]:
+    """Those that it has already, unless they need mending or sorting."""
+    sound = _drawable(side.rows).count().sum() == side.rows[_FIGURES].count().sum()
+    return side.records if sound and side.rows["run_id"].nunique() == 1 else _records(side.rows)
 
 
 def _latest(rows: list[Row]) -> list[Row]:
@@ -151,12 +163,15 @@ def _latest(rows: list[Row]) -> list[Row]:
 
 def sheets(frame: pd.DataFrame, x: str | None = None) -> list[Sheet]:
     """`x` is the named size to run along, in place of the one that varies most."""
-    return sheets_of_each([frame], x)[0]
+    return _placed_together([_records(frame)], x)[0]
 
 
-def sheets_of_each(frames: Iterable[pd.DataFrame], x: str | None) -> list[list[Sheet]]:
-    """The frames are placed together, so that a case has one place in all of them."""
-    tables = list(map(_records, frames))
+def sheets_of_each(sides: Iterable[Side], x: str | None) -> list[list[Sheet]]:
+    return _placed_together(list(map(_records_of, sides)), x)
+
+
+def _placed_together(tables: Sequence[list[Row]], x: str | None) -> list[list[Sheet]]:
+    """So that a case has one place in all of them."""
     rows = iter(placed(list(chain.from_iterable(tables)), x))
     found = [_sheets(list(islice(rows, len(table)))) for table in tables]
     functions = _functions([sheet for own in found for sheet in own])

@@ -93,7 +93,7 @@ class Tip(NamedTuple):
     rows: tuple[tuple[Hashable, ...], ...]  # choices of keys, the best first
 
 
-class Spot(NamedTuple):
+class TipArea(NamedTuple):
     box: tuple[float, float, float, float]  # left, top, width and height, in shares of the picture
     tip: Tip
 
@@ -104,7 +104,7 @@ class Image:
 
     title: str
     png: bytes
-    spots: Sequence[Spot]
+    spots: Sequence[TipArea]
 
 
 Block = Heading | Statement | Conclusion | Table | Note | Image

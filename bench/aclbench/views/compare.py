@@ -24,6 +24,10 @@ from aclbench.views.show import heading
 from aclbench.views.sidebyside import fits_a_terminal, side_by_side, signed_ratio
 
 _GROUPS = {None: "", "op": "operator", "dtype": "dtype", "size_class": "size"}
+_OF_MEANS = [
+    *("case_id", "op", "dtype", "size_class", "cache", "mode", "metric", "ratio", "verdict"),
+    *(f"{side}_{name}" for side in ("base", "new") for name in ("run", "soc", "impl")),
+]
 _LONGEST_WHY = 30
 # A terminal shows a comparison of more cases than this only in part, with about this many of each table.
 _MOST_WHOLE, _MOST_MOVED, _MOST_UNPAIRED, _MOST_FACTS = 12, 8, 4, 8
@@ -132,8 +136,9 @@ def _means(compared: pd.DataFrame, only: str | None, variant: Sequence[str]) -> 
 
 def means_table(pair: Pair, only: str | None = None) -> Table:
     """Over all cases, then by the column `only`, or else by each column that parts them."""
-    compared = pair.rows.assign(impl=pair.rows["new_impl"]).dropna(subset="ratio")
-    parts = apart_by_variant(records(compared[["case_id", "impl", "mode", "cache"]].drop_duplicates()))
+    compared = pair.rows[_OF_MEANS].dropna(subset="ratio")
+    each = compared[["case_id", "new_impl", "mode", "cache"]].drop_duplicates("case_id")
+    parts = apart_by_variant(records(each.rename(columns={"new_impl": "impl"})))
     chosen = {
         variant: compared["case_id"].isin({row["case_id"] for row in own}) for variant, own in parts.items()
     }

@@ -14,7 +14,7 @@ from aclbench.analysis.sides import Side
 from aclbench.plots import comparison, impls, roofline, socs, steps, style, targets, tuning
 from aclbench.plots.canvas import WHOLE, Room
 from aclbench.plots.sheets import Sheet, sheets_of_each
-from aclbench.render.blocks import Block, Image, Note, Spot, Table, Tip
+from aclbench.render.blocks import Block, Image, Note, Table, Tip, TipArea
 from aclbench.store.grouped import grouped
 
 # Drawing takes most of the time to build a page. Nobody reads the pictures of thousands of cases through,
@@ -52,7 +52,7 @@ class Pictures:
 
     @cached_property
     def _sheets(self) -> list[list[Sheet]]:
-        each = sheets_of_each((side.rows for side in self.drawn), self.x)
+        each = sheets_of_each(self.drawn, self.x)
         return [[replace(sheet, threshold=self.threshold) for sheet in own] for own in each]
 
     @cached_property
@@ -64,7 +64,7 @@ class Pictures:
     def room(self, plots: int) -> Room:
         """For each of so many plots."""
         if max(len(side.rows) for side in self.sides) > _MANY_CASES:
-            return Room(1, 4, max(6, 24 // len(self.sides)))
+            return Room(1, 4 if len(self.sides) < 4 else 2, max(4, 24 // len(self.sides)))
         return WHOLE._replace(pages=max(1, _PAGES_OF_ALL_KINDS // plots))
 
     def _tip(self, about: targets.About, tonight: str) -> Tip:
@@ -90,7 +90,7 @@ class Pictures:
         """`tonight` is the last run of the series that they show, if they show one."""
         for figure in figures:
             png = style.to_png(figure)
-            spots = [Spot(target[:4], self._tip(target.about, tonight)) for target in targets.of(figure)]
+            spots = [TipArea(target[:4], self._tip(target.about, tonight)) for target in targets.of(figure)]
             yield Image(figure.get_suptitle(), png, spots)
 
     def _cut_short(self, figures: Sequence[Figure], room: Room) -> Iterator[Block]:
@@ -105,7 +105,7 @@ class Pictures:
     def plots(self) -> Iterator[Block]:
         """Runs are drawn together, or each alone where there is nothing to draw together."""
         room = self.room(len(self.drawn) + 2)
-        figures = list(comparison.draw_sides(self.drawn, self.x, room, self._sheets).values())
+        figures = list(comparison.draw_sheets(self.drawn, self._sheets, self.x, room).values())
         if not figures:
             room = self.room(2 * len(self.drawn))
             for side, sheets in zip(self.drawn, self._sheets, strict=True):

@@ -20,7 +20,7 @@ from aclbench.importers.profile.hosttimes import HostTime, read_host_times
 from aclbench.importers.profile.kernelfiles import stream_kernels
 from aclbench.importers.profile.kernels import Kernels, identify, in_batches
 from aclbench.importers.profile.statistic import TypeTotal, read_type_totals
-from aclbench.importers.profile.tally import Launches, Tally
+from aclbench.importers.profile.tally import KernelTally, Launches
 from aclbench.importers.profile.tensors import Signature
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def _versions(path: Path) -> dict[str, str]:
 
 
 def _tally(batches: Iterable[Kernels], profile: Profile) -> None:
-    tally = Tally()
+    tally = KernelTally()
     for kernels in batches:
         tally.add(kernels)
     profile.launches, profile.began, profile.devices = list(tally.launches()), tally.began, tally.devices

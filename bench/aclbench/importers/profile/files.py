@@ -35,7 +35,7 @@ OnProgress = Callable[[Path, int, int], None]  # the file, the bytes read, and i
 log = logging.getLogger(__name__)
 
 
-class Batch(NamedTuple):
+class CsvRows(NamedTuple):
     lines: Sequence[int]  # on which each row begins
     cells: pa.RecordBatch  # text, under our names of the columns
 
@@ -116,23 +116,23 @@ class ProfileCsv:
     def _places(self) -> list[int]:
         return [self.header.position(keys) for keys in self.columns.values()]
 
-    def _of_rows(self, rows: Sequence[tuple[int, list[str]]]) -> Batch:
+    def _of_rows(self, rows: Sequence[tuple[int, list[str]]]) -> CsvRows:
         columns = [
             pa.array([cells[at] if 0 <= at < len(cells) else _ABSENT for _, cells in rows], pa.string())
             for at in self._places
         ]
-        return Batch([line for line, _ in rows], pa.record_batch(columns, list(self.columns)))
+        return CsvRows([line for line, _ in rows], pa.record_batch(columns, list(self.columns)))
 
-    def _of_tables(self, tables: list[pa.Table], reader: RowReader) -> Iterator[Batch]:
+    def _of_tables(self, tables: list[pa.Table], reader: RowReader) -> Iterator[CsvRows]:
         """Empties the list."""
         if tables:
             table = pa.concat_tables(tables).combine_chunks()
             tables.clear()
             absent = pa.repeat(_ABSENT, len(table))
             columns = [table[str(at)].chunk(0) if at >= 0 else absent for at in self._places]
-            yield Batch(reader.count_plain(table), pa.record_batch(columns, list(self.columns)))
+            yield CsvRows(reader.count_plain(table), pa.record_batch(columns, list(self.columns)))
 
-    def _split(self, file: TextIO, numbers: Iterable[str]) -> Iterator[Batch]:
+    def _split(self, file: TextIO, numbers: Iterable[str]) -> Iterator[CsvRows]:
         """Raises `CutOff` for a last row that is short, unless others are too.
 
         Some spreadsheets drop the empty cells that end any row.
@@ -169,7 +169,9 @@ class ProfileCsv:
         if rows:
             yield self._of_rows(rows)
 
-    def batches(self, on_progress: OnProgress | None = None, numbers: Iterable[str] = ()) -> Iterator[Batch]:
+    def batches(
+        self, on_progress: OnProgress | None = None, numbers: Iterable[str] = ()
+    ) -> Iterator[CsvRows]:
         """All the rows. A cell that the file or a row lacks is `N/A`.
 
         The columns `numbers` may come as floats, with a null for such a cell or an empty one.

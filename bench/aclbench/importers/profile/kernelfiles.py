@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from aclbench.errors import InputError, quote
 from aclbench.importers.delimited import column_key
 from aclbench.importers.profile.columns import distinct, texts_of
-from aclbench.importers.profile.files import Batch, OnProgress, ProfileCsv
+from aclbench.importers.profile.files import CsvRows, OnProgress, ProfileCsv
 from aclbench.importers.profile.kernels import FIELDS, TENSORS, Kernel, Kernels, identify
 from aclbench.importers.profile.pipes import COUNTERS, RATIOS, Shares, read_counter
 from aclbench.units import plural
@@ -83,7 +83,7 @@ class _Durations:
         self._path, self._read = file.path, file.time_reader("duration")
         self._untimed, self._first = 0, ""
 
-    def of(self, batch: Batch) -> npt.NDArray[np.float64]:
+    def of(self, batch: CsvRows) -> npt.NDArray[np.float64]:
         """NaN for a row that is left out."""
         lines, cells = batch
         times = self._read.usual(cells["duration"])

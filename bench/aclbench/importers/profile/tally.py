@@ -50,7 +50,7 @@ def _began(kernel: Kernel) -> datetime | None:
     return datetime.fromtimestamp(start / 1e6, timezone.utc) if earliest < start < latest else None
 
 
-class Tally:
+class KernelTally:
     """Of each launch it keeps only the duration and the number of its group."""
 
     def __init__(self) -> None:

@@ -29,7 +29,7 @@ ALIASES = {
 FIELD = re.compile(r"\{([^{}]+)\}")
 
 
-class Source(NamedTuple):
+class Mapped(NamedTuple):
     heading: str  # empty where the table's own column of that name is left out
     unit: str | None = None
 
@@ -38,7 +38,7 @@ class Source(NamedTuple):
 class ColumnMap:
     """Both by our names of the columns."""
 
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, Mapped] = field(default_factory=dict)
     fills: dict[str, str] = field(default_factory=dict)  # `FIELD` finds the headings in one
 
     def __bool__(self) -> bool:
@@ -87,14 +87,14 @@ def _by_name(given: Pairs, example: str) -> dict[str, str]:
     return found
 
 
-def _source(name: str, text: str) -> Source:
+def _source(name: str, text: str) -> Mapped:
     """A heading may hold a colon, so only a unit after the last one is taken for one."""
     heading, colon, last = text.rpartition(":")
     if not (name in TIMES and colon and (unit := time_unit(last))):
-        return Source(text)
+        return Mapped(text)
     if not heading.strip():
         raise InputError(f"{quote(f'{name}={text}')} names no heading; write it like {name}=latency:{unit}")
-    return Source(heading.strip(), unit)
+    return Mapped(heading.strip(), unit)
 
 
 def _check_fill(name: str, text: str) -> None:
