@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -90,6 +92,9 @@ def _exit_code() -> int:
 def main() -> None:
     # Arrow's own allocator keeps what it frees, which for a large run is tens of MiB.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Rows make few cycles. The collector would go through them again and again, and once more at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
     for number in (signal.SIGTERM, signal.SIGHUP):

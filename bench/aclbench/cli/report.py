@@ -1,7 +1,5 @@
 """`report`."""
 
-import atexit
-import gc
 from typing import Annotated
 
 from typer import Option
@@ -26,22 +24,16 @@ def report(
     """Write one self-contained page. The first RUN is the base of the others."""
     from aclbench.api.report import write_report
 
-    # A page of many cases makes few cycles, and the collector would go through all its rows again and again.
-    gc.disable()
-    atexit.register(gc.freeze)
-    try:
-        path = write_report(
-            runs,
-            output=output,
-            results=results,
-            op=op,
-            dtype=dtype,
-            case=case,
-            threshold=threshold,
-            title=title,
-            x=x,
-            keep_names=keep_names,
-        )
-    finally:
-        gc.enable()
+    path = write_report(
+        runs,
+        output=output,
+        results=results,
+        op=op,
+        dtype=dtype,
+        case=case,
+        threshold=threshold,
+        title=title,
+        x=x,
+        keep_names=keep_names,
+    )
     print(path)
