@@ -16,8 +16,9 @@ PROGRAM = Path(sys.executable).with_name("aclbench")
 SMALL = ["Tanh", "--dtype", "float32", "--numel", "2^8..2^13", "--inplace", "no", "--device", "cpu"]
 RECORD = """
 import aclbench, torch
-with aclbench.record("model.yaml"):
-    torch.nn.Linear(8, 4)(torch.ones(2, 8)).relu()
+with aclbench.record("model.yaml") as recording:
+    torch.nn.Linear(8, 4)(torch.ones(2, 8)).relu().tril()
+assert "100.0% of 128 flops" in recording.summary, recording.summary
 """
 BENCHMARK = """
 import aclbench, torch
@@ -67,9 +68,11 @@ def measuring():
     Path("bench.py").write_text(BENCHMARK)
     assert statuses(rows("run", "bench.py", "--device", "cpu", codes=(1,))) == {"ok": 2, "wrong": 1}
     assert "1.5 times the reference" in aclbench("replay", codes=(1,))
-    assert rows(
-        "ab", "--a", sys.executable, "--b", sys.executable, "model.yaml", "--device", "cpu", codes=(0, 1)
-    )
+    sides = "--a", sys.executable, "--b", sys.executable
+    assert rows("ab", *sides, "model.yaml", "--device", "cpu", codes=(0, 1, 3))  # a busy host decides which
+    assert statuses(rows("run", "aten.tril", "--shape", "8x8", "--dtype", "float32", "--inplace", "no")) == {
+        "ok": 1
+    }
     assert {row["kernel"] for row in rows("profile", *SMALL)} == {"aten::tanh"}
     assert "operator" in {row["check"] for row in rows("doctor", "--device", "cpu") if row["level"] == "ok"}
     for shard in ("1/2", "2/2"):
@@ -103,6 +106,22 @@ def reading():
     aclbench("cases", "latest", "-o", "again.yaml")
     assert len(rows("run", "again.yaml", "--dry-run")) == 7
     aclbench("prune", "--older-than", "1d")
+    assert "floor" in aclbench("run", "llm-decode", "--dry-run", "--soc", "910B3", "--steps")
+
+
+def profiles():
+    """Of enough rows for several batches."""
+    os.environ["ACLBENCH_RESULTS"] = "profiles"
+    tensors = "Input Shapes,Input Data Types,Output Shapes,Output Data Types"
+    lines = [f"Name,Type,Duration(us),{tensors},aiv_time(us),aiv_vec_ratio"]
+    lines += [
+        f'Tanh,Tanh,2.5,"""{8 + row % 3},16""",FLOAT16,"""{8 + row % 3},16""",FLOAT16,2,0.5'
+        for row in range(30_000)
+    ]
+    Path("kernel_details.csv").write_text("\n".join(lines))
+    aclbench("import", "kernel_details.csv", "--soc", "910B3")
+    assert [(row["calls"], row["vector_share"]) for row in rows("show")] == [(10_000, 0.5)] * 3
+    assert len(rows("cases", "kernel_details.csv", "-o", "kernels.yaml")) == 3
 
 
 def main():
@@ -114,6 +133,7 @@ def main():
         assert "--dtype" in aclbench("run", "--help")
         measuring()
         reading()
+        profiles()
     assert set(commands) == tried - {"--help"}, f"not tried: {set(commands) - tried}"
     print(f"Each of the {len(commands)} commands works on Python {sys.version.split()[0]}")
 

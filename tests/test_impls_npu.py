@@ -58,7 +58,7 @@ def test_torch_and_aclnn_have_the_true_time_in_each_mode_on_a_host_that_stalls(m
     direct = (rows["impl"] == "aclnn") & (rows["mode"] == "eager")
     assert list(rows["query_us"].notna()) == list(rows["query_miss_us"].notna()) == list(direct)
     through_torch = rows[(rows["impl"] == "torch") & (rows["mode"] == "eager")]
-    assert (through_torch["launch_us"] > card.settings.query_us + card.settings.launch_us).all()
+    assert (through_torch["launch_us"] > card.settings.launch_us).all()  # torch_npu's cache skips the query
     assert set(through_torch["api"]) == {"aclnnTanh", "aclnnInplaceTanh"}
     # Cold launches in a row had outputs of their own, or all but the first would have been quick.
     assert through_torch[through_torch["cache"] == "cold"]["launches"].min() > 1

@@ -180,9 +180,7 @@ def test_what_is_left_out_is_weighed_and_named_wherever_the_step_is_shown(tmp_pa
     assert left_out(recording) == {
         "mm": (1, "a sparse or nested tensor, or a subclass that makes its own calls")
     }
-    assert recording.summary.startswith(
-        "1 case, covering 75.0% of 0.000 GFLOP of products and 75.0% of 1 KiB"
-    )
+    assert recording.summary.startswith("1 case, covering 75.0% of 768 flops of products and 75.0% of 1 KiB")
     assert recording.summary in caplog.text
     assert (
         'step: {covers: 75.0%, of: flops, bytes: 75.0%, lacks: ["mm"]}' in (tmp_path / "m.yaml").read_text()

@@ -13,6 +13,7 @@ from aclbench.errors import InputError, quote
 from aclbench.ops.define.schema import example
 from aclbench.ops.schemas import MEMORY_FORMATS, REQUIRED, Argument, Schema, TorchName, is_tensor, spelled
 from aclbench.own.definition import Definition
+from aclbench.own.flopcounts import flop_formulas
 
 _PRODUCTS = re.compile(r"matmul|mm$|conv(?!ert)|attention|linear$|einsum|tensordot")
 _SCALAR_TYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")  # by code
@@ -72,7 +73,7 @@ def definition_of(overload: Any) -> Definition:
             forms[not named.inplace] = schema_of(other)
         elif named.inplace:
             name = own["overload"]
-    counted = overload.overloadpacket in import_module("torch.utils.flop_counter").flop_registry
+    counted = overload.overloadpacket in flop_formulas()
     return Definition(
         name=name,
         summary=forms[min(forms)]["text"],

@@ -117,12 +117,13 @@ def _torch_operators(
     def found(name: str) -> Definition | str:
         try:
             import_module("torch_npu" if name.startswith("npu.") else "torch")
-            return schemas.find(name)
-        except InputError as error:
-            return str(error)
         except Exception as error:
             told = stacks.summary(error)
             return f"{name} is torch_npu's, which cannot be imported ({told}); source CANN's set_env.sh"
+        try:
+            return schemas.find(name)
+        except InputError as error:
+            return str(error)
 
     return list(map(found, names))
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils import flop_counter
 from torch.utils._pytree import tree_flatten
 
 from aclbench.errors import first_line
 from aclbench.ops.contents import ANY, INDEX
 from aclbench.ops.foreign.proposal import Inexpressible, only_if
 from aclbench.ops.foreign.torchcalls import TorchCall, View, views_in
+from aclbench.own.flopcounts import flop_formulas
 
 _MOST_LISTED = 64
 
@@ -69,7 +69,7 @@ def _flops(signature: OpSignature, given: list[Any], result: object) -> int:
             query, key, value = (one.shape for one in given[:3])
             return int(2 * query[:-1].numel() * key[-2] * (query[-1] + value[-1]))
         listed = given[: sum(not one.kwarg_only for one in signature.overload._schema.arguments)]
-        return int(flop_counter.flop_registry[signature.overload.overloadpacket](*listed, out_val=result))
+        return int(flop_formulas()[signature.overload.overloadpacket](*listed, out_val=result))
     return 0
 
 

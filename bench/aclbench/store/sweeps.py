@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 
-from aclbench.model import PlannedStep, StepCoverage
+from aclbench.model import Collective, PlannedStep, StepCoverage  # noqa: F401, pydantic 2.4 looks it up here
 from aclbench.ops.code import Code
 from aclbench.own.definition import Definition
 
 # Kept as they were written, since digests are taken of their text.
-_AS_WRITTEN = GetPydanticSchema(lambda _, schema_of: schema_of(list[dict[str, Any]]))
+_AS_WRITTEN = GetPydanticSchema(lambda _, handler: handler.generate_schema(list[dict[str, Any]]))
 
 
 class StoredSweep(BaseModel):

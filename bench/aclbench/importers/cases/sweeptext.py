@@ -11,7 +11,7 @@ from aclbench.errors import legible
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.model import Case, StepCoverage
 from aclbench.store.grouped import grouped
-from aclbench.units import format_bytes, plural
+from aclbench.units import format_bytes, plural, significant
 
 _MOST_NAMED = _MOST_REMARKS = 8
 _WIDTH = 108
@@ -74,6 +74,10 @@ def remarks(candidates: Sequence[Candidate], most_named: int | None = _MOST_NAME
     return lines
 
 
+def _flops_text(flops: float) -> str:
+    return f"{significant(flops / 1e9)} GFLOP" if flops >= 1e6 else plural(round(flops), "flop")
+
+
 def recorded_summary(
     candidates: Sequence[Candidate],
     step: StepCoverage,
@@ -87,7 +91,7 @@ def recorded_summary(
     kept = [one for one in candidates if one.case]
     left_out = sorted((one for one in candidates if not one.case), key=lambda one: -one.count)
     shares = {
-        f"{flops / 1e9:,.3f} GFLOP of products": step.share,
+        f"{_flops_text(flops)} of products": step.share,
         f"{format_bytes(size)} of tensors": step.bytes_share,
     }
     covered = " and ".join(f"{share:.1%} of {whole}" for whole, share in shares.items() if share is not None)
