@@ -119,9 +119,9 @@ def _flops_of_sweep(path):
     return total
 
 
-@mock.patch.dict(sys.modules, torch_npu=None)  # transformers would import it, which fails without CANN
 def models():
     """Recorded on the meta device."""
+    sys.modules["torch_npu"] = None  # transformers would import it, which fails without CANN
     sweep = harness.scratch() / "model.yaml"
     for name, build in {"Qwen3 MoE": _experts, "UNet": _unet, "Whisper": _whisper}.items():
         with torch.device("meta"), torch.no_grad():
@@ -133,6 +133,7 @@ def models():
         counted, kept = counter.get_total_flops(), _flops_of_sweep(sweep)
         report(f"{name}: of {counted / 1e9:,.1f} GFLOP", f"{kept / counted:.2%}", "100%", kept == counted)
         print("  " + recording.summary.replace("\n", "\n  "))
+    del sys.modules["torch_npu"]
 
 
 def _reached(soc, stubs):
