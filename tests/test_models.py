@@ -197,9 +197,9 @@ def test_of_the_published_others_one_is_read_and_one_refused(cli, shared):
 def test_a_configurations_code_is_not_loaded_and_its_quantisation_is_mentioned(cli):
     Path("modelling.py").write_text("open('loaded', 'w')")
     more = {"auto_map": {"AutoConfig": "modelling.Config"}, "quantization_config": {"quant_method": "fp8"}}
-    result = cli("run", "llm-decode", "--model", saved(DENSE | more), "--dry-run")
+    result = cli("run", "llm-decode", "--model", saved(DENSE | more), "--dry-run", "--steps", "--x", "B")
     assert result.code == 0
-    assert 'of the method "fp8", but the step is that of --quant none' in result.text
+    assert result.text.count('of the method "fp8", but the step is that of --quant none') == 1
     assert not Path("loaded").exists()
 
 

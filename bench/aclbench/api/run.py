@@ -18,6 +18,7 @@ from aclbench.options import EVERY_DTYPE
 from aclbench.runner.standby import Standby
 from aclbench.socs import MEMORY_GIB, is_one_of, parse_soc
 from aclbench.sweep.arguments import Named
+from aclbench.sweep.expand import expand, planned_steps
 from aclbench.units import GIB
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def require_steps(request: Request, dry_run: bool) -> None:
         raise InputError(
             "--steps: the rest of a run is no step; drop it, or give `aclbench show RUN --steps`"
         )
-    if not (request.resume or request.plan().sweep.steps):
+    if not (request.resume or planned_steps(request.sweep)):
         raise InputError(
             "--steps: the sweep has no step; give its cases `calls`, or run a preset such as llm-decode"
         )
@@ -152,7 +153,7 @@ def require_x(request: Request, x: str | None) -> None:
     from aclbench.execution.resume import runs_to_resume
     from aclbench.store.writer import RunWriter
 
-    cases = [] if request.resume else list(replace(request, shard=None).plan().cases)
+    cases = [] if request.resume else list(expand(request.sweep))
     rows = []
     for run in runs_to_resume(request) if request.resume else ():
         if run.manifest.complete:

@@ -36,6 +36,7 @@ from aclbench.store.sweeps import StoredSweep
 from aclbench.sweep.arguments import Named, build_sweep
 from aclbench.sweep.expand import expand, planned_steps
 from aclbench.sweep.shards import Shard, parse_shard
+from aclbench.sweep.spec import Sweep
 
 if TYPE_CHECKING:
     from aclbench.store.reader import PathLike
@@ -119,11 +120,14 @@ class Request:
         tapped = any(case.impl or plan.catalogue[case.op].calling.through_torch for case in plan.cases)
         return replace(Options(**self.options), tapped=tapped)
 
+    @cached_property
+    def sweep(self) -> Sweep:
+        """Built once, since that reads files, tries the user's Python, and may warn."""
+        return build_sweep(self.targets, self.flags, self.standby.interpreter if self.standby else None)
+
     def plan(self, interpreter: Interpreter | None = None) -> Plan:
         """`interpreter` is where the user's Python is tried, if not in our own."""
-        sweep = build_sweep(
-            self.targets, self.flags, interpreter or (self.standby.interpreter if self.standby else None)
-        )
+        sweep = build_sweep(self.targets, self.flags, interpreter) if interpreter else self.sweep
         cases, steps = expand(sweep), planned_steps(sweep)
         described = StoredSweep(**asdict(sweep), tries_undocumented=sweep.tries_undocumented, steps=steps)
         if self.shard is None:

@@ -277,7 +277,7 @@ def planned_steps_view(side: Side) -> Iterator[Block]:
             f"Nothing was measured. A floor is the sum of the cases' times at "
             f"{significant(run.peak_gbps or 0)} GB/s"
             + f" and at {rates}" * bool(rates)
-            + ", which no measured step can beat."
+            + ". A card with quicker memory or a higher clock has a lower one."
         )
     else:
         text = f"{plural(len(steps), 'step')}, with no floor."
