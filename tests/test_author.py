@@ -199,7 +199,9 @@ def test_the_finding_names_the_best_value_at_each_size_and_the_cost_of_one_for_a
         for size, own in times.items()
     ]
     finding, _ = tuning_view(tunings(cases, 0.05))
-    assert finding.text == "f takes the least time with B=4 at T=1; with B=2 at T=2."
+    assert (
+        finding.text == "f fails with B=4 (1 error). f takes the least time with B=4 at T=1; with B=2 at T=2."
+    )
     assert finding.details == [
         "One value for all, B=2, costs 10.6% more than the best of each, as a geometric mean, "
         "and at most 22.2%, at T=1."

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from aclbench.analysis.tuning import Best, Penalty, Tuning
+from aclbench.model import FAILURES
 from aclbench.render.blocks import Block, Column, Statement, Table
 from aclbench.store.grouped import grouped
 from aclbench.store.schema import flags_of
@@ -32,6 +33,16 @@ def _labels(tuning: Tuning) -> dict[str, str]:
     return (
         labels if all(labels.values()) and len(set(labels.values())) == len(labels) else {i: i for i in parts}
     )
+
+
+def _failing(tuning: Tuning) -> str:
+    """It leads, since the quickest value at one size may be wrong at another."""
+    told = []
+    for impl in tuning.variants:
+        statuses = Counter(case.rows[impl]["status"] for case in tuning.cases if impl in case.rows)
+        if failed := Counter({status: count for status, count in statuses.items() if status in FAILURES}):
+            told.append(f"{_values(impl)} ({tally(failed)})")
+    return f"{tuning.function} fails with {and_more(told, _MOST_NAMED, '; with ')}. " if told else ""
 
 
 def _winners(tuning: Tuning) -> str:
@@ -112,7 +123,6 @@ def tuning_view(found: Sequence[Tuning]) -> Iterator[Block]:
     for tuning in found:
         if tuning.bests:
             table = _by_case(tuning)
-            yield Statement(
-                _winners(tuning), list(_for_all(tuning)), table if table.rows else None, leads=True
-            )
+            text = _failing(tuning) + _winners(tuning)
+            yield Statement(text, list(_for_all(tuning)), table if table.rows else None, leads=True)
         yield _by_value(tuning)
