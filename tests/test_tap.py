@@ -10,6 +10,8 @@ import pytest
 
 import aclbench
 from aclbench.cann import tap
+from aclbench.store.differences import likely_causes, obstacles
+from aclbench.store.reader import Store
 
 pytestmark = pytest.mark.usefixtures("few_rounds")
 NUMEL = 2**20
@@ -72,7 +74,6 @@ def test_the_arguments_of_every_signature_of_the_vendor_pass(shared, compiler, r
     assert arrivals(signatures, compiler, runner) == len(rows) > 1000
 
 
-@pytest.mark.usefixtures("few_rounds")
 @pytest.mark.parametrize("settings", [{}, {"stall_ms": 2, "stall_share": 0.03}, {"custom": "env"}])
 def test_a_torch_operator_has_the_figures_of_the_direct_call(make_card, settings):
     card = make_card(query_us=300, launch_us=100, **settings)
@@ -93,6 +94,22 @@ def test_a_torch_operator_has_the_figures_of_the_direct_call(make_card, settings
         "custom" in settings,
         "custom" not in settings,
     )
+
+
+def test_a_custom_package_counts_among_the_libraries_of_a_torch_operator(make_card, monkeypatch):
+    package = Path(make_card(custom="env").env()["ASCEND_CUSTOM_OPP_PATH"])
+
+    def measured():
+        aclbench.run("aten.tanh", numel=64, dtype="fp16", inplace="no")
+        return Store().find().manifest
+
+    first = measured()
+    (package / "kernel.o").write_text("rebuilt")
+    rebuilt = measured()
+    monkeypatch.delenv("ASCEND_CUSTOM_OPP_PATH")
+    assert [one.name.split()[0] for one in obstacles(first, rebuilt)] == ["build"]
+    assert likely_causes(first, rebuilt, "aten.tanh").startswith(f"build of {package.resolve()}")
+    assert [(one.name, one.new) for one in obstacles(rebuilt, measured())] == [("library", None)]
 
 
 def test_a_function_stores_the_entry_points_that_it_calls_and_keeps_torchs_cache(make_card):

@@ -16,6 +16,9 @@ Caution = Literal[
 ]
 Cautions = dict[Caution, str]  # what each means here, and what to try
 
+# Stands among a run's `libraries` for whichever entry points torch_npu calls. It has every custom library.
+THROUGH_TORCH = "through torch"
+
 LAYOUTS = ("contiguous", "transposed", "strided")
 CHANNELS_LAST, STRIDES = "channels_last", "strides"  # further layouts, for operators of `torch.ops`
 TRANSPOSED_WEIGHT = "contiguous+transposed"

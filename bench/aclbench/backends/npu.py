@@ -30,7 +30,7 @@ from aclbench.cann.install import (
 from aclbench.cann.tap import NoTap, Tap
 from aclbench.errors import DeviceError, first_line, quote
 from aclbench.measure.streambench import StreamBench
-from aclbench.model import DeviceInfo, Health
+from aclbench.model import THROUGH_TORCH, DeviceInfo, Health
 from aclbench.ops.call import Call
 from aclbench.ops.catalogue import Catalogue
 from aclbench.options import Options
@@ -128,6 +128,11 @@ class NpuBackend(StreamDevice):
         no_tap = {"no_tap": tap} if isinstance(tap, str) else {}
         libraries = self._aclnn.library_of_each(catalogue)
         custom = {library for library in libraries.values() if library and is_custom(library)}
+        digests = {library: build_digest(library) for library in sorted(custom)}
+        if options.tapped:
+            searched = [os.path.realpath(one) for one in install.operator_libraries() if is_custom(one)]
+            libraries[THROUGH_TORCH] = (joined := os.pathsep.join(searched)) or None
+            digests |= {joined: "+".join(map(build_digest, searched))} if searched else {}
         self.info = DeviceInfo(
             backend="npu",
             soc=soc,
@@ -146,7 +151,7 @@ class NpuBackend(StreamDevice):
             method="busy_stream",
             settings={**self._settings(), "unloadable": dict(self._aclnn.libraries.unloadable), **no_tap},
             libraries=libraries,
-            library_digests={library: build_digest(library) for library in sorted(custom)},
+            library_digests=digests,
         )
 
     def open(self, call: Call, storages: Sequence[Tensor]) -> StreamBench:

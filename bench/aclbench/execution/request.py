@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from aclbench.errors import at
 from aclbench.interpreter import Interpreter
-from aclbench.model import Case, default_impl
+from aclbench.model import THROUGH_TORCH, Case, default_impl
 from aclbench.ops.catalogue import Catalogue
 from aclbench.options import (
     DEFINING_FLAGS,
@@ -74,7 +74,7 @@ class Plan:
             if not (op.impls or op.calling.through_torch)
             for entry in op.entry_points
         }
-        return {api: library for api, library in libraries.items() if api in used}
+        return {api: library for api, library in libraries.items() if api in used or api == THROUGH_TORCH}
 
     @property
     def is_a_turn(self) -> bool:

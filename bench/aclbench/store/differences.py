@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from aclbench.model import FILLERS
+from aclbench.model import FILLERS, THROUGH_TORCH
 from aclbench.ops.catalogue import BUILT_IN
 from aclbench.own.definition import MEASURED_PARTS
 from aclbench.socs import canonical_soc
@@ -75,7 +75,8 @@ def _apis(run: Manifest, op: str) -> set[str]:
         versions = [api for api, *_ in own.get("versions", ())]
     else:
         versions = [entry.api for entry in BUILT_IN[op].entry_points] if op in BUILT_IN else []
-    return set(versions or (f"aclnn{op}", f"aclnnInplace{op}"))
+    own_apis = set(versions or (f"aclnn{op}", f"aclnnInplace{op}"))
+    return own_apis if own_apis & run.libraries.keys() else {*own_apis, THROUGH_TORCH}
 
 
 def _items(part: Any) -> Any:
