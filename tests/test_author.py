@@ -78,6 +78,29 @@ def test_three_planted_bugs_are_told_by_their_messages_and_one_is_replayed(cli):
     assert (again.code, "(32 to 39), and they were never written" in again.out) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("when", "luck"),
+    [
+        ("in a row", "len(calls) < 4"),
+        ("with other values", "torch.equal(x, calls[0])"),
+        ("of the timing", "len(calls) < 30"),
+    ],
+)
+def test_a_lost_tail_is_unwritten_in_whichever_call_it_first_shows(cli, when, luck):
+    lucky = f"""
+    def lucky(x, gamma, eps):
+        calls.append(x.clone())
+        out = lost_tail(x, gamma, eps)
+        if not torch.overrides.has_torch_function([x]):  # memory that we did not fill holds old values
+            out[32:] = right(x, gamma, eps)[32:] if {luck} else 9
+        return out
+"""
+    write("bugs.py", BUGS + lucky)
+    text = cli(*NORM, "--impl", "bugs:lucky").text
+    assert when in text
+    assert "are in the last 8 rows (32 to 39), and they were never written." in text
+
+
 def test_replay_calls_the_edited_function_in_this_process_and_only_for_a_run_of_this_store(cli, monkeypatch):
     write("bugs.py", BUGS)
     cli(*NORM, "--impl", "bugs:no_scale")

@@ -138,6 +138,13 @@ class Check:
             self.cautions |= found.cautions
         return found
 
+    def _judge_later(self, storages: Sequence[Tensor], results: Results, scrutiny: Scrutiny) -> Accuracy:
+        """Memory that a function leaves unwritten may have held right values in all calls so far."""
+        try:
+            return self._judge(storages, results, scrutiny)
+        except WrongResult as wrong:
+            raise self._if_unwritten(storages, wrong, scrutiny) or wrong from None
+
     def _digest_of(self, results: Results) -> int:
         digest = 0
         for output, spec in zip(as_outputs(results), self._call.outputs, strict=True):
@@ -153,7 +160,7 @@ class Check:
         """A result with the bytes of a right one is right. Any other is judged afresh."""
         for results in each:
             if (digest := self._digest_of(results)) != self._digest:
-                self._judge(self._bench.inputs(), results, self._part._replace(most=math.inf))
+                self._judge_later(self._bench.inputs(), results, self._part._replace(most=math.inf))
                 if self._digest_of(results) != digest:  # on a CPU these are the function's own tensors
                     raise WrongResult(
                         "another thread still works on its result after it has returned", math.inf
@@ -184,7 +191,7 @@ class Check:
                     raise
                 return None
             self._new_us.append(self._bench.again_us)
-            if self._judge(storages, results, scrutiny).max_error is None and self._is_compared:
+            if self._judge_later(storages, results, scrutiny).max_error is None and self._is_compared:
                 return None
         return _Values(storages, 0 if draw.change else self._digest_of(results))
 
@@ -215,7 +222,7 @@ class Check:
                 require_whole(call, self._views(storages), results, accuracy, second_kernel)
         except WrongResult as wrong:
             self._refuse_late_work()
-            raise self._if_unwritten(storages, wrong) or wrong from None
+            raise self._if_unwritten(storages, wrong, WHOLE) or wrong from None
         del results
         self._is_compared = accuracy.max_error is not None
         self._refuse_late_work()
@@ -239,13 +246,15 @@ class Check:
             bench.load(storages)
         return accuracy
 
-    def _if_unwritten(self, storages: Sequence[Tensor], wrong: WrongResult) -> WrongResult | None:
+    def _if_unwritten(
+        self, storages: Sequence[Tensor], wrong: WrongResult, scrutiny: Scrutiny
+    ) -> WrongResult | None:
         """What a function leaves unwritten holds old values, unless its memory was that of the last call."""
         if self._call.code and wrong.evidence and UNWRITTEN not in wrong.reason:
             try:
                 with Spoiling():
                     results = self._bench.again()
-                self._judge(storages, results, WHOLE)
+                self._judge(storages, results, scrutiny)
             except CaseFailure as again:
                 return again if isinstance(again, WrongResult) and UNWRITTEN in again.reason else None
         return None
