@@ -15,10 +15,9 @@ from aclbench.views.columns import number
 
 _HEADINGS = {"cold": "cold", "fill filler": "fill", "warm": "warm", "graph": "graph"}
 _TIMES_NOTE = (
-    "Ours is device_us, and theirs the sum of the profiler's kernel times, both in us. Read is cold behind "
+    "Ours is device_us, and theirs the sum of the profiler's kernel times, both in us. Fill is cold behind "
     "the filler that writes. A graph is cold, and is set against the cold kernels. * marks a time that "
-    "the kernels "
-    "do not explain."
+    "the kernels do not explain."
 )
 
 
