@@ -84,14 +84,13 @@ class Step:
         floors = [term.floor_us for term in self.summed]
         return sum(filter(None, floors)) if floors and None not in floors else None
 
+    def tokens_per_s_in(self, us: float | None) -> float | None:
+        """If it took so long. A part of a step makes no token."""
+        return 1e6 * self.plan.tokens / us if self.plan.tokens and us and not self.missing else None
+
     @property
     def tokens_per_s(self) -> float | None:
-        """A part of a step makes no token."""
-        return (
-            1e6 * self.plan.tokens / self.new_us
-            if self.plan.tokens and self.new_us and not self.missing
-            else None
-        )
+        return self.tokens_per_s_in(self.new_us)
 
     @property
     def held_bytes(self) -> int | None:

@@ -18,7 +18,7 @@ from aclbench.options import EVERY_DTYPE
 from aclbench.runner.standby import Standby
 from aclbench.socs import MEMORY_GIB, is_one_of, parse_soc
 from aclbench.sweep.arguments import Named
-from aclbench.sweep.expand import expand, planned_steps
+from aclbench.sweep.expand import expand
 from aclbench.units import GIB
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def require_steps(request: Request, dry_run: bool) -> None:
         raise InputError(
             "--steps: the rest of a run is no step; drop it, or give `aclbench show RUN --steps`"
         )
-    if not (request.resume or planned_steps(request.sweep)):
+    if not (request.resume or any(entry.calls for entry in request.sweep.cases)):
         raise InputError(
             "--steps: the sweep has no step; give its cases `calls`, or run a preset such as llm-decode"
         )

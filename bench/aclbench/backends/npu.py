@@ -128,11 +128,12 @@ class NpuBackend(StreamDevice):
         no_tap = {"no_tap": tap} if isinstance(tap, str) else {}
         libraries = self._aclnn.library_of_each(catalogue)
         custom = {library for library in libraries.values() if library and is_custom(library)}
-        digests = {library: build_digest(library) for library in sorted(custom)}
+        digest_of = cache(build_digest)  # which reads every binary of a package
+        digests = {library: digest_of(library) for library in sorted(custom)}
         if options.tapped:
             searched = [os.path.realpath(one) for one in install.operator_libraries() if is_custom(one)]
             libraries[THROUGH_TORCH] = (joined := os.pathsep.join(searched)) or None
-            digests |= {joined: "+".join(map(build_digest, searched))} if searched else {}
+            digests |= {joined: "+".join(map(digest_of, searched))} if searched else {}
         self.info = DeviceInfo(
             backend="npu",
             soc=soc,

@@ -104,7 +104,7 @@ def run(
             standby=standby,
         )
         if not dry_run and output is Format.table:
-            import_module("aclbench.views.summary")
+            import_module("aclbench.views.summary")  # now, while the worker loads torch
         require_x(request, x)
         if steps:
             require_steps(request, dry_run)

@@ -101,8 +101,7 @@ class Benchmark:
             has_flops="flops" in self.counts,
             impls=[variant for name, params in self.params.items() for variant in variants(name, params)],
             tunable={
-                name: tunable(function, 0 if setup_of(function) else len(arguments or ()))
-                for name, function in self.implementations.items()
+                name: tunable_beside(function, arguments) for name, function in self.implementations.items()
             },
             backward=list(self.backward),
             arguments=arguments,
@@ -120,6 +119,11 @@ SETUP = "aclbench_setup"
 def setup_of(function: Callable[..., Any]) -> Callable[..., Any] | None:
     """What `aclbench.setup` gave it."""
     return getattr(function, "__dict__", {}).get(SETUP)
+
+
+def tunable_beside(function: Callable[..., Any], arguments: Sequence[str] | None) -> list[str]:
+    """Its parameters that a case's arguments do not fill. What a set-up returns is not known yet."""
+    return tunable(function, 0 if setup_of(function) else len(arguments or ()))
 
 
 def as_arguments(made: Any) -> tuple[Any, ...]:

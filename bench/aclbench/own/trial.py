@@ -19,9 +19,8 @@ from aclbench.errors import InputError, quote
 from aclbench.interpreter import Interpreter
 from aclbench.ops.code import Code
 from aclbench.own import loading, schemas
-from aclbench.own.benchmarks import Benchmark, setup_of
+from aclbench.own.benchmarks import Benchmark, setup_of, tunable_beside
 from aclbench.own.definition import Definition
-from aclbench.own.params import tunable
 
 IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
 _DIES = "crashes or hangs Python when it is imported; correct its module"
@@ -69,7 +68,7 @@ def _problem(wanted: NamedFunction) -> str | list[str] | None:
         return "is not a function; name one"
     misfit = wanted.arguments is not None and _misfit(function, wanted.arguments)
     if not misfit:
-        return tunable(function, 0 if setup_of(function) else len(wanted.arguments or ()))
+        return tunable_beside(function, wanted.arguments)
     return f"at {place} {misfit}" if (place := _defined_at(function)) else misfit
 
 

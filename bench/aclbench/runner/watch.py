@@ -7,6 +7,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
+from aclbench.ids import function_of
 from aclbench.messages import BEGINS, ENDS, Profiling
 
 _KEPT_LINES, _SHOWN_LINES = 2000, 20
@@ -38,7 +39,7 @@ class Output:
     def _show(self) -> None:
         within, self._within = self._within, []
         self.lines += [f"{ENDS}\n".encode()] * bool(within)
-        if within and (who := self._heading.partition(" in ")[0].partition("[")[0]) not in self.shown:
+        if within and (who := function_of(self._heading.partition(" in ")[0])) not in self.shown:
             self.shown.add(who)
             told = [*within[:_SHOWN_LINES], *["..."] * (len(within) > _SHOWN_LINES)]
             log.warning("%s wrote:%s", self._heading, "".join(f"\n| {text}" for text in told))

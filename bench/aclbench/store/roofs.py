@@ -14,7 +14,7 @@ from aclbench.ops.call import Call
 from aclbench.ops.calls import Malformed, resolve
 from aclbench.ops.catalogue import BUILT_IN, Catalogue
 from aclbench.options import EVERY_DTYPE
-from aclbench.store.manifest import Manifest
+from aclbench.store.manifest import ComputeRoof, Manifest
 from aclbench.store.schema import Row, flags_of
 
 COLUMNS = ("product_dtype", "peak_tflops", "peak_tflops_source", "bound", "roof_share")
@@ -71,14 +71,18 @@ def product_dtypes(cases: Iterable[Case], catalogue: Catalogue) -> list[str]:
     return sorted(filter(None, found))
 
 
+def _compute_roof(row: Mapping[str, Any], manifest: Manifest) -> ComputeRoof | None:
+    roofs, dtype = manifest.compute_roofs, row.get("product_dtype")
+    return (roofs.get(dtype) or roofs.get(EVERY_DTYPE)) if dtype else None
+
+
 def _shares(row: Row, manifest: Manifest) -> Row:
     found: Row = dict.fromkeys(("peak_share", *COLUMNS[1:]))
     found.update(peak_gbps=manifest.peak_gbps, peak_source=manifest.peak_source)
     memory = compute = None
     if row.get("gbps") and manifest.peak_gbps and manifest.peak_source:
         memory = found["peak_share"] = row["gbps"] / manifest.peak_gbps
-    roofs, dtype = manifest.compute_roofs, row.get("product_dtype")
-    if dtype and row.get("tflops") and (roof := roofs.get(dtype) or roofs.get(EVERY_DTYPE)):
+    if row.get("tflops") and (roof := _compute_roof(row, manifest)):
         found.update(peak_tflops=roof.tflops, peak_tflops_source=roof.source)
         compute = row["tflops"] / roof.tflops
     # The lower roof is the one of which the case reaches the larger share.
@@ -119,7 +123,6 @@ def floor_us(row: Mapping[str, Any], manifest: Manifest) -> float | None:
     """The case's time at its roofs. Warm data comes from L2, which has none."""
     if not (manifest.peak_gbps and row.get("bytes")) or row["cache"] == "warm":
         return None
-    roofs, dtype = manifest.compute_roofs, row.get("product_dtype")
-    roof = roofs.get(dtype) or roofs.get(EVERY_DTYPE) if dtype else None
+    roof = _compute_roof(row, manifest)
     compute = (row.get("flops") or 0) / roof.tflops / 1e6 if roof else 0.0
     return max(float(row["bytes"]) / manifest.peak_gbps / 1000, compute)

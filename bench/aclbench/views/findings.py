@@ -35,13 +35,14 @@ _GAPS = {
     "unchecked": "takes less time in {}, but is unchecked, so it does not win",
     "timeless": "has no time above 0 in {}",
 }
+BETWEEN_CHIPS = {"regressed": "slower", "improved": "faster"}
 
 
 def wording(pair: Pair) -> dict[str, str]:
     """One chip or implementation does not regress by being slower than another."""
     words = {verdict: verdict for verdict in CHANGES}
     alike = pair.same_chip and not pair.of_impls
-    return words if alike else words | {"regressed": "slower", "improved": "faster"}
+    return words if alike else words | BETWEEN_CHIPS
 
 
 def _gap_text(gap: Gap) -> str:

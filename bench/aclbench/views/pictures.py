@@ -61,6 +61,11 @@ class Pictures:
         each = ((run_id, side) for side in self.drawn for run_id in side.rows["run_id"].unique())
         return {run_id: own[0][1] for run_id, own in grouped(each, itemgetter(0)).items() if len(own) == 1}
 
+    @cached_property
+    def _own_ids(self) -> dict[str, dict[str, str]]:
+        """By run, each case's own id under the one by which it meets the others."""
+        return {run: {met: own for own, met in side.renamed.items()} for run, side in self._of_runs.items()}
+
     def room(self, plots: int) -> Room:
         """For each of so many plots."""
         if max(len(side.rows) for side in self.sides) > _MANY_CASES:
@@ -69,7 +74,7 @@ class Pictures:
 
     def _tip(self, about: targets.About, tonight: str) -> Tip:
         side, where = self._of_runs.get(about.run_id), about.where
-        own_ids = {met: own for own, met in side.renamed.items()} if side else {}
+        own_ids = self._own_ids.get(about.run_id, {})
         run_id = side.manifest.run_id if side else about.run_id
 
         def rows(kind: str, run: str) -> tuple[Hashable, ...]:

@@ -25,14 +25,6 @@ def _times_floor(step: Step) -> float | None:
     return step.new_us / step.floor_us if step.floor_us and step.new_us else None
 
 
-def _most_tokens(step: Step) -> float | None:
-    return (
-        1e6 * step.plan.tokens / step.floor_us
-        if step.plan.tokens and step.floor_us and not step.missing
-        else None
-    )
-
-
 def _heaviest(step: Step) -> str | None:
     if not step.floor_us:
         return None
@@ -50,7 +42,7 @@ MEASURED = (
 )
 PLANNED = (
     FLOOR,
-    Column("tokens/s\nat most", _most_tokens, significant, numeric=True),
+    Column("tokens/s\nat most", lambda step: step.tokens_per_s_in(step.floor_us), significant, numeric=True),
     Column("most of the floor", _heaviest),
     Column("cache", lambda step: step.plan.cache_bytes, format_bytes, numeric=True),
     FITS,

@@ -11,14 +11,13 @@ from aclbench.render.blocks import Column, Table, Written
 from aclbench.store.schema import Row
 from aclbench.units import listed_with_and, ratio_text, significant, threshold_text
 from aclbench.views.columns import CASE, number
+from aclbench.views.findings import BETWEEN_CHIPS
 
 _WIDEST = 74  # characters, of a terminal's 80; a long id stands above its figures
 _SIGNS = {"regressed": " +", "improved": " -", "unsure": " ?", "unchanged": " ="}
 
-_WORDS = {"regressed": "slower", "improved": "faster"}
 
-
-def signed_ratio(row: Row | None, words: Mapping[str, str] = _WORDS) -> Written | None:
+def signed_ratio(row: Row | None, words: Mapping[str, str] = BETWEEN_CHIPS) -> Written | None:
     if row is None or row["ratio"] is None:
         return None
     verdict = row["verdict"]
@@ -55,7 +54,9 @@ def _ratio(place: int, statuses: bool, row: Row) -> Written | None:
 def _verdicts(names: tuple[str, ...], verdicts: tuple[str | None, ...]) -> tuple[str, ...]:
     """Each by itself and with its run, so that a reader can pick those of any run or of one."""
     words = [
-        (_WORDS.get(verdict, verdict), name) for name, verdict in zip(names, verdicts, strict=True) if verdict
+        (BETWEEN_CHIPS.get(verdict, verdict), name)
+        for name, verdict in zip(names, verdicts, strict=True)
+        if verdict
     ]
     return (*dict.fromkeys(word for word, _ in words), *(f"{word} on {name}" for word, name in words))
 

@@ -35,12 +35,15 @@ def _labels(tuning: Tuning) -> dict[str, str]:
     )
 
 
+def _statuses(tuning: Tuning, impl: str) -> list[str]:
+    return [case.rows[impl]["status"] for case in tuning.cases if impl in case.rows]
+
+
 def _failing(tuning: Tuning) -> str:
     """It leads, since the quickest value at one size may be wrong at another."""
     told = []
     for impl in tuning.variants:
-        statuses = Counter(case.rows[impl]["status"] for case in tuning.cases if impl in case.rows)
-        if failed := Counter({status: count for status, count in statuses.items() if status in FAILURES}):
+        if failed := Counter(status for status in _statuses(tuning, impl) if status in FAILURES):
             told.append(f"{_values(impl)} ({tally(failed)})")
     return f"{tuning.function} fails with {and_more(told, _MOST_NAMED, '; with ')}. " if told else ""
 
@@ -99,8 +102,7 @@ def _by_case(tuning: Tuning) -> Table:
 
 def _by_value(tuning: Tuning) -> Table:
     def failures(cost: Penalty) -> str | None:
-        rows = (case.rows[cost.impl] for case in tuning.cases if cost.impl in case.rows)
-        return tally(Counter(row["status"] for row in rows if row["status"] != "ok")) or None
+        return tally(Counter(status for status in _statuses(tuning, cost.impl) if status != "ok")) or None
 
     def of_the_case(name: str, cost: Penalty) -> float | None:
         return (tuning.cases[0].timed(cost.impl) or {}).get(name) if len(tuning.cases) == 1 else None

@@ -15,6 +15,7 @@ from aclbench.ops.define.torchline import copying
 from aclbench.ops.expected import At, Piece, Precision, spans
 from aclbench.ops.families.attention.cache import unwritten_slots
 from aclbench.ops.families.attention.latent import BLOCK_SIZE
+from aclbench.ops.families.norms.rows import rms_normalised
 from aclbench.ops.fills import distinct, exactly
 from aclbench.ops.foreign.kernels import KernelTensors
 from aclbench.ops.foreign.proposal import Proposal
@@ -75,8 +76,7 @@ def _write_arguments(given: Given) -> dict[str, Any]:
 
 def _written(torch: Any, kv: Tensor, gamma: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
     latent, rope = kv[..., : len(gamma)], kv[..., len(gamma) :]
-    normalised = latent * (latent.square().mean(-1, keepdim=True) + _EPSILON).rsqrt() * gamma
-    return normalised, _parted(torch, rope, cos, sin)
+    return rms_normalised(latent, gamma, _EPSILON), _parted(torch, rope, cos, sin)
 
 
 def _write_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:

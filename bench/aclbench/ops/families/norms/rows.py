@@ -137,6 +137,11 @@ def _over_last_axes(inputs: int, weights: int, outputs: str) -> Geometry:
     return Geometry(shapes_of, lambda shape: (shape,) * inputs + (shape[-1:],) * weights, split, **ROW_SIZES)
 
 
+def rms_normalised(x: Tensor, gamma: Tensor, eps: float) -> Tensor:
+    """Along the last axis, for the operators that have such a norm inside them."""
+    return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt() * gamma
+
+
 def _rms_reference(call: Call, x: Tensor, gamma: Tensor) -> Results:
     rstd = (x.square().mean(tuple(range(-gamma.dim(), 0)), keepdim=True) + call.scalars["eps"]).rsqrt()
     return x * rstd * gamma, rstd

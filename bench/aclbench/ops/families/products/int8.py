@@ -10,9 +10,10 @@ from aclbench.model import Shape
 from aclbench.ops.call import Call
 from aclbench.ops.define.stated import by_name, define_called, version
 from aclbench.ops.expected import At, Piece, Precision, spans
-from aclbench.ops.families.products import names
+from aclbench.ops.families.norms.rows import rms_normalised
+from aclbench.ops.families.products import grouped, names
 from aclbench.ops.families.products.quantization import quantise_rows, row_parts, with_row_scales
-from aclbench.ops.fills import GROUPING, SCALES, activations, exactly, group_spans, rows_of_groups
+from aclbench.ops.fills import GROUPING, SCALES, activations, exactly, rows_of_groups
 from aclbench.ops.foreign.kernels import KernelTensors, with_inputs
 from aclbench.ops.foreign.proposal import Proposal
 from aclbench.ops.geometry import ROWS, require
@@ -76,14 +77,10 @@ def _dynamic_norm_arguments(given: Given) -> dict[str, Any]:
     return _norm_arguments(given) | {"row_scale": scale}
 
 
-def _normalised(x: Tensor, gamma: Tensor) -> Tensor:
-    return x * (x.square().mean(-1, keepdim=True) + _EPSILON).rsqrt() * gamma
-
-
 def _norm_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
     for rows in row_parts(t.x1):
         x = precision.wide(t.x1[rows]) + precision.wide(t.x2[rows])
-        y, piece = _normalised(x, precision.wide(t.gamma)), {"x": At(rows, x)}
+        y, piece = rms_normalised(x, precision.wide(t.gamma), _EPSILON), {"x": At(rows, x)}
         if "row_scale" in call.places:
             y, scale = with_row_scales(y)
             yield {"y": At(rows, y), **piece, "row_scale": At(rows, scale)}
@@ -95,7 +92,7 @@ def _norm_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
 def _norm_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
     def run() -> object:
         t.x.copy_(x := t.x1.float() + t.x2)
-        y = _normalised(x, t.gamma)
+        y = rms_normalised(x, t.gamma, _EPSILON)
         if "row_scale" in call.places:
             return quantise_rows(y, t.y, t.row_scale)
         return _rounded(t.y, y.div_(t.scale).add_(t.offset))
@@ -127,12 +124,8 @@ def gated(values: Tensor) -> Tensor:
     return gate * gate.sigmoid() * value
 
 
-def _gate_groups(call: Call) -> list[tuple[int, slice]]:
-    return group_spans(rows_of_groups(call.case.shapes[0][0], call.case.shapes[1][0], call.scalars))
-
-
 def _gate_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
-    for group, span in _gate_groups(call):
+    for group, span in grouped.spans_of(call):
         for own in spans(count := span.stop - span.start, count * t.x.shape[1]):
             rows = slice(span.start + own.start, span.start + own.stop)
             values = precision.wide(t.x[rows]) * precision.wide(t.weight_scale[group])
@@ -141,7 +134,7 @@ def _gate_expected(call: Call, t: Any, precision: Precision) -> Iterator[Piece]:
 
 
 def _gate_eager(torch: Any, call: Call, t: Any) -> Callable[[], object]:
-    groups = _gate_groups(call)
+    groups = grouped.spans_of(call)
 
     def run() -> None:
         for group, rows in groups:
