@@ -48,8 +48,6 @@ ON_CPU = """
 PLAIN_TIMER = """
 import json, runpy, sys, torch
 from torch.utils.benchmark import Timer
-import compileall
-import aclbench
 
 times = {}
 for one in (held for held in runpy.run_path(sys.argv[1]).values() if hasattr(held, "implementations")):
