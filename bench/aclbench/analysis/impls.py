@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,8 +73,10 @@ class Alternatives:
         return replace(self, impls=tuple(dict.fromkeys((first, *self.impls))))
 
 
-def alternatives(rows: Iterable[Row]) -> list[Alternatives]:
+def alternatives(rows: Sequence[Row]) -> list[Alternatives]:
     """The cases of each operator for which a run has several implementations of some case."""
+    if len({row["impl"] for row in rows}) < 2:
+        return []
     found = []
     for own in grouped((row for row in rows if row["impl"]), lambda row: (row["run_id"], row["op"])).values():
         works = grouped(own, lambda row: work_id(row["case_id"], row["impl"]))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from aclbench.analysis.cautions import cautions
 from aclbench.analysis.compare import geomeans
-from aclbench.analysis.filters import impl_names, narrow
+from aclbench.analysis.filters import as_flags, impl_names, narrow
 from aclbench.analysis.hotspots import with_profile_time
 from aclbench.analysis.impls import with_defaults
 from aclbench.analysis.inmodel import KERNEL_COLUMNS, KernelSide, apart, pair_of
@@ -41,6 +41,8 @@ log = logging.getLogger(__name__)
 
 def narrowed(sides: Sequence[Side], filters: Filters) -> list[Side]:
     """Together, so that an operator that only one run has is no unknown name to the others."""
+    if not as_flags(filters):
+        return list(sides)
     together = pd.concat([side.rows.assign(side=place) for place, side in enumerate(sides)])
     kept = narrow(together.reset_index(drop=True), filters)
     return [

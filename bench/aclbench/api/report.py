@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from aclbench.analysis.filters import as_flags, narrow
+from aclbench.analysis.filters import narrow
 from aclbench.analysis.hotspots import profile_time
 from aclbench.analysis.samework import named_alike
 from aclbench.analysis.sides import Side, chip_name
@@ -113,9 +113,7 @@ def write_report(
         for s in load_sides(runs, results)
     ]
     # In one go, since a filter may name a kernel's type or the operator of its case.
-    both = [*given, *named_alike(kernels_as_cases(given))]
-    if as_flags(filters):
-        both = narrowed(both, filters)
+    both = narrowed([*given, *named_alike(kernels_as_cases(given))], filters)
     sides, compared = both[: len(given)], both[len(given) :]
     if all(side.rows.empty for side in both):
         raise NothingToDo("no row to report on; `aclbench show` lists those of a run")

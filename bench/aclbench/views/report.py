@@ -149,7 +149,7 @@ def _comparison(sides: Sequence[Side], pairs: Sequence[Pair]) -> Iterator[Block]
 def _implementations(report: Reported) -> Iterator[Block]:
     """A single run's findings are at the top of the page."""
     for place, side in enumerate(report.sides):
-        if len({row["impl"] for row in side.records}) > 1 and alternatives(side.records):
+        if alternatives(side.records):
             if len(report.sides) > 1:
                 yield Statement(f"On {side.name}")
                 yield from launch_findings(side, report.threshold, report.x)

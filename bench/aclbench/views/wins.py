@@ -55,19 +55,20 @@ def _graph_effects(rows: Sequence[Row]) -> Iterator[Statement]:
         yield Statement(f"{text}.")
 
 
+def _without(side: Side, hidden: set[str]) -> Side:
+    return side_of(side.manifest, side.rows[~side.rows["case_id"].isin(hidden)]) if hidden else side
+
+
 def untuned(side: Side, threshold: float) -> Side:
     """With only one variant of each tuned function."""
-    hidden = left_out(tunings(alternatives(side.records), threshold))
-    if not hidden:
-        return side
-    return side_of(side.manifest, side.rows[~side.rows["case_id"].isin(hidden)])
+    return _without(side, left_out(tunings(alternatives(side.records), threshold)))
 
 
 def launch_findings(side: Side, threshold: float, x: str | None) -> Iterator[Block]:
     """On the implementations and the modes of a run that has several."""
     tuned = tunings(alternatives(side.records), threshold)
     yield from tuning_view(tuned)
-    pairs = list(_pairs(untuned(side, threshold), threshold, x))
+    pairs = list(_pairs(_without(side, left_out(tuned)), threshold, x))
     yield from gap_findings([pair for pair, first in pairs if first])
     for pair, _ in pairs:
         if standings := standings_of(pair):
