@@ -44,6 +44,11 @@ def format_shape(shape: Shape) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
+def is_users(impl: str) -> bool:
+    """Of an implementation as a case or an id has it, where the default is empty."""
+    return impl not in ("", *OWN_IMPLS)
+
+
 def default_impl(backend: str | None) -> str:
     """The implementation that ids leave out. A plan that knows no device is for an NPU."""
     return "torch" if backend in ("cpu", "cuda") else "aclnn"

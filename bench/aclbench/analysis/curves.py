@@ -44,6 +44,12 @@ class Variant(NamedTuple):
         shapes = self.shapes or "sizes as under the axis"
         return ", ".join(filter(None, (shapes, *self.fixed, self.cache, self.impl)))
 
+    @property
+    def details(self) -> str:
+        """For a panel of all implementations: only what is not the plainest."""
+        shapes = "" if self.shapes == "1-D" else self.shapes
+        return ", ".join(filter(None, (shapes, *self.fixed, "warm" if self.warm else "")))
+
 
 class Curve(NamedTuple):
     """Cases by ascending `x`. Unless `joined`, they differ in more than that, and no line may join them."""

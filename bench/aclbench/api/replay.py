@@ -10,7 +10,7 @@ from aclbench.errors import InputError, NothingToDo, quote, unknown
 from aclbench.execution.request import Request
 from aclbench.execution.resume import allowed_sweep
 from aclbench.ids import impl_in_id
-from aclbench.model import OWN_IMPLS
+from aclbench.model import is_users
 from aclbench.own.build import catalogue_of
 from aclbench.store import origin
 from aclbench.store.extras import evidence_path
@@ -34,7 +34,7 @@ def replay(run: PathLike = "latest", case: str | None = None, results: PathLike 
     kept = {
         row["case_id"]: row
         for row in stored.rows().to_pylist()
-        if impl_in_id(row) not in ("", *OWN_IMPLS) and evidence_path(stored.folder, row["case_id"]).exists()
+        if is_users(impl_in_id(row)) and evidence_path(stored.folder, row["case_id"]).exists()
     }
     if not kept:
         raise NothingToDo(f"run {stored.id} has kept the tensors of no wrong function; run a smaller case")

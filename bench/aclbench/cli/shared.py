@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from aclbench.ids import CaseId
-from aclbench.model import OWN_IMPLS
+from aclbench.model import is_users
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +111,7 @@ def tell_extras(run: StoredRun, wrong: Iterable[str]) -> None:
         log.info("What the functions wrote is in %s", run.folder / LOG_FILE)
     if case_id := next((one for one in wrong if evidence_path(run.folder, one).exists()), None):
         log.info("The tensors of %s are in %s", case_id, evidence_path(run.folder, case_id))
-        if CaseId.of(case_id).impl.removeprefix("/impl=") not in ("", *OWN_IMPLS):
+        if is_users(CaseId.of(case_id).impl.removeprefix("/impl=")):
             store = ["--results", str(run.folder.parent)] * (run.folder.parent != results_folder(None))
             command = shlex.join(["aclbench", "replay", run.id, case_id, *store])
             log.info("To call it on them, where breakpoint() works:\n  %s", command)

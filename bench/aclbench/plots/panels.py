@@ -90,8 +90,7 @@ def _of_operator(op: str, curves: list[Curve]) -> Iterator[Panel]:
 def _of_implementations(op: str, curves: list[Curve]) -> Iterator[Panel]:
     """Lines tell implementations apart here, so all else but the form has a panel."""
     for (dtype, variant), own in grouped(curves, lambda c: (c.dtype, c.variant._replace(impl=""))).items():
-        shapes = "" if variant.shapes == "1-D" else variant.shapes
-        yield Panel(op, ", ".join(filter(None, (dtype, shapes, *variant.fixed, "warm" * variant.warm))), own)
+        yield Panel(op, ", ".join(filter(None, (dtype, variant.details))), own)
 
 
 def choose(curves: list[Curve], sheet: Sheet) -> tuple[list[Panel], list[Row]]:

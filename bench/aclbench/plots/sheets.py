@@ -186,10 +186,10 @@ def _functions(found: Iterable[Sheet]) -> tuple[str, ...]:
 
 
 def _own_functions(rows: Sequence[Row]) -> tuple[str, ...]:
-    names = dict.fromkeys(map(impl_of, rows))
-    if not (cases := alternatives(rows) if len(names) > 1 else []):
+    if not (cases := alternatives(rows)):
         return ()
-    return tuple(dict.fromkeys(map(function_of, (*(impl for case in cases for impl in case.impls), *names))))
+    impls = (*(impl for case in cases for impl in case.impls), *map(impl_of, rows))
+    return tuple(dict.fromkeys(map(function_of, impls)))
 
 
 def _sheets(table: list[Row]) -> list[Sheet]:
@@ -231,9 +231,8 @@ def _for_all_impls(case: Alternatives) -> Row:
 
 def _impl_curve(curve: Curve) -> ImplCurve:
     cases = tuple(row["case"] for row in curve.rows)
-    variant, op = curve.variant, curve.op + ("_" if curve.inplace else "")
-    shapes = "" if variant.shapes == "1-D" else variant.shapes
-    name = ", ".join(filter(None, (op, curve.dtype, shapes, *variant.fixed, "warm" if variant.warm else "")))
+    op = curve.op + ("_" if curve.inplace else "")
+    name = ", ".join(filter(None, (op, curve.dtype, curve.variant.details)))
     if len(cases) == 1:
         return ImplCurve(cases[0].id, curve.axis._replace(held=""), cases, False)
     return ImplCurve(name, curve.axis, cases, curve.joined)

@@ -11,7 +11,7 @@ from aclbench.errors import InputError
 from aclbench.ids import function_of
 from aclbench.importers.cases.candidates import Candidate
 from aclbench.importers.cases.sweeptext import remarks
-from aclbench.model import OWN_IMPLS, Case
+from aclbench.model import Case, is_users
 from aclbench.ops.catalogue import Catalogue
 from aclbench.ops.foreign.proposal import NOT_IN_CATALOGUE, Inexpressible
 from aclbench.ops.sizes import Template
@@ -41,7 +41,7 @@ def _named_shape(case: Case, templates: list[Template], catalogue: Catalogue) ->
 
 
 def _function(case: Case, run: Manifest, folder: Path) -> dict[str, str]:
-    if case.impl in ("", *OWN_IMPLS):
+    if not is_users(case.impl):
         return {}
     if (code := next((one for one in run.sweep.code if one["name"] == function_of(case.impl)), None)) is None:
         raise Inexpressible(f"the run does not say where the function {case.impl} is")
