@@ -24,7 +24,7 @@ from aclbench.ops.catalogue import Catalogue
 class Calls:
     def __init__(self, catalogue: Catalogue, seed: int, backend: str) -> None:
         self._catalogue, self._seed, self._backend = catalogue, seed, backend
-        self._workloads: dict[object, Workload] = {}  # only the latest
+        self._workload: tuple[object, Workload] | None = None
         self._learnt: tuple[Case, LearntCall] | None = None
         self.own_references: set[Case] = set()
 
@@ -51,11 +51,13 @@ class Calls:
                 else call.plain()
             )
             return call, partial(self._storages, call)
-        if (key := (case.op, case.dtypes, case.sizes, case.attrs)) not in self._workloads:
-            if self._workloads:
-                self._workloads.popitem()[1].forget()
-            self._workloads[key] = Workload(call, self._seed, beside_a_card=self._backend != "cpu")
-        workload = self._workloads[key]
+        key = case.op, case.dtypes, case.sizes, case.attrs
+        if self._workload and self._workload[0] != key:
+            self._workload[1].forget()
+            self._workload = None  # frees it first
+        if self._workload is None:
+            self._workload = key, Workload(call, self._seed, beside_a_card=self._backend != "cpu")
+        workload = self._workload[1]
         if function_of(case.impl) == workload.own_reference:
             self.own_references.add(case)
         return replace(workload.call, case=case, code=call.code), workload.inputs.storages

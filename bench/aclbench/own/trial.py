@@ -22,7 +22,7 @@ from aclbench.own import loading, schemas
 from aclbench.own.benchmarks import Benchmark, setup_of, tunable_beside
 from aclbench.own.definition import Definition
 
-IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
+_IMPORT_S = 300  # as for the worker: torch from a cold network drive can take minutes
 _DIES = "crashes or hangs Python when it is imported; correct its module"
 
 
@@ -160,7 +160,7 @@ def in_a_fork(questions: str) -> bytes:
     with tempfile.TemporaryFile() as answers:
         fork = get_context("fork").Process(target=_answer_quietly, args=(questions, answers.fileno()))
         fork.start()
-        fork.join(IMPORT_S)
+        fork.join(_IMPORT_S)
         fork.kill()
         answers.seek(0)
         return answers.read()
@@ -173,7 +173,7 @@ def _in_a_new_process(questions: str, interpreter: Interpreter) -> bytes:
             input=questions.encode(),
             capture_output=True,
             env={**interpreter.environment, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
-            timeout=IMPORT_S,
+            timeout=_IMPORT_S,
         ).stdout
     except subprocess.TimeoutExpired as late:
         return late.stdout or b""

@@ -28,9 +28,11 @@ class Output:
         """Returns its text, without a mark of ours."""
         text, mark, rest = line.decode(errors="replace").rstrip().partition(BEGINS)
         if text:
-            self.lines += [f"{BEGINS}{self._heading}\n".encode()] * bool(self._heading and not self._within)
+            if self._heading and not self._within:
+                self.lines.append(f"{BEGINS}{self._heading}\n".encode())
             self.lines.append(f"{text}\n".encode())
-            self._within += [text] * bool(self._heading and len(self._within) <= _SHOWN_LINES)
+            if self._heading and len(self._within) <= _SHOWN_LINES:
+                self._within.append(text)
         if mark:
             self._show()
             self._heading = "" if mark + rest == ENDS else rest
@@ -38,8 +40,10 @@ class Output:
 
     def _show(self) -> None:
         within, self._within = self._within, []
-        self.lines += [f"{ENDS}\n".encode()] * bool(within)
-        if within and (who := function_of(self._heading.partition(" in ")[0])) not in self.shown:
+        if not within:
+            return
+        self.lines.append(f"{ENDS}\n".encode())
+        if (who := function_of(self._heading.partition(" in ")[0])) not in self.shown:
             self.shown.add(who)
             told = [*within[:_SHOWN_LINES], *["..."] * (len(within) > _SHOWN_LINES)]
             log.warning("%s wrote:%s", self._heading, "".join(f"\n| {text}" for text in told))

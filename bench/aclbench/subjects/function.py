@@ -116,9 +116,10 @@ class Function:
                 getattr(torch, kind).synchronize()
         self.figures["setup_us"] = (perf_counter_ns() - began) / 1000
         theirs = {tensor.untyped_storage().data_ptr() for tensor in inputs}
-        own = (one.untyped_storage() for one in leaves(made) if _is_plain(one) and not one.is_sparse)
+        dense = [one for one in leaves(made) if _is_plain(one) and not one.is_sparse]
+        own = (one.untyped_storage() for one in dense)
         self.set_up_bytes = sum(one.nbytes() for one in own if one.data_ptr() not in theirs)
-        self._given.update({id(one): one for one in leaves(made) if _is_plain(one) and not one.is_sparse})
+        self._given.update({id(one): one for one in dense})
         return made
 
     def bind(self, inputs: Sequence[Tensor]) -> Callable[[], Any]:
